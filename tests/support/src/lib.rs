@@ -1,0 +1,114 @@
+//! Shared code of the end-to-end tests.
+
+use serde_json::Value;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output};
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
+}
+
+/// `target/<profile>`, two levels above the running test.
+pub fn build_directory() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+}
+
+pub fn lockscope_path() -> PathBuf {
+    build_directory().join("lockscope")
+}
+
+pub fn lockscope() -> Command {
+    Command::new(lockscope_path())
+}
+
+/// Builds `workloads/known/<group>` with its own Makefile, and gives the path of one of its programs.
+pub fn known_program(group: &str, name: &str) -> PathBuf {
+    let out = build_directory().join("known").join(group);
+    std::fs::create_dir_all(&out).unwrap();
+    let program = out.join(name);
+    let mut make = Command::new("make");
+    make.arg("-C").arg(repository().join("workloads/known").join(group));
+    succeed(make.arg(format!("OUT={}", out.display())).arg(&program));
+    program
+}
+
+/// Runs a command that must succeed.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> Output {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+    assert!(output.status.success(), "{command:?} ended with {}\n{stdout}\n{stderr}", output.status);
+    output
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// A JSON report, and what the traced command printed.
+pub struct Traced {
+    pub report: Value,
+    pub stdout: String,
+}
+
+/// Runs `lockscope stat FLAGS -- PROGRAM ARGUMENTS` for real.
+#[track_caller]
+pub fn trace(flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Traced {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("report.json");
+    let mut stat = lockscope();
+    stat.args(["stat", "--format", "json", "-o"]).arg(&path).args(flags);
+    let output = succeed(stat.arg("--").arg(program).args(arguments));
+    let report = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    Traced { report, stdout: text(&output.stdout) }
+}
+
+impl Traced {
+    /// What a known program printed about itself: one JSON object on its last line.
+    #[track_caller]
+    pub fn truth(&self) -> Value {
+        serde_json::from_str(self.stdout.lines().last().expect("the program printed nothing")).unwrap()
+    }
+
+    #[track_caller]
+    pub fn lock(&self, name: &str) -> &Value {
+        find(&self.report["locks"], "name", name)
+    }
+}
+
+/// The values of one text field across a JSON array.
+#[track_caller]
+pub fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a str> {
+    rows.as_array().expect("an array").iter().map(|row| row[field].as_str().expect("text")).collect()
+}
+
+/// The row of a JSON array whose `field` is `wanted`.
+#[track_caller]
+pub fn find<'a>(rows: &'a Value, field: &str, wanted: &str) -> &'a Value {
+    let names = column(rows, field);
+    let at = names.iter().position(|name| *name == wanted);
+    &rows[at.unwrap_or_else(|| panic!("no {field} {wanted:?} among {names:?}"))]
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+#[track_caller]
+pub fn assert_within(what: &str, measured: f64, truth: f64, tolerance: f64) {
+    let error = (measured - truth) / truth;
+    println!("{what}: {measured} against {truth} ({:+.1}%)", error * 100.0);
+    assert!(error.abs() <= tolerance, "{what}: {measured} is not within {tolerance} of {truth}");
+}
+
+/// Kills a process that a test started, also when the test fails.
+pub struct KillOnDrop(pub Child);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,1 @@
+//! Diagnoses: pure functions over a report.

@@ -1,0 +1,6 @@
+//! Pure functions: ranking, findings, statistics and scaling fits.
+
+pub mod diff;
+pub mod findings;
+pub mod report;
+pub mod trials;

@@ -1,0 +1,1 @@
+//! Ranks and flattens a snapshot into a report.

@@ -1,0 +1,1 @@
+//! Statistics, recommendations and verdicts over repeated trials.

@@ -1,0 +1,8 @@
+//! `lockscope diff`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`diff` is not built yet")
+}

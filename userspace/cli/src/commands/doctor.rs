@@ -1,0 +1,8 @@
+//! `lockscope doctor`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`doctor` is not built yet")
+}

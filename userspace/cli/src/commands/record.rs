@@ -1,0 +1,8 @@
+//! `lockscope record`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`record` is not built yet")
+}

@@ -1,0 +1,8 @@
+//! `lockscope report`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`report` is not built yet")
+}

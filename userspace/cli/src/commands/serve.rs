@@ -1,0 +1,8 @@
+//! `lockscope serve`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`serve` is not built yet")
+}

@@ -1,0 +1,8 @@
+//! `lockscope stat`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`stat` is not built yet")
+}

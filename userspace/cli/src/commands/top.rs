@@ -1,0 +1,8 @@
+//! `lockscope top`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`top` is not built yet")
+}

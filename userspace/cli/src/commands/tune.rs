@@ -1,0 +1,8 @@
+//! `lockscope tune`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`tune` is not built yet")
+}

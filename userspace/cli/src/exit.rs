@@ -1,0 +1,48 @@
+//! Exit statuses, and the one place that prints a fatal error.
+
+use std::ffi::OsStr;
+use std::io::{ErrorKind, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+
+pub const REGRESSION: u8 = 1;
+pub const FAILED: u8 = 2;
+pub const INCONCLUSIVE: u8 = 3;
+/// `stat` and `record` pass on their command's status, so their own failure needs a rare one, as in `env`.
+const WRAPPER_FAILED: u8 = 125;
+
+pub fn own_failure_status(subcommand: Option<&OsStr>) -> u8 {
+    match subcommand.and_then(OsStr::to_str) {
+        Some("stat" | "record") => WRAPPER_FAILED,
+        _ => FAILED,
+    }
+}
+
+/// A launched command's status as a shell gives it.
+pub fn passed_on(status: Option<ExitStatus>) -> ExitCode {
+    let code = status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
+    ExitCode::from(code.unwrap_or(0) as u8)
+}
+
+pub fn report_error(error: &anyhow::Error, failure: u8) -> ExitCode {
+    let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    if io_errors.any(|cause| cause.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    // The message may quote a file or a target, whose control characters must not reach the terminal.
+    let mut message = String::new();
+    for character in format!("{error:#}").chars() {
+        if character.is_control() && character != '\n' {
+            message.extend(character.escape_default());
+        } else {
+            message.push(character);
+        }
+    }
+    let _ = writeln!(std::io::stderr(), "lockscope: {message}");
+    ExitCode::from(failure)
+}
+
+pub fn report_usage(usage: &clap::Error, failure: u8) -> ExitCode {
+    let _ = usage.print();
+    if usage.use_stderr() { ExitCode::from(failure) } else { ExitCode::SUCCESS }
+}

@@ -1,0 +1,90 @@
+//! The TARGET arguments that every tracing command shares.
+
+use anyhow::{Result, bail};
+use lockscope_runner::{Scope, Target, TraceOptions};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+/// What to trace, when it is not the launched command, and how.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Target")]
+pub struct ScopeArgs {
+    /// Trace this running process, with its threads and children
+    #[arg(long, value_name = "PID", group = "scope")]
+    pub pid: Option<u32>,
+    /// Trace this cgroup and those below it
+    #[arg(long, value_name = "PATH", group = "scope")]
+    pub cgroup: Option<PathBuf>,
+    /// Trace the whole machine
+    #[arg(short = 'a', long, group = "scope")]
+    pub all: bool,
+    /// Treat functions that match PATTERN (`*` is a wildcard) as lock wrappers, and charge their callers
+    #[arg(long = "wrapper", value_name = "PATTERN")]
+    pub wrappers: Vec<String>,
+    /// Look for split debug files here too
+    #[arg(long = "debug-dir", value_name = "DIR")]
+    pub debug_dirs: Vec<PathBuf>,
+    /// Also count futex calls that never sleep; this slows every system call on the machine
+    #[arg(long)]
+    pub futex_calls: bool,
+}
+
+impl ScopeArgs {
+    pub fn scope(&self) -> Scope {
+        match (self.pid, &self.cgroup, self.all) {
+            (Some(pid), ..) => Scope::Pid(pid),
+            (_, Some(path), _) => Scope::Cgroup(path.clone()),
+            (.., true) => Scope::All,
+            _ => Scope::Command,
+        }
+    }
+
+    pub fn options(&self) -> TraceOptions {
+        TraceOptions {
+            wrappers: self.wrappers.clone(),
+            debug_dirs: self.debug_dirs.clone(),
+            futex_calls: self.futex_calls,
+            ..TraceOptions::default()
+        }
+    }
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    #[command(flatten)]
+    pub scope: ScopeArgs,
+    /// Stop after this long, such as 5s or 2m; a launched command is then ended
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// The command to launch. With --pid, --cgroup or -a it only supplies the load and the duration
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    /// The caller may still set the command's streams.
+    pub fn target(&self) -> Result<Target> {
+        let command = self.command.split_first().map(|(program, arguments)| {
+            let mut command = Command::new(program);
+            command.args(arguments);
+            command
+        });
+        let scope = self.scope.scope();
+        if command.is_none() && scope == Scope::Command {
+            bail!("nothing to trace: give a command after `--`, or --pid PID, --cgroup PATH or -a");
+        }
+        Ok(Target { scope, command, duration: self.duration })
+    }
+}
+
+/// Reads `500ms`, `5s` or `1m 30s`; a bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or_else(|| "not a length of time; write it like 500ms, 5s or 2m".to_owned())
+}

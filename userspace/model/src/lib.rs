@@ -1,0 +1,31 @@
+//! Plain types shared by every stage; no I/O.
+//!
+//! A [`Snapshot`] is one named interval of a trace. Snapshots merge, and a [`report::Report`] is the
+//! ranked, flattened view of a merged one. Throughout, `None` means "not measured", never zero.
+
+pub mod diff;
+mod histogram;
+mod lock;
+pub mod merge;
+pub mod report;
+mod snapshot;
+mod stack;
+mod timing;
+pub mod trials;
+
+pub use histogram::Histogram;
+pub use lock::{
+    Access, Activity, Blame, BlameSource, HoldSource, HolderState, Instance, LockId, LockIdentity, LockKind,
+    LockStats, Occupancy, OpenWait, Phases, Process, Role, Site, Space, ThreadWait, WaitSource, WorstWait,
+};
+pub use snapshot::{Alias, Lost, Machine, Snapshot, TraceInfo};
+pub use stack::{FileAddress, Frame, Module, Stack, Text};
+pub use timing::Timing;
+
+/// Adds two optional measurements, so that a side that was not measured does not erase the other.
+pub fn add_measured(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.saturating_add(b)),
+        _ => a.or(b),
+    }
+}

@@ -1,0 +1,313 @@
+//! What is known about one lock, or one class of locks, over an interval.
+
+use crate::{FileAddress, Stack, Text, Timing};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// The same across runs and address randomisation and, when stable, across rebuilds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LockId(pub u64);
+
+impl LockId {
+    /// FNV-1a over the parts. Stored baselines hold these ids, so the function may never change.
+    pub fn of(space: Space, parts: &[&str]) -> Self {
+        let bytes = [space.as_str()].into_iter().chain(parts.iter().copied());
+        let bytes = bytes.flat_map(|part| part.bytes().chain([0]));
+        Self(bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x0000_0100_0000_01b3)
+        }))
+    }
+}
+
+impl std::fmt::Display for LockId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// Declares an enum whose JSON name and displayed name are one and the same.
+/// Recordings store the position of a variant, so new ones go at the end.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $text)] $variant,)+
+        }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+named_enum!(Space {
+    Kernel = "kernel",
+    User = "user",
+});
+
+named_enum!(LockKind {
+    Spinlock = "spinlock",
+    Mutex = "mutex",
+    Rwlock = "rwlock",
+    Rwsem = "rwsem",
+    PercpuRwsem = "percpu-rwsem",
+    RtMutex = "rtmutex",
+    Semaphore = "semaphore",
+    Range = "range",
+    /// A kernel lock built on a wait queue.
+    WaitQueue = "waitqueue",
+    Condvar = "condvar",
+    Join = "join",
+    Barrier = "barrier",
+    Park = "park",
+    /// A futex wait whose stack does not tell what it is.
+    Futex = "futex",
+});
+
+named_enum!(
+    /// Whether waiting here is lost time.
+    Role {
+        Contention = "contention",
+        Idle = "idle",
+        Unclassified = "unclassified",
+    }
+);
+
+named_enum!(Access {
+    Exclusive = "exclusive",
+    Read = "read",
+    Write = "write",
+});
+
+named_enum!(WaitSource {
+    ProbeHeader = "probe-header",
+    Scheduler = "scheduler",
+    Syscall = "syscall",
+    Tracepoint = "tracepoint",
+    /// Timer samples of spinning: a total, with no count and no distribution.
+    Timer = "timer",
+});
+
+named_enum!(HoldSource {
+    ProbeHeader = "probe-header",
+    Fentry = "fentry",
+    /// Only holds that were contended at both ends: biased, and no basis for a utilisation.
+    ContendedRelease = "contended-release",
+    /// The lock's owner field, read by a timer and at context switches.
+    OwnerSamples = "owner-samples",
+});
+
+named_enum!(BlameSource {
+    Waker = "waker",
+    ContendedRelease = "contended-release",
+    OwnerField = "owner-field",
+    PreviousAcquirer = "previous-acquirer",
+});
+
+named_enum!(
+    /// What a thread was doing while it held a lock.
+    HolderState {
+        Running = "running",
+        Preempted = "preempted",
+        /// In a timed sleep, disk I/O or any sleep that is none of the below.
+        Asleep = "asleep",
+        /// In a read, poll or accept on a socket, pipe or terminal.
+        AwaitingInput = "awaiting-input",
+        /// In a futex wait: for another lock, or for a condition.
+        AwaitingLock = "awaiting-lock",
+    }
+);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LockIdentity {
+    pub id: LockId,
+    pub id_stable: bool,
+    pub name: Text,
+    pub space: Space,
+    pub kind: LockKind,
+    pub role: Role,
+    /// Where a static lock lies, so that a debug file can name it later.
+    pub address: Option<FileAddress>,
+}
+
+impl LockIdentity {
+    /// A contended lock with a stable id that rests on its name alone.
+    pub fn named(space: Space, kind: LockKind, name: &str) -> Self {
+        let id = LockId::of(space, &[name]);
+        Self { id, id_stable: true, name: name.into(), space, kind, role: Role::Contention, address: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Process {
+    /// In the profiler's PID namespace; 0 for a process outside it.
+    pub pid: u32,
+    pub name: Text,
+}
+
+/// How waiting time divides. A part is null where the source cannot see it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Phases {
+    pub spinning_ns: Option<u64>,
+    pub asleep_ns: Option<u64>,
+    /// Woken, but waiting for a CPU.
+    pub runnable_ns: Option<u64>,
+}
+
+/// The waits and holds of one stack in one access mode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub stack: Stack,
+    pub access: Access,
+    pub wait: Timing,
+    pub phases: Phases,
+    /// Its count is the number of acquisitions, unless the source is `ContendedRelease`.
+    pub hold: Option<Timing>,
+    pub failed_trylocks: Option<u64>,
+}
+
+impl Site {
+    pub fn new(stack: Stack, access: Access) -> Self {
+        let (wait, phases) = Default::default();
+        Self { stack, access, wait, phases, hold: None, failed_trylocks: None }
+    }
+}
+
+/// One member of a class.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub name: Text,
+    pub wait: Timing,
+    /// Time held exclusively, where holds are timed.
+    pub held_ns: Option<u64>,
+}
+
+/// Waiting charged to the stack that held, and then released, the lock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blame {
+    pub stack: Stack,
+    pub process: Option<Process>,
+    pub source: BlameSource,
+    pub blamed_ns: u64,
+}
+
+/// Time that holders spent in one state at one stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Activity {
+    pub state: HolderState,
+    pub stack: Stack,
+    /// The system call that the holder slept in.
+    pub syscall: Option<Text>,
+    /// The lock that the holder waited for, in state `AwaitingLock`.
+    pub inner_lock: Option<LockId>,
+    pub ns: u64,
+}
+
+/// How busy the lock was. For a class, the times are those of the interval's busiest member.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Occupancy {
+    pub held_ns: u64,
+    /// The time over which `held_ns` was measured.
+    pub observed_ns: u64,
+    /// Over all watched members. Empty where the source does not see inside a hold.
+    pub activities: Vec<Activity>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ThreadWait {
+    pub pid: u32,
+    pub tid: u32,
+    pub thread: Text,
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorstWait {
+    /// When the wait began, from the start of the trace.
+    pub at_ns: u64,
+    pub wait_ns: u64,
+    pub tid: u32,
+    pub thread: Text,
+    pub stack: Stack,
+    pub holder_stack: Option<Stack>,
+}
+
+/// A thread that was still waiting when the interval ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenWait {
+    pub pid: u32,
+    pub tid: u32,
+    pub thread: Text,
+    /// The member of the class that it waits for.
+    pub instance: Text,
+    /// So far, and never longer than the trace.
+    pub waited_ns: u64,
+    pub began_before_trace: bool,
+    pub stack: Stack,
+    /// In the same PID namespace as `tid`; null where the lock does not record its owner.
+    pub owner_tid: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LockStats {
+    pub identity: Arc<LockIdentity>,
+    pub wait_source: WaitSource,
+    pub hold_source: Option<HoldSource>,
+    pub processes: Vec<Process>,
+    /// The lock's totals are the sums over these.
+    pub sites: Vec<Site>,
+    /// Empty for a lock that is no class.
+    pub instances: Vec<Instance>,
+    /// The size of the class, where it is known; `instances` has only the members that were seen.
+    pub members: Option<u32>,
+    pub holders: Vec<Blame>,
+    pub occupancy: Option<Occupancy>,
+    pub threads: Vec<ThreadWait>,
+    pub worst: Vec<WorstWait>,
+    pub open: Vec<OpenWait>,
+}
+
+impl LockStats {
+    pub fn new(identity: Arc<LockIdentity>, wait_source: WaitSource) -> Self {
+        Self {
+            identity,
+            wait_source,
+            hold_source: None,
+            processes: Vec::new(),
+            sites: Vec::new(),
+            instances: Vec::new(),
+            members: None,
+            holders: Vec::new(),
+            occupancy: None,
+            threads: Vec::new(),
+            worst: Vec::new(),
+            open: Vec::new(),
+        }
+    }
+
+    pub fn wait(&self) -> Timing {
+        self.sites.iter().map(|site| &site.wait).sum()
+    }
+
+    pub fn wait_ns(&self) -> u64 {
+        self.sites.iter().fold(0, |sum, site| sum.saturating_add(site.wait.total_ns))
+    }
+
+    pub fn hold(&self) -> Option<Timing> {
+        let mut holds = self.sites.iter().filter_map(|site| site.hold.as_ref()).peekable();
+        holds.peek().is_some().then(|| holds.sum())
+    }
+}

@@ -1,0 +1,1 @@
+//! Merges snapshots in bounded memory.

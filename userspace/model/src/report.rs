@@ -1,0 +1,228 @@
+//! The ranked view of a snapshot. Its serialised form is the JSON that scripts rely on.
+
+use crate::{
+    BlameSource, Frame, HoldSource, HolderState, LockKind, Machine, Process, Role, Space, Stack, Text,
+    WaitSource,
+};
+use schemars::JsonSchema;
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+
+/// Raised only by a change that would break a reader; added fields do not raise it.
+pub const SCHEMA_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Report {
+    pub schema: u32,
+    pub target: String,
+    pub machine: Machine,
+    pub started_unix_ns: u64,
+    pub duration_ns: u64,
+    /// The summed lifetime of the target's threads.
+    pub thread_time_ns: Option<u64>,
+    pub cpu_time_ns: Option<u64>,
+    /// CPU time that samples found inside lock functions and futex calls.
+    pub lock_cpu_ns: Option<u64>,
+    pub overhead: Overhead,
+    pub lost: Losses,
+    pub blind_spots: Vec<String>,
+    /// By the time at stake.
+    pub findings: Vec<Finding>,
+    /// By total wait.
+    pub locks: Vec<Lock>,
+    /// Condition variables, joins and work queues, by total wait.
+    pub idle: Vec<Lock>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Overhead {
+    pub cpu_ns: Option<u64>,
+    /// Of all the machine's CPU time, 0 to 1.
+    pub share: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Losses {
+    /// Events.
+    pub total: u64,
+    /// The share of all waiting that was dropped, or merged into a catch-all row; 0 to 1.
+    pub wait_share: f64,
+    pub by_cause: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Finding {
+    pub kind: String,
+    /// The lock's name; null for a finding about the whole run.
+    pub lock: Option<Text>,
+    pub lock_id: Option<String>,
+    pub text: String,
+    pub remedy: Option<String>,
+    /// A shell command that tests the remedy.
+    pub command: Option<String>,
+    pub at_stake_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Lock {
+    pub id: String,
+    /// Whether the id survives a rebuild.
+    pub id_stable: bool,
+    pub name: Text,
+    pub space: Space,
+    pub kind: LockKind,
+    pub role: Role,
+    /// Why a lock that threads queue on is filed as idle.
+    pub idle_reason: Option<String>,
+    pub processes: Vec<Process>,
+    pub wait_source: WaitSource,
+    pub wait: Durations,
+    pub modes: Modes,
+    pub hold: Option<Hold>,
+    /// Successful acquisitions, where the source sees the uncontended ones too.
+    pub acquisitions: Option<u64>,
+    pub failed_trylocks: Option<u64>,
+    /// By total wait.
+    pub callers: Vec<Caller>,
+    /// By blame.
+    pub holders: Vec<Holder>,
+    /// Members of a class, by total wait.
+    pub instances: Vec<Instance>,
+    /// The size of the class, where it is known.
+    pub members: Option<u32>,
+    pub threads: Vec<Thread>,
+    /// The longest waits, which sampling never drops.
+    pub worst: Vec<Worst>,
+    /// Threads still waiting at the end.
+    pub open: Vec<Open>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Durations {
+    /// Null where timer samples give only a total.
+    pub count: Option<u64>,
+    pub total_ns: u64,
+    pub mean_ns: Option<u64>,
+    pub p50_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub max_ns: Option<u64>,
+    pub unfinished: u64,
+    pub sampled: bool,
+    pub histogram: Vec<Bucket>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Bucket {
+    pub low_ns: u64,
+    /// Included.
+    pub high_ns: u64,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Modes {
+    /// Null for a lock without readers and writers.
+    pub read: Option<Durations>,
+    pub write: Option<Durations>,
+    pub spinning_ns: Option<u64>,
+    pub asleep_ns: Option<u64>,
+    /// Woken, but waiting for a CPU.
+    pub runnable_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Hold {
+    pub source: HoldSource,
+    #[serde(flatten)]
+    pub times: Durations,
+    /// The share of time that the lock, or the busiest member of a class, was held exclusively; 0 to 1.
+    pub utilization: Option<f64>,
+    /// What holders did, by time.
+    pub activities: Vec<Activity>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Activity {
+    pub state: HolderState,
+    pub syscall: Option<Text>,
+    /// The id of the lock that the holder waited for.
+    pub inner_lock: Option<String>,
+    pub ns: u64,
+    pub stack: Frames,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Caller {
+    pub function: Text,
+    pub wait: Durations,
+    pub hold: Option<Durations>,
+    pub failed_trylocks: Option<u64>,
+    /// By total wait.
+    pub stacks: Vec<WeightedStack>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Holder {
+    /// The function that releases the lock.
+    pub function: Text,
+    pub blamed_ns: u64,
+    pub source: BlameSource,
+    pub processes: Vec<Process>,
+    /// By blame.
+    pub stacks: Vec<WeightedStack>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct WeightedStack {
+    pub ns: u64,
+    pub stack: Frames,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Instance {
+    pub name: Text,
+    pub wait: Durations,
+    pub held_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub thread: Text,
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Worst {
+    /// When the wait began, from the start of the trace.
+    pub at_ns: u64,
+    pub wait_ns: u64,
+    pub tid: u32,
+    pub thread: Text,
+    pub stack: Frames,
+    pub holder_stack: Option<Frames>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Open {
+    pub pid: u32,
+    pub tid: u32,
+    pub thread: Text,
+    pub instance: Text,
+    pub waited_ns: u64,
+    pub began_before_trace: bool,
+    pub owner_tid: Option<u32>,
+    pub stack: Frames,
+}
+
+/// Frames from the innermost outwards, inlined ones included.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+pub struct Frames(#[schemars(with = "Vec<Frame>")] pub Stack);
+
+impl Serialize for Frames {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.frames().serialize(serializer)
+    }
+}

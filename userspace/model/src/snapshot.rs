@@ -1,0 +1,79 @@
+//! One interval of a trace, and the facts that hold for a whole trace.
+
+use crate::{LockId, LockStats};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Machine {
+    pub hostname: String,
+    pub kernel: String,
+    pub architecture: String,
+    pub cpu_model: String,
+    pub cpus: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TraceInfo {
+    /// What was traced, in words: a command line, `pid 12`, `cgroup /a/b` or `all`.
+    pub target: String,
+    /// The target as arguments to lockscope, such as `--pid 12` or `-- server -v`.
+    pub target_arguments: Vec<String>,
+    pub machine: Machine,
+    pub started_unix_ns: u64,
+    pub lockscope_version: String,
+    /// Sampling rates, and kernel parameters that advice quotes, by name.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What was dropped, or kept without its lock or stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lost {
+    /// Events by cause.
+    pub by_cause: BTreeMap<String, u64>,
+    /// Waiting that is in no lock's total.
+    pub dropped_wait_ns: u64,
+    /// Waiting that is in the totals, but merged into a catch-all lock or stack.
+    pub merged_wait_ns: u64,
+}
+
+impl Lost {
+    pub fn count(&mut self, cause: &str, events: u64) {
+        if events > 0 {
+            let count = self.by_cause.entry(cause.to_owned()).or_default();
+            *count = count.saturating_add(events);
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.by_cause.values().fold(0, |sum, events| sum.saturating_add(*events))
+    }
+}
+
+/// Two classes of heap locks turned out to be one: earlier intervals' `from` belongs to `to`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alias {
+    pub from: LockId,
+    pub to: LockId,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// From the start of the trace.
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// Idle waits included, in no order, one entry per id.
+    pub locks: Vec<LockStats>,
+    pub aliases: Vec<Alias>,
+    pub lost: Lost,
+    pub blind_spots: BTreeSet<String>,
+    /// CPU time of the profiler: its process, its BPF programs and the traps that reach them.
+    pub overhead_cpu_ns: Option<u64>,
+    /// The summed lifetime of the target's threads within the interval.
+    pub thread_time_ns: Option<u64>,
+    /// CPU time of the target.
+    pub cpu_time_ns: Option<u64>,
+    /// The part of it that timer samples found inside lock functions and futex calls.
+    pub lock_cpu_ns: Option<u64>,
+}

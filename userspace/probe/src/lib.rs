@@ -1,0 +1,1 @@
+//! Loads and drains the BPF programs.

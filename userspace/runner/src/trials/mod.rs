@@ -1,0 +1,1 @@
+//! Repeated runs of a command, for `tune`, `check` and `demo`.

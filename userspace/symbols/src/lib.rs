@@ -1,0 +1,1 @@
+//! Turns addresses into functions, lock names and unwound stacks.

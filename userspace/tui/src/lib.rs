@@ -1,0 +1,1 @@
+//! The terminal interface: draws reports and emits commands.

@@ -1,0 +1,1 @@
+//! Renders reports as text, JSON, flame graphs, HTML and metrics.

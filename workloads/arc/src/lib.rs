@@ -1,0 +1,1 @@
+//! The reference ARC, its job reader, trace replay and NBD export.
