@@ -1,1 +1,3 @@
 //! The reference ARC, its job reader, trace replay and NBD export.
+
+pub mod experiment;
