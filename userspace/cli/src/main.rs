@@ -2,6 +2,7 @@
 
 mod commands;
 mod exit;
+mod output;
 mod target;
 
 use clap::{Parser, Subcommand};

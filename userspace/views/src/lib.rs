@@ -1,1 +1,5 @@
 //! Renders reports as text, JSON, flame graphs, HTML and metrics.
+
+pub mod table;
+pub mod text;
+pub mod units;

@@ -1,0 +1,245 @@
+//! One place to write to. lockscope often runs as root in directories that others can write, so a path
+//! is resolved once, without following their links, and all later steps go through descriptors.
+
+use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat, renameat};
+use nix::sys::stat::Mode;
+use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
+use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, geteuid, unlinkat};
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::fs::{File, Metadata, Permissions};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+const MAX_LINKS: usize = 40;
+
+pub struct Destination {
+    path: PathBuf,
+    place: Place,
+}
+
+enum Place {
+    Stdout,
+    /// A pipe, terminal, device or inherited descriptor.
+    Stream(File),
+    Entry(Entry),
+}
+
+/// A name in a directory. What it holds is replaced in one step, by a rename.
+struct Entry {
+    directory: File,
+    name: OsString,
+}
+
+impl Destination {
+    /// Checks that `path` can be written, and leaves it as it is. `-` is standard output.
+    pub fn open(path: &Path) -> Result<Self> {
+        let place = if path == Path::new("-") { Ok(Place::Stdout) } else { resolve(path) };
+        let place = place.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { path: path.to_owned(), place })
+    }
+
+    pub fn is_stdout(&self) -> bool {
+        matches!(self.place, Place::Stdout)
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        match &self.place {
+            Place::Stdout => io::stdout().is_terminal(),
+            Place::Stream(stream) => stream.is_terminal(),
+            Place::Entry(_) => false,
+        }
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (&self.place, &other.place) {
+            (Place::Stdout, Place::Stdout) => true,
+            (Place::Entry(a), Place::Entry(b)) => {
+                a.name == b.name && same_file(a.directory.metadata(), b.directory.metadata())
+            }
+            _ => false,
+        }
+    }
+
+    pub fn would_replace(&self, file: &Path) -> bool {
+        matches!(&self.place, Place::Entry(entry) if same_file(entry.metadata(), file.metadata()))
+    }
+
+    /// Replaces the contents. A reader that has gone away is no error, so exit statuses keep their meaning.
+    pub fn write(self, bytes: &[u8]) -> Result<()> {
+        match self.begin(bytes) {
+            Err(error) if !is_closed_pipe(&error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Replaces the contents with `first`, and gives the file for appending more.
+    pub fn begin(self, first: &[u8]) -> Result<File> {
+        let context = format!("cannot write {self}");
+        let start = |mut stream: File| stream.write_all(first).map(|()| stream);
+        let file = match self.place {
+            Place::Stdout => stdout().and_then(start),
+            Place::Stream(stream) => start(stream),
+            Place::Entry(entry) => entry.replace(first),
+        };
+        file.context(context)
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_stdout() { f.write_str("standard output") } else { self.path.display().fmt(f) }
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
+}
+
+fn stdout() -> io::Result<File> {
+    io::stdout().flush()?;
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+fn same_file(a: io::Result<Metadata>, b: io::Result<Metadata>) -> bool {
+    matches!((a, b), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
+}
+
+fn open_in(directory: impl AsFd, name: &OsStr, flags: OFlag) -> io::Result<File> {
+    let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
+    Ok(openat(directory, name, flags, Mode::from_bits_truncate(0o666))?.into())
+}
+
+/// The user and group behind sudo.
+fn sudo_caller() -> Option<(u32, u32)> {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| geteuid().is_root())
+}
+
+fn is_trusted(file: &Metadata) -> bool {
+    [Some(0), Some(geteuid().as_raw()), sudo_caller().map(|(user, _)| user)].contains(&Some(file.uid()))
+}
+
+/// The parts of a path, last first. An absolute path starts with `/`, which `openat` takes as it is.
+fn steps(path: &Path) -> impl Iterator<Item = OsString> {
+    path.components().rev().map(|part| part.as_os_str().to_owned())
+}
+
+fn resolve(path: &Path) -> Result<Place> {
+    let mut directory = open_in(AT_FDCWD, ".".as_ref(), OFlag::O_PATH)?;
+    let mut remaining: Vec<OsString> = steps(path).collect();
+    if path.as_os_str().as_bytes().ends_with(b"/") {
+        remaining.clear();
+    }
+    let mut links = 0;
+    while let Some(name) = remaining.pop() {
+        let last = remaining.is_empty();
+        let next = match open_in(&directory, &name, OFlag::O_PATH | OFlag::O_NOFOLLOW) {
+            Err(error) if error.kind() == ErrorKind::NotFound && last => {
+                return Entry { directory, name }.checked();
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                bail!("there is no directory {}; create it first", name.display())
+            }
+            next => next?,
+        };
+        let found = next.metadata()?;
+        if found.is_symlink() && fstatfs(&next)?.filesystem_type() == PROC_SUPER_MAGIC {
+            // Only the kernel can follow links such as /proc/self/fd/1, and nobody can plant one.
+            let target = open_in(&directory, &name, OFlag::O_PATH)?;
+            if last && same_file(target.metadata(), stdout()?.metadata()) {
+                return Ok(Place::Stdout);
+            } else if last {
+                return Ok(Place::Stream(open_in(&directory, &name, OFlag::O_WRONLY | OFlag::O_APPEND)?));
+            }
+            directory = target;
+        } else if found.is_dir() || !(last || found.is_symlink()) {
+            directory = next;
+        } else if found.is_file() {
+            return Entry { directory, name }.checked();
+        } else if !is_trusted(&found) {
+            let kind = if found.is_symlink() { "symbolic link" } else { "special file" };
+            bail!("{} is a {kind} of another user ({}); choose another path", name.display(), found.uid());
+        } else if found.is_symlink() {
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(io::Error::from(Errno::ELOOP).into());
+            }
+            remaining.extend(steps(readlinkat(&next, "")?.as_ref()));
+        } else {
+            return Ok(Place::Stream(open_in(&directory, &name, OFlag::O_WRONLY | OFlag::O_NOFOLLOW)?));
+        }
+    }
+    bail!("it names a directory; give a file name")
+}
+
+impl Entry {
+    fn metadata(&self) -> io::Result<Metadata> {
+        open_in(&self.directory, &self.name, OFlag::O_PATH | OFlag::O_NOFOLLOW)?.metadata()
+    }
+
+    fn checked(self) -> Result<Place> {
+        let exists = self.metadata().is_ok();
+        if exists {
+            faccessat(&self.directory, self.name.as_os_str(), AccessFlags::W_OK, AtFlags::AT_EACCESS)
+                .map_err(io::Error::from)?;
+        }
+        match self.create_sibling() {
+            Ok((_, sibling)) => self.remove(&sibling),
+            Err(error) if exists && forbids_renaming(&error) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(Place::Entry(self))
+    }
+
+    fn create_sibling(&self) -> io::Result<(File, OsString)> {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let name = OsString::from(format!(".lockscope-{}-{:x}", std::process::id(), now.as_nanos()));
+        Ok((open_in(&self.directory, &name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?, name))
+    }
+
+    fn remove(&self, sibling: &OsStr) {
+        let _ = unlinkat(&self.directory, sibling, UnlinkatFlags::NoRemoveDir);
+    }
+
+    fn replace(&self, bytes: &[u8]) -> io::Result<File> {
+        match self.replace_by_rename(bytes) {
+            Err(error) if forbids_renaming(&error) && self.metadata().is_ok() => {
+                let mut file = open_in(&self.directory, &self.name, OFlag::O_WRONLY | OFlag::O_NOFOLLOW)?;
+                file.write_all(bytes)?;
+                file.set_len(bytes.len() as u64)?;
+                Ok(file)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn replace_by_rename(&self, bytes: &[u8]) -> io::Result<File> {
+        let (mut file, sibling) = self.create_sibling()?;
+        // Some file systems have no owners or modes, which is no reason to lose a result.
+        if let Some(old) = self.metadata().ok().filter(|old| old.is_file() && is_trusted(old)) {
+            let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+            let _ = file.set_permissions(Permissions::from_mode(old.mode() & 0o777));
+        } else if let Some((user, group)) = sudo_caller() {
+            let _ = fchown(&file, Some(user), Some(group));
+        }
+        let rename =
+            || renameat(&self.directory, sibling.as_os_str(), &self.directory, self.name.as_os_str());
+        let placed = file.write_all(bytes).and_then(|()| Ok(rename()?));
+        placed.map(|()| file).inspect_err(|_| self.remove(&sibling))
+    }
+}
+
+/// A writable file can lie in a read-only directory, or be a mount point, as in a container.
+fn forbids_renaming(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::ResourceBusy
+    )
+}
