@@ -2,5 +2,6 @@
 
 pub mod diff;
 pub mod findings;
+pub mod pattern;
 pub mod report;
 pub mod trials;

@@ -1,1 +1,110 @@
 //! Ranks and flattens a snapshot into a report.
+
+mod flatten;
+#[cfg(test)]
+mod tests;
+
+use crate::findings::{self, Advice};
+use crate::pattern;
+use lockscope_model::report::{Lock, Losses, Overhead, Report, SCHEMA_VERSION};
+use lockscope_model::{Role, Snapshot, TraceInfo};
+use std::cmp::Reverse;
+
+/// The figure of a lock's waits that ranks it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    Total,
+    P99,
+    Max,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub sort: Sort,
+    /// Names or ids of locks to file as idle; `*` is a wildcard.
+    pub idle: Vec<String>,
+    /// Names or ids of locks to rank as contention. It wins over `idle`.
+    pub not_idle: Vec<String>,
+    /// From [`Advice::parse`]; tried in order, before the built-in advice.
+    pub advice: Vec<Advice>,
+}
+
+pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report {
+    // A wait that ends in this snapshot may have begun in an earlier one.
+    let trace_ns = snapshot.start_ns.saturating_add(snapshot.duration_ns);
+    let flattener = flatten::Flattener { duration_ns: snapshot.duration_ns, trace_ns };
+    let (mut locks, mut idle) = (Vec::with_capacity(snapshot.locks.len()), Vec::new());
+    for stats in &snapshot.locks {
+        let mut lock = flattener.lock(stats);
+        settle_role(&mut lock, options);
+        if lock.role == Role::Idle { &mut idle } else { &mut locks }.push(lock);
+    }
+    rank(&mut locks, options.sort);
+    rank(&mut idle, options.sort);
+    let machine_ns = snapshot.duration_ns.saturating_mul(info.machine.cpus.into());
+    let cpu_ns = snapshot.overhead_cpu_ns;
+    let mut report = Report {
+        schema: SCHEMA_VERSION,
+        target: info.target.clone(),
+        machine: info.machine.clone(),
+        started_unix_ns: info.started_unix_ns,
+        duration_ns: snapshot.duration_ns,
+        thread_time_ns: snapshot.thread_time_ns,
+        cpu_time_ns: snapshot.cpu_time_ns,
+        lock_cpu_ns: snapshot.lock_cpu_ns,
+        overhead: Overhead { cpu_ns, share: cpu_ns.and_then(|ns| share(ns, machine_ns)) },
+        lost: losses(snapshot, &locks),
+        blind_spots: snapshot.blind_spots.iter().cloned().collect(),
+        findings: Vec::new(),
+        locks,
+        idle,
+    };
+    report.findings = findings::diagnose(&report, info, &options.advice);
+    report
+}
+
+fn settle_role(lock: &mut Lock, options: &Options) {
+    let listed = |patterns: &[String]| {
+        patterns.iter().any(|wanted| *wanted == lock.id || pattern::matches(wanted, &lock.name))
+    };
+    if listed(&options.not_idle) {
+        lock.role = Role::Contention;
+    } else if lock.role != Role::Idle {
+        let asked = listed(&options.idle).then(|| "filed as idle on request".to_owned());
+        lock.idle_reason = asked.or_else(|| findings::work_queue_reason(lock));
+        if lock.idle_reason.is_some() {
+            lock.role = Role::Idle;
+        }
+    }
+}
+
+fn rank(locks: &mut [Lock], sort: Sort) {
+    locks.sort_by_cached_key(|lock| {
+        let first = match sort {
+            Sort::Total => None,
+            Sort::P99 => lock.wait.p99_ns,
+            Sort::Max => lock.wait.max_ns,
+        };
+        (Reverse((first, lock.wait.total_ns)), lock.name.clone(), u64::from_str_radix(&lock.id, 16).ok())
+    });
+}
+
+/// Idle waiting stays out of the divisor, where one sleeping thread pool would hide any loss.
+fn losses(snapshot: &Snapshot, locks: &[Lock]) -> Losses {
+    let lost = &snapshot.lost;
+    let lost_ns = lost.dropped_wait_ns.saturating_add(lost.merged_wait_ns);
+    let all_ns = total(locks.iter().map(|lock| lock.wait.total_ns)).saturating_add(lost.dropped_wait_ns);
+    let wait_share = share(lost_ns, all_ns.max(lost_ns)).unwrap_or(0.0);
+    Losses { total: lost.total(), wait_share, by_cause: lost.by_cause.clone() }
+}
+
+/// From 0 to 1, and null if there is no whole.
+pub(crate) fn share(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| (part as f64 / whole as f64).min(1.0))
+}
+
+/// A sum that a damaged recording cannot overflow.
+pub(crate) fn total(values: impl IntoIterator<Item = u64>) -> u64 {
+    values.into_iter().fold(0, u64::saturating_add)
+}

@@ -1,0 +1,243 @@
+//! One lock's measurements as the rows of a report.
+
+use super::{share, total};
+use lockscope_model::merge::is_catch_all;
+use lockscope_model::report::{
+    Activity, Bucket, Caller, Durations, Frames, Hold, Holder, Instance, Lock, Modes, Open, Thread,
+    WeightedStack, Worst,
+};
+use lockscope_model::{
+    Access, Blame, Histogram, HoldSource, LockKind, LockStats, Phases, Site, Stack, Text, Timing, WaitSource,
+    add_measured,
+};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+pub(super) struct Flattener {
+    pub duration_ns: u64,
+    /// No single duration can be longer, though clocks read on different CPUs may say so.
+    pub trace_ns: u64,
+}
+
+impl Flattener {
+    pub fn lock(&self, stats: &LockStats) -> Lock {
+        let identity = &stats.identity;
+        let hold = self.hold(stats);
+        let mut processes = stats.processes.clone();
+        processes.sort_unstable();
+        let instances = stats.instances.iter().map(|member| Instance {
+            name: member.name.clone(),
+            wait: self.wait(stats, &member.wait),
+            held_ns: member.held_ns,
+        });
+        let threads = stats.threads.iter().map(|thread| Thread {
+            pid: thread.pid,
+            tid: thread.tid,
+            thread: thread.thread.clone(),
+            count: thread.count,
+            total_ns: thread.total_ns,
+        });
+        let worst = stats.worst.iter().map(|wait| Worst {
+            at_ns: wait.at_ns.min(self.trace_ns),
+            wait_ns: wait.wait_ns.min(self.trace_ns),
+            tid: wait.tid,
+            thread: wait.thread.clone(),
+            stack: Frames(wait.stack.clone()),
+            holder_stack: wait.holder_stack.clone().map(Frames),
+        });
+        let open = stats.open.iter().map(|wait| Open {
+            pid: wait.pid,
+            tid: wait.tid,
+            thread: wait.thread.clone(),
+            instance: wait.instance.clone(),
+            waited_ns: wait.waited_ns.min(self.trace_ns),
+            began_before_trace: wait.began_before_trace,
+            owner_tid: wait.owner_tid,
+            stack: Frames(wait.stack.clone()),
+        });
+        Lock {
+            id: identity.id.to_string(),
+            id_stable: identity.id_stable,
+            name: identity.name.clone(),
+            space: identity.space,
+            kind: identity.kind,
+            role: identity.role,
+            idle_reason: None,
+            processes,
+            wait_source: stats.wait_source,
+            wait: self.wait(stats, &stats.wait()),
+            modes: self.modes(stats),
+            acquisitions: hold.as_ref().filter(|_| sees_every_hold(stats)).and_then(|hold| hold.times.count),
+            hold,
+            failed_trylocks: stats.sites.iter().map(|site| site.failed_trylocks).fold(None, add_measured),
+            callers: self.callers(stats),
+            holders: holders(&stats.holders),
+            instances: largest_first(instances, |member| member.wait.total_ns),
+            members: stats.members,
+            threads: largest_first(threads, |thread| thread.total_ns),
+            worst: largest_first(worst, |wait| wait.wait_ns),
+            open: largest_first(open, |wait| wait.waited_ns),
+        }
+    }
+
+    fn durations(&self, timing: &Timing) -> Durations {
+        let limit = |ns: u64| ns.min(self.trace_ns);
+        let max_ns = (timing.max_ns > 0 || !timing.histogram.is_empty()).then(|| limit(timing.max_ns));
+        let buckets = timing.histogram.buckets().map(|(bucket, count)| {
+            let (low_ns, high_ns) = Histogram::bounds(bucket);
+            Bucket { low_ns: limit(low_ns), high_ns: limit(high_ns), count }
+        });
+        Durations {
+            count: Some(timing.count),
+            total_ns: timing.total_ns,
+            // The total includes waits that go on, and so are not counted yet.
+            mean_ns: timing.mean_ns().map(|ns| ns.min(max_ns.unwrap_or(self.trace_ns))),
+            p50_ns: timing.quantile_ns(0.5).map(limit),
+            p99_ns: timing.quantile_ns(0.99).map(limit),
+            max_ns,
+            unfinished: timing.unfinished,
+            sampled: timing.sampled,
+            histogram: buckets.collect(),
+        }
+    }
+
+    fn wait(&self, stats: &LockStats, timing: &Timing) -> Durations {
+        match stats.wait_source {
+            WaitSource::Timer => sampled_total(timing.total_ns),
+            _ => self.durations(timing),
+        }
+    }
+
+    fn modes(&self, stats: &LockStats) -> Modes {
+        let shared =
+            matches!(stats.identity.kind, LockKind::Rwlock | LockKind::Rwsem | LockKind::PercpuRwsem);
+        let sites = || stats.sites.iter();
+        // A lock may have readers and writers though its waits do not tell them apart.
+        let split = sites().any(|site| site.access != Access::Exclusive) || shared && stats.sites.is_empty();
+        let of = |access| {
+            let waits = sites().filter(move |site| site.access == access).map(|site| &site.wait);
+            split.then(|| self.wait(stats, &waits.sum()))
+        };
+        let phase = |part: fn(&Phases) -> Option<u64>| {
+            sites().map(|site| part(&site.phases)).fold(None, add_measured)
+        };
+        Modes {
+            read: of(Access::Read),
+            write: of(Access::Write),
+            spinning_ns: phase(|phases| phases.spinning_ns),
+            asleep_ns: phase(|phases| phases.asleep_ns),
+            runnable_ns: phase(|phases| phases.runnable_ns),
+        }
+    }
+
+    fn hold(&self, stats: &LockStats) -> Option<Hold> {
+        let source = stats.hold_source?;
+        let occupancy = stats.occupancy.as_ref();
+        let times = match source {
+            HoldSource::OwnerSamples => sampled_total(occupancy?.held_ns),
+            _ => self.durations(&stats.hold()?),
+        };
+        let activities = occupancy.iter().flat_map(|held| &held.activities).map(|activity| Activity {
+            state: activity.state,
+            syscall: activity.syscall.clone(),
+            inner_lock: activity.inner_lock.map(|id| id.to_string()),
+            ns: activity.ns,
+            stack: Frames(activity.stack.clone()),
+        });
+        let activities = largest_first(activities, |activity| activity.ns);
+        Some(Hold { source, times, utilization: self.utilization(stats), activities })
+    }
+
+    fn utilization(&self, stats: &LockStats) -> Option<f64> {
+        if stats.hold_source == Some(HoldSource::ContendedRelease) {
+            return None;
+        }
+        if let Some(occupancy) = &stats.occupancy {
+            return share(occupancy.held_ns, occupancy.observed_ns);
+        }
+        let held_ns = if stats.instances.is_empty() && stats.members.is_none_or(|members| members <= 1) {
+            let exclusive = stats.sites.iter().filter(|site| site.access != Access::Read);
+            total(exclusive.filter_map(|site| site.hold.as_ref()).map(|hold| hold.total_ns))
+        } else {
+            let named = stats.instances.iter().filter(|member| !is_catch_all(&member.name));
+            named.filter_map(|member| member.held_ns).max()?
+        };
+        share(held_ns, self.duration_ns)
+    }
+
+    fn callers(&self, stats: &LockStats) -> Vec<Caller> {
+        let timed = stats.hold_source.is_some_and(|source| source != HoldSource::OwnerSamples);
+        let caller = |sites: &[&Site]| {
+            let mut hold = None;
+            sites.iter().for_each(|site| Timing::merge_measured(&mut hold, site.hold.as_ref()));
+            Caller {
+                function: function(&sites[0].stack),
+                wait: self.wait(stats, &sites.iter().map(|site| &site.wait).sum()),
+                hold: hold.filter(|_| timed).map(|hold| self.durations(&hold)),
+                failed_trylocks: sites.iter().map(|site| site.failed_trylocks).fold(None, add_measured),
+                stacks: stacks(sites.iter().map(|site| (&site.stack, site.wait.total_ns))),
+            }
+        };
+        let callers = by_function(&stats.sites, |site| &site.stack, caller);
+        largest_first(callers, |caller| {
+            (caller.wait.total_ns, caller.hold.as_ref().map(|hold| hold.total_ns))
+        })
+    }
+}
+
+fn sees_every_hold(stats: &LockStats) -> bool {
+    matches!(stats.hold_source, Some(HoldSource::ProbeHeader | HoldSource::Fentry))
+}
+
+fn sampled_total(total_ns: u64) -> Durations {
+    Durations { total_ns, sampled: true, ..Durations::default() }
+}
+
+fn holders(blames: &[Blame]) -> Vec<Holder> {
+    let holder = |blames: &[&Blame]| {
+        let mut processes: Vec<_> = blames.iter().filter_map(|blame| blame.process.clone()).collect();
+        processes.sort_unstable();
+        processes.dedup();
+        let largest = blames.iter().max_by_key(|blame| blame.blamed_ns).unwrap_or(&blames[0]);
+        Holder {
+            function: function(&largest.stack),
+            blamed_ns: total(blames.iter().map(|blame| blame.blamed_ns)),
+            source: largest.source,
+            processes,
+            stacks: stacks(blames.iter().map(|blame| (&blame.stack, blame.blamed_ns))),
+        }
+    };
+    largest_first(by_function(blames, |blame| &blame.stack, holder), |holder| holder.blamed_ns)
+}
+
+/// One row for each calling function, in order of name. A group is never empty.
+fn by_function<T, Row>(entries: &[T], stack: fn(&T) -> &Stack, row: impl Fn(&[&T]) -> Row) -> Vec<Row> {
+    let mut entries: Vec<&T> = entries.iter().collect();
+    entries.sort_by_key(|entry| stack(entry).caller_name());
+    entries.chunk_by(|a, b| stack(a).caller_name() == stack(b).caller_name()).map(row).collect()
+}
+
+fn function(stack: &Stack) -> Text {
+    stack.caller().map_or_else(|| Stack::UNKNOWN_CALLER.into(), |frame| frame.function.clone())
+}
+
+/// One stack can come several times: for each access mode, or for each process.
+fn stacks<'a>(weights: impl ExactSizeIterator<Item = (&'a Stack, u64)>) -> Vec<WeightedStack> {
+    let several = weights.len() > 1;
+    let mut rows: Vec<WeightedStack> = Vec::with_capacity(weights.len());
+    let mut seen = FxHashMap::default();
+    for (stack, ns) in weights {
+        let at = if several { *seen.entry(stack).or_insert(rows.len()) } else { 0 };
+        match rows.get_mut(at) {
+            Some(row) => row.ns = row.ns.saturating_add(ns),
+            None => rows.push(WeightedStack { ns, stack: Frames(stack.clone()) }),
+        }
+    }
+    largest_first(rows, |row| row.ns)
+}
+
+fn largest_first<T, K: Ord>(rows: impl IntoIterator<Item = T>, size: impl Fn(&T) -> K) -> Vec<T> {
+    let mut rows: Vec<T> = rows.into_iter().collect();
+    rows.sort_by_key(|row| Reverse(size(row)));
+    rows
+}

@@ -1,0 +1,246 @@
+//! A bounded list in which equal entries add up, and what "equal" means for each part of a lock.
+
+use super::{MAX_ENTRIES, OTHER, add, is_catch_all};
+use crate::{Activity, Blame, Instance, Lost, Process, Site, Stack, ThreadWait, Timing, add_measured};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::cmp::Reverse;
+use std::hash::{BuildHasher, Hash};
+use std::sync::LazyLock;
+
+/// Most tables are this short, and a scan spares them an index.
+const SCANNED: usize = 8;
+
+static OTHER_STACK: LazyLock<Stack> = LazyLock::new(|| Stack::of_functions(&[OTHER]));
+
+pub(super) trait Entry: Clone {
+    /// The key in `Lost::by_cause` that counts folded entries.
+    const CAUSE: &str;
+    fn key(&self) -> impl Hash + Eq;
+    fn add(&mut self, other: &Self);
+    fn weight(&self) -> u64;
+    fn is_catch_all(&self) -> bool;
+    fn into_catch_all(self) -> Self;
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Table<T> {
+    entries: Vec<T>,
+    /// The hash of a key to its entry, for entries past `SCANNED`. A collision takes the next hash.
+    index: FxHashMap<u64, usize>,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), index: FxHashMap::default() }
+    }
+}
+
+impl<T: Entry> Table<T> {
+    pub fn entries(&self) -> &[T] {
+        &self.entries
+    }
+
+    /// Keys must stay as they are.
+    pub fn entries_mut(&mut self) -> &mut [T] {
+        &mut self.entries
+    }
+
+    pub fn into_entries(self) -> Vec<T> {
+        self.entries
+    }
+
+    pub fn add_all(&mut self, entries: &[T]) {
+        entries.iter().for_each(|entry| self.add(entry));
+    }
+
+    pub fn add(&mut self, entry: &T) {
+        if let Some(at) = self.entries.iter().take(SCANNED).position(|known| known.key() == entry.key()) {
+            return self.entries[at].add(entry);
+        }
+        if self.entries.len() >= SCANNED {
+            let mut hash = FxBuildHasher.hash_one(entry.key());
+            while let Some(&at) = self.index.get(&hash) {
+                if self.entries[at].key() == entry.key() {
+                    return self.entries[at].add(entry);
+                }
+                hash = hash.wrapping_add(1);
+            }
+            self.index.insert(hash, self.entries.len());
+        }
+        self.entries.push(entry.clone());
+    }
+
+    /// If longer than `above`, folds all but the `MAX_ENTRIES` largest, and gives the weight folded.
+    pub fn limit(&mut self, above: usize, lost: &mut Lost) -> u64 {
+        if self.entries.len() <= above {
+            return 0;
+        }
+        let mut entries = std::mem::take(self).entries;
+        entries.sort_by_key(|entry| (entry.is_catch_all(), Reverse(entry.weight())));
+        let (mut folded, mut weight) = (0, 0);
+        for (rank, mut entry) in entries.into_iter().enumerate() {
+            if rank >= MAX_ENTRIES && !entry.is_catch_all() {
+                folded += 1;
+                add(&mut weight, entry.weight());
+                entry = entry.into_catch_all();
+            }
+            self.add(&entry);
+        }
+        lost.count(T::CAUSE, folded);
+        weight
+    }
+}
+
+impl Entry for Site {
+    const CAUSE: &str = "stacks_merged";
+
+    fn key(&self) -> impl Hash + Eq {
+        (&self.stack, self.access)
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.wait.merge(&other.wait);
+        self.phases.spinning_ns = add_measured(self.phases.spinning_ns, other.phases.spinning_ns);
+        self.phases.asleep_ns = add_measured(self.phases.asleep_ns, other.phases.asleep_ns);
+        self.phases.runnable_ns = add_measured(self.phases.runnable_ns, other.phases.runnable_ns);
+        Timing::merge_measured(&mut self.hold, other.hold.as_ref());
+        self.failed_trylocks = add_measured(self.failed_trylocks, other.failed_trylocks);
+    }
+
+    fn weight(&self) -> u64 {
+        self.wait.total_ns
+    }
+
+    fn is_catch_all(&self) -> bool {
+        self.stack == *OTHER_STACK
+    }
+
+    fn into_catch_all(self) -> Self {
+        Self { stack: OTHER_STACK.clone(), ..self }
+    }
+}
+
+impl Entry for Blame {
+    const CAUSE: &str = "holders_merged";
+
+    fn key(&self) -> impl Hash + Eq {
+        (&self.stack, &self.process, self.source)
+    }
+
+    fn add(&mut self, other: &Self) {
+        add(&mut self.blamed_ns, other.blamed_ns);
+    }
+
+    fn weight(&self) -> u64 {
+        self.blamed_ns
+    }
+
+    fn is_catch_all(&self) -> bool {
+        self.stack == *OTHER_STACK
+    }
+
+    fn into_catch_all(self) -> Self {
+        Self { stack: OTHER_STACK.clone(), process: None, ..self }
+    }
+}
+
+impl Entry for Instance {
+    const CAUSE: &str = "members_merged";
+
+    fn key(&self) -> impl Hash + Eq {
+        &self.name
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.wait.merge(&other.wait);
+        self.held_ns = add_measured(self.held_ns, other.held_ns);
+    }
+
+    fn weight(&self) -> u64 {
+        self.wait.total_ns
+    }
+
+    fn is_catch_all(&self) -> bool {
+        is_catch_all(&self.name)
+    }
+
+    fn into_catch_all(self) -> Self {
+        Self { name: OTHER.into(), ..self }
+    }
+}
+
+impl Entry for ThreadWait {
+    const CAUSE: &str = "threads_merged";
+
+    fn key(&self) -> impl Hash + Eq {
+        (self.pid, self.tid)
+    }
+
+    fn add(&mut self, other: &Self) {
+        add(&mut self.count, other.count);
+        add(&mut self.total_ns, other.total_ns);
+        // A thread often names itself only after it has started.
+        if self.thread != other.thread {
+            self.thread = other.thread.clone();
+        }
+    }
+
+    fn weight(&self) -> u64 {
+        self.total_ns
+    }
+
+    fn is_catch_all(&self) -> bool {
+        self.tid == u32::MAX
+    }
+
+    /// No thread has this id, whereas 0 stands for those outside the profiler's PID namespace.
+    fn into_catch_all(self) -> Self {
+        Self { pid: 0, tid: u32::MAX, thread: OTHER.into(), ..self }
+    }
+}
+
+impl Entry for Activity {
+    const CAUSE: &str = "activities_merged";
+
+    fn key(&self) -> impl Hash + Eq {
+        (&self.stack, self.state, &self.syscall, self.inner_lock)
+    }
+
+    fn add(&mut self, other: &Self) {
+        add(&mut self.ns, other.ns);
+    }
+
+    fn weight(&self) -> u64 {
+        self.ns
+    }
+
+    fn is_catch_all(&self) -> bool {
+        self.stack == *OTHER_STACK
+    }
+
+    fn into_catch_all(self) -> Self {
+        Self { stack: OTHER_STACK.clone(), syscall: None, inner_lock: None, ..self }
+    }
+}
+
+impl Entry for Process {
+    const CAUSE: &str = "processes_merged";
+
+    fn key(&self) -> impl Hash + Eq {
+        self
+    }
+
+    fn add(&mut self, _: &Self) {}
+
+    fn weight(&self) -> u64 {
+        0
+    }
+
+    fn is_catch_all(&self) -> bool {
+        self.pid == 0 && is_catch_all(&self.name)
+    }
+
+    fn into_catch_all(self) -> Self {
+        Self { pid: 0, name: OTHER.into() }
+    }
+}
