@@ -1,1 +1,401 @@
-//! Results of sweeps and gates.
+//! Trials, and the results of `tune` and `check`. The serialised forms are stored, and scripts read them.
+
+use crate::{HoldSource, LockKind, Machine, Space};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Raised only by a change that would break a reader; added fields do not raise it.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// The names of the figures that every trial has.
+pub const THROUGHPUT: &str = "throughput";
+pub const WALL_TIME: &str = "wall_time";
+/// The parameter that `--cpus` sweeps.
+pub const CPUS: &str = "cpus";
+
+/// A value for each parameter, by name.
+pub type Params = BTreeMap<String, String>;
+
+/// A median with its 95% interval, which is null after a single run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Estimate {
+    pub median: f64,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub runs: usize,
+}
+
+/// New over old, with its interval: 1 is no change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Ratio {
+    pub ratio: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    Higher,
+    Lower,
+}
+
+/// A number that each trial yields.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Figure {
+    pub name: String,
+    pub better: Better,
+}
+
+/// What lock figures are divided by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Per {
+    Operation,
+    Run,
+}
+
+impl Per {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Operation => "operation",
+            Self::Run => "run",
+        }
+    }
+}
+
+/// One run of a command that succeeded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    /// Trials of one round ran next to each other, so they are compared as pairs.
+    pub round: usize,
+    /// By name; `throughput` and `wall_time` (seconds) are always there.
+    pub figures: BTreeMap<String, f64>,
+    /// Operations done; 1 where lock figures are per run.
+    pub work: f64,
+    /// Null for an untraced trial.
+    pub profile: Option<Profile>,
+}
+
+/// What a traced trial keeps of its report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub duration_ns: u64,
+    pub thread_time_ns: Option<u64>,
+    pub cpu_time_ns: Option<u64>,
+    pub lost_wait_share: f64,
+    pub blind_spots: Vec<String>,
+    pub locks: Vec<LockSample>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LockSample {
+    pub id: String,
+    pub id_stable: bool,
+    pub name: String,
+    pub space: Space,
+    pub kind: LockKind,
+    pub wait_ns: u64,
+    pub wait_p99_ns: Option<u64>,
+    pub wait_max_ns: Option<u64>,
+    /// All timed holds or, from owner samples, the utilisation times the duration.
+    pub hold_ns: Option<u64>,
+    pub hold_source: Option<HoldSource>,
+    pub utilization: Option<f64>,
+    /// By total wait.
+    pub callers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedTrial {
+    /// What ran: `sublists=4`, `baseline` or `candidate`.
+    pub of: String,
+    pub reason: String,
+    /// The end of what the command printed.
+    pub output: String,
+}
+
+/// The result of `tune`.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Sweep {
+    pub schema: u32,
+    pub command: String,
+    pub machine: Machine,
+    /// In the order given, `cpus` last.
+    pub parameters: Vec<String>,
+    /// The first one decides.
+    pub figures: Vec<Figure>,
+    /// `ops/s`, or `runs/s` where the command's output gives neither a throughput nor its work.
+    pub throughput_unit: String,
+    pub per: Per,
+    /// How far from the best a recommended value may be, 0 to 1.
+    pub tolerance: f64,
+    /// False when the sweep was stopped early.
+    pub complete: bool,
+    pub points: Vec<Point>,
+    pub recommended: Option<Params>,
+    pub recommendation: Option<Recommendation>,
+    /// The recommendation, or why there is none, in a sentence.
+    pub summary: String,
+    pub fits: Vec<ScalingFit>,
+    pub failures: Vec<FailedTrial>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Point {
+    pub params: Params,
+    /// From untraced trials; null if none succeeded.
+    pub throughput: Option<Estimate>,
+    /// The other figures, from untraced trials.
+    pub metrics: BTreeMap<String, Estimate>,
+    /// The median wait on all locks, per operation or run, from traced trials.
+    pub wait_ns: Option<f64>,
+    pub top_lock: Option<String>,
+    /// The most waited for, by wait.
+    pub locks: Vec<PointLock>,
+    pub saturation: Option<Saturation>,
+    pub failed_trials: usize,
+}
+
+/// Medians, per operation or run.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct PointLock {
+    pub id: String,
+    pub name: String,
+    pub wait_ns: f64,
+    pub hold_ns: Option<f64>,
+    pub utilization: Option<f64>,
+}
+
+/// The throughput at which the busiest lock would be held all the time.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Saturation {
+    pub lock: String,
+    /// Exclusive hold per operation of the lock, or of the busiest member of its class.
+    pub hold_ns: f64,
+    pub utilization: f64,
+    pub projected_throughput: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Recommendation {
+    /// Indices into `points`.
+    pub point: usize,
+    pub best: usize,
+    /// What gain and cost are measured from: the first point or, if that is the one recommended, the worst.
+    pub reference: usize,
+    /// Of the deciding figure.
+    pub gain: FigureChange,
+    /// The other figures, whether or not they got worse.
+    pub costs: Vec<FigureChange>,
+    /// Where the waiting went, by the size of the change.
+    pub moved: Vec<MovedWait>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct FigureChange {
+    pub name: String,
+    pub better: Better,
+    pub from: f64,
+    pub to: f64,
+    /// Null where a run gave zero.
+    pub change: Option<Ratio>,
+    /// The whole interval lies on the bad side.
+    pub worse: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct MovedWait {
+    pub lock: String,
+    pub from_ns: f64,
+    pub to_ns: f64,
+}
+
+/// The universal scalability law, X(n) = λn / (1 + σ(n − 1) + κn(n − 1)), fitted by least squares.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct ScalingFit {
+    /// The other parameters' values, or the name of a table's column.
+    pub series: String,
+    /// What n counts.
+    pub parameter: String,
+    pub lambda: f64,
+    pub sigma: f64,
+    pub kappa: f64,
+    pub r_squared: f64,
+    /// The largest distance of a measured point from the curve, as a share of that point.
+    pub worst_error: f64,
+    /// Null where the curve never turns down.
+    pub peak: Option<Peak>,
+    pub points: Vec<FittedPoint>,
+    pub warnings: Vec<String>,
+}
+
+impl ScalingFit {
+    pub fn throughput_at(&self, n: f64) -> f64 {
+        self.lambda * n / (1.0 + self.sigma * (n - 1.0) + self.kappa * n * (n - 1.0))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Peak {
+    pub n: f64,
+    pub throughput: f64,
+    /// The peak lies outside the measured counts.
+    pub projection: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct FittedPoint {
+    pub n: f64,
+    pub measured: f64,
+    pub fitted: f64,
+}
+
+/// The result of `tune --fit` and `tune --profile`, which run no trials.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Scaling {
+    pub schema: u32,
+    pub source: String,
+    pub fits: Vec<ScalingFit>,
+    /// The first to saturate comes first.
+    pub saturation: Vec<Saturation>,
+}
+
+/// In order of precedence: the verdict of a whole is the greatest of its parts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Inconclusive,
+    Regression,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Inconclusive => "inconclusive",
+            Self::Regression => "regression",
+        }
+    }
+}
+
+/// The result of `check`.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Check {
+    pub schema: u32,
+    pub verdict: Verdict,
+    /// Why, a sentence for each cause.
+    pub reasons: Vec<String>,
+    /// Null with budgets alone.
+    pub baseline: Option<Side>,
+    pub candidate: Side,
+    pub machine: Machine,
+    pub per: Per,
+    pub thresholds: Thresholds,
+    /// The first one decides; the others are shown only.
+    pub metrics: Vec<MetricCheck>,
+    /// The worst verdict first, then by cost.
+    pub locks: Vec<LockCheck>,
+    pub budgets: Vec<BudgetCheck>,
+    /// Why these trials cannot give a pass, whatever their figures.
+    pub doubts: Vec<String>,
+    pub failures: Vec<FailedTrial>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Side {
+    pub command: String,
+    /// The file of a stored baseline.
+    pub file: Option<String>,
+    pub untraced_runs: usize,
+    pub traced_runs: usize,
+}
+
+/// All are shares: 0.1 is 10%.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Thresholds {
+    /// The chance of a false regression, over all locks and all looks at the data.
+    pub significance: f64,
+    pub metric_effect: f64,
+    pub lock_effect: f64,
+    /// Of thread time; a wait or hold below it cannot regress.
+    pub lock_cost: f64,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self { significance: 0.01, metric_effect: 0.1, lock_effect: 0.5, lock_cost: 0.01 }
+    }
+}
+
+/// One quantity on both sides.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Compared {
+    pub verdict: Verdict,
+    pub baseline: Option<Estimate>,
+    pub candidate: Option<Estimate>,
+    /// Null where a run gave zero, or there are too few runs.
+    pub change: Option<Ratio>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct MetricCheck {
+    pub name: String,
+    pub better: Better,
+    pub decides: bool,
+    #[serde(flatten)]
+    pub compared: Compared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Matched {
+    Id,
+    /// The id changed, but the same functions take the lock.
+    Callers,
+    /// Seen only in the candidate, and compared with zero.
+    New,
+    /// Seen only in the baseline.
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct LockCheck {
+    pub id: String,
+    pub name: String,
+    pub verdict: Verdict,
+    pub matched: Matched,
+    /// The candidate's wait or hold, whichever is larger, as a share of thread time.
+    pub cost: f64,
+    /// Nanoseconds per operation or run.
+    pub wait: Compared,
+    /// Null where holds were not measured on both sides.
+    pub hold: Option<Compared>,
+    pub callers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct BudgetCheck {
+    /// A lock or a figure.
+    pub subject: String,
+    /// The key in the budget file, such as `max_wait`.
+    pub key: String,
+    pub unit: Unit,
+    pub limit: f64,
+    pub measured: Option<Estimate>,
+    pub verdict: Verdict,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Nanoseconds,
+    /// 0 to 1.
+    Share,
+    Number,
+}
