@@ -1,0 +1,497 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only */
+/*
+ * The lockscope probe header: wait and hold times for any lock, in a program or a kernel module.
+ *
+ *	static struct lockscope_class ledger_class = LOCKSCOPE_CLASS("ledger", LOCKSCOPE_MUTEX, 1);
+ *	static struct lockscope_lock ledger_probe = LOCKSCOPE_LOCK(&ledger_class, 0);
+ *
+ *	struct lockscope_hold hold;
+ *	LOCKSCOPE_ACQUIRE(&ledger_probe, &hold, LOCKSCOPE_EXCLUSIVE,
+ *			  pthread_mutex_trylock(&mutex) == 0, pthread_mutex_lock(&mutex));
+ *	...
+ *	LOCKSCOPE_RELEASE(&ledger_probe, &hold, &mutex, pthread_mutex_unlock(&mutex));
+ *
+ * With no tracer attached, each macro costs one predictable branch. With one, the lock times itself
+ * and fires a probe after the unlock, for a sample that it keeps within a budget of its own.
+ * -DLOCKSCOPE_DISABLE leaves only the lock calls. docs/probe-header.md is the manual.
+ */
+#ifndef LOCKSCOPE_H
+#define LOCKSCOPE_H
+
+/* The compiler's own types need no include, so programs, modules and BPF read one layout. */
+typedef __UINT8_TYPE__ lockscope_u8;
+typedef __UINT16_TYPE__ lockscope_u16;
+typedef __UINT32_TYPE__ lockscope_u32;
+typedef __UINT64_TYPE__ lockscope_u64;
+
+#define LOCKSCOPE_VERSION 1
+#define LOCKSCOPE_NAME_SIZE 48
+
+enum lockscope_kind {
+	LOCKSCOPE_MUTEX,
+	LOCKSCOPE_SPINLOCK,
+	LOCKSCOPE_RWLOCK,
+	LOCKSCOPE_RANGE,
+};
+
+/* Only LOCKSCOPE_EXCLUSIVE promises a single holder; the other modes count with atomics. */
+enum lockscope_mode {
+	LOCKSCOPE_EXCLUSIVE,
+	LOCKSCOPE_READ,
+	LOCKSCOPE_WRITE,
+};
+
+/* Every hold of the class was being timed, so no long hold can have been missed. */
+#define LOCKSCOPE_ALL_HOLDS_TIMED 1
+
+/* What the probe passes. Later versions only append, and `size` tells a tracer how much is there. */
+struct lockscope_event {
+	lockscope_u16 version;
+	lockscope_u16 size;
+	lockscope_u8 kind;
+	lockscope_u8 mode;
+	lockscope_u16 flags;
+	lockscope_u32 index;
+	lockscope_u32 members;
+	lockscope_u64 address;
+	/* A return address in the function that waited, which need not be the one that unlocks. */
+	lockscope_u64 acquire_pc;
+	lockscope_u64 wait_ns;
+	lockscope_u64 hold_ns;
+	/* From the acquisition to this event. */
+	lockscope_u64 age_ns;
+	/* How many events each figure stands for; 0 means that the figure is not part of the sample. */
+	lockscope_u32 wait_weight;
+	lockscope_u32 hold_weight;
+	lockscope_u32 failure_weight;
+	/* The lock's running counters. They advance only while a tracer is attached, and wrap. */
+	lockscope_u32 acquisitions;
+	lockscope_u32 contended;
+	lockscope_u32 failed_trylocks;
+	/* A copy, because BPF cannot fault in the page of a string. */
+	char name[LOCKSCOPE_NAME_SIZE];
+};
+
+#ifndef __bpf__
+
+/* Picks 1 in 2^shift events, and moves the shift to stay near a rate. */
+struct lockscope_sampler {
+	lockscope_u64 window_start;
+	lockscope_u32 samples;
+	lockscope_u32 shift;
+};
+
+/* Locks that make one row in a report. It must outlive its locks. */
+struct lockscope_class {
+	char name[LOCKSCOPE_NAME_SIZE];
+	lockscope_u32 kind;
+	/* How many locks are in use, or 0 if that is not known. */
+	lockscope_u32 members;
+	struct lockscope_sampler holds, waits, failures;
+};
+
+/* 24 bytes, so that it shares a cache line with a pthread mutex: keep the two together. */
+struct lockscope_lock {
+	struct lockscope_class *lock_class;
+	lockscope_u32 index;
+	lockscope_u32 acquisitions;
+	lockscope_u32 contended;
+	lockscope_u32 failed_trylocks;
+};
+
+/*
+ * One acquisition. Keep it on the holder's stack. An exclusive lock may keep it beside the lock
+ * instead, at the price of a second cache line.
+ */
+struct lockscope_hold {
+	lockscope_u8 pending;
+	lockscope_u8 mode;
+	lockscope_u8 shift;
+	lockscope_u32 draw;
+	lockscope_u64 acquired_at;
+	lockscope_u64 wait_ns;
+	lockscope_u64 acquire_pc;
+};
+
+/* A wait in progress; all zero for an acquisition that did not wait. */
+struct lockscope_wait {
+	lockscope_u64 started_at;
+	lockscope_u64 pc;
+};
+
+/* What a release has to say, copied out because another thread may free the lock once it is unlocked. */
+struct lockscope_release {
+	struct lockscope_lock lock;
+	struct lockscope_hold hold;
+	lockscope_u64 released_at;
+};
+
+/* clang-format off */
+#define LOCKSCOPE_CLASS(name, kind, members) {name, kind, members, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}}
+#define LOCKSCOPE_LOCK(lock_class, index) {lock_class, index, 0, 0, 0}
+/* clang-format on */
+
+#define LOCKSCOPE_INLINE static inline __attribute__((__always_inline__))
+#define LOCKSCOPE_OUTLINE static __attribute__((__noinline__, __unused__))
+#define LOCKSCOPE_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define LOCKSCOPE_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define LOCKSCOPE_STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
+#define LOCKSCOPE_INCREMENT(field) __atomic_add_fetch(&(field), 1, __ATOMIC_RELAXED)
+
+#if defined(LOCKSCOPE_DISABLE) || !defined(__linux__) || !(defined(__x86_64__) || defined(__aarch64__))
+
+#define lockscope_enabled() 0
+#define lockscope_now() ((lockscope_u64)0)
+#define lockscope_fire(event) ((void)(event))
+
+#elif defined(__KERNEL__)
+
+#include <linux/timekeeping.h>
+#include "lockscope_trace.h"
+
+#define lockscope_enabled() trace_lockscope_event_enabled()
+#define lockscope_now() ((lockscope_u64)ktime_get_mono_fast_ns())
+#define lockscope_fire(event) trace_lockscope_event(event)
+
+#else
+
+#include <time.h>
+
+/* The record always travels in the first argument register, so a tracer need not parse the note. */
+#ifdef __x86_64__
+#define LOCKSCOPE_REGISTER "rdi"
+#define LOCKSCOPE_ARGUMENT "8@%%rdi"
+#define LOCKSCOPE_PAGE "4096"
+#else
+#define LOCKSCOPE_REGISTER "x0"
+#define LOCKSCOPE_ARGUMENT "8@x0"
+#define LOCKSCOPE_PAGE "65536"
+#endif
+
+/*
+ * The kernel raises the semaphore in the first writable mapping of its file page. lld maps one page
+ * into two segments, so the semaphore starts a page of its own.
+ */
+__asm__(".ifndef lockscope_semaphore\n"
+	".pushsection .probes,\"awG\",%progbits,lockscope_semaphore,comdat\n"
+	".weak lockscope_semaphore\n"
+	".hidden lockscope_semaphore\n"
+	".balign " LOCKSCOPE_PAGE "\n"
+	"lockscope_semaphore: .2byte 0\n"
+	".popsection\n"
+	".pushsection .stapsdt.base,\"aG\",%progbits,.stapsdt.base,comdat\n"
+	".ifndef _.stapsdt.base\n"
+	".weak _.stapsdt.base\n"
+	".hidden _.stapsdt.base\n"
+	"_.stapsdt.base: .byte 0\n"
+	".endif\n"
+	".popsection\n"
+	".endif\n");
+
+extern lockscope_u16 lockscope_attached __asm__("lockscope_semaphore")
+	__attribute__((__visibility__("hidden")));
+
+#define lockscope_enabled() LOCKSCOPE_UNLIKELY(LOCKSCOPE_LOAD(lockscope_attached))
+
+LOCKSCOPE_INLINE lockscope_u64 lockscope_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (lockscope_u64)now.tv_sec * 1000000000u + (lockscope_u64)now.tv_nsec;
+}
+
+/* A USDT probe, lockscope:event, that any tracer can use. */
+LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
+{
+	register const struct lockscope_event *argument __asm__(LOCKSCOPE_REGISTER) = event;
+
+	__asm__ __volatile__("1: nop\n"
+			     ".pushsection .note.stapsdt,\"?\",\"note\"\n"
+			     ".balign 4\n"
+			     ".4byte 8, 3f - 2f, 3\n"
+			     ".asciz \"stapsdt\"\n"
+			     "2: .8byte 1b, _.stapsdt.base, lockscope_semaphore\n"
+			     ".asciz \"lockscope\", \"event\", \"" LOCKSCOPE_ARGUMENT "\"\n"
+			     "3: .balign 4\n"
+			     ".popsection\n"
+			     :
+			     : "r"(argument)
+			     : "memory");
+}
+
+#endif
+
+/* A sampler aims at 2^budget samples in a window of 134 ms: 1,000 a second, or 8,000 failed trylocks. */
+#define LOCKSCOPE_WINDOW_BITS 27
+#define LOCKSCOPE_BUDGET_BITS 7
+#define LOCKSCOPE_FAILURE_BUDGET_BITS 10
+#define LOCKSCOPE_MAX_SHIFT 24
+/* From 2^17 ns (131 us) on, every timed wait or hold is reported. */
+#define LOCKSCOPE_LONG_BITS 17
+/* Up to this shift (about 200,000 holds a second) two clock reads per hold cost 1% of a CPU at most. */
+#define LOCKSCOPE_TIME_ALL_SHIFT 7
+/* Under sparser sampling, 1 in 2^10 holds still checks whether the load has fallen. */
+#define LOCKSCOPE_TICK_SHIFT 10
+
+/* Bits of lockscope_hold.pending. */
+#define LOCKSCOPE_WAITED 1
+#define LOCKSCOPE_TIMED 2
+#define LOCKSCOPE_TICK 4
+
+LOCKSCOPE_INLINE void lockscope_lock_init(struct lockscope_lock *lock, struct lockscope_class *lock_class,
+					  lockscope_u32 index)
+{
+	struct lockscope_lock fresh = LOCKSCOPE_LOCK(lock_class, index);
+
+	*lock = fresh;
+}
+
+/* For a class that grows or shrinks while it is in use. */
+LOCKSCOPE_INLINE void lockscope_set_members(struct lockscope_class *lock_class, lockscope_u32 members)
+{
+	LOCKSCOPE_STORE(lock_class->members, members);
+}
+
+LOCKSCOPE_INLINE lockscope_u32 lockscope_log2(lockscope_u64 value)
+{
+	return 63u - (lockscope_u32)__builtin_clzll(value | 1);
+}
+
+/* Hashing a counter gives random gaps, which no periodic workload can lock on to, without more state. */
+LOCKSCOPE_INLINE lockscope_u32 lockscope_draw(const struct lockscope_lock *lock, lockscope_u32 count)
+{
+	lockscope_u64 bits = (((lockscope_u64)(__UINTPTR_TYPE__)lock << 29) + count) * 0x9e3779b97f4a7c15u;
+
+	return (lockscope_u32)(((bits ^ (bits >> 32)) * 0xd6e8feb86659fd93u) >> 32);
+}
+
+LOCKSCOPE_INLINE int lockscope_picked(lockscope_u32 draw, lockscope_u32 shift)
+{
+	return (draw & ((1u << shift) - 1)) == 0;
+}
+
+/* Longer durations are likelier to be picked, in proportion, which keeps the error of a total small. */
+LOCKSCOPE_INLINE lockscope_u32 lockscope_weight(lockscope_u32 draw, lockscope_u32 shift, lockscope_u64 ns)
+{
+	lockscope_u32 bits = lockscope_log2(ns);
+	lockscope_u32 by_length = bits < LOCKSCOPE_LONG_BITS ? LOCKSCOPE_LONG_BITS - bits : 0;
+
+	if (by_length < shift)
+		shift = by_length;
+	return lockscope_picked(draw, shift) ? 1u << shift : 0;
+}
+
+/* Threads race here on purpose: a weight is the shift that made the pick, so any shift is unbiased. */
+LOCKSCOPE_INLINE void lockscope_adapt(struct lockscope_sampler *sampler, int picked, lockscope_u32 budget,
+				      lockscope_u64 now)
+{
+	lockscope_u32 samples =
+		picked ? LOCKSCOPE_INCREMENT(sampler->samples) : LOCKSCOPE_LOAD(sampler->samples);
+	lockscope_u64 start = LOCKSCOPE_LOAD(sampler->window_start);
+	lockscope_u64 elapsed = now > start ? now - start : 0;
+	int shift = (int)LOCKSCOPE_LOAD(sampler->shift), step;
+
+	if (samples < 2u << budget && !(elapsed >> LOCKSCOPE_WINDOW_BITS))
+		return;
+	step = (int)(lockscope_log2(samples) + LOCKSCOPE_WINDOW_BITS) -
+	       (int)(lockscope_log2(elapsed) + budget);
+	/* A short burst must not blind the sampler for long. */
+	shift += step > 3 ? 3 : step;
+	shift = shift < 0 ? 0 : shift > LOCKSCOPE_MAX_SHIFT ? LOCKSCOPE_MAX_SHIFT : shift;
+	LOCKSCOPE_STORE(sampler->window_start, now);
+	LOCKSCOPE_STORE(sampler->samples, 0);
+	LOCKSCOPE_STORE(sampler->shift, (lockscope_u32)shift);
+}
+
+LOCKSCOPE_INLINE void lockscope_copy(struct lockscope_lock *copy, const struct lockscope_lock *lock)
+{
+	copy->lock_class = lock->lock_class;
+	copy->index = lock->index;
+	copy->acquisitions = LOCKSCOPE_LOAD(lock->acquisitions);
+	copy->contended = LOCKSCOPE_LOAD(lock->contended);
+	copy->failed_trylocks = LOCKSCOPE_LOAD(lock->failed_trylocks);
+}
+
+LOCKSCOPE_INLINE void lockscope_describe(struct lockscope_event *event, const struct lockscope_lock *lock,
+					 lockscope_u8 mode, const volatile void *address)
+{
+	__builtin_memset(event, 0, sizeof(*event));
+	event->version = LOCKSCOPE_VERSION;
+	event->size = sizeof(*event);
+	event->kind = (lockscope_u8)lock->lock_class->kind;
+	event->mode = mode;
+	event->index = lock->index;
+	event->members = LOCKSCOPE_LOAD(lock->lock_class->members);
+	event->address = (__UINTPTR_TYPE__)address;
+	event->acquisitions = lock->acquisitions;
+	event->contended = lock->contended;
+	event->failed_trylocks = lock->failed_trylocks;
+	__builtin_memcpy(event->name, lock->lock_class->name, sizeof(event->name));
+}
+
+/* The names of the two functions that fire end in "unlock" and "trylock", which marks them as wrappers. */
+LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *release,
+					      const volatile void *address)
+{
+	const struct lockscope_hold *hold = &release->hold;
+	struct lockscope_class *lock_class = release->lock.lock_class;
+	int all_timed = hold->shift <= LOCKSCOPE_TIME_ALL_SHIFT;
+	lockscope_u64 now = release->released_at, hold_ns = 0;
+	lockscope_u32 wait_weight = 0, hold_weight = 0;
+	struct lockscope_event event;
+
+	if (hold->pending & LOCKSCOPE_TIMED) {
+		hold_ns = now - hold->acquired_at;
+		hold_weight =
+			all_timed ? lockscope_weight(hold->draw, hold->shift, hold_ns) : 1u << hold->shift;
+	} else {
+		now = hold->pending & LOCKSCOPE_WAITED ? hold->acquired_at : lockscope_now();
+	}
+	if (hold->pending & (LOCKSCOPE_TIMED | LOCKSCOPE_TICK))
+		lockscope_adapt(&lock_class->holds, lockscope_picked(hold->draw, hold->shift),
+				LOCKSCOPE_BUDGET_BITS, now);
+	if (hold->pending & LOCKSCOPE_WAITED) {
+		/* The same draw as for the hold, so that one probe often serves both. */
+		lockscope_u32 shift = LOCKSCOPE_LOAD(lock_class->waits.shift);
+
+		wait_weight = lockscope_weight(hold->draw, shift, hold->wait_ns);
+		lockscope_adapt(&lock_class->waits, lockscope_picked(hold->draw, shift),
+				LOCKSCOPE_BUDGET_BITS, now);
+	}
+	if (!wait_weight && !hold_weight)
+		return;
+	lockscope_describe(&event, &release->lock, hold->mode, address);
+	event.flags = all_timed ? LOCKSCOPE_ALL_HOLDS_TIMED : 0;
+	event.acquire_pc = hold->acquire_pc;
+	event.wait_ns = hold->wait_ns;
+	event.hold_ns = hold_ns;
+	event.age_ns = lockscope_now() - hold->acquired_at;
+	event.wait_weight = wait_weight;
+	event.hold_weight = hold_weight;
+	lockscope_fire(&event);
+}
+
+LOCKSCOPE_OUTLINE void lockscope_after_failed_trylock(struct lockscope_lock *lock, enum lockscope_mode mode,
+						      const volatile void *address)
+{
+	struct lockscope_sampler *failures = &lock->lock_class->failures;
+	lockscope_u32 shift = LOCKSCOPE_LOAD(failures->shift);
+	int picked =
+		lockscope_picked(lockscope_draw(lock, LOCKSCOPE_INCREMENT(lock->failed_trylocks)), shift);
+	struct lockscope_event event;
+	struct lockscope_lock copy;
+
+	lockscope_adapt(failures, picked, LOCKSCOPE_FAILURE_BUDGET_BITS, lockscope_now());
+	if (!picked)
+		return;
+	lockscope_copy(&copy, lock);
+	lockscope_describe(&event, &copy, (lockscope_u8)mode, address);
+	event.failure_weight = 1u << shift;
+	lockscope_fire(&event);
+}
+
+/* Call it when lockscope_enabled() and the lock turns out to be taken, just before blocking. */
+LOCKSCOPE_OUTLINE struct lockscope_wait lockscope_wait_begins(void)
+{
+	struct lockscope_wait wait = {lockscope_now(), (__UINTPTR_TYPE__)__builtin_return_address(0)};
+
+	return wait;
+}
+
+/* Call it with the lock held, when lockscope_enabled(); otherwise call lockscope_untraced(). */
+LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct lockscope_hold *hold,
+					 enum lockscope_mode mode, struct lockscope_wait wait)
+{
+	lockscope_u32 shift = LOCKSCOPE_LOAD(lock->lock_class->holds.shift), count, draw;
+	lockscope_u8 pending = wait.started_at ? LOCKSCOPE_WAITED : 0;
+
+	if (mode == LOCKSCOPE_EXCLUSIVE) {
+		count = LOCKSCOPE_LOAD(lock->acquisitions) + 1;
+		LOCKSCOPE_STORE(lock->acquisitions, count);
+		if (pending)
+			LOCKSCOPE_STORE(lock->contended, LOCKSCOPE_LOAD(lock->contended) + 1);
+	} else {
+		count = LOCKSCOPE_INCREMENT(lock->acquisitions);
+		if (pending)
+			LOCKSCOPE_INCREMENT(lock->contended);
+	}
+	draw = lockscope_draw(lock, count);
+	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT || lockscope_picked(draw, shift))
+		pending |= LOCKSCOPE_TIMED;
+	else if (lockscope_picked(draw, LOCKSCOPE_TICK_SHIFT))
+		pending |= LOCKSCOPE_TICK;
+	hold->pending = pending;
+	if (LOCKSCOPE_UNLIKELY(pending)) {
+		hold->mode = (lockscope_u8)mode;
+		hold->shift = (lockscope_u8)shift;
+		hold->draw = draw;
+		hold->acquire_pc = wait.pc;
+		hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
+		hold->wait_ns = wait.started_at ? hold->acquired_at - wait.started_at : 0;
+	}
+}
+
+LOCKSCOPE_INLINE void lockscope_untraced(struct lockscope_hold *hold)
+{
+	hold->pending = 0;
+}
+
+/* Call it with the lock still held, when hold->pending; unlock; then call lockscope_after_unlock(). */
+LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
+					   const struct lockscope_lock *lock,
+					   const struct lockscope_hold *hold)
+{
+	release->released_at = hold->pending & LOCKSCOPE_TIMED ? lockscope_now() : 0;
+	release->hold = *hold;
+	lockscope_copy(&release->lock, lock);
+}
+
+/* `try_lock` is true when it took the lock. It runs only under a tracer, to tell a wait from none. */
+#define LOCKSCOPE_ACQUIRE(probe, hold, mode, try_lock, lock)                                                 \
+	do {                                                                                                 \
+		if (lockscope_enabled()) {                                                                   \
+			struct lockscope_wait lockscope_wait_ = {0, 0};                                      \
+			if (!(try_lock)) {                                                                   \
+				lockscope_wait_ = lockscope_wait_begins();                                   \
+				lock;                                                                        \
+			}                                                                                    \
+			lockscope_acquired(probe, hold, mode, lockscope_wait_);                              \
+		} else {                                                                                     \
+			lock;                                                                                \
+			lockscope_untraced(hold);                                                            \
+		}                                                                                            \
+	} while (0)
+
+/* Gives the truth of `try_lock`, and counts a failure. */
+#define LOCKSCOPE_TRY_ACQUIRE(probe, hold, mode, address, try_lock)                                          \
+	__extension__({                                                                                      \
+		struct lockscope_wait lockscope_wait_ = {0, 0};                                              \
+		int lockscope_taken_ = !!(try_lock);                                                         \
+		if (!lockscope_enabled()) {                                                                  \
+			if (lockscope_taken_)                                                                \
+				lockscope_untraced(hold);                                                    \
+		} else if (lockscope_taken_) {                                                               \
+			lockscope_acquired(probe, hold, mode, lockscope_wait_);                              \
+		} else {                                                                                     \
+			lockscope_after_failed_trylock(probe, mode, address);                                \
+		}                                                                                            \
+		lockscope_taken_;                                                                            \
+	})
+
+/* `address` is that of the real lock; it lets a tracer join these figures with its other sources. */
+#define LOCKSCOPE_RELEASE(probe, hold, address, unlock)                                                      \
+	do {                                                                                                 \
+		if (LOCKSCOPE_UNLIKELY((hold)->pending)) {                                                   \
+			struct lockscope_release lockscope_release_;                                         \
+			const volatile void *lockscope_address_ = (address);                                 \
+			lockscope_releasing(&lockscope_release_, probe, hold);                               \
+			unlock;                                                                              \
+			lockscope_after_unlock(&lockscope_release_, lockscope_address_);                     \
+		} else {                                                                                     \
+			unlock;                                                                              \
+		}                                                                                            \
+	} while (0)
+
+#endif /* __bpf__ */
+#endif /* LOCKSCOPE_H */
