@@ -12,6 +12,7 @@ mod snapshot;
 mod stack;
 mod timing;
 pub mod trials;
+pub mod units;
 
 pub use histogram::Histogram;
 pub use lock::{
