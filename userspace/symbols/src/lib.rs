@@ -1,1 +1,26 @@
 //! Turns addresses into functions, lock names and unwound stacks.
+
+mod cache;
+mod classify;
+mod code;
+mod debug;
+mod elf;
+mod frames;
+mod image;
+mod locks;
+mod names;
+mod primitives;
+mod probes;
+mod rename;
+mod space;
+mod symbolizer;
+mod unwind;
+mod wrappers;
+
+pub use classify::{FutexCall, FutexWait, OwnerField};
+pub use locks::{LockUse, NamedLock, NamedLocks};
+pub use probes::{ProbeSite, probe_sites};
+pub use rename::Renamer;
+pub use symbolizer::{Options, SpaceId, Symbolizer};
+pub use unwind::{Registers, UnwindRule, Unwound};
+pub use wrappers::Wrappers;

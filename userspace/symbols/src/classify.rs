@@ -1,0 +1,185 @@
+//! What a futex wait means: by the stack first, and only then by the operation and the expected value.
+
+use crate::code::Step;
+use crate::image::Libc;
+use crate::primitives::Primitive;
+use lockscope_model::{Access, LockKind, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FutexCall {
+    pub address: u64,
+    /// As passed, flags included.
+    pub op: u32,
+    pub value: u32,
+}
+
+/// A 32-bit word that, under the mask, is the holder's thread id in its own PID namespace, or zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OwnerField {
+    pub address: u64,
+    pub mask: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FutexWait {
+    pub kind: LockKind,
+    pub role: Role,
+    pub access: Access,
+    /// The same for all the words of one lock. `None` if the thread sleeps on a word of its own.
+    pub lock_address: Option<u64>,
+    pub owner: Option<OwnerField>,
+    /// The name of the class, where the stack tells it better than the address.
+    pub class_hint: Option<&'static str>,
+}
+
+const WAIT: u32 = 0;
+const LOCK_PI: u32 = 6;
+const WAIT_BITSET: u32 = 9;
+const LOCK_PI2: u32 = 13;
+const PRIVATE: u32 = 128;
+const CLOCK_REALTIME: u32 = 256;
+const WAITERS: u32 = 1 << 31;
+const TID_MASK: u32 = (1 << 30) - 1;
+/// Functions further out than this are the program's, whatever they are called.
+const PRIMITIVE_DEPTH: usize = 10;
+
+impl FutexCall {
+    fn command(self) -> u32 {
+        self.op & !(PRIVATE | CLOCK_REALTIME)
+    }
+
+    pub(crate) fn is_shared(self) -> bool {
+        self.op & PRIVATE == 0
+    }
+
+    fn inherits_priority(self) -> bool {
+        matches!(self.command(), LOCK_PI | LOCK_PI2)
+    }
+
+    /// A wait on the lock that starts `offset` bytes before the futex word.
+    fn on(self, kind: LockKind, offset: u64) -> FutexWait {
+        FutexWait { lock_address: Some(self.address.wrapping_sub(offset)), ..FutexWait::new(kind) }
+    }
+}
+
+impl FutexWait {
+    /// With the role that the kind has, and no address.
+    pub fn new(kind: LockKind) -> Self {
+        let role = match kind {
+            LockKind::Condvar | LockKind::Join | LockKind::Barrier | LockKind::Park => Role::Idle,
+            // A semaphore guards a resource as often as it signals work.
+            LockKind::Semaphore | LockKind::Futex => Role::Unclassified,
+            _ => Role::Contention,
+        };
+        Self { kind, role, access: Access::Exclusive, lock_address: None, owner: None, class_hint: None }
+    }
+
+    fn owned_at(self, offset: u64) -> Self {
+        let field = |lock: u64| OwnerField { address: lock.wrapping_add(offset), mask: TID_MASK };
+        Self { owner: self.lock_address.map(field), ..self }
+    }
+
+    fn by(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+}
+
+pub fn classify(steps: &[Step<'_>], call: FutexCall) -> FutexWait {
+    let steps = &steps[..steps.len().min(PRIMITIVE_DEPTH)];
+    let Some(innermost) = steps.first() else { return by_value(None, call) };
+    if innermost.place.is_some_and(|(image, _)| image.is_go()) && innermost.function.libc.is_none() {
+        return go_runtime(call);
+    }
+    // `syscall()` makes the calls of other libraries, which follow rules of their own.
+    let libc = innermost.function.libc.filter(|_| innermost.function.name.as_deref() != Some("syscall"));
+    // Stop at the program's own code: a wait inside a `call_once` closure is not a wait for the `Once`.
+    let own = |step: &Step<'_>| {
+        let function = &step.function;
+        function.name.is_some() && !function.wrapper && !function.in_c_library
+    };
+    let library = &steps[..steps.iter().skip(1).position(own).map_or(steps.len(), |at| at + 1)];
+    let mut primitives = library.iter().filter_map(|step| step.function.primitive);
+    let class_hint = steps.iter().take(library.len() + 2).find_map(|step| step.function.internal_class);
+    match primitives.next() {
+        Some(Primitive::QueuedMutex) if primitives.any(|outer| outer == Primitive::Condition) => {
+            FutexWait::new(LockKind::Condvar)
+        }
+        Some(Primitive::Internal) => FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) },
+        Some(primitive) => by_primitive(primitive, libc, call),
+        None if libc.is_some() && class_hint.is_some() => {
+            FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) }
+        }
+        None => by_value(libc, call),
+    }
+}
+
+fn by_primitive(primitive: Primitive, libc: Option<Libc>, call: FutexCall) -> FutexWait {
+    use {Access::*, LockKind::*};
+    let glibc = libc == Some(Libc::Glibc);
+    match primitive {
+        Primitive::PthreadMutex => pthread_mutex(libc, call),
+        // Readers sleep on the phase word, or on the first word when they yield to a writer.
+        Primitive::PthreadRead if glibc => {
+            call.on(Rwlock, if call.value <= 3 { 8 } else { 0 }).owned_at(24).by(Read)
+        }
+        // Writers sleep on the phase word at 8 or the writers' word at 12, and the lock is aligned to 8.
+        Primitive::PthreadWrite if glibc => call.on(Rwlock, 8 + call.address % 8).owned_at(24).by(Write),
+        Primitive::PthreadRead | Primitive::RustRead => call.on(Rwlock, 0).by(Read),
+        Primitive::PthreadWrite => call.on(Rwlock, 0).by(Write),
+        Primitive::RustWrite => call.on(Rwlock, 4).by(Write),
+        // Taking the mutex back, in a function that has no symbol once the library is stripped.
+        Primitive::PthreadCond if glibc && is_glibc_mutex(call) => pthread_mutex(libc, call),
+        // The two signal words share eight aligned bytes.
+        Primitive::PthreadCond if glibc => call.on(Condvar, call.address % 8),
+        Primitive::PthreadCond | Primitive::QueuedCondvar | Primitive::Condition => FutexWait::new(Condvar),
+        Primitive::Condvar => call.on(Condvar, 0),
+        Primitive::PthreadSpin => call.on(Spinlock, 0),
+        Primitive::Join => FutexWait::new(Join),
+        Primitive::Barrier if libc == Some(Libc::Musl) => FutexWait::new(Barrier),
+        Primitive::Barrier => call.on(Barrier, 0),
+        Primitive::Semaphore => call.on(Semaphore, 0),
+        Primitive::Internal | Primitive::Once | Primitive::Mutex => call.on(Mutex, 0),
+        Primitive::Park => FutexWait::new(Park),
+        Primitive::QueuedMutex => FutexWait::new(Mutex),
+        Primitive::QueuedRead => FutexWait::new(Rwlock).by(Read),
+        Primitive::QueuedWrite => FutexWait::new(Rwlock).by(Write),
+    }
+}
+
+fn is_glibc_mutex(call: FutexCall) -> bool {
+    call.inherits_priority() || (call.command() == WAIT && (call.value == 2 || call.value & WAITERS != 0))
+}
+
+fn pthread_mutex(libc: Option<Libc>, call: FutexCall) -> FutexWait {
+    match libc {
+        Some(Libc::Glibc) if call.inherits_priority() || call.value & WAITERS != 0 => {
+            call.on(LockKind::Mutex, 0).owned_at(0)
+        }
+        Some(Libc::Glibc) => call.on(LockKind::Mutex, 0).owned_at(8),
+        // A normal mutex holds EBUSY where the other types hold a thread id.
+        Some(Libc::Musl) if call.value & TID_MASK == libc::EBUSY as u32 => call.on(LockKind::Mutex, 4),
+        Some(Libc::Musl) => call.on(LockKind::Mutex, 4).owned_at(4),
+        None => call.on(LockKind::Mutex, 0),
+    }
+}
+
+/// For a stack that names no primitive. Any counter can hold any value, so little is certain.
+fn by_value(libc: Option<Libc>, call: FutexCall) -> FutexWait {
+    match (libc, call.command(), call.value) {
+        (Some(_), LOCK_PI | LOCK_PI2, _) => pthread_mutex(libc, call),
+        (None, LOCK_PI | LOCK_PI2, _) => call.on(LockKind::Mutex, 0).owned_at(0),
+        (Some(Libc::Glibc), WAIT, WAITERS..) => pthread_mutex(libc, call),
+        (Some(Libc::Glibc), WAIT | WAIT_BITSET, 2) => call.on(LockKind::Mutex, 0),
+        (Some(Libc::Glibc), WAIT_BITSET, 4..WAITERS) if call.is_shared() => FutexWait::new(LockKind::Join),
+        // Rust's `thread::park`.
+        (None, WAIT_BITSET, u32::MAX) => FutexWait::new(LockKind::Park),
+        _ => call.on(LockKind::Futex, 0),
+    }
+}
+
+fn go_runtime(call: FutexCall) -> FutexWait {
+    match call.value {
+        0 => FutexWait { class_hint: Some("Go scheduler"), ..FutexWait::new(LockKind::Park) },
+        _ => FutexWait { class_hint: Some("Go runtime"), ..FutexWait::new(LockKind::Futex) },
+    }
+}

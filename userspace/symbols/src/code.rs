@@ -1,0 +1,133 @@
+//! What the symbol tables say about the code on a stack. No debug data is read.
+
+use crate::cache::Cache;
+use crate::image::{Image, Libc};
+use crate::names::plain;
+use crate::primitives::{Primitive, internal_class, is_lock_code};
+use crate::space::AddressSpace;
+use crate::wrappers::Wrappers;
+use lockscope_model::Text;
+use std::sync::Arc;
+
+/// The function around one address.
+#[derive(Clone, Default)]
+pub struct Function {
+    /// `None` without a symbol.
+    pub name: Option<Text>,
+    pub start: Option<u64>,
+    pub primitive: Option<Primitive>,
+    pub internal_class: Option<&'static str>,
+    pub lock_code: bool,
+    pub wrapper: bool,
+    pub in_c_library: bool,
+    pub libc: Option<Libc>,
+}
+
+impl Function {
+    fn new(name: Option<String>, start: Option<u64>, wrappers: &Wrappers) -> Self {
+        let Some(name) = name else { return Self { start, ..Self::default() } };
+        let path = plain(&name);
+        Self {
+            start,
+            primitive: Primitive::of(&path),
+            internal_class: internal_class(&path),
+            lock_code: is_lock_code(&path),
+            wrapper: wrappers.contains(&name),
+            name: Some(name.into()),
+            ..Self::default()
+        }
+    }
+}
+
+/// One function of a stack.
+pub struct Step<'a> {
+    pub function: Arc<Function>,
+    /// The file and the address in it, which for a return address is one byte earlier.
+    pub place: Option<(&'a Arc<Image>, u64)>,
+    /// The function left by a jump, and is known only from the call in the next step.
+    pub jumped: bool,
+}
+
+pub struct Code {
+    pub wrappers: Wrappers,
+    functions: Cache<(u64, u64), Arc<Function>, 32768>,
+    callees: Cache<(u64, u64), Option<Arc<Function>>, 32768>,
+}
+
+impl Code {
+    pub fn new(wrappers: Wrappers) -> Self {
+        Self { wrappers, functions: Cache::default(), callees: Cache::default() }
+    }
+
+    pub fn function(&mut self, image: &Image, address: u64) -> Arc<Function> {
+        self.functions.get_or_insert_with((image.generation(), address), || {
+            let name = image.function(address).map(|symbol| symbol.name());
+            let function = Function::new(name, image.function_start(address), &self.wrappers);
+            Arc::new(Function { in_c_library: image.is_c_library(), libc: image.libc(), ..function })
+        })
+    }
+
+    fn callee(&mut self, image: &Image, return_address: u64) -> Option<Arc<Function>> {
+        self.callees.get_or_insert_with((image.generation(), return_address), || {
+            let called = image.called_before(return_address)?;
+            let in_c_library = image.is_c_library();
+            Some(Arc::new(Function {
+                in_c_library,
+                ..Function::new(called.name, called.start, &self.wrappers)
+            }))
+        })
+    }
+
+    /// The functions of a stack from the innermost outwards, with those that left by a jump put back.
+    pub fn steps<'a>(&mut self, space: &'a AddressSpace, addresses: &[u64]) -> Vec<Step<'a>> {
+        let mut steps: Vec<Step<'a>> = Vec::with_capacity(addresses.len() + 2);
+        for (index, &address) in addresses.iter().enumerate() {
+            let place = space.locate(address.wrapping_sub((index > 0).into()));
+            if let (Some((image, at)), Some(inner)) = (place, steps.last())
+                && let Some(mut callee) = self.callee(image, at.wrapping_add(1))
+                && !is_same(&callee, image, inner)
+            {
+                if callee.start.is_none() && is_exported_by_c_library(&callee, inner) {
+                    callee = Arc::new(Function { in_c_library: true, ..Function::clone(&callee) });
+                }
+                let place = callee.start.map(|start| (image, start));
+                steps.push(Step { function: callee, place, jumped: true });
+            }
+            let function = place.map_or_else(Arc::default, |(image, at)| self.function(image, at));
+            steps.push(Step { function, place, jumped: false });
+        }
+        steps
+    }
+}
+
+fn is_exported_by_c_library(callee: &Function, inner: &Step<'_>) -> bool {
+    let library = inner.place.filter(|_| inner.function.in_c_library);
+    library.zip(callee.name.as_deref()).is_some_and(|((image, _), name)| image.elf.symbols().exports(name))
+}
+
+fn is_same(callee: &Function, image: &Arc<Image>, inner: &Step<'_>) -> bool {
+    let same_file = inner.place.is_some_and(|(other, _)| Arc::ptr_eq(image, other));
+    let names = callee.name.as_deref().zip(inner.function.name.as_deref());
+    (same_file && callee.start.is_some() && callee.start == inner.function.start)
+        || names.is_some_and(|(a, b)| a.trim_start_matches('_') == b.trim_start_matches('_'))
+}
+
+/// The first function that is neither a wrapper nor part of what a wrapper or the C library called.
+pub fn caller(steps: &[Step<'_>]) -> Option<usize> {
+    let passes_on = |step: &Step<'_>| step.function.wrapper || step.function.in_c_library;
+    let mut first = 0;
+    loop {
+        let candidate = (first..steps.len()).find(|&at| !passes_on(&steps[at]));
+        let Some(at) = candidate else {
+            return steps.iter().position(|step| !step.function.wrapper).or(steps.len().checked_sub(1));
+        };
+        // A function with no symbol right under a primitive is one of its helpers.
+        let named = steps[at..].iter().position(|step| step.function.name.is_some());
+        match named.filter(|&distance| (1..=3).contains(&distance)).map(|distance| at + distance) {
+            Some(outer) if steps[outer].function.primitive.is_some_and(|p| p != Primitive::Once) => {
+                first = outer + 1
+            }
+            _ => return Some(at),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Debug data: where it is, and what it says about code and variables.
+
+mod search;
+
+pub use search::DebugSearch;
+
+use crate::elf::Elf;
+use crate::names::readable;
+use gimli::{EndianReader, LittleEndian, Reader as _, SectionId};
+use lockscope_model::Frame;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// A section's bytes. `Arc<[u8]>` would copy them once more.
+#[derive(Clone, Debug, Default)]
+struct SectionBytes(Arc<Vec<u8>>);
+
+impl std::ops::Deref for SectionBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+// SAFETY: the vector is never changed, so its bytes stay in place for as long as any clone lives.
+unsafe impl gimli::StableDeref for SectionBytes {}
+// SAFETY: clones share that vector.
+unsafe impl gimli::CloneStableDeref for SectionBytes {}
+
+type Reader = EndianReader<LittleEndian, SectionBytes>;
+
+/// The debug data of one file, found and read at the first use.
+pub struct DebugFiles {
+    search: Arc<DebugSearch>,
+    path: PathBuf,
+    root: Option<PathBuf>,
+    local: OnceLock<Option<Elf>>,
+    downloaded: OnceLock<Option<Elf>>,
+    dwarf: OnceLock<Option<Dwarf>>,
+}
+
+impl DebugFiles {
+    pub fn new(search: Arc<DebugSearch>, path: PathBuf, root: Option<PathBuf>) -> Self {
+        Self {
+            search,
+            path,
+            root,
+            local: OnceLock::new(),
+            downloaded: OnceLock::new(),
+            dwarf: OnceLock::new(),
+        }
+    }
+
+    pub fn was_downloaded(&self) -> bool {
+        self.downloaded.get().is_some_and(Option::is_some)
+    }
+
+    /// The separate debug file, if it is on this machine.
+    pub fn at_hand(&self, file: &Elf) -> Option<&Elf> {
+        let find =
+            || (!has_dwarf(file)).then(|| self.search.local(file, &self.path, self.root.as_deref()))?;
+        self.local.get_or_init(find).as_ref().or_else(|| self.downloaded.get()?.as_ref())
+    }
+
+    pub fn dwarf(&self, file: &Elf) -> Option<&Dwarf> {
+        let download =
+            || self.downloaded.get_or_init(|| self.search.download(file.build_id.as_ref()?)).as_ref();
+        let read = || {
+            let source =
+                Some(file).filter(|file| has_dwarf(file)).or_else(|| self.at_hand(file)).or_else(download)?;
+            Dwarf::read(source, self.search.supplement(source, self.root.as_deref()))
+        };
+        self.dwarf.get_or_init(read).as_ref()
+    }
+}
+
+fn has_dwarf(file: &Elf) -> bool {
+    file.section(".debug_info").is_some()
+}
+
+pub struct Dwarf {
+    lines: Mutex<addr2line::Context<Reader>>,
+}
+
+impl Dwarf {
+    fn read(file: &Elf, supplement: Option<Elf>) -> Option<Self> {
+        let load = |file: &Elf| {
+            gimli::Dwarf::load(|id| {
+                use SectionId::*;
+                let unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames);
+                let data = (!unused).then(|| file.section_data(id.name())).flatten().unwrap_or_default();
+                Ok::<_, ()>(Reader::new(SectionBytes(Arc::new(data)), LittleEndian))
+            })
+        };
+        let mut sections = load(file).ok()?;
+        if let Some(supplement) = supplement {
+            sections.set_sup(load(&supplement).ok()?);
+        }
+        let sections = Arc::new(sections);
+        Some(Self { lines: Mutex::new(addr2line::Context::from_arc_dwarf(sections).ok()?) })
+    }
+
+    /// From the innermost inlined function outwards. A name that is not known is empty.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
+        let Ok(lines) = self.lines.lock() else { return Vec::new() };
+        let Ok(mut found) = lines.find_frames(address).skip_all_loads() else { return Vec::new() };
+        let frames = std::iter::from_fn(|| found.next().ok()?).map(|frame| {
+            let name =
+                frame.function.and_then(|function| Some(readable(&function.name.to_string_lossy().ok()?)));
+            Frame {
+                function: name.unwrap_or_default().into(),
+                file: frame.location.as_ref().and_then(|location| location.file).map(Into::into),
+                line: frame.location.and_then(|location| location.line),
+                ..Frame::default()
+            }
+        });
+        frames.collect()
+    }
+}

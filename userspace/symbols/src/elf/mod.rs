@@ -1,0 +1,195 @@
+//! One 64-bit little-endian ELF file: its headers at once, everything else on demand.
+
+mod bytes;
+pub mod calls;
+pub mod table;
+
+pub use bytes::Bytes;
+
+use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
+use object::read::elf::NoteIterator;
+use object::{CompressedData, CompressionFormat, LittleEndian as Le, Pod, pod};
+use std::path::Path;
+use std::sync::OnceLock;
+use table::SymbolTable;
+
+pub struct Segment {
+    pub address: u64,
+    pub offset: u64,
+    pub file_size: u64,
+    pub memory_size: u64,
+    pub executable: bool,
+    pub writable: bool,
+}
+
+pub struct Section {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+    offset: u64,
+    compressed: bool,
+}
+
+pub struct Elf {
+    bytes: Bytes,
+    /// The start of the file, build id included, as it was when opened.
+    head: Vec<u8>,
+    pub segments: Vec<Segment>,
+    sections: Vec<Section>,
+    /// The address and size of `.eh_frame_hdr`, which needs no section headers.
+    pub unwind_index: Option<(u64, u64)>,
+    pub build_id: Option<String>,
+    symbols: OnceLock<SymbolTable>,
+}
+
+impl Elf {
+    pub fn open(path: &Path) -> Option<Self> {
+        Self::parse(Bytes::open(path).ok()?)
+    }
+
+    pub fn parse(bytes: Bytes) -> Option<Self> {
+        let head = bytes.read(0, bytes.length().min(1024))?;
+        if !head.starts_with(b"\x7fELF\x02\x01") {
+            return None;
+        }
+        let header: FileHeader64<Le> = records(&head).next()?;
+        let programs = bytes.read(header.e_phoff.get(Le), u64::from(header.e_phnum.get(Le)) * 56)?;
+        let sections = read_sections(&bytes, &header).unwrap_or_default();
+        let (mut segments, mut unwind_index, mut build_id) = (Vec::new(), None, None);
+        for program in records::<ProgramHeader64<Le>>(&programs) {
+            let (address, offset) = (program.p_vaddr.get(Le), program.p_offset.get(Le));
+            let (file_size, flags) = (program.p_filesz.get(Le), program.p_flags.get(Le));
+            match program.p_type.get(Le) {
+                elf::PT_LOAD => segments.push(Segment {
+                    address,
+                    offset,
+                    file_size,
+                    memory_size: program.p_memsz.get(Le),
+                    executable: flags.contains(elf::PF_X),
+                    writable: flags.contains(elf::PF_W),
+                }),
+                elf::PT_GNU_EH_FRAME => unwind_index = Some((address, file_size)),
+                elf::PT_NOTE if build_id.is_none() => {
+                    build_id = bytes.read(offset, file_size.min(4096)).and_then(|notes| build_id_in(&notes));
+                }
+                _ => {}
+            }
+        }
+        let mut file =
+            Self { bytes, head, segments, sections, unwind_index, build_id, symbols: OnceLock::new() };
+        if file.build_id.is_none() {
+            file.build_id = file.section_data(".note.gnu.build-id").and_then(|notes| build_id_in(&notes));
+        }
+        Some(file)
+    }
+
+    /// Nothing is read from a file that was overwritten in place: its names would be wrong.
+    fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        let data = self.bytes.read(offset, length)?;
+        (self.bytes.read(0, self.head.len() as u64)? == self.head).then_some(data)
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name)
+    }
+
+    pub fn section_at(&self, address: u64) -> Option<&Section> {
+        self.sections.iter().find(|s| s.address != 0 && address.wrapping_sub(s.address) < s.size)
+    }
+
+    pub fn section_data(&self, name: &str) -> Option<Vec<u8>> {
+        let section = self.section(name)?;
+        let data = self.read(section.offset, section.size)?;
+        if !section.compressed {
+            return Some(data);
+        }
+        let header: CompressionHeader64<Le> = records(&data).next()?;
+        let format = match header.ch_type.get(Le) {
+            elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
+            elf::ELFCOMPRESS_ZSTD => CompressionFormat::Zstandard,
+            _ => return None,
+        };
+        let data = &data[size_of_val(&header)..];
+        let compressed = CompressedData { format, data, uncompressed_size: header.ch_size.get(Le) };
+        Some(compressed.decompress().ok()?.into_owned())
+    }
+
+    fn segment_at(&self, address: u64) -> Option<&Segment> {
+        self.segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.file_size)
+    }
+
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        let segment = self.segment_at(address)?;
+        segment.offset.checked_add(address.wrapping_sub(segment.address))
+    }
+
+    /// Up to `length` bytes as they are loaded at `address`; fewer at the end of a segment.
+    pub fn loaded(&self, address: u64, length: u64) -> Option<Vec<u8>> {
+        let segment = self.segment_at(address)?;
+        let left = segment.file_size - address.wrapping_sub(segment.address);
+        self.read(self.file_offset(address)?, length.min(left))
+    }
+
+    pub fn has_variable_at(&self, address: u64) -> bool {
+        self.segments.iter().any(|s| s.writable && address.wrapping_sub(s.address) < s.memory_size)
+    }
+
+    pub fn symbols(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| SymbolTable::read(self))
+    }
+
+    /// Tells builds apart, also those without a build id.
+    pub fn fingerprint(&self) -> (&[u8], u64) {
+        (&self.head, self.bytes.length())
+    }
+
+    pub fn crc32(&self) -> Option<u32> {
+        const CHUNK: u64 = 1 << 20;
+        let mut hasher = crc32fast::Hasher::new();
+        for offset in (0..self.bytes.length()).step_by(CHUNK as usize) {
+            hasher.update(&self.bytes.read(offset, CHUNK.min(self.bytes.length() - offset))?);
+        }
+        Some(hasher.finalize())
+    }
+}
+
+/// Sections that have bytes in the file.
+fn read_sections(bytes: &Bytes, header: &FileHeader64<Le>) -> Option<Vec<Section>> {
+    let table = bytes.read(header.e_shoff.get(Le), u64::from(header.e_shnum.get(Le)) * 64)?;
+    let names: SectionHeader64<Le> = records(&table).nth(header.e_shstrndx.get(Le).0.into())?;
+    let names = bytes.read(names.sh_offset.get(Le), names.sh_size.get(Le))?;
+    let present = records::<SectionHeader64<Le>>(&table).filter(|s| s.sh_type.get(Le) != elf::SHT_NOBITS);
+    let sections = present.map(|section| Section {
+        name: String::from_utf8_lossy(c_string(&names, section.sh_name.get(Le) as usize)).into_owned(),
+        address: section.sh_addr.get(Le),
+        size: section.sh_size.get(Le),
+        offset: section.sh_offset.get(Le),
+        compressed: section.sh_flags.get(Le).contains(elf::SHF_COMPRESSED),
+    });
+    Some(sections.collect())
+}
+
+fn build_id_in(data: &[u8]) -> Option<String> {
+    notes(data, b"GNU", 3).next().filter(|id| id.len() >= 2).map(hexadecimal)
+}
+
+pub fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The contents of the notes of one owner and type.
+pub fn notes<'a>(data: &'a [u8], owner: &'a [u8], kind: u32) -> impl Iterator<Item = &'a [u8]> {
+    let mut notes = NoteIterator::<FileHeader64<Le>>::new(Le, 4, data).ok();
+    std::iter::from_fn(move || notes.as_mut()?.next().ok()?)
+        .filter(move |note| note.name() == owner && note.n_type(Le).0 == kind)
+        .map(|note| note.desc())
+}
+
+pub fn records<T: Pod>(data: &[u8]) -> impl Iterator<Item = T> {
+    data.chunks_exact(size_of::<T>()).filter_map(|chunk| Some(*pod::from_bytes::<T>(chunk).ok()?.0))
+}
+
+/// Empty if `offset` is out of range.
+pub fn c_string(data: &[u8], offset: usize) -> &[u8] {
+    data.get(offset..).unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default()
+}

@@ -1,0 +1,70 @@
+//! Stacks with names, source lines and inlined frames.
+
+use crate::cache::Cache;
+use crate::code::{Code, Step, caller};
+use crate::image::Image;
+use crate::space::AddressSpace;
+use lockscope_model::{Frame, Stack};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Stacks {
+    stacks: Cache<(u64, Box<[u64]>), Stack, 4096>,
+    frames: Cache<(u64, u64), Arc<[Frame]>, 16384>,
+}
+
+impl Stacks {
+    pub fn name(&mut self, code: &mut Code, space: &AddressSpace, addresses: &[u64]) -> Stack {
+        self.stacks.get_or_insert_with((space.version, addresses.into()), || {
+            load_debug_data(space, addresses);
+            let steps = code.steps(space, addresses);
+            let caller_step = caller(&steps);
+            let (mut frames, mut caller_frame) = (Vec::new(), None);
+            for (index, step) in steps.iter().enumerate() {
+                match step.place.filter(|_| !step.jumped) {
+                    Some((image, address)) => {
+                        let name = || frames_at(image, address).into();
+                        let named = self.frames.get_or_insert_with((image.key, address), name);
+                        frames.extend_from_slice(&named);
+                    }
+                    None => frames.push(bare_frame(step)),
+                }
+                if Some(index) == caller_step {
+                    caller_frame = Some(frames.len() - 1);
+                }
+            }
+            Stack::new(frames, caller_frame)
+        })
+    }
+}
+
+/// A download can bring symbols, so it comes before the first look at them.
+pub fn load_debug_data(space: &AddressSpace, addresses: &[u64]) {
+    for (image, _) in addresses.iter().filter_map(|&address| space.locate(address)) {
+        image.dwarf();
+    }
+}
+
+/// For a function that left by a jump, and for code that is in no file.
+fn bare_frame(step: &Step<'_>) -> Frame {
+    let unnamed = || step.place.map_or(Stack::UNKNOWN_CALLER.into(), |(image, at)| image.unnamed(at).into());
+    let function = step.function.name.clone().unwrap_or_else(unnamed);
+    Frame { function, address: step.place.map(|(image, at)| image.address(at)), ..Frame::default() }
+}
+
+/// The inlined frames at an address of the file, then the function that holds them. Never empty.
+pub fn frames_at(image: &Image, address: u64) -> Vec<Frame> {
+    let mut frames = image.dwarf().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
+    let mut outer = frames.pop().unwrap_or_default();
+    frames.retain(|frame| !frame.function.is_empty());
+    if let Some(symbol) = image.function(address) {
+        (outer.function, outer.function_offset) = (symbol.name().into(), Some(address - symbol.start));
+    } else if outer.function.is_empty() {
+        // Named by its start, so that a function is one caller however many calls it makes.
+        outer.function = image.unnamed(image.function_start(address).unwrap_or(address)).into();
+    }
+    frames.iter_mut().for_each(|frame| frame.inlined = true);
+    frames.push(outer);
+    frames.iter_mut().for_each(|frame| frame.address = Some(image.address(address)));
+    frames
+}

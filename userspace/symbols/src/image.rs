@@ -1,0 +1,146 @@
+//! An executable or library, shared by every process that maps it.
+
+use crate::debug::{DebugFiles, DebugSearch, Dwarf};
+use crate::elf::Elf;
+use crate::elf::calls::{Callee, Slots};
+use crate::elf::table::{Symbol, SymbolTable};
+use crate::names::readable;
+use crate::unwind::{UnwindRule, UnwindTables, scan};
+use lockscope_model::{FileAddress, Module};
+use std::hash::BuildHasher;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Libc {
+    Glibc,
+    Musl,
+}
+
+pub struct Image {
+    /// Equal for copies of one build.
+    pub key: u64,
+    pub module: Arc<Module>,
+    pub elf: Elf,
+    debug: DebugFiles,
+    tables: OnceLock<Option<UnwindTables>>,
+    slots: OnceLock<Slots>,
+    libc: OnceLock<Option<Libc>>,
+}
+
+/// The function that a call instruction names.
+pub struct Called {
+    pub name: Option<String>,
+    /// Where it starts, if it is in the same file.
+    pub start: Option<u64>,
+}
+
+impl Image {
+    /// `root` leads into the file system of a process that maps the file.
+    pub fn new(elf: Elf, path: &str, root: Option<PathBuf>, search: Arc<DebugSearch>) -> Self {
+        let module = Module { path: path.into(), build_id: elf.build_id.as_deref().map(Into::into) };
+        let mut image = Self {
+            key: 0,
+            debug: DebugFiles::new(search, path.into(), root),
+            module: Arc::new(module),
+            elf,
+            tables: OnceLock::new(),
+            slots: OnceLock::new(),
+            libc: OnceLock::new(),
+        };
+        let contents = image.elf.fingerprint();
+        image.key = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new()
+            .hash_one((image.file_name(), contents));
+        image
+    }
+
+    /// Like `key`, but it changes when a downloaded debug file brings more symbols.
+    pub fn generation(&self) -> u64 {
+        self.key ^ u64::from(self.debug.was_downloaded())
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.module.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The name of a shared library without its version; `None` for a program.
+    pub fn library(&self) -> Option<&str> {
+        let (stem, version) = self.file_name().rsplit_once(".so")?;
+        let unversioned = stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').strip_suffix('-');
+        (version.is_empty() || version.starts_with('.')).then_some(unversioned.unwrap_or(stem))
+    }
+
+    pub fn is_c_library(&self) -> bool {
+        self.library().is_some_and(|name| matches!(name, "libc" | "libpthread") || name.contains("ld-musl"))
+    }
+
+    /// The C library that this file is, or is statically linked with.
+    pub fn libc(&self) -> Option<Libc> {
+        *self.libc.get_or_init(|| {
+            let has = |name| self.elf.symbols().has_function(name);
+            if self.is_c_library() {
+                let versioned = self.elf.section(".gnu.version_d").is_some();
+                Some(if versioned { Libc::Glibc } else { Libc::Musl })
+            } else if has("__lll_lock_wait_private") {
+                Some(Libc::Glibc)
+            } else {
+                has("__timedwait_cp").then_some(Libc::Musl)
+            }
+        })
+    }
+
+    pub fn is_go(&self) -> bool {
+        self.elf.section(".go.buildinfo").is_some() || self.elf.section(".note.go.buildid").is_some()
+    }
+
+    pub fn address(&self, offset: u64) -> FileAddress {
+        FileAddress { module: self.module.clone(), offset }
+    }
+
+    pub fn unnamed(&self, address: u64) -> String {
+        format!("{}+{address:#x}", self.file_name())
+    }
+
+    /// The file's own symbols, then those of its debug file. Never waits for the network.
+    pub fn symbol_tables(&self) -> impl Iterator<Item = &SymbolTable> {
+        let debug = std::iter::once_with(|| self.debug.at_hand(&self.elf)).flatten();
+        std::iter::once(&self.elf).chain(debug).map(Elf::symbols)
+    }
+
+    pub fn function(&self, address: u64) -> Option<Symbol<'_>> {
+        self.symbol_tables().find_map(|table| table.function(address))
+    }
+
+    /// Known from the unwind tables even where there is no symbol.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        self.function(address).map(|symbol| symbol.start).or_else(|| self.tables()?.function_start(address))
+    }
+
+    /// Slow at first: it may download, and it reads all of the debug data.
+    pub fn dwarf(&self) -> Option<&Dwarf> {
+        self.debug.dwarf(&self.elf)
+    }
+
+    pub fn tables(&self) -> Option<&UnwindTables> {
+        self.tables.get_or_init(|| UnwindTables::read(&self.elf)).as_ref()
+    }
+
+    /// `after_call` says that `address` is a return address.
+    pub fn rule(&self, address: u64, after_call: bool) -> UnwindRule {
+        let from_tables =
+            self.tables().and_then(|tables| tables.rule(address.wrapping_sub(after_call.into())));
+        // Go switches stacks in ways that its code does not show.
+        let from_code = || (!self.is_go()).then(|| scan(&self.elf, address, after_call)).flatten();
+        from_tables.or_else(from_code).unwrap_or(UnwindRule::End)
+    }
+
+    pub fn called_before(&self, return_address: u64) -> Option<Called> {
+        match self.slots.get_or_init(|| Slots::read(&self.elf)).callee(&self.elf, return_address)? {
+            Callee::Imported(name) => Some(Called { name: Some(readable(&name)), start: None }),
+            Callee::Local(start) => (self.function_start(start)? == start).then(|| Called {
+                name: self.function(start).map(|symbol| symbol.name()),
+                start: Some(start),
+            }),
+        }
+    }
+}

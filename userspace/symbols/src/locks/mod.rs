@@ -1,0 +1,207 @@
+//! Names and ids of user locks.
+
+mod classes;
+pub mod statics;
+
+use crate::cache::Cache;
+use crate::code::{Code, caller};
+use crate::elf::calls::ordinal;
+use crate::elf::table::Symbol;
+use crate::frames::load_debug_data;
+use crate::image::Image;
+use crate::space::AddressSpace;
+use crate::{FutexWait, SpaceId};
+use classes::{Classes, LockKey, SiteKey, SiteNames};
+use lockscope_model::{Alias, FileAddress, LockId, LockIdentity, LockKind, Space, Text};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// Waits on one lock from one stack.
+#[derive(Clone, Copy, Debug)]
+pub struct LockUse<'a> {
+    pub space: SpaceId,
+    pub wait: FutexWait,
+    pub addresses: &'a [u64],
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedLock {
+    pub identity: Arc<LockIdentity>,
+    /// `None` for a lone static lock, and where the lock's address is not known.
+    pub instance: Option<Text>,
+    pub members: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NamedLocks {
+    pub locks: Vec<NamedLock>,
+    pub aliases: Vec<Alias>,
+}
+
+/// A name, and the words that its id is hashed from.
+#[derive(Clone)]
+struct Label {
+    name: String,
+    parts: Vec<String>,
+    stable: bool,
+}
+
+impl Label {
+    /// A program's file name is no part of an id: two builds under comparison rarely have the same one.
+    fn new(name: String, image: &Image) -> Self {
+        let parts = [name.as_str()].into_iter().chain(image.library()).map(str::to_owned).collect();
+        Self { name, parts, stable: true }
+    }
+
+    fn fixed(name: String) -> Self {
+        Self { parts: vec![name.clone()], name, stable: true }
+    }
+
+    /// Sets it apart by something that a rebuild may change.
+    fn qualify(&mut self, detail: &str) {
+        self.name = format!("{}@{detail}", self.name);
+        self.parts.push(detail.to_owned());
+        self.stable = false;
+    }
+
+    fn id(&self) -> LockId {
+        LockId::of(Space::User, &self.parts.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    fn identity(&self, wait: FutexWait, address: Option<FileAddress>) -> Arc<LockIdentity> {
+        let (name, FutexWait { kind, role, .. }) = (self.name.as_str().into(), wait);
+        Arc::new(LockIdentity {
+            id: self.id(),
+            id_stable: self.stable,
+            name,
+            space: Space::User,
+            kind,
+            role,
+            address,
+        })
+    }
+}
+
+/// Which program first used each id, so that another program's variable of the same name gets its own row.
+#[derive(Default)]
+pub struct Owners(Cache<LockId, Text, 16384>);
+
+impl Owners {
+    fn claim(&mut self, label: &mut Label, image: &Image) {
+        let program = image.file_name();
+        if image.library().is_none() && *self.0.get_or_insert_with(label.id(), || program.into()) != *program
+        {
+            label.qualify(program);
+        }
+    }
+}
+
+/// The C or C++ file of a local symbol. Other compilers put a hash there.
+fn source_of<'a>(symbol: &'a Symbol<'_>) -> Option<&'a str> {
+    let file = symbol.source.as_deref()?.rsplit('/').next()?;
+    matches!(file.rsplit_once('.')?.1, "c" | "cc" | "cpp" | "cxx").then_some(file)
+}
+
+#[derive(Default)]
+pub struct Locks {
+    classes: Classes,
+    statics: Cache<(u64, u64, LockKind), NamedLock, 16384>,
+    owners: Owners,
+}
+
+enum Naming {
+    Done(NamedLock),
+    InClass { site: usize, instance: Option<Text> },
+}
+
+impl Locks {
+    pub fn name(
+        &mut self,
+        code: &mut Code,
+        spaces: &FxHashMap<SpaceId, AddressSpace>,
+        uses: &[LockUse<'_>],
+    ) -> NamedLocks {
+        let unknown = AddressSpace::default();
+        let mut sites = FxHashMap::default();
+        let namings = uses.iter().map(|used| {
+            let space = spaces.get(&used.space).unwrap_or(&unknown);
+            let key = (space.version, used.addresses, used.wait.kind, used.wait.role);
+            self.place(space, used, |classes| {
+                *sites.entry(key).or_insert_with(|| site(classes, code, space, used))
+            })
+        });
+        let namings: Vec<_> = namings.collect();
+        let aliases = self.classes.settle();
+        let locks = namings.into_iter().map(|naming| match naming {
+            Naming::Done(lock) => lock,
+            Naming::InClass { site, instance } => {
+                NamedLock { identity: self.classes.identity(site), instance, members: None }
+            }
+        });
+        NamedLocks { locks: locks.collect(), aliases }
+    }
+
+    fn place(
+        &mut self,
+        space: &AddressSpace,
+        used: &LockUse<'_>,
+        find_site: impl FnOnce(&mut Classes) -> Option<usize>,
+    ) -> Naming {
+        let wait = used.wait;
+        let key = wait.lock_address.map(|address| match space.shared_place(address) {
+            Some(place) => LockKey::Shared(place),
+            None => LockKey::Private { space: used.space.0, address },
+        });
+        let instance = key.map(|key| match key {
+            LockKey::Private { address, .. } => format!("{address:#x}").into(),
+            LockKey::Shared((_, inode, offset)) => format!("shared:{inode}+{offset:#x}").into(),
+        });
+        let fixed = |name, instance| {
+            Naming::Done(NamedLock {
+                identity: Label::fixed(name).identity(wait, None),
+                instance,
+                members: None,
+            })
+        };
+        if let Some(hint) = wait.class_hint {
+            return fixed(hint.to_owned(), instance);
+        }
+        if let Some((image, address)) = wait.lock_address.and_then(|address| space.locate_variable(address)) {
+            let name = || statics::name(image, address, wait, &mut self.owners);
+            return Naming::Done(self.statics.get_or_insert_with((image.key, address, wait.kind), name));
+        }
+        match find_site(&mut self.classes).or_else(|| self.classes.taker(key?, wait.kind)) {
+            Some(site) => {
+                self.classes.record(site, key, used.count);
+                Naming::InClass { site, instance }
+            }
+            None => fixed(format!("{}@[unknown]", wait.kind), instance),
+        }
+    }
+}
+
+/// The call that takes the lock. A stack that ends among the wrappers has none: it would join every class.
+fn site(classes: &mut Classes, code: &mut Code, space: &AddressSpace, used: &LockUse<'_>) -> Option<usize> {
+    load_debug_data(space, used.addresses);
+    let steps = code.steps(space, used.addresses);
+    let step = steps[caller(&steps)?..].iter().find(|step| !step.jumped)?;
+    let (image, address) = step.place.filter(|_| !step.function.wrapper && !step.function.in_c_library)?;
+    let FutexWait { kind, role, .. } = used.wait;
+    classes.site(SiteKey { image: image.key, address, kind, role }, used.wait, || {
+        let place = image.unnamed(address);
+        let by_function = match image.function(address) {
+            Some(symbol) => {
+                let mut label = Label::new(format!("{kind}@{}", symbol.name()), image);
+                label.parts.extend(source_of(&symbol).map(str::to_owned));
+                if let Some(nth @ 2..) = ordinal(&image.elf, symbol.start, address.wrapping_add(1)) {
+                    label.name += &format!("#{nth}");
+                    label.parts.push(format!("#{nth}"));
+                }
+                label
+            }
+            None => Label { stable: false, ..Label::fixed(format!("{kind}@{place}")) },
+        };
+        SiteNames { by_type: None, by_function, place }
+    })
+}

@@ -1,0 +1,60 @@
+//! Names of locks in static variables.
+
+use super::{Label, NamedLock, Owners};
+use crate::FutexWait;
+use crate::elf::table::Symbol;
+use crate::image::Image;
+use crate::names::without_suffix;
+use lockscope_model::LockKind;
+
+pub fn name(image: &Image, address: u64, wait: FutexWait, owners: &mut Owners) -> NamedLock {
+    image.dwarf();
+    let symbol = image.symbol_tables().find_map(|table| table.variable(address));
+    let Some(symbol) = symbol else {
+        let label = Label { stable: false, ..Label::new(image.unnamed(address), image) };
+        return NamedLock {
+            identity: label.identity(wait, Some(image.address(address))),
+            instance: None,
+            members: None,
+        };
+    };
+    let (variable, offset) = (symbol.name(), address - symbol.start);
+    let instance = (!is_one_lock(wait.kind, symbol.size, offset)).then(|| format!("{variable}+{offset:#x}"));
+    let mut label = Label::new(variable, image);
+    // A structure may hold a mutex and a condition variable, which must not share a row.
+    if !matches!(wait.kind, LockKind::Mutex | LockKind::Spinlock) {
+        label.parts.push(wait.kind.to_string());
+    }
+    tell_from_namesakes(&mut label, &symbol, image);
+    owners.claim(&mut label, image);
+    let identity = label.identity(wait, Some(image.address(address)));
+    NamedLock { identity, instance: instance.map(Into::into), members: None }
+}
+
+/// Whether a variable of this size has room for only one lock, as far as that can be told without its type.
+fn is_one_lock(kind: LockKind, size: u64, offset: u64) -> bool {
+    match kind {
+        LockKind::Spinlock | LockKind::Futex => size <= 4,
+        LockKind::Mutex => offset == 0 && (size <= 16 || size == size_of::<libc::pthread_mutex_t>() as u64),
+        LockKind::Rwlock => offset == 0 && (size <= 24 || size == size_of::<libc::pthread_rwlock_t>() as u64),
+        _ => size <= size_of::<libc::pthread_cond_t>() as u64,
+    }
+}
+
+/// C programs are full of variables called `lock`, one to a file or even to a function.
+fn tell_from_namesakes(label: &mut Label, symbol: &Symbol<'_>, image: &Image) {
+    let source = super::source_of(symbol);
+    label.parts.extend(source.map(str::to_owned));
+    let base = without_suffix(&symbol.raw_name);
+    let table = image.symbol_tables().find(|table| table.variable(symbol.start).is_some());
+    let others = table.into_iter().flat_map(|table| table.variables()).filter(|other| {
+        other.start != symbol.start
+            && other.raw_name.starts_with(base)
+            && without_suffix(&other.raw_name) == base
+    });
+    match others.map(|other| super::source_of(&other) == source).max() {
+        None => {}
+        Some(false) => label.name += &source.map(|source| format!("@{source}")).unwrap_or_default(),
+        Some(true) => label.qualify(&image.unnamed(symbol.start)),
+    }
+}

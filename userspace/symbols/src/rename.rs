@@ -1,0 +1,73 @@
+//! Names the addresses of a recording from debug files that were not at hand when it was made.
+
+use crate::debug::DebugSearch;
+use crate::frames::frames_at;
+use crate::image::Image;
+use crate::locks::{NamedLock, Owners, statics};
+use crate::{FutexWait, Options, Wrappers};
+use lockscope_model::{FileAddress, Frame, LockIdentity, Module, Stack};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+pub struct Renamer {
+    search: Arc<DebugSearch>,
+    wrappers: Wrappers,
+    images: FxHashMap<Arc<Module>, Option<Arc<Image>>>,
+    owners: Owners,
+}
+
+impl Renamer {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            search: Arc::new(DebugSearch::new(&options.debug_dirs)),
+            wrappers: Wrappers::new(&options.wrappers),
+            images: FxHashMap::default(),
+            owners: Owners::default(),
+        }
+    }
+
+    fn image(&mut self, module: &Arc<Module>) -> Option<Arc<Image>> {
+        let open = || {
+            let id = module.build_id.as_ref()?;
+            let file = self.search.by_build_id(id, None).or_else(|| self.search.download(id))?;
+            Some(Arc::new(Image::new(file, &module.path, None, self.search.clone())))
+        };
+        self.images.entry(module.clone()).or_insert_with(open).clone()
+    }
+
+    /// The inlined frames at an address, then the function that holds them. `None` without a symbol.
+    pub fn frames(&mut self, address: &FileAddress) -> Option<Vec<Frame>> {
+        let image = self.image(&address.module)?;
+        image.function(address.offset).map(|_| frames_at(&image, address.offset))
+    }
+
+    /// Names the frames that have no source line, and moves the caller past the wrappers that this reveals.
+    pub fn stack(&mut self, stack: &Stack) -> Stack {
+        let (mut frames, mut caller) = (Vec::new(), None);
+        for (index, frame) in stack.frames().iter().enumerate() {
+            let bare = frame.address.as_ref().filter(|_| frame.file.is_none() && !frame.inlined);
+            match bare.and_then(|address| self.frames(address)) {
+                Some(named) => {
+                    frames.extend(named.into_iter().map(|new| Frame { kernel: frame.kernel, ..new }))
+                }
+                None => frames.push(frame.clone()),
+            }
+            if Some(index) == stack.caller_index() {
+                caller = Some(frames.len() - 1);
+            }
+        }
+        let is_caller = |frame: &Frame| !frame.inlined && !self.wrappers.contains(&frame.function);
+        let caller =
+            caller.map(|first| (first..frames.len()).find(|&at| is_caller(&frames[at])).unwrap_or(first));
+        Stack::new(frames, caller)
+    }
+
+    /// What a static lock would have been called with the debug file at hand. `None` if that has no name for it.
+    pub fn lock(&mut self, identity: &LockIdentity) -> Option<NamedLock> {
+        let address = identity.address.as_ref()?;
+        let image = self.image(&address.module)?;
+        image.elf.symbols().variable(address.offset)?;
+        let wait = FutexWait { role: identity.role, ..FutexWait::new(identity.kind) };
+        Some(statics::name(&image, address.offset, wait, &mut self.owners))
+    }
+}

@@ -1,0 +1,246 @@
+//! What a process has mapped, and the files behind it.
+
+use crate::debug::DebugSearch;
+use crate::elf::{Bytes, Elf};
+use crate::image::Image;
+use rustc_hash::FxHashMap;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+/// One line of `/proc/PID/maps`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    start: u64,
+    end: u64,
+    executable: bool,
+    shared: bool,
+    offset: u64,
+    device: u64,
+    inode: u64,
+    path: String,
+}
+
+impl Region {
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.splitn(6, ' ');
+        let number = |text| u64::from_str_radix(text, 16).ok();
+        let (start, end) = fields.next()?.split_once('-')?;
+        let (permissions, offset) = (fields.next()?, fields.next()?);
+        let (major, minor) = fields.next()?.split_once(':')?;
+        let (executable, shared) = (permissions.contains('x'), permissions.ends_with('s'));
+        (executable || shared).then_some(())?;
+        Some(Self {
+            start: number(start)?,
+            end: number(end)?,
+            executable,
+            shared,
+            offset: number(offset)?,
+            device: number(major)? << 32 | number(minor)?,
+            inode: fields.next()?.parse().ok()?,
+            path: fields.next().unwrap_or_default().trim_start().to_owned(),
+        })
+    }
+
+    fn name(&self) -> &str {
+        self.path.strip_suffix(" (deleted)").unwrap_or(&self.path)
+    }
+
+    /// Equal for two regions that put the same bytes at the same addresses.
+    fn contents(&self) -> (u64, u64, u64) {
+        (self.device, self.inode, if self.inode == 0 { 0 } else { self.start.wrapping_sub(self.offset) })
+    }
+
+    fn contains(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+}
+
+/// The code and shared regions of a process, and the `/proc` directory that gave them.
+fn read_regions(pid: u32) -> io::Result<(PathBuf, Vec<Region>)> {
+    let read = |directory: PathBuf| -> io::Result<_> {
+        let maps = std::fs::read(directory.join("maps"))?;
+        Ok((directory, String::from_utf8_lossy(&maps).lines().filter_map(Region::parse).collect::<Vec<_>>()))
+    };
+    let (directory, regions) = read(format!("/proc/{pid}").into())?;
+    if !regions.is_empty() {
+        return Ok((directory, regions));
+    }
+    // The first thread may have left before the others.
+    let threads = std::fs::read_dir(directory.join("task"))?.flatten();
+    let mut others = threads.filter_map(|thread| read(Path::new("/proc").join(thread.file_name())).ok());
+    others.find(|(_, regions)| !regions.is_empty()).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+}
+
+#[derive(Clone)]
+struct Code {
+    region: Region,
+    /// The file, and what to take from an address in the process to get one in the file.
+    file: Option<(Arc<Image>, u64)>,
+}
+
+#[derive(Clone, Default)]
+pub struct AddressSpace {
+    /// Names what is mapped. Spaces that share it share their cached results.
+    pub version: u64,
+    pid: u32,
+    code: Arc<[Code]>,
+    shared: Arc<[Region]>,
+    shared_read_at: Option<Instant>,
+}
+
+impl AddressSpace {
+    /// Returns whether known code has gone.
+    pub fn refresh(&mut self, pid: u32, files: &mut Files) -> io::Result<bool> {
+        let (directory, regions) = read_regions(pid)?;
+        let (code, shared): (Vec<_>, Vec<_>) = regions.into_iter().partition(|region| region.executable);
+        (self.pid, self.shared) = (pid, shared.into());
+        if code.iter().eq(self.code.iter().map(|known| &known.region)) {
+            return Ok(false);
+        }
+        let survives = |old: &Region| {
+            let same = code.iter().filter(|new| new.contents() == old.contents());
+            let overlap = same.map(|new| new.end.min(old.end).saturating_sub(new.start.max(old.start)));
+            overlap.sum::<u64>() == old.end - old.start
+        };
+        let replaced = !self.code.iter().all(|known| survives(&known.region));
+        let code = code.into_iter().map(|region| {
+            let known = self.code_at(region.start).filter(|old| old.region.contents() == region.contents());
+            let file = known.and_then(|old| old.file.clone()).or_else(|| files.place(&directory, &region));
+            Code { region, file }
+        });
+        self.code = code.collect();
+        files.versions += 1;
+        self.version = files.versions;
+        Ok(replaced)
+    }
+
+    fn code_at(&self, address: u64) -> Option<&Code> {
+        let code = self.code.get(self.code.partition_point(|code| code.region.end <= address))?;
+        code.region.contains(address).then_some(code)
+    }
+
+    pub fn covers(&self, address: u64) -> bool {
+        self.code_at(address).is_some()
+    }
+
+    /// The file that holds this code, and the address in it.
+    pub fn locate(&self, address: u64) -> Option<(&Arc<Image>, u64)> {
+        let (image, bias) = self.code_at(address)?.file.as_ref()?;
+        Some((image, address.wrapping_sub(*bias)))
+    }
+
+    /// Likewise for a static variable. `.bss` is mapped from no file, so the program headers decide.
+    pub fn locate_variable(&self, address: u64) -> Option<(&Arc<Image>, u64)> {
+        let files = self.code.iter().filter_map(|code| code.file.as_ref());
+        files
+            .map(|(image, bias)| (image, address.wrapping_sub(*bias)))
+            .find(|(i, at)| i.elf.has_variable_at(*at))
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Arc<Image>> {
+        self.code.iter().filter_map(|code| Some(&code.file.as_ref()?.0))
+    }
+
+    /// Files with code that could not be opened, or are not 64-bit ELF.
+    pub fn unreadable(&self) -> impl Iterator<Item = &str> {
+        let unread = self.code.iter().filter(|code| code.file.is_none() && !code.region.shared);
+        unread
+            .map(|code| code.region.name())
+            .filter(|name| name.starts_with('/') && !name.starts_with("/memfd:"))
+    }
+
+    /// The device, inode and offset of shared memory, which are the same in every process.
+    pub fn shared_place(&self, address: u64) -> Option<(u64, u64, u64)> {
+        let region = self.shared.iter().find(|region| region.contains(address))?;
+        Some((region.device, region.inode, region.offset.wrapping_add(address - region.start)))
+    }
+
+    /// Shared memory may have been mapped since the last refresh, which only new code brings about.
+    pub fn look_for_shared(&mut self, address: u64) {
+        let recently = self.shared_read_at.is_some_and(|at| at.elapsed() < Duration::from_millis(250));
+        if recently || self.shared_place(address).is_some() {
+            return;
+        }
+        self.shared_read_at = Some(Instant::now());
+        if let Ok((_, regions)) = read_regions(self.pid) {
+            // After an exec, or once the pid is reused, the regions are someone else's.
+            if self.code.first().is_some_and(|code| regions.contains(&code.region)) {
+                self.shared = regions.into_iter().filter(|region| region.shared).collect();
+            }
+        }
+    }
+}
+
+#[derive(PartialEq, Eq, Hash, Default)]
+struct FileKey {
+    name: String,
+    device: u64,
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+}
+
+/// The open files. Each lives as long as some process maps it.
+pub struct Files {
+    search: Arc<DebugSearch>,
+    open: FxHashMap<FileKey, Weak<Image>>,
+    versions: u64,
+}
+
+impl Files {
+    pub fn new(search: DebugSearch) -> Self {
+        Self { search: Arc::new(search), open: FxHashMap::default(), versions: 0 }
+    }
+
+    pub fn sweep(&mut self) {
+        self.open.retain(|_, image| image.strong_count() > 0);
+    }
+
+    fn place(&mut self, process: &Path, region: &Region) -> Option<(Arc<Image>, u64)> {
+        let image = self.image(process, region)?;
+        let end = region.offset.saturating_add(region.end - region.start);
+        // lld starts a segment in the middle of a page, so the region may begin before it.
+        let segment = image.elf.segments.iter().find(|segment| {
+            segment.executable
+                && segment.offset < end
+                && region.offset < segment.offset.saturating_add(segment.file_size)
+        })?;
+        let bias = region
+            .start
+            .wrapping_sub(region.offset)
+            .wrapping_add(segment.offset)
+            .wrapping_sub(segment.address);
+        Some((image, bias))
+    }
+
+    fn image(&mut self, process: &Path, region: &Region) -> Option<Arc<Image>> {
+        let name = region.name().to_owned();
+        let root = process.join("root");
+        let (key, path) = if name == "[vdso]" {
+            (FileKey { name, ..FileKey::default() }, None)
+        } else {
+            // Only the first needs CAP_SYS_ADMIN; the others may lead to another file by now.
+            let exact = process.join(format!("map_files/{:x}-{:x}", region.start, region.end));
+            let paths = [exact, root.join(name.strip_prefix('/')?), process.join("exe")];
+            let (path, file) = paths.into_iter().enumerate().find_map(|(index, path)| {
+                let file = path.metadata().ok().filter(|file| index == 0 || file.ino() == region.inode)?;
+                Some((path, file))
+            })?;
+            let modified = (file.mtime(), file.mtime_nsec());
+            (FileKey { name, device: file.dev(), inode: file.ino(), size: file.size(), modified }, Some(path))
+        };
+        if let Some(image) = self.open.get(&key).and_then(Weak::upgrade) {
+            return Some(image);
+        }
+        let elf = match path {
+            Some(path) => Elf::open(&path)?,
+            None => Elf::parse(Bytes::vdso(region.end - region.start))?,
+        };
+        let image = Arc::new(Image::new(elf, &key.name, Some(root), self.search.clone()));
+        self.open.insert(key, Arc::downgrade(&image));
+        Some(image)
+    }
+}

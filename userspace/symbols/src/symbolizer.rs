@@ -1,0 +1,177 @@
+//! The knowledge of all traced processes, behind one handle.
+
+use crate::cache::Cache;
+use crate::classify::{FutexCall, FutexWait, classify};
+use crate::code::{Code, Function};
+use crate::debug::DebugSearch;
+use crate::frames::Stacks;
+use crate::locks::{LockUse, Locks, NamedLocks};
+use crate::primitives::Primitive;
+use crate::space::{AddressSpace, Files};
+use crate::unwind::{Registers, UnwindRule, Unwound, follow};
+use crate::wrappers::Wrappers;
+use lockscope_model::{Role, Stack, Text};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Patterns of more lock wrappers.
+    pub wrappers: Vec<String>,
+    pub debug_dirs: Vec<PathBuf>,
+}
+
+/// One process image; it changes on exec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SpaceId(pub u64);
+
+/// Only `stack` and `name_locks` read debug data; the rest is cheap enough to call for each event.
+pub struct Symbolizer {
+    spaces: FxHashMap<SpaceId, AddressSpace>,
+    files: Files,
+    code: Code,
+    rules: Cache<(u64, u64, bool), UnwindRule, 32768>,
+    stacks: Stacks,
+    locks: Locks,
+}
+
+impl Symbolizer {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            spaces: FxHashMap::default(),
+            files: Files::new(DebugSearch::new(&options.debug_dirs)),
+            code: Code::new(Wrappers::new(&options.wrappers)),
+            rules: Cache::default(),
+            stacks: Stacks::default(),
+            locks: Locks::default(),
+        }
+    }
+
+    /// Reads the process's mappings and opens their files at once, so that names survive its exit and
+    /// their deletion. Returns whether known code was unmapped or replaced. An error changes nothing.
+    pub fn refresh(&mut self, space: SpaceId, pid: u32) -> io::Result<bool> {
+        let mut known = self.spaces.get(&space).cloned().unwrap_or_default();
+        let replaced = known.refresh(pid, &mut self.files)?;
+        self.spaces.insert(space, known);
+        Ok(replaced)
+    }
+
+    pub fn knows(&self, space: SpaceId) -> bool {
+        self.spaces.contains_key(&space)
+    }
+
+    pub fn covers(&self, space: SpaceId, code_address: u64) -> bool {
+        self.spaces.get(&space).is_some_and(|space| space.covers(code_address))
+    }
+
+    /// After a fork.
+    pub fn inherit(&mut self, child: SpaceId, parent: SpaceId) {
+        if let Some(parent) = self.spaces.get(&parent).cloned() {
+            self.spaces.entry(child).or_insert(parent);
+        }
+    }
+
+    /// Also closes the files that no other process maps.
+    pub fn forget(&mut self, space: SpaceId) {
+        self.spaces.remove(&space);
+        self.files.sweep();
+    }
+
+    pub fn unwind(
+        &mut self,
+        space: SpaceId,
+        registers: Registers,
+        stack_from_sp: &[u8],
+        max_frames: usize,
+    ) -> Unwound {
+        let space = self.spaces.get(&space);
+        follow(registers, stack_from_sp, max_frames, |address, after_call| {
+            let inside = address.wrapping_sub(after_call.into());
+            let Some((image, at)) = space?.locate(inside) else {
+                return space?.covers(inside).then_some(UnwindRule::End);
+            };
+            let at = at.wrapping_add(after_call.into());
+            Some(self.rules.get_or_insert_with((image.key, at, after_call), || image.rule(at, after_call)))
+        })
+    }
+
+    /// `addresses[0]` is an exact instruction pointer, and the rest are return addresses.
+    pub fn stack(&mut self, space: SpaceId, addresses: &[u64]) -> Stack {
+        let space = self.spaces.get(&space);
+        space.map(|space| self.stacks.name(&mut self.code, space, addresses)).unwrap_or_default()
+    }
+
+    fn function(&mut self, space: SpaceId, address: u64) -> Option<Arc<Function>> {
+        let (image, address) = self.spaces.get(&space)?.locate(address)?;
+        Some(self.code.function(image, address))
+    }
+
+    pub fn function_at(&mut self, space: SpaceId, address: u64) -> Option<Text> {
+        self.function(space, address)?.name.clone()
+    }
+
+    pub fn is_wrapper(&self, function: &str) -> bool {
+        self.code.wrappers.contains(function)
+    }
+
+    /// Whether `ip` is inside a lock or unlock primitive.
+    pub fn is_lock_code(&mut self, space: SpaceId, ip: u64) -> bool {
+        self.function(space, ip).is_some_and(|function| function.lock_code)
+    }
+
+    /// Whether `ip` is inside `pthread_spin_lock`.
+    pub fn is_spinning(&mut self, space: SpaceId, ip: u64) -> bool {
+        self.function(space, ip).is_some_and(|function| function.primitive == Some(Primitive::PthreadSpin))
+    }
+
+    pub fn classify(&mut self, space: SpaceId, addresses: &[u64], call: FutexCall) -> FutexWait {
+        let Some(space) = self.spaces.get_mut(&space) else { return classify(&[], call) };
+        let wait = classify(&self.code.steps(space, addresses), call);
+        if call.is_shared() && wait.role != Role::Idle {
+            space.look_for_shared(call.address);
+        }
+        wait
+    }
+
+    pub fn blind_spots(&mut self, space: SpaceId) -> Vec<String> {
+        let Some(space) = self.spaces.get(&space) else { return Vec::new() };
+        let mut spots = BTreeSet::new();
+        for image in space.images() {
+            let name = image.file_name();
+            if image.is_go() {
+                spots.insert(format!(
+                    "{name} is a Go program: goroutines wait for sync.Mutex and channels without a system \
+                     call, so those waits are invisible. Use Go's mutex profile for them."
+                ));
+            } else if image.library() == Some("libjvm") {
+                spots.insert(
+                    "A JVM parks threads on condition variables, so waits for Java monitors and \
+                     java.util.concurrent locks are filed as idle, without Java frames. Use Java Flight \
+                     Recorder for them."
+                        .to_owned(),
+                );
+            } else if !cfg!(target_arch = "x86_64")
+                && image.is_c_library()
+                && image.libc() == Some(crate::image::Libc::Musl)
+            {
+                spots.insert(format!(
+                    "{name} has no unwind tables, so stacks end there and callers are unknown."
+                ));
+            }
+        }
+        spots.extend(space.unreadable().map(|path| {
+            format!(
+                "{path} could not be read as a 64-bit ELF file, so its functions and locks have no names."
+            )
+        }));
+        spots.into_iter().collect()
+    }
+
+    /// The result is parallel to `uses`. Classes persist from call to call.
+    pub fn name_locks(&mut self, uses: &[LockUse<'_>]) -> NamedLocks {
+        self.locks.name(&mut self.code, &self.spaces, uses)
+    }
+}

@@ -1,0 +1,113 @@
+//! Rules for x86-64 code without unwind tables, such as musl: follow it to a return, adding up the stack.
+
+use super::UnwindRule;
+use super::x86::{Effect, RBP, RSP, decode};
+use crate::elf::Elf;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+
+const MAX_INSTRUCTIONS: usize = 4096;
+
+/// An offset from the stack or frame pointer as it was where the scan began.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Value {
+    from_fp: bool,
+    offset: i64,
+}
+
+impl Value {
+    fn plus(self, offset: i64) -> Self {
+        Self { offset: self.offset + offset, ..self }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Path {
+    ip: u64,
+    sp: Option<Value>,
+    fp: Option<Value>,
+    fp_popped_from: Option<Value>,
+    sp_at_call: Option<Value>,
+}
+
+impl Path {
+    fn pop(&mut self, register: u8) {
+        if register == RBP {
+            (self.fp, self.fp_popped_from) = (None, self.sp);
+        }
+        self.sp = self.sp.filter(|_| register != RSP).map(|sp| sp.plus(8));
+    }
+
+    fn set(&mut self, register: u8, value: Option<Value>) {
+        match register {
+            RSP => self.sp = value,
+            RBP => self.fp = value,
+            _ => {}
+        }
+    }
+
+    fn rule(&self) -> Option<UnwindRule> {
+        let cfa = self.sp?.plus(8);
+        // A call that never returns runs on into the next function, whose return finds the stack misaligned.
+        let misaligned = |sp: Value| sp.from_fp == cfa.from_fp && (cfa.offset - sp.offset) % 16 != 0;
+        if cfa.offset < 8 || self.sp_at_call.is_some_and(misaligned) {
+            return None;
+        }
+        // A slot below the first stack pointer was pushed on the way.
+        let saved = self.fp_popped_from.filter(|slot| slot.from_fp == cfa.from_fp && slot.offset >= 0);
+        Some(UnwindRule::Step {
+            cfa_from_fp: cfa.from_fp,
+            cfa_offset: cfa.offset.try_into().ok()?,
+            return_slot: Some(-8),
+            fp_slot: saved.and_then(|slot| (slot.offset - cfa.offset).try_into().ok()),
+        })
+    }
+}
+
+pub fn scan(file: &Elf, ip: u64, after_call: bool) -> Option<UnwindRule> {
+    const BLOCK: u64 = 512;
+    const LONGEST_INSTRUCTION: u64 = 15;
+    if !cfg!(target_arch = "x86_64") {
+        return None;
+    }
+    let mut blocks = FxHashMap::default();
+    let mut instruction = |ip: u64| {
+        let (start, code): &mut (u64, Vec<u8>) = blocks.entry(ip / BLOCK).or_insert((u64::MAX, Vec::new()));
+        if ip < *start {
+            (*start, *code) = (ip, file.loaded(ip, BLOCK + LONGEST_INSTRUCTION)?);
+        }
+        decode(code.get((ip - *start) as usize..)?)
+    };
+    let [sp, fp] = [false, true].map(|from_fp| Some(Value { from_fp, offset: 0 }));
+    let first = Path { ip, sp, fp, fp_popped_from: None, sp_at_call: sp.filter(|_| after_call) };
+    let (mut paths, mut seen) = (VecDeque::from([first]), FxHashSet::default());
+    while let Some(mut path) = paths.pop_front().filter(|_| seen.len() < MAX_INSTRUCTIONS) {
+        let Some((length, effect)) = seen.insert(path.ip).then(|| instruction(path.ip)).flatten() else {
+            continue;
+        };
+        path.ip = path.ip.wrapping_add(length as u64);
+        match effect {
+            Effect::None => {}
+            Effect::Push => path.sp = path.sp.map(|sp| sp.plus(-8)),
+            Effect::Pop(register) => path.pop(register),
+            Effect::Assign { to, from, offset } => {
+                let source = [(RSP, path.sp), (RBP, path.fp)].into_iter().find(|(name, _)| *name == from);
+                path.set(to, source.and_then(|(_, value)| value).map(|value| value.plus(offset)));
+            }
+            Effect::Clobber(register) => path.set(register, None),
+            Effect::Leave => {
+                path.sp = path.fp;
+                path.pop(RBP);
+            }
+            Effect::Call => path.sp_at_call = path.sp_at_call.or(path.sp),
+            Effect::Jump(distance) => path.ip = path.ip.wrapping_add_signed(distance),
+            Effect::Branch(distance) => {
+                paths.push_back(Path { ip: path.ip.wrapping_add_signed(distance), ..path })
+            }
+            Effect::Return if path.rule().is_some() => return path.rule(),
+            Effect::Return | Effect::Stop => continue,
+        }
+        paths.push_back(path);
+    }
+    None
+}
