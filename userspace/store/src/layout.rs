@@ -1,0 +1,163 @@
+//! What a recording stores, in which order and under which codes.
+//!
+//! This file, and not the model, fixes the format: the model's fields and variants may be renamed or
+//! reordered freely. A new field or variant stops this file from compiling, and needs a new format version.
+
+use crate::codec::{Decoded, Decoder, Encoder, Malformed, Wire, put_all, tabled};
+use lockscope_model::*;
+use std::sync::Arc;
+
+/// A struct is its fields, in the order given here.
+macro_rules! records {
+    ($($type:ident { $($field:ident),+ $(,)? })+) => {$(
+        impl Wire for $type {
+            fn put(&self, to: &mut Encoder) {
+                $(self.$field.put(to);)+
+            }
+
+            fn get(from: &mut Decoder) -> Decoded<Self> {
+                Ok(Self { $($field: Wire::get(from)?),+ })
+            }
+
+            #[inline]
+            fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
+                $(self.$field.refill(from)?;)+
+                Ok(())
+            }
+        }
+    )+};
+}
+
+macro_rules! codes {
+    ($($type:ident { $($variant:ident = $code:literal),+ $(,)? })+) => {$(
+        impl Wire for $type {
+            fn put(&self, to: &mut Encoder) {
+                let code: u8 = match self { $(Self::$variant => $code),+ };
+                code.put(to);
+            }
+
+            fn get(from: &mut Decoder) -> Decoded<Self> {
+                match u8::get(from)? {
+                    $($code => Ok(Self::$variant),)+
+                    _ => Err(Malformed),
+                }
+            }
+        }
+    )+};
+}
+
+records! {
+    TraceInfo { target, target_arguments, machine, started_unix_ns, lockscope_version, settings }
+    Machine { hostname, kernel, architecture, cpu_model, cpus }
+    Snapshot {
+        start_ns, duration_ns, locks, aliases, lost, blind_spots, overhead_cpu_ns, thread_time_ns, cpu_time_ns,
+        lock_cpu_ns,
+    }
+    Alias { from, to }
+    Lost { by_cause, dropped_wait_ns, merged_wait_ns }
+    LockStats {
+        identity, wait_source, hold_source, processes, sites, instances, members, holders, occupancy, threads,
+        worst, open,
+    }
+    LockIdentity { id, id_stable, name, space, kind, role, address }
+    Process { pid, name }
+    Site { stack, access, wait, phases, hold, failed_trylocks }
+    Timing { count, total_ns, max_ns, unfinished, sampled, histogram }
+    Phases { spinning_ns, asleep_ns, runnable_ns }
+    Instance { name, wait, held_ns }
+    Blame { stack, process, source, blamed_ns }
+    Occupancy { held_ns, observed_ns, activities }
+    Activity { state, stack, syscall, inner_lock, ns }
+    ThreadWait { pid, tid, thread, count, total_ns }
+    WorstWait { at_ns, wait_ns, tid, thread, stack, holder_stack }
+    OpenWait { pid, tid, thread, instance, waited_ns, began_before_trace, stack, owner_tid }
+    Module { path, build_id }
+    FileAddress { module, offset }
+}
+
+codes! {
+    Space { Kernel = 0, User = 1 }
+    LockKind {
+        Spinlock = 0, Mutex = 1, Rwlock = 2, Rwsem = 3, PercpuRwsem = 4, RtMutex = 5, Semaphore = 6, Range = 7,
+        WaitQueue = 8, Condvar = 9, Join = 10, Barrier = 11, Park = 12, Futex = 13,
+    }
+    Role { Contention = 0, Idle = 1, Unclassified = 2 }
+    Access { Exclusive = 0, Read = 1, Write = 2 }
+    WaitSource { ProbeHeader = 0, Scheduler = 1, Syscall = 2, Tracepoint = 3, Timer = 4 }
+    HoldSource { ProbeHeader = 0, Fentry = 1, ContendedRelease = 2, OwnerSamples = 3 }
+    BlameSource { Waker = 0, ContendedRelease = 1, OwnerField = 2, PreviousAcquirer = 3 }
+    HolderState { Running = 0, Preempted = 1, Asleep = 2, AwaitingInput = 3, AwaitingLock = 4 }
+}
+
+tabled!(Text, texts, |text, to| text.to_string().put(to), |from| String::get(from)?.into());
+tabled!(Arc<Module>, modules, |module, to| Module::put(module, to), |from| Module::get(from)?.into());
+tabled!(Arc<LockIdentity>, identities, |identity, to| LockIdentity::put(identity, to), |from| {
+    LockIdentity::get(from)?.into()
+});
+tabled!(
+    Frame,
+    frames,
+    |frame, to| {
+        frame.function.put(to);
+        frame.function_offset.put(to);
+        frame.file.put(to);
+        frame.line.put(to);
+        frame.inlined.put(to);
+        frame.kernel.put(to);
+        frame.address.put(to);
+    },
+    |from| Frame {
+        function: Wire::get(from)?,
+        function_offset: Wire::get(from)?,
+        file: Wire::get(from)?,
+        line: Wire::get(from)?,
+        inlined: Wire::get(from)?,
+        kernel: Wire::get(from)?,
+        address: Wire::get(from)?,
+    }
+);
+tabled!(
+    Stack,
+    stacks,
+    |stack, to| {
+        put_all(stack.frames().iter(), to);
+        stack.caller_index().put(to);
+    },
+    |from| Stack::new(Wire::get(from)?, Wire::get(from)?)
+);
+
+impl Wire for LockId {
+    fn put(&self, to: &mut Encoder) {
+        self.0.put(to);
+    }
+
+    fn get(from: &mut Decoder) -> Decoded<Self> {
+        u64::get(from).map(Self)
+    }
+}
+
+/// The number of buckets, then the index and count of each. The indices are part of the format.
+impl Wire for Histogram {
+    fn put(&self, to: &mut Encoder) {
+        self.buckets().count().put(to);
+        for (bucket, count) in self.buckets() {
+            bucket.put(to);
+            count.put(to);
+        }
+    }
+
+    fn get(from: &mut Decoder) -> Decoded<Self> {
+        let mut histogram = Self::default();
+        histogram.refill(from)?;
+        Ok(histogram)
+    }
+
+    #[inline]
+    fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
+        *self = Self::default();
+        for _ in 0..usize::get(from)? {
+            self.add_to_bucket(u8::get(from)?, u64::get(from)?);
+        }
+        Ok(())
+    }
+}

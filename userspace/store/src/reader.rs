@@ -1,0 +1,189 @@
+//! Reads what is intact of a recording, one snapshot at a time.
+
+use crate::Error;
+use crate::chunk::{self, Chunk, Scanner};
+use crate::codec::{Decoded, Decoder, Malformed, Tables, Wire};
+use lockscope_model::{Snapshot, TraceInfo};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+
+/// Damage never stops it: it passes over what it cannot read, and says so in [`Reader::notices`].
+pub struct Reader<R = File> {
+    scanner: Scanner<BufReader<R>>,
+    unpacker: Unpacker,
+    info: TraceInfo,
+    range_ns: Range<u64>,
+    /// The chunks of this segment that lie before the range. They are decoded only if the range needs them.
+    passed: Vec<Chunk>,
+    /// All of this segment has been intact so far.
+    in_segment: bool,
+    next_sequence: u64,
+    lost_snapshots: u64,
+    end_ns: u64,
+    ending: Option<Ending>,
+}
+
+enum Ending {
+    Complete,
+    TrailingBytes,
+    CutShort,
+    Unreadable(io::Error),
+}
+
+struct Unpacker {
+    decompressor: zstd::bulk::Decompressor<'static>,
+    bytes: Vec<u8>,
+    tables: Tables,
+}
+
+impl Unpacker {
+    fn unpack(&mut self, chunk: &Chunk, into: &mut impl Wire) -> Decoded<()> {
+        let size = zstd::zstd_safe::get_frame_content_size(&chunk.payload).ok().flatten();
+        let size = size.filter(|&size| size <= chunk::MAX_PAYLOAD_BYTES as u64).ok_or(Malformed)?;
+        self.bytes.clear();
+        self.bytes.reserve(size as usize);
+        self.decompressor.decompress_to_buffer(&chunk.payload, &mut self.bytes).map_err(|_| Malformed)?;
+        let mut decoder = Decoder { bytes: &self.bytes, tables: &mut self.tables };
+        into.refill(&mut decoder)?;
+        if decoder.bytes.is_empty() { Ok(()) } else { Err(Malformed) }
+    }
+}
+
+impl Reader {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::new(File::open(path)?)
+    }
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(input: R) -> Result<Self, Error> {
+        let mut input = BufReader::new(input);
+        chunk::check_preamble(&mut input)?;
+        let mut scanner = Scanner::new(input);
+        let decompressor = zstd::bulk::Decompressor::new()?;
+        let mut unpacker = Unpacker { decompressor, bytes: Vec::new(), tables: Tables::default() };
+        let first =
+            scanner.next_chunk()?.filter(|chunk| chunk.kind == chunk::INFO).ok_or(Error::DamagedHeader)?;
+        let mut info = TraceInfo::default();
+        unpacker.unpack(&first, &mut info).map_err(|Malformed| Error::DamagedHeader)?;
+        Ok(Self {
+            scanner,
+            unpacker,
+            info,
+            range_ns: 0..u64::MAX,
+            passed: Vec::new(),
+            in_segment: false,
+            next_sequence: 0,
+            lost_snapshots: 0,
+            end_ns: 0,
+            ending: None,
+        })
+    }
+
+    pub fn info(&self) -> &TraceInfo {
+        &self.info
+    }
+
+    /// Keeps only the snapshots whose middle lies in this range, from the start of the trace.
+    pub fn within(self, range_ns: Range<u64>) -> Self {
+        Self { range_ns, ..self }
+    }
+
+    /// Where the last snapshot that was seen ends, also if it lay outside the range.
+    pub fn end_ns(&self) -> u64 {
+        self.end_ns
+    }
+
+    /// As `next`, but faster, since it keeps the allocations of `snapshot`. False at the end.
+    pub fn read_into(&mut self, snapshot: &mut Snapshot) -> bool {
+        while let Some(chunk) = self.next_usable_chunk() {
+            let middle_ns = chunk.start_ns.saturating_add(chunk.duration_ns / 2);
+            if middle_ns < self.range_ns.start {
+                self.passed.push(chunk);
+            } else if middle_ns >= self.range_ns.end {
+                self.ending = Some(Ending::Complete);
+            } else if self
+                .passed
+                .drain(..)
+                .chain([chunk])
+                .all(|chunk| self.unpacker.unpack(&chunk, snapshot).is_ok())
+            {
+                return true;
+            } else {
+                self.in_segment = false;
+                self.lose(1);
+            }
+        }
+        false
+    }
+
+    /// What was wrong with the part read so far.
+    pub fn notices(&self) -> Vec<String> {
+        let damage = match self.lost_snapshots {
+            0 => self.scanner.saw_damage.then(|| "the recording is damaged near its end".to_owned()),
+            lost => Some(format!("the recording is damaged, and {lost} of its snapshots are left out")),
+        };
+        let seconds = self.end_ns as f64 / 1e9;
+        let ending = self.ending.as_ref().and_then(|ending| match ending {
+            Ending::Complete => None,
+            Ending::TrailingBytes => Some("the file goes on after the end of the recording; that part is left out".to_owned()),
+            Ending::CutShort => Some(format!(
+                "the recording stops after {seconds:.1} s without its end mark: it was cut short, or is still being written"
+            )),
+            Ending::Unreadable(error) => Some(format!("the recording cannot be read past {seconds:.1} s: {error}")),
+        });
+        damage.into_iter().chain(ending).collect()
+    }
+
+    fn lose(&mut self, snapshots: u64) {
+        self.lost_snapshots = self.lost_snapshots.saturating_add(snapshots);
+    }
+
+    /// The next snapshot whose definitions are all at hand.
+    fn next_usable_chunk(&mut self) -> Option<Chunk> {
+        while self.ending.is_none() {
+            let chunk = match self.scanner.next_chunk() {
+                Ok(Some(chunk)) => chunk,
+                outcome => {
+                    self.ending = Some(outcome.map_or_else(Ending::Unreadable, |_| Ending::CutShort));
+                    break;
+                }
+            };
+            // Another recording follows one that was cut short.
+            if chunk.sequence < self.next_sequence || chunk.kind == chunk::INFO {
+                self.ending = Some(Ending::TrailingBytes);
+                break;
+            }
+            self.in_segment &= chunk.sequence == self.next_sequence;
+            self.lose(chunk.sequence - self.next_sequence);
+            self.next_sequence = chunk.sequence.saturating_add(1);
+            if chunk.kind == chunk::END {
+                self.ending =
+                    Some(if self.scanner.is_at_end() { Ending::Complete } else { Ending::TrailingBytes });
+                break;
+            }
+            self.end_ns = chunk.start_ns.saturating_add(chunk.duration_ns);
+            if chunk.kind == chunk::SEGMENT_START {
+                self.unpacker.tables.start_segment();
+                self.passed.clear();
+                self.in_segment = true;
+            }
+            if self.in_segment {
+                return Some(chunk);
+            }
+            self.lose(1);
+        }
+        None
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Snapshot;
+
+    fn next(&mut self) -> Option<Snapshot> {
+        let mut snapshot = Snapshot::default();
+        self.read_into(&mut snapshot).then_some(snapshot)
+    }
+}
