@@ -4,4 +4,5 @@ pub mod diff;
 pub mod findings;
 pub mod pattern;
 pub mod report;
+pub mod select;
 pub mod trials;

@@ -3,6 +3,9 @@
 mod commands;
 mod exit;
 mod output;
+mod replay;
+mod reporting;
+mod sampling;
 mod target;
 
 use clap::{Parser, Subcommand};

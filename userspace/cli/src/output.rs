@@ -2,7 +2,7 @@
 
 mod destination;
 
-pub use destination::Destination;
+pub use destination::{Appender, Destination, is_closed_pipe};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -69,9 +69,10 @@ impl<F: Format> OutputArgs<F> {
         let mut outputs: Vec<(F, Destination)> = Vec::new();
         for (format, path) in emitted.chain([main]) {
             let destination = Destination::open(path)?;
-            if outputs.iter().any(|(_, other)| other.is_same(&destination)) {
+            if let Some(other) = outputs.iter().position(|(_, other)| other.is_same(&destination)) {
                 // `--emit json=-` alone asks for JSON in place of the default output.
                 if destination.is_stdout() && outputs.len() == self.emit.len() && self.format.is_none() {
+                    outputs[other..].rotate_left(1);
                     continue;
                 }
                 bail!("two outputs go to {destination}; give each a file of its own");
@@ -85,12 +86,17 @@ impl<F: Format> OutputArgs<F> {
     }
 }
 
-/// Outputs that were writable when the command began.
+/// Outputs that were writable when the command began, the main one last.
 pub struct Outputs<F>(Vec<(F, Destination)>);
 
 impl<F: Format> Outputs<F> {
     pub fn formats(&self) -> impl Iterator<Item = F> {
         self.0.iter().map(|(format, _)| *format)
+    }
+
+    /// Takes out the output of `--format` and `-o`, for a command that writes it as it goes.
+    pub fn take_main(&mut self) -> Option<(F, Destination)> {
+        self.0.pop()
     }
 
     pub fn stdout_format(&self) -> Option<F> {

@@ -1,5 +1,17 @@
 //! Renders reports as text, JSON, flame graphs, HTML and metrics.
 
+pub mod data;
+pub mod flame;
+pub mod interval;
+pub mod lockmeter;
+pub mod lockstat;
+pub mod notes;
+pub mod pprof;
+mod profile;
 pub mod table;
 pub mod text;
-pub mod units;
+mod timeline;
+
+pub use lockscope_model::units;
+pub use profile::Profile;
+pub use timeline::Timeline;

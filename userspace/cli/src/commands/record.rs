@@ -1,8 +1,87 @@
 //! `lockscope record`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::output::{self, Appender, Destination};
+use crate::reporting::parse_interval;
+use crate::target::TargetArgs;
+use crate::{exit, sampling};
+use anyhow::{Result, bail};
+use lockscope_model::Snapshot;
+use lockscope_runner::{Session, TraceOptions};
+use lockscope_store::Writer;
+use lockscope_views::units;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`record` is not built yet")
+const EXAMPLES: &str = "Examples:
+  lockscope record -o before.lsr -- ./server --selftest
+  lockscope record -o night.lsr -a --duration 8h --interval 10s
+  lockscope report night.lsr --from 2h --to 3h";
+
+/// Save a trace to a file, for `report`, `diff` and `top` to read later or elsewhere
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The recording. An existing file stays until there is a snapshot to put in its place
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The time between snapshots
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_interval)]
+    interval: Duration,
+    /// Also time every hold of kernel locks, which costs on each acquisition
+    #[arg(short = 'H', short_alias = 'A', long)]
+    holds: bool,
+    /// Keep up to N rows in the kernel between snapshots
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    capacity: Option<u32>,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+struct Recorder {
+    writer: Writer<Vec<u8>>,
+    file: Appender,
+    saved_ns: u64,
+}
+
+impl Recorder {
+    fn save(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.writer.append(snapshot)?;
+        self.file.append(&std::mem::take(self.writer.output()))?;
+        self.saved_ns += snapshot.duration_ns;
+        Ok(())
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut target = args.target.target()?;
+    let destination = Destination::open(&args.output)?;
+    if destination.is_terminal() {
+        bail!("a recording is binary; give -o a file or a pipe");
+    }
+    let launches = target.command.is_some();
+    if let Some(command) = target.command.as_mut().filter(|_| destination.is_stdout()) {
+        command.stdout(std::io::stderr());
+    }
+    let name = destination.to_string();
+    let options =
+        TraceOptions { exact_holds: args.holds, capacity: args.capacity, ..args.target.scope.options() };
+
+    let mut session = Session::start(target, &options)?;
+    let mut recorder =
+        Recorder { writer: Writer::new(Vec::new(), session.info())?, file: destination.into(), saved_ns: 0 };
+    if let Err(error) = sampling::every(&mut session, args.interval, |snapshot| recorder.save(snapshot)) {
+        let saved = units::duration(recorder.saved_ns);
+        // A full disk is no reason to end the user's command.
+        if launches && !output::is_closed_pipe(&error) {
+            output::notice(&format!("{error:#}; recording has stopped, and the command goes on"));
+            sampling::every(&mut session, args.interval, |_| Ok(()))?;
+        }
+        return Err(error.context(format!("the recording stops after {saved}")));
+    }
+    let finished = session.finish()?;
+    recorder.save(&finished.snapshot)?;
+    recorder.file.append(&recorder.writer.finish()?)?;
+    output::notice(&format!("recorded {} to {name}", units::duration(recorder.saved_ns)));
+    Ok(exit::passed_on(finished.status))
 }

@@ -80,15 +80,42 @@ impl Destination {
     }
 
     /// Replaces the contents with `first`, and gives the file for appending more.
-    pub fn begin(self, first: &[u8]) -> Result<File> {
-        let context = format!("cannot write {self}");
+    fn begin(&self, first: &[u8]) -> Result<File> {
         let start = |mut stream: File| stream.write_all(first).map(|()| stream);
-        let file = match self.place {
+        let file = match &self.place {
             Place::Stdout => stdout().and_then(start),
-            Place::Stream(stream) => start(stream),
+            Place::Stream(stream) => stream.try_clone().and_then(start),
             Place::Entry(entry) => entry.replace(first),
         };
-        file.context(context)
+        file.with_context(|| format!("cannot write {self}"))
+    }
+}
+
+/// Writes a destination piece by piece. The first piece replaces what was there.
+pub struct Appender {
+    destination: Destination,
+    file: Option<File>,
+}
+
+impl From<Destination> for Appender {
+    fn from(destination: Destination) -> Self {
+        Self { destination, file: None }
+    }
+}
+
+impl Appender {
+    pub fn is_terminal(&self) -> bool {
+        self.destination.is_terminal()
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        match &mut self.file {
+            Some(file) => {
+                file.write_all(bytes).with_context(|| format!("cannot write {}", self.destination))?
+            }
+            None => self.file = Some(self.destination.begin(bytes)?),
+        }
+        Ok(())
     }
 }
 
@@ -98,7 +125,7 @@ impl fmt::Display for Destination {
     }
 }
 
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
 }
 

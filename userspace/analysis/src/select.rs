@@ -1,0 +1,246 @@
+//! Narrows a snapshot to some locks, callers or durations: lockstat's `-l`, `-f` and `-d`.
+
+use crate::pattern;
+use lockscope_model::report::Report;
+use lockscope_model::{FileAddress, Histogram, LockIdentity, LockStats, Phases, Snapshot, Stack, Timing};
+use std::fmt;
+use std::str::FromStr;
+
+/// `NAME[,SIZE]` or `0xADDRESS[,SIZE]`. An address is the one in the ELF file, as `nm` prints it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub name: String,
+    size: Option<u64>,
+}
+
+fn number(text: &str) -> Option<u64> {
+    hexadecimal(text).or_else(|| text.parse().ok())
+}
+
+fn hexadecimal(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.strip_prefix("0x").or(text.strip_prefix("0X"))?, 16).ok()
+}
+
+impl FromStr for Place {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // C++ names have commas too, so only a number counts as a size.
+        let sized = text.rsplit_once(',').and_then(|(name, size)| Some((name, Some(number(size.trim())?))));
+        match sized.unwrap_or((text, None)) {
+            (name, _) if name.trim().is_empty() => Err("the name is empty".to_owned()),
+            (name, size) => Ok(Self { name: name.trim().to_owned(), size }),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.size.map_or(Ok(()), |size| write!(f, ",{size}"))
+    }
+}
+
+impl Place {
+    fn covers(&self, address: Option<&FileAddress>) -> bool {
+        let distance =
+            hexadecimal(&self.name).zip(address).and_then(|(start, at)| at.offset.checked_sub(start));
+        distance.is_some_and(|distance| distance < self.size.unwrap_or(1))
+    }
+
+    fn reaches(&self, offset: Option<u64>) -> bool {
+        self.size.zip(offset).is_none_or(|(size, offset)| offset < size)
+    }
+
+    /// Tables print spaces as `_`, and a name copied from one must work.
+    fn names(&self, name: &str) -> bool {
+        pattern::matches(&self.name, name)
+            || name.contains(' ') && pattern::matches(&self.name, &name.replace(", ", ",").replace(' ', "_"))
+    }
+
+    /// A symbol also stands for the locks inside it: `buckets` for `buckets[].latch`.
+    fn matches_lock(&self, identity: &LockIdentity) -> bool {
+        let inside = identity.name.strip_prefix(&self.name).filter(|rest| rest.starts_with(['[', '.', '+']));
+        self.names(&identity.name)
+            || inside.is_some_and(|rest| self.reaches(rest.strip_prefix('+').and_then(hexadecimal)))
+            || self.name.len() == 16 && u64::from_str_radix(&self.name, 16) == Ok(identity.id.0)
+            || self.covers(identity.address.as_ref())
+    }
+
+    fn matches_caller(&self, stack: &Stack) -> bool {
+        let offset = stack.caller().and_then(|frame| frame.function_offset);
+        let at_offset =
+            self.name.strip_prefix(stack.caller_name()).and_then(|rest| hexadecimal(rest.strip_prefix('+')?));
+        let distance = at_offset.zip(offset).and_then(|(start, offset)| offset.checked_sub(start));
+        self.names(stack.caller_name()) && self.reaches(offset)
+            || distance.is_some_and(|distance| distance < self.size.unwrap_or(1))
+            || self.covers(stack.caller().and_then(|frame| frame.address.as_ref()))
+    }
+}
+
+/// Several locks, or several callers, are alternatives.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    pub locks: Vec<Place>,
+    pub callers: Vec<Place>,
+    pub at_least_ns: u64,
+}
+
+impl Selection {
+    pub fn keeps_everything(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn apply(&self, snapshot: &Snapshot) -> Snapshot {
+        let wanted = |lock: &&LockStats| {
+            self.locks.is_empty() || self.locks.iter().any(|place| place.matches_lock(&lock.identity))
+        };
+        Snapshot {
+            locks: snapshot
+                .locks
+                .iter()
+                .filter(wanted)
+                .filter_map(|lock| self.narrowed(lock.clone()))
+                .collect(),
+            aliases: snapshot.aliases.clone(),
+            lost: snapshot.lost.clone(),
+            blind_spots: snapshot.blind_spots.clone(),
+            ..*snapshot
+        }
+    }
+
+    /// Findings and losses are judged on the whole trace, since a part of it would mislead them.
+    pub fn carry_over(&self, whole: Report, part: &mut Report) {
+        let shown = |id: &String| part.locks.iter().chain(&part.idle).any(|lock| lock.id == *id);
+        let findings =
+            whole.findings.into_iter().filter(|finding| finding.lock_id.as_ref().is_some_and(shown));
+        part.findings = findings.collect();
+        part.lost = whole.lost;
+        part.blind_spots.push(format!("filters leave out everything but {self}"));
+        for lock in part.locks.iter_mut().chain(&mut part.idle).filter(|_| self.at_least_ns > 0) {
+            lock.acquisitions = None;
+        }
+    }
+
+    fn narrowed(&self, mut lock: LockStats) -> Option<LockStats> {
+        if self.callers.is_empty() && self.at_least_ns == 0 {
+            return Some(lock);
+        }
+        let wanted = |stack: &Stack| {
+            self.callers.is_empty() || self.callers.iter().any(|place| place.matches_caller(stack))
+        };
+        lock.sites.retain(|site| wanted(&site.stack));
+        lock.worst.retain(|wait| wanted(&wait.stack) && wait.wait_ns >= self.at_least_ns);
+        lock.open.retain(|wait| wanted(&wait.stack) && wait.waited_ns >= self.at_least_ns);
+        for site in lock.sites.iter_mut().filter(|_| self.at_least_ns > 0) {
+            site.wait = longer_part(&site.wait, self.at_least_ns);
+            site.hold = site.hold.as_ref().map(|hold| longer_part(hold, self.at_least_ns));
+            (site.phases, site.failed_trylocks) = (Phases::default(), None);
+        }
+        lock.sites.retain(|site| {
+            !site.wait.is_empty()
+                || site.hold.as_ref().is_some_and(|hold| !hold.is_empty())
+                || site.failed_trylocks > Some(0)
+        });
+        // These are not kept by caller or by duration, and would no longer add up.
+        let (holders, threads, instances) = Default::default();
+        let members = lock.members.or((lock.instances.len() > 1).then_some(lock.instances.len() as u32));
+        (!lock.sites.is_empty()).then_some(LockStats { holders, threads, instances, members, ..lock })
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let locks = self.locks.iter().map(|place| format!("-l {place}"));
+        let callers = self.callers.iter().map(|place| format!("-f {place}"));
+        let duration = (self.at_least_ns > 0).then(|| format!("-d {}", self.at_least_ns));
+        f.write_str(&locks.chain(callers).chain(duration).collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// Only the histogram knows single durations, so a timing that is cut in two becomes an estimate.
+fn longer_part(timing: &Timing, at_least_ns: u64) -> Timing {
+    if timing.max_ns < at_least_ns {
+        return Timing::default();
+    }
+    let mut part = Timing { max_ns: timing.max_ns, sampled: true, ..Timing::default() };
+    let (mut kept_weight, mut all_weight) = (0.0, 0.0);
+    for (bucket, count) in timing.histogram.buckets() {
+        let (low, high) = Histogram::bounds(bucket);
+        let high = high.min(timing.max_ns).max(low);
+        let from = low.max(at_least_ns);
+        all_weight += count as f64 * low.midpoint(high) as f64;
+        if from <= high {
+            // Durations are taken as even within a bucket; the longest is known to be there.
+            let kept =
+                (count as f64 * ((high - from) as f64 + 1.0) / ((high - low) as f64 + 1.0)).round() as u64;
+            let kept = kept.clamp((high == timing.max_ns).into(), count);
+            part.histogram.add_to_bucket(bucket, kept);
+            kept_weight += kept as f64 * from.midpoint(high) as f64;
+        }
+    }
+    if part.histogram == timing.histogram {
+        return timing.clone();
+    }
+    part.count = part.histogram.count();
+    part.unfinished = timing.unfinished.min(part.count);
+    let estimate = (timing.total_ns as f64 * kept_weight / all_weight) as u64;
+    part.total_ns =
+        estimate.clamp(part.count.saturating_mul(at_least_ns), part.count.saturating_mul(timing.max_ns));
+    part
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use lockscope_model::{Frame, LockKind, Module, Space};
+
+    fn place(text: &str) -> Place {
+        text.parse().unwrap()
+    }
+
+    fn address(offset: u64) -> Option<FileAddress> {
+        Some(FileAddress { module: Module { path: "/bin/a".into(), build_id: None }.into(), offset })
+    }
+
+    #[test]
+    fn a_lock_is_found_by_name_symbol_id_or_address() {
+        let lock = LockIdentity {
+            address: address(0x4040),
+            ..LockIdentity::named(Space::User, LockKind::Mutex, "ledger+0x40")
+        };
+        for text in
+            ["ledger", "ledger+0x40", "led*", "ledger,0x41", "0x4040", "0x4000,65", &lock.id.to_string()]
+        {
+            assert!(place(text).matches_lock(&lock), "{text}");
+        }
+        for text in ["ledge", "ledger,64", "0x4000", "0x4000,64", "0x4041,8"] {
+            assert!(!place(text).matches_lock(&lock), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_caller_is_found_as_a_table_prints_it() {
+        let frame =
+            Frame { function_offset: Some(0x20), address: address(0x1020), ..Frame::named("put<int, long>") };
+        let stack = Stack::new(vec![frame, Frame::named("main")], Some(0));
+        for text in ["put<int, long>", "put<int,long>", "put<int, long>+0x20", "put*,33", "0x1000,0x30"] {
+            assert!(place(text).matches_caller(&stack), "{text}");
+        }
+        for text in ["main", "put*,32", "put<int, long>+0x21"] {
+            assert!(!place(text).matches_caller(&stack), "{text}");
+        }
+    }
+
+    #[test]
+    fn cutting_by_duration_is_exact_or_marked() {
+        let mut timing = Timing::default();
+        (1..=1000).for_each(|step| timing.record(step * 1000, 1));
+        assert_eq!(longer_part(&timing, 500), timing);
+        assert!(longer_part(&timing, 1_000_001).is_empty());
+        let part = longer_part(&timing, 600_000);
+        assert!(part.sampled && part.count.abs_diff(401) <= 2, "{part:?}");
+        assert!(part.total_ns.abs_diff(320_800_000) < 3_000_000, "{part:?}");
+        assert_eq!(longer_part(&timing, 1_000_000).count, 1);
+    }
+}

@@ -1,0 +1,179 @@
+//! From snapshots to outputs, for `stat` and `report` alike.
+
+mod digest;
+mod flags;
+mod intervals;
+
+pub use digest::{Digest, Digested};
+pub use flags::{FilterArgs, JudgementArgs, nanoseconds, parse_interval};
+
+use crate::output::{self, Format, OutputArgs, Outputs};
+use anyhow::{Result, bail};
+use flags::TableArgs;
+use intervals::Intervals;
+use lockscope_analysis::report::Options;
+use lockscope_model::{Snapshot, TraceInfo};
+use lockscope_views::{Timeline, data, flame, lockmeter, lockstat, notes, pprof};
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReportFormat {
+    Lockstat,
+    Lockmeter,
+    Json,
+    Csv,
+    Folded,
+    Svg,
+    #[value(alias = "pb", alias = "gz")]
+    Pprof,
+}
+
+impl Format for ReportFormat {
+    const DEFAULT: Self = Self::Lockstat;
+
+    fn is_for_machines(self) -> bool {
+        !matches!(self, Self::Lockstat | Self::Lockmeter)
+    }
+
+    fn is_binary(self) -> bool {
+        self == Self::Pprof
+    }
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Side {
+    Waiter,
+    Holder,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct ReportingArgs {
+    #[command(flatten)]
+    output: OutputArgs<ReportFormat>,
+    /// Whose stacks the folded, svg and pprof formats show
+    #[arg(long, value_enum, default_value = "waiter", value_name = "SIDE", help_heading = "Output")]
+    by: Side,
+    /// Print a line for each stretch of this length, like vmstat; with --format json, a report on each line
+    #[arg(long, value_name = "TIME", value_parser = parse_interval, help_heading = "Output")]
+    pub interval: Option<Duration>,
+    #[command(flatten)]
+    pub tables: TableArgs,
+    #[command(flatten)]
+    pub filters: FilterArgs,
+    #[command(flatten)]
+    judgement: JudgementArgs,
+    /// Print help; -h is lockstat's flag for histograms
+    #[arg(long, action = clap::ArgAction::Help, help_heading = "Options")]
+    help: Option<bool>,
+}
+
+/// For a bare `-h`, which was not meant as a request for histograms.
+pub fn print_help(subcommand: &str) -> Result<std::process::ExitCode> {
+    let mut cli = <crate::Cli as clap::CommandFactory>::command();
+    cli.build();
+    cli.find_subcommand_mut(subcommand).map(clap::Command::print_help).transpose()?;
+    Ok(std::process::ExitCode::SUCCESS)
+}
+
+pub struct Reporter {
+    outputs: Outputs<ReportFormat>,
+    intervals: Option<Intervals>,
+    digest: Digest,
+    options: Options,
+    lockstat: lockstat::Options,
+    by: flame::By,
+    machine_reads_stdout: bool,
+}
+
+impl Reporter {
+    /// Fails before any work is done, if a flag or an output is at fault. `input` is never written over.
+    pub fn open(args: &ReportingArgs, input: Option<&Path>) -> Result<Self> {
+        let lockstat = args.tables.options()?;
+        let options = Options { sort: args.tables.sort(), ..args.judgement.options()? };
+        let mut outputs = args.output.open()?;
+        input.map(|input| outputs.spare(input)).transpose()?;
+        let machine_reads_stdout =
+            outputs.stdout_format().is_some_and(|format| format.is_for_machines() || lockstat.parsable);
+        let selection = args.filters.selection();
+        let mut digest = Digest::new(&selection);
+        digest.timeline = outputs.formats().any(|_| false).then(Timeline::default);
+        let intervals = match args.interval.and_then(|length| Some((length, outputs.take_main()?))) {
+            Some((length, (format @ (ReportFormat::Lockstat | ReportFormat::Json), output))) => {
+                Some(Intervals::new(output.into(), format == ReportFormat::Json, length, selection))
+            }
+            Some(_) => bail!("--interval prints text or json; add other formats with --emit FORMAT=FILE"),
+            None => None,
+        };
+        let by = match args.by {
+            Side::Waiter => flame::By::Waiter,
+            Side::Holder => flame::By::Holder,
+        };
+        Ok(Self { outputs, intervals, digest, options, lockstat, by, machine_reads_stdout })
+    }
+
+    pub fn shows_holds(&self) -> bool {
+        self.lockstat.events.has_holds()
+    }
+
+    pub fn draws_timeline(&self) -> bool {
+        self.digest.timeline.is_some()
+    }
+
+    pub fn keep_stdout_clean(&self, command: &mut Command) {
+        if self.machine_reads_stdout {
+            command.stdout(std::io::stderr());
+        }
+    }
+
+    pub fn add(&mut self, snapshot: &Snapshot, info: &TraceInfo) -> Result<()> {
+        self.digest.add(snapshot);
+        let Some(intervals) = &mut self.intervals else { return Ok(()) };
+        match intervals.add(snapshot, info, &self.options) {
+            // The reader of the lines has gone, but files are still due.
+            Err(error) if output::is_closed_pipe(&error) && self.outputs.formats().next().is_some() => {
+                self.intervals = None;
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// `notices` say what is missing from the snapshots, and join the report's blind spots.
+    pub fn finish(self, info: &TraceInfo, notices: &[String]) -> Result<()> {
+        let Self { outputs, intervals, digest, options, lockstat, by, .. } = self;
+        let last_line = intervals.map_or(Ok(()), |mut intervals| intervals.end_interval(info, &options));
+        let mut digested = digest.finish(info, &options);
+        let has_no_room_for_caveats = |format| match format {
+            ReportFormat::Lockstat => lockstat.parsable,
+            _ => matches!(format, ReportFormat::Csv | ReportFormat::Folded),
+        };
+        if outputs.formats().all(has_no_room_for_caveats) {
+            notes::caveats(&digested.report).iter().for_each(|caveat| output::notice(caveat));
+        }
+        notices.iter().for_each(|notice| output::notice(notice));
+        digested.report.blind_spots.extend_from_slice(notices);
+        outputs.write(|format, out| Ok(render(&digested, format, &lockstat, by, out)?)).and(last_line)
+    }
+}
+
+fn render(
+    digested: &Digested,
+    format: ReportFormat,
+    tables: &lockstat::Options,
+    by: flame::By,
+    out: &mut dyn Write,
+) -> std::io::Result<()> {
+    let (profile, report) = (&digested.profile(), &digested.report);
+    match format {
+        ReportFormat::Lockstat => lockstat::write(profile, tables, out),
+        ReportFormat::Lockmeter => lockmeter::write(profile, tables.rows, out),
+        ReportFormat::Json => data::write_json(report, out),
+        ReportFormat::Csv => data::write_csv(report, out),
+        ReportFormat::Folded => flame::write_folded(report, by, out),
+        ReportFormat::Svg => flame::write_svg(report, by, out),
+        ReportFormat::Pprof => pprof::write(profile, by, out),
+    }
+}

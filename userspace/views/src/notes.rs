@@ -1,0 +1,156 @@
+//! What goes around the tables: the ranking, the findings, and how far to trust the figures.
+//!
+//! In text, every such line starts with `#`, so a script that reads the tables passes over it.
+
+use crate::profile::total_wait_ns;
+use crate::table::{Align, Table};
+use crate::text;
+use crate::units::{self, count, duration, marked, or_unknown, ratio, share};
+use lockscope_model::report::{Durations, Lock, Report};
+use std::io::{self, Write};
+
+const LINE_COLUMNS: usize = 100;
+const NAMES_LISTED: usize = 5;
+const CALLERS_RANKED: usize = 3;
+/// A lock with less of the waiting is ranked without its callers.
+const DETAILED_SHARE: f64 = 0.05;
+
+/// `a, b and 3 more`.
+pub(crate) fn some_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let listed = names.by_ref().take(NAMES_LISTED).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}
+
+fn losses(report: &Report) -> Option<String> {
+    let lost = &report.lost;
+    let causes: Vec<String> =
+        lost.by_cause.iter().map(|(cause, events)| format!("{cause} {events}")).collect();
+    let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
+    let waiting = share(lost.wait_share);
+    let line = format!("Lost: {} events{causes}; {waiting} of the waiting was dropped or merged", lost.total);
+    (lost.total > 0 || lost.wait_share > 0.0).then_some(line)
+}
+
+/// Losses, estimates and blind spots, a sentence each. They are not yet safe for a terminal.
+pub fn caveats(report: &Report) -> Vec<String> {
+    let locks_where = |what: &str, test: fn(&Lock) -> bool| {
+        let names = some_names(report.locks.iter().filter(|lock| test(lock)).map(|lock| &*lock.name));
+        (!names.is_empty()).then(|| format!("{what} {names}"))
+    };
+    let sampled_holds = |lock: &Lock| lock.hold.as_ref().is_some_and(|hold| hold.times.sampled);
+    let lines = [
+        losses(report),
+        locks_where("Sampled: the waits are estimates for", |lock| lock.wait.sampled),
+        locks_where("Sampled: the holds are estimates for", sampled_holds),
+        locks_where("Unfinished: waits are counted up to the end for", |lock| lock.wait.unfinished > 0),
+    ];
+    let blind_spots = report.blind_spots.iter().map(|spot| format!("Blind spot: {spot}"));
+    lines.into_iter().flatten().chain(blind_spots).collect()
+}
+
+/// The caveats and the overhead, with a word also where nothing was lost.
+pub fn trust(report: &Report) -> Vec<String> {
+    let overhead = match (report.overhead.cpu_ns, report.overhead.share) {
+        (Some(ns), Some(part)) => format!("{} of CPU time, {} of the machine", duration(ns), share(part)),
+        (Some(ns), None) => format!("{} of CPU time", duration(ns)),
+        (None, _) => "not measured".to_owned(),
+    };
+    let nothing_lost = losses(report).is_none().then(|| "Lost: nothing".to_owned());
+    nothing_lost.into_iter().chain(caveats(report)).chain([format!("Overhead: {overhead}")]).collect()
+}
+
+pub(crate) fn comment(out: &mut dyn Write, paragraph: &str) -> io::Result<()> {
+    for (number, line) in text::wrap(paragraph, LINE_COLUMNS - 4).iter().enumerate() {
+        writeln!(out, "# {}{line}", if number == 0 { "" } else { "  " })?;
+    }
+    Ok(())
+}
+
+/// Total, count, mean, p99 and maximum.
+pub(crate) fn figures(times: &Durations) -> [String; 5] {
+    [
+        marked(duration(times.total_ns), times.sampled),
+        marked(or_unknown(times.count, count), times.sampled),
+        marked(or_unknown(times.mean_ns, duration), times.sampled),
+        marked(or_unknown(times.p99_ns, duration), times.sampled),
+        or_unknown(times.max_ns, duration),
+    ]
+}
+
+pub(crate) fn utilization(lock: &Lock) -> String {
+    let held = lock.hold.as_ref().and_then(|hold| Some((hold.utilization?, hold.times.sampled)));
+    or_unknown(held, |(part, sampled)| marked(share(part), sampled))
+}
+
+/// The first `rows` locks in the report's order, kernel and user together, with their callers and holder.
+pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -> io::Result<()> {
+    let all_ns = total_wait_ns(&report.locks);
+    let waited_for = || report.locks.iter().filter(|lock| lock.wait.total_ns > 0);
+    if all_ns == 0 {
+        return writeln!(out, "# No waiting for a lock was seen in {}.", duration(report.duration_ns));
+    }
+    let of_threads = report.thread_time_ns.and_then(|ns| ratio(all_ns, ns));
+    let of_threads = of_threads.map_or_else(String::new, |part| format!(", {} of thread time", share(part)));
+    writeln!(
+        out,
+        "# {} of waiting for locks in {}{of_threads}\n#",
+        duration(all_ns),
+        duration(report.duration_ns)
+    )?;
+
+    let headings = ["Wait", "Waits", "Mean", "p99", "Max", "Share", "Held"].map(|name| (name, Align::Right));
+    let mut table = Table::new(headings.into_iter().chain([("Lock and callers", Align::Left)]));
+    let share_of_all = |ns| or_unknown(ratio(ns, all_ns), share);
+    for lock in waited_for().take(rows) {
+        let name = format!("{} ({} {})", lock.name, lock.space, lock.kind);
+        table.row(figures(&lock.wait).into_iter().chain([
+            share_of_all(lock.wait.total_ns),
+            utilization(lock),
+            name,
+        ]));
+        if ratio(lock.wait.total_ns, all_ns) < Some(DETAILED_SHARE) {
+            continue;
+        }
+        for caller in lock.callers.iter().filter(|caller| caller.wait.total_ns > 0).take(CALLERS_RANKED) {
+            let rest = [share_of_all(caller.wait.total_ns), String::new(), format!("  {}", caller.function)];
+            table.row(figures(&caller.wait).into_iter().chain(rest));
+        }
+        if let Some(holder) = lock.holders.first() {
+            let blame = units::marked(duration(holder.blamed_ns), lock.wait.sampled);
+            let name = format!("  held by {}", holder.function);
+            table.row([&blame, "", "", "", "", &share_of_all(holder.blamed_ns), "", &name]);
+        }
+    }
+    table.to_string().lines().try_for_each(|line| writeln!(out, "# {line}"))?;
+    match waited_for().count().saturating_sub(rows) {
+        0 => Ok(()),
+        more => writeln!(out, "# and {more} more"),
+    }
+}
+
+/// The findings, the idle waits, and how far to trust the figures.
+pub(crate) fn write_footer(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out)?;
+    for finding in &report.findings {
+        comment(out, &format!("Finding ({}): {}", finding.kind, finding.text))?;
+        if let Some(remedy) = &finding.remedy {
+            comment(out, &format!("Remedy: {remedy}"))?;
+        }
+        if let Some(command) = &finding.command {
+            writeln!(out, "# Try: {}", text::safe(command))?;
+        }
+        writeln!(out, "#")?;
+    }
+    if !report.idle.is_empty() {
+        let names = some_names(report.idle.iter().map(|lock| &*lock.name));
+        comment(out, &format!("Idle, and not ranked: {} in {names}", duration(total_wait_ns(&report.idle))))?;
+    }
+    for lock in report.idle.iter().filter(|lock| lock.idle_reason.is_some()).take(NAMES_LISTED) {
+        comment(out, &format!("Idle: {}: {}", lock.name, lock.idle_reason.as_deref().unwrap_or_default()))?;
+    }
+    trust(report).iter().try_for_each(|line| comment(out, line))
+}
