@@ -1,21 +1,159 @@
 //! Advice on known locks, from data files.
 
-use serde::Deserialize;
+use super::{Diagnosis, Kind, Run, command};
+use crate::pattern;
+use lockscope_model::Space;
+use lockscope_model::report::Lock;
+use serde::{Deserialize, Deserializer};
+use std::sync::LazyLock;
+
+const VERSION: i64 = 1;
+
+static BUILT_IN: LazyLock<Vec<Advice>> =
+    LazyLock::new(|| Advice::parse(include_str!("advice.toml")).expect("a test reads the built-in advice"));
+
+/// One `[[advice]]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Advice {
+    #[serde(default, deserialize_with = "one_or_many")]
+    locks: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    functions: Vec<String>,
+    space: Option<Space>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    findings: Vec<Kind>,
+    remedy: String,
+    shards: Option<Shards>,
+    tune: Option<Sweep>,
+}
+
+/// Where the number of shards can be read.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Shards {
+    setting: String,
+    /// A setting of 0 means one for each CPU, but at least this many.
+    default_minimum: u64,
+}
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Advice {}
+#[serde(deny_unknown_fields)]
+struct Sweep {
+    variable: String,
+    values: Vec<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    #[serde(default)]
+    advice: Vec<toml::Spanned<Advice>>,
+}
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct AdviceError(String);
+pub enum AdviceError {
+    #[error("{0}")]
+    Syntax(#[from] toml::de::Error),
+    #[error(
+        "it is an advice file of version {0}, and this lockscope reads version {VERSION}; upgrade lockscope"
+    )]
+    Version(toml::Value),
+    #[error("the advice at line {line} {fault}")]
+    Invalid { line: usize, fault: &'static str },
+}
+
+fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    let values = match toml::Value::deserialize(input)? {
+        toml::Value::Array(values) => values,
+        value => vec![value],
+    };
+    values.into_iter().map(|value| T::deserialize(value).map_err(serde::de::Error::custom)).collect()
+}
 
 impl Advice {
     /// Reads the contents of an advice file.
     pub fn parse(text: &str) -> Result<Vec<Self>, AdviceError> {
-        #[derive(Deserialize)]
-        struct File {
-            advice: Vec<Advice>,
+        // First the version, since a newer file would otherwise be refused for its new keys.
+        let version = toml::from_str::<toml::Table>(text)?.remove("version");
+        if let Some(version) = version.filter(|version| version.as_integer().is_some_and(|n| n != VERSION)) {
+            return Err(AdviceError::Version(version));
         }
-        toml::from_str(text).map(|file: File| file.advice).map_err(|error| AdviceError(error.to_string()))
+        let checked = |advice: toml::Spanned<Self>| match advice.get_ref().fault() {
+            None => Ok(advice.into_inner()),
+            Some(fault) => {
+                let line = 1 + text.bytes().take(advice.span().start).filter(|&byte| byte == b'\n').count();
+                Err(AdviceError::Invalid { line, fault })
+            }
+        };
+        toml::from_str::<File>(text)?.advice.into_iter().map(checked).collect()
+    }
+
+    fn fault(&self) -> Option<&'static str> {
+        let is_name =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if self.locks.is_empty() && self.functions.is_empty() {
+            Some("matches no lock; give it `locks` or `functions`")
+        } else if self.tune.as_ref().is_some_and(|tune| !is_name(&tune.variable) || tune.values.len() < 2) {
+            Some(
+                "has a `tune` that cannot run; give it the name of an environment variable and two or more values",
+            )
+        } else {
+            None
+        }
+    }
+
+    fn covers(&self, lock: &Lock) -> bool {
+        let listed = |patterns: &[String], name: &str| patterns.iter().any(|one| pattern::matches(one, name));
+        let stack = lock.callers.first().and_then(|caller| caller.stacks.first()).map(|top| &top.stack.0);
+        // Frames further out, such as `main`, say nothing about the lock.
+        let near = stack
+            .into_iter()
+            .flat_map(|stack| stack.frames().iter().take(stack.caller_index().unwrap_or(0) + 2));
+        self.space.is_none_or(|space| space == lock.space)
+            && (listed(&self.locks, &lock.name)
+                || self.locks.contains(&lock.id)
+                || near.into_iter().any(|frame| listed(&self.functions, &frame.function)))
+    }
+
+    fn answers(&self, kind: Kind) -> bool {
+        self.findings.contains(&kind)
+            || self.findings.is_empty() && !matches!(kind, Kind::Stuck | Kind::WorkQueue)
+    }
+}
+
+fn covering<'a>(run: &Run<'a>, lock: &'a Lock) -> impl Iterator<Item = &'a Advice> + use<'a> {
+    run.advice.iter().chain(BUILT_IN.iter()).filter(|advice| advice.covers(lock))
+}
+
+/// The number of shards in effect, for a lock whose advice knows the setting.
+pub(super) fn shards(run: &Run, lock: &Lock) -> Option<u64> {
+    let shards = covering(run, lock).find_map(|advice| advice.shards.as_ref())?;
+    Some(match run.info.settings.get(&shards.setting)?.trim().parse().ok()? {
+        0 => shards.default_minimum.max(run.info.machine.cpus.into()),
+        count => count,
+    })
+}
+
+/// Replaces general remedies with specific ones, each spelt out once for a lock.
+pub(super) fn apply(run: &Run, found: &mut [(&Lock, Diagnosis)]) {
+    let mut given: Vec<(&str, &Advice, Kind)> = Vec::new();
+    for (lock, diagnosis) in found {
+        let Some(advice) = covering(run, lock).find(|advice| advice.answers(diagnosis.kind)) else {
+            continue;
+        };
+        let earlier = given.iter().find(|(id, given, _)| *id == lock.id && std::ptr::eq(*given, advice));
+        if let Some((.., kind)) = earlier {
+            diagnosis.remedy = Some(format!("As for this lock's {} finding.", kind.name()));
+            continue;
+        }
+        let count = shards(run, lock).map_or_else(|| "unknown".to_owned(), |count| count.to_string());
+        diagnosis.remedy = Some(advice.remedy.trim().replace("{shards}", &count));
+        if let Some(tune) = &advice.tune {
+            diagnosis.command = command::tune_variable(run.info, &tune.variable, &tune.values);
+        }
+        given.push((&lock.id, advice, diagnosis.kind));
     }
 }

@@ -1,5 +1,7 @@
 //! Ranks and flattens a snapshot into a report.
 
+#[cfg(test)]
+pub(crate) mod fixture;
 mod flatten;
 #[cfg(test)]
 mod tests;
@@ -60,7 +62,7 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
         locks,
         idle,
     };
-    report.findings = findings::diagnose(&report, info, &options.advice);
+    report.findings = findings::diagnose(&report, info, &options.advice, trace_ns);
     report
 }
 

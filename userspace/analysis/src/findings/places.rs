@@ -1,0 +1,69 @@
+//! Names places in a program, as a person would in a sentence.
+
+use crate::report::share;
+use lockscope_model::merge::is_catch_all;
+use lockscope_model::report::Lock;
+use lockscope_model::{Frame, Stack, units};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+/// Users cannot change these, so a sentence names the function that called into them.
+const SYSTEM_LIBRARIES: [&str; 8] =
+    ["libc.so", "libc-", "libpthread", "libm.so", "libstdc++", "ld-musl", "[vdso]", "linux-vdso"];
+
+fn is_system(frame: &Frame) -> bool {
+    let file = frame.address.as_ref().and_then(|address| address.module.path.rsplit('/').next());
+    file.is_some_and(|file| SYSTEM_LIBRARIES.iter().any(|library| file.starts_with(library)))
+}
+
+/// The caller and the real frames outside it.
+fn outwards(stack: &Stack) -> impl Iterator<Item = &Frame> {
+    let from = stack.caller_index().unwrap_or(stack.frames().len());
+    stack.frames()[from..].iter().filter(|frame| !frame.inlined && !is_catch_all(&frame.function))
+}
+
+/// The innermost function that is the program's own.
+pub(super) fn function(stack: &Stack) -> Option<&str> {
+    let own = outwards(stack).find(|frame| !is_system(frame));
+    own.or_else(|| outwards(stack).next()).map(|frame| &*frame.function)
+}
+
+/// ` in f`, or nothing for a lost stack.
+pub(super) fn within(function: Option<&str>) -> String {
+    function.map(|function| format!(" in {function}")).unwrap_or_default()
+}
+
+/// ` in f < g < h`, or nothing for a lost stack.
+pub(super) fn path(stack: &Stack) -> String {
+    let own = outwards(stack).filter(|frame| !is_system(frame));
+    let functions: Vec<_> = own.take(3).map(|frame| &*frame.function).collect();
+    if functions.is_empty() { within(function(stack)) } else { within(Some(&functions.join(" < "))) }
+}
+
+/// The key with the most time, and that time.
+pub(super) fn heaviest<K: Copy + Ord + std::hash::Hash>(
+    weights: impl Iterator<Item = (K, u64)>,
+) -> Option<(K, u64)> {
+    let mut sums = FxHashMap::<K, u64>::default();
+    for (key, ns) in weights {
+        let sum = sums.entry(key).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+    sums.into_iter().max_by_key(|&(key, ns)| (ns, Reverse(key)))
+}
+
+/// A sentence, with its leading blank, on the holder that causes the most waiting.
+pub(super) fn blame(lock: &Lock) -> String {
+    let known = |function: &str| function != Stack::UNKNOWN_CALLER && !is_catch_all(function);
+    let Some(holder) = lock.holders.first().filter(|holder| known(&holder.function)) else {
+        return String::new();
+    };
+    let share = units::or_unknown(share(holder.blamed_ns, lock.wait.total_ns), units::share);
+    let process = match &holder.processes[..] {
+        [process] if lock.processes != holder.processes => {
+            format!(" in {} (pid {})", process.name, process.pid)
+        }
+        _ => String::new(),
+    };
+    format!(" {share} of the waiting is behind {}{process}.", holder.function)
+}

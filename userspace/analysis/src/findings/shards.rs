@@ -1,0 +1,99 @@
+//! Would more locks help? Yes if the load is even, and no if one member takes it.
+
+use super::holder::{Holding, LONG_HOLD_NS};
+use super::{Diagnosis, Kind, Run, advice, command, places};
+use crate::report::share;
+use lockscope_model::merge::is_catch_all;
+use lockscope_model::report::{Instance, Lock};
+use lockscope_model::{HolderState, WaitSource, units};
+
+const SHARD_OPTIONS: [&str; 6] = ["shards", "sublists", "stripes", "partitions", "buckets", "instances"];
+/// Fewer waits than this land on one member by chance, as when one holder is preempted once.
+const MIN_WAITS: u64 = 20;
+
+/// How many locks share the load.
+fn size(run: &Run, lock: &Lock) -> u64 {
+    let seen = lock.instances.len() as u64;
+    advice::shards(run, lock).or(lock.members.map(u64::from)).unwrap_or(seen).max(1)
+}
+
+/// The member whose share of the waiting is more than half-way from an even one to all of it.
+fn dominant(lock: &Lock, size: u64) -> Option<(&Instance, f64)> {
+    let member = lock.instances.iter().find(|member| !is_catch_all(&member.name))?;
+    let share = share(member.wait.total_ns, lock.wait.total_ns)?;
+    (size > 1 && share >= 0.5 + 0.5 / size as f64).then_some((member, share))
+}
+
+pub(super) fn hot_shard(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let size = size(run, lock);
+    let (member, share) = dominant(lock, size)?;
+    if let (Some(waits), Some(all)) = (member.wait.count, lock.wait.count)
+        && (waits < MIN_WAITS || waits < all / 2)
+    {
+        return None;
+    }
+    let text = format!(
+        "{} takes {} of the waiting on the {size} locks of {}: {}.{}",
+        member.name,
+        units::share(share),
+        lock.name,
+        run.cost(member.wait.total_ns),
+        places::blame(lock),
+    );
+    Some(Diagnosis::new(Kind::HotShard, member.wait.total_ns, text).remedy(
+        "More shards will not help: one key, or a poor hash, sends the load to one member. \
+         Cache or replicate that key, batch its updates, or fix the hash.",
+    ))
+}
+
+/// Why the lock counts as saturated by ordinary work, if it does.
+fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
+    let queue = run.mean_threads(lock.wait.total_ns) / size as f64;
+    let hold = lock.hold.as_ref();
+    let Some(utilization) = hold.and_then(|hold| hold.utilization) else {
+        if lock.wait_source == WaitSource::Timer {
+            return (queue >= 0.25).then(|| "threads spin on it".to_owned());
+        }
+        // With no view of the holder, only many short waits rule out a holder that sleeps.
+        let rate = units::per_second(lock.wait.count?, run.report.duration_ns)?;
+        let busy = queue >= 0.1 && rate / size as f64 >= 1000.0 && lock.wait.p50_ns? <= 200_000;
+        return busy.then(|| format!("threads find it taken {} times a second", units::quantity(rate)));
+    };
+    let subject = if size > 1 { "its busiest member" } else { "it" };
+    let held = format!("{subject} is held {} of the time", units::share(utilization));
+    if hold?.times.mean_ns.is_some_and(|mean| mean >= 20 * LONG_HOLD_NS) {
+        return None;
+    }
+    if let Some(contended) = lock.acquisitions.and_then(|all| share(lock.wait.count?, all)) {
+        // A preempted holder also keeps a lock busy, but stops few acquisitions.
+        let busy = contended >= 0.05 && utilization >= 0.1 || contended >= 0.01 && utilization >= 0.5;
+        return busy.then(|| format!("{held}, {} of acquisitions wait", units::share(contended)));
+    }
+    let working = utilization * Holding::of(lock).map_or(1.0, |held| held.share(HolderState::Running));
+    (working >= 0.6 || working >= 0.25 && queue >= 0.25).then_some(held)
+}
+
+pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let size = size(run, lock);
+    if dominant(lock, size).is_some() {
+        return None;
+    }
+    let evidence = saturation(run, lock, size)?;
+    let (shape, remedy) = match size {
+        1 => {
+            ("is one saturated lock".to_owned(), "Split the data under it by key, with a lock for each part")
+        }
+        _ => (format!("has {size} locks, and the load is spread over them"), "Raise the number of shards"),
+    };
+    let text = format!(
+        "{} {shape}: {evidence}, and waiting costs {}.{}",
+        lock.name,
+        run.cost(lock.wait.total_ns),
+        places::blame(lock),
+    );
+    let sweep =
+        |now: u64| (now == size).then(|| [1, 4, 16, 64].map(|times| now.saturating_mul(times)).to_vec());
+    let diagnosis = Diagnosis::new(Kind::TooFewShards, lock.wait.total_ns, text);
+    let remedy = format!("{remedy}, and judge the result by throughput.");
+    Some(diagnosis.remedy(remedy).command(command::tune_option(run.info, &SHARD_OPTIONS, sweep)))
+}

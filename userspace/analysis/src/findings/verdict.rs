@@ -1,0 +1,85 @@
+//! Are locks the problem at all? "No" needs every other place where waiting could hide to be small.
+
+use super::{Diagnosis, Kind, Run, command, counted, part};
+use crate::report::{share, total};
+use lockscope_model::{Role, units};
+
+/// Uncontended lock calls and the futex calls of idle threads stay below this share of CPU time.
+const LOCK_CPU: f64 = 0.1;
+
+/// Something that was not ruled out, and the time that it may hide.
+type Doubt = (String, u64);
+
+/// Where locks have findings of their own, speaks only of doubts that outweigh them.
+pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
+    let waited_ns = total(run.with_role(Role::Contention).map(|lock| lock.wait.total_ns));
+    let mut doubts: Vec<Doubt> =
+        [unclassified(run), losses(run), lock_cpu(run)].into_iter().flatten().collect();
+    if explained {
+        doubts.retain(|(_, ns)| *ns > waited_ns);
+    } else if run.matters(waited_ns) {
+        let locks = counted(run.with_role(Role::Contention).count(), "lock");
+        doubts.insert(
+            0,
+            (format!("{} of waiting is spread thinly over {locks}", run.cost(waited_ns)), waited_ns),
+        );
+    } else if doubts.is_empty() {
+        let unseen = if run.report.blind_spots.is_empty() { "" } else { ", blind spots aside" };
+        let text =
+            format!("Locks are not the problem{unseen}: waiting for them costs {}.", run.cost(waited_ns));
+        return Some(Diagnosis::new(Kind::NoContention, 0, text));
+    }
+    let at_stake_ns = doubts.iter().map(|(_, ns)| *ns).max()?;
+    let doubts: Vec<_> = doubts.into_iter().map(|(text, _)| text).collect();
+    let opening =
+        if explained { "There may be more" } else { "No lock stands out, but locks are not ruled out" };
+    let diagnosis =
+        Diagnosis::new(Kind::NotRuledOut, at_stake_ns, format!("{opening}: {}.", doubts.join("; ")));
+    Some(if unclassified(run).is_some() {
+        diagnosis.remedy("Read the stacks of the unclassified rows, and file each with --idle or --not-idle.")
+    } else if lock_cpu(run).is_some_and(|(_, ns)| ns > 0) {
+        let remedy = "Look for locks that are taken very often, or whose waits end before the thread sleeps.";
+        diagnosis.remedy(remedy).command(command::stat(run.info, &["--futex-calls"]))
+    } else {
+        diagnosis
+    })
+}
+
+fn unclassified(run: &Run) -> Option<Doubt> {
+    let ns = total(run.with_role(Role::Unclassified).map(|lock| lock.wait.total_ns));
+    let largest = run.with_role(Role::Unclassified).max_by_key(|lock| lock.wait.total_ns)?;
+    let text = format!(
+        "{} of waiting could be for locks or for work, most of all on {}",
+        run.cost(ns),
+        largest.name
+    );
+    run.matters(ns).then_some((text, ns))
+}
+
+fn losses(run: &Run) -> Option<Doubt> {
+    let lost = &run.report.lost;
+    let seen_ns = total(run.report.locks.iter().map(|lock| lock.wait.total_ns));
+    let lost_ns = part(seen_ns, lost.wait_share / (1.0 - lost.wait_share).max(f64::EPSILON));
+    if run.matters(lost_ns) || lost.wait_share >= 1.0 {
+        return Some((
+            format!("{} of the waiting was dropped or merged", units::share(lost.wait_share)),
+            lost_ns,
+        ));
+    }
+    // A dropped event may take its duration with it.
+    let seen = total(run.all_locks().filter_map(|lock| lock.wait.count));
+    (lost.total > seen / 20).then(|| (format!("{} lost", counted(lost.total as usize, "event")), 0))
+}
+
+fn lock_cpu(run: &Run) -> Option<Doubt> {
+    let cpu_ns = run.report.cpu_time_ns;
+    let (Some(in_locks_ns), Some(cpu_ns)) = (run.report.lock_cpu_ns, cpu_ns) else {
+        let idle = cpu_ns.is_some_and(|ns| !run.matters(ns));
+        return (!idle).then(|| ("CPU time inside lock functions was not measured".to_owned(), 0));
+    };
+    let share = share(in_locks_ns, cpu_ns).filter(|&share| share >= LOCK_CPU && run.matters(in_locks_ns))?;
+    Some((
+        format!("{} of CPU time is inside lock functions and futex calls", units::share(share)),
+        in_locks_ns,
+    ))
+}

@@ -1,0 +1,95 @@
+//! What the waits themselves show.
+
+use super::{Diagnosis, Kind, Run, command, counted, places};
+use crate::report::{share, total};
+use lockscope_model::report::Lock;
+use lockscope_model::units;
+
+/// Longer than the few scheduler slices for which any holder may lose its CPU.
+const STALL_NS: u64 = 20_000_000;
+
+pub(super) fn readers_stalled(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let read = lock.modes.read.as_ref().filter(|read| run.matters(read.total_ns))?;
+    let share = share(read.total_ns, lock.wait.total_ns).filter(|&share| share >= 0.5)?;
+    let longest = read.max_ns.map(|ns| format!(", and the longest took {}", units::duration(ns)));
+    let text = format!(
+        "Readers of {} wait {} behind writers. Theirs is {} of its waiting{}.{}",
+        lock.name,
+        run.cost(read.total_ns),
+        units::share(share),
+        longest.unwrap_or_default(),
+        places::blame(lock),
+    );
+    Some(Diagnosis::new(Kind::ReadersStalled, read.total_ns, text).remedy(
+        "Prepare each update outside the lock and take it only to swap the result in, or let readers use \
+         a snapshot (RCU, a seqlock). A writer that waits for one slow reader can stall the others too.",
+    ))
+}
+
+pub(super) fn spinning(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let spun_ns = lock.modes.spinning_ns.filter(|&ns| run.matters(ns))?;
+    let of_cpu = run.report.cpu_time_ns.and_then(|cpu_ns| share(spun_ns, cpu_ns));
+    if of_cpu.unwrap_or_else(|| run.mean_threads(spun_ns)) < 0.1 {
+        return None;
+    }
+    let of_cpu = of_cpu.map(|share| format!(", {} of the target's CPU time", units::share(share)));
+    let text = format!(
+        "Threads burn {} spinning on {}{}.{}",
+        units::duration(spun_ns),
+        lock.name,
+        of_cpu.unwrap_or_default(),
+        places::blame(lock),
+    );
+    Some(Diagnosis::new(Kind::Spinning, spun_ns, text).remedy(
+        "Take the lock less often, or for less time. Where the holder can be preempted, use a lock that sleeps.",
+    ))
+}
+
+pub(super) fn rare_long_wait(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let longest_ns = lock.wait.max_ns.filter(|&ns| ns >= STALL_NS)?;
+    let long = || lock.wait.histogram.iter().filter(|bucket| bucket.high_ns >= longest_ns / 2);
+    let (stalls, waits) = (total(long().map(|bucket| bucket.count)).max(1), lock.wait.count?);
+    // One stall stops every thread that comes along, so both tests are for each thread.
+    let threads = lock.threads.len().max(1) as f64;
+    let small = run.mean_threads(lock.wait.total_ns) / threads <= 0.2;
+    let rare = stalls <= waits / 100 || stalls as f64 / threads <= 1.0 + 2e-9 * run.report.duration_ns as f64;
+    if !(small && rare) {
+        return None;
+    }
+    let mut text = format!("A wait for {} took {}", lock.name, units::duration(longest_ns));
+    if let Some(worst) = lock.worst.first() {
+        let (at, place) = (units::duration(worst.at_ns), places::within(places::function(&worst.stack.0)));
+        text += &format!(": thread {} ({}){place}, {at} into the trace", worst.tid, worst.thread);
+        let holder = worst.holder_stack.as_ref().and_then(|stack| places::function(&stack.0));
+        text += &holder.map(|holder| format!(", behind {holder}")).unwrap_or_default();
+    }
+    text += &format!(". {stalls} of its {} took about that long", counted(waits as usize, "wait"));
+    text += &format!(", and all of them cost {}.", run.cost(lock.wait.total_ns));
+    let at_stake_ns = total(long().map(|bucket| bucket.count.saturating_mul(bucket.low_ns)));
+    let diagnosis =
+        Diagnosis::new(Kind::RareLongWait, at_stake_ns.max(longest_ns).min(lock.wait.total_ns), text).remedy(
+            "This hurts tail latency more than throughput. Break the holder's occasional long job into \
+             steps that release the lock.",
+        );
+    Some(diagnosis.command(command::stat(run.info, &["--sort", "max"])))
+}
+
+/// A lock that matters, but fits no other rule.
+pub(super) fn contended(run: &Run, lock: &Lock) -> Diagnosis {
+    let caller = lock.callers.first().and_then(|caller| places::function(&caller.stacks.first()?.stack.0));
+    let caller = caller.map(|function| format!(", most of all in {function}")).unwrap_or_default();
+    let mut text = format!("Waiting for {} costs {}{caller}.", lock.name, run.cost(lock.wait.total_ns));
+    text += &places::blame(lock);
+    let runnable = lock.modes.runnable_ns.and_then(|ns| share(ns, lock.wait.total_ns));
+    let remedy = if let Some(runnable) = runnable.filter(|&share| share >= 0.5) {
+        text +=
+            &format!(" For {} of it, the waiter is already woken and lacks a CPU.", units::share(runnable));
+        "The CPUs are the scarcer resource: run fewer threads, or add CPUs."
+    } else if lock.hold.as_ref().is_none_or(|hold| hold.activities.is_empty()) {
+        text += " What its holder does meanwhile was not seen.";
+        "Read the holders' stacks, and shorten the critical section that causes the most waiting."
+    } else {
+        "No single cause stands out. Take the lock less often, as by batching."
+    };
+    Diagnosis::new(Kind::Contended, lock.wait.total_ns, text).remedy(remedy)
+}
