@@ -9,7 +9,7 @@ mod sampling;
 mod target;
 
 use clap::{Parser, Subcommand};
-use commands::{arc, check, demo, diff, doctor, record, report, serve, stat, top, tune};
+use commands::{arc, check, demo, diff, doctor, generate, record, report, serve, stat, top, tune};
 use std::process::ExitCode;
 
 /// Names the contended lock, who holds it and why, in kernel and user code.
@@ -33,6 +33,7 @@ enum Command {
     Serve(serve::Args),
     Arc(arc::Args),
     Doctor(doctor::Args),
+    Generate(generate::Args),
 }
 
 fn main() -> ExitCode {
@@ -56,6 +57,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(args),
         Command::Arc(args) => arc::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Generate(args) => generate::run(args),
     }
 }
 

@@ -5,6 +5,7 @@ pub mod check;
 pub mod demo;
 pub mod diff;
 pub mod doctor;
+pub mod generate;
 pub mod record;
 pub mod report;
 pub mod serve;
