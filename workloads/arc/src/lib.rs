@@ -1,3 +1,11 @@
 //! The reference ARC, its job reader, trace replay and NBD export.
 
+mod arcstats;
+mod cache;
 pub mod experiment;
+
+pub use arcstats::Arcstats;
+pub use cache::{
+    Block, BlockId, BlockKind, Cache, CacheError, Change, Clock, Config, Dirty, Eviction, HotPath, LockKind,
+    Lookup, MAX_BLOCK_SIZE, MAX_SUBLISTS, Policy,
+};
