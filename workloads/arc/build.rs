@@ -36,7 +36,10 @@ fn concurrency_kit(build: &cc::Build) -> PathBuf {
     let answer = Command::new(build.get_compiler().path()).arg("-print-file-name=libck.a").output();
     let answer = String::from_utf8_lossy(&answer.expect("a C compiler").stdout).into_owned();
     let library = Path::new(answer.trim());
-    assert!(library.is_absolute(), "libck.a is missing: install Concurrency Kit (Debian and Ubuntu: libck-dev)");
+    assert!(
+        library.is_absolute(),
+        "libck.a is missing: install Concurrency Kit (Debian and Ubuntu: libck-dev)"
+    );
     let directory = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     std::fs::copy(library, directory.join("libck.a")).expect("a copy of libck.a");
     directory
