@@ -3,6 +3,12 @@
 mod arcstats;
 mod cache;
 pub mod experiment;
+pub mod job;
+pub mod load;
+pub mod nbd;
+pub mod range_lock;
+pub mod replay;
+pub mod sparse;
 
 pub use arcstats::Arcstats;
 pub use cache::{

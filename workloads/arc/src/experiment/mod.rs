@@ -3,7 +3,11 @@
 //! `lockscope demo` knows no experiment. It reads a [`Description`], launches [`Client::command`] under the
 //! tracer, and steps through the variants with a [`Client`].
 
+mod job_load;
+mod multilist;
+mod range_lock;
 mod remote;
+mod sparse;
 
 pub use remote::{Client, serve};
 
@@ -13,7 +17,11 @@ use std::time::Duration;
 
 /// Every experiment; the first is the default.
 pub fn all() -> Vec<Box<dyn Experiment>> {
-    vec![]
+    vec![
+        Box::new(multilist::Multilist),
+        Box::new(range_lock::RangeLockGranularity),
+        Box::new(sparse::SparseStoreLock),
+    ]
 }
 
 pub fn find(name: &str) -> Result<Box<dyn Experiment>> {

@@ -1,0 +1,70 @@
+//! `lockscope arc`.
+
+mod experiment;
+mod replay;
+mod run;
+mod serve;
+mod settings;
+
+use crate::output;
+use anyhow::Result;
+use std::io::Write;
+use std::process::ExitCode;
+
+/// Run the bundled cache, a concurrent ARC whose locks are there to be profiled
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Run(run::Args),
+    Replay(replay::Args),
+    Serve(serve::Args),
+    #[command(hide = true)]
+    Experiment(experiment::Args),
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    match args.command {
+        Command::Run(args) => run::run(args)?,
+        Command::Replay(args) => replay::run(args)?,
+        Command::Serve(args) => serve::run(args)?,
+        Command::Experiment(args) => experiment::run(args)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The version of the JSON that these commands print.
+const SCHEMA: u32 = 1;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl output::Format for Format {
+    const DEFAULT: Self = Self::Text;
+
+    fn is_for_machines(self) -> bool {
+        matches!(self, Self::Json)
+    }
+}
+
+/// A result that prints as text through `Display`, and as JSON through `Serialize`.
+fn print(
+    outputs: output::Outputs<Format>,
+    result: &(impl std::fmt::Display + serde::Serialize),
+) -> Result<()> {
+    outputs.write(|format, out: &mut dyn Write| match format {
+        Format::Text => Ok(write!(out, "{result}")?),
+        Format::Json => Ok(writeln!(out, "{}", serde_json::to_string_pretty(result)?)?),
+    })
+}
+
+fn percent(ratio: Option<f64>) -> String {
+    ratio.map_or("-".to_owned(), |ratio| format!("{:.2}%", ratio * 100.0))
+}

@@ -1,0 +1,118 @@
+//! The cache's options, and what can change or stop a cache that runs.
+
+use crate::output::notice;
+use crate::target::parse_duration;
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use lockscope_arc::job::parse_size;
+use lockscope_arc::{Cache, Config, Eviction, HotPath, LockKind, Lookup, MAX_SUBLISTS};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cache")]
+pub struct CacheArgs {
+    /// Split each list this many ways [default: one for each CPU, and at least 4]
+    #[arg(long, value_name = "N", value_parser = sublist_count())]
+    sublists: Option<u32>,
+    /// Follow the sublist count in FILE while running, as in `echo 32 > FILE`
+    #[arg(long, value_name = "FILE")]
+    sublists_from: Option<PathBuf>,
+    /// The kind of the list locks
+    #[arg(long, default_value = "mutex", value_parser = one_of(LockKind::ALL, LockKind::name))]
+    lock: LockKind,
+    /// How a block is found, and which locks a hit takes
+    #[arg(long, default_value = "striped", value_parser = one_of(Lookup::ALL, Lookup::name))]
+    lookup: Lookup,
+    /// Who evicts: a thread of the cache, or each allocation
+    #[arg(long, default_value = "background", value_parser = one_of(Eviction::ALL, Eviction::name))]
+    eviction: Eviction,
+    /// The most that the cache holds, headers included, such as 64m
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub cache_size: Option<u64>,
+    /// Spin for TIME under the lock of PATH: lookup, add_reference, remove_reference or eviction
+    #[arg(long, value_name = "PATH=TIME", value_parser = parse_delay)]
+    delay: Vec<(HotPath, Duration)>,
+}
+
+pub fn sublist_count() -> impl TypedValueParser<Value = u32> {
+    clap::value_parser!(u32).range(1..=i64::from(MAX_SUBLISTS))
+}
+
+/// Lets `--help` list the values of one of the cache's enums.
+pub fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let value =
+        move |text: String| *all.iter().find(|value| name(**value) == text).expect("a possible value");
+    PossibleValuesParser::new(all.iter().map(|value| name(*value))).map(value)
+}
+
+fn parse_delay(text: &str) -> Result<(HotPath, Duration), String> {
+    let (path, time) = text.split_once('=').ok_or("write it like add_reference=5us")?;
+    match parse_duration(time)? {
+        delay if delay < Duration::from_secs(1) => Ok((path.trim().parse()?, delay)),
+        _ => Err("give less than a second, with its unit, such as 5us".to_owned()),
+    }
+}
+
+impl CacheArgs {
+    pub fn config(&self, base: Config) -> Config {
+        let Self { lock, lookup, eviction, .. } = *self;
+        Config { sublists: self.sublists.unwrap_or(0), lock, lookup, eviction, ..base }
+    }
+
+    pub fn inject_delays(&self, cache: &Cache) {
+        self.delay.iter().for_each(|(path, delay)| cache.inject_delay(*path, *delay));
+    }
+
+    /// From here on, a signal ends the work in good order.
+    pub fn controls(&self) -> Result<Controls> {
+        let interrupted = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register(signal, interrupted.clone())?;
+        }
+        Ok(Controls { interrupted, sublists_file: self.sublists_from.clone(), last_text: String::new() })
+    }
+}
+
+pub struct Controls {
+    pub interrupted: Arc<AtomicBool>,
+    sublists_file: Option<PathBuf>,
+    last_text: String,
+}
+
+impl Controls {
+    /// Applies a new sublist count, and says whether the work should go on.
+    pub fn poll(&mut self, cache: &Cache) -> bool {
+        // The file may not exist yet, and is empty for a moment while a shell rewrites it.
+        if let Some(path) = &self.sublists_file
+            && let Some(text) = short_text(path).filter(|text| !text.is_empty() && *text != self.last_text)
+        {
+            match text.parse().ok().filter(|count| *count > 0 && cache.set_sublists(*count).is_ok()) {
+                Some(count) => notice(&format!("sublists: {count}")),
+                None => {
+                    notice(&format!("{} is ignored; write a count from 1 to {MAX_SUBLISTS}", path.display()))
+                }
+            }
+            self.last_text = text;
+        }
+        !self.interrupted.load(Ordering::Relaxed)
+    }
+}
+
+/// Only from a regular file: opening a pipe would stall the caller.
+fn short_text(path: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(Some(path).filter(|path| path.is_file())?)
+        .ok()?
+        .take(64)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().to_owned())
+}
