@@ -84,7 +84,10 @@ pub struct Profile {
     pub duration_ns: u64,
     pub thread_time_ns: Option<u64>,
     pub cpu_time_ns: Option<u64>,
-    pub lost_wait_share: f64,
+    /// Waiting that was dropped, or merged into a catch-all row.
+    pub lost_wait_ns: u64,
+    /// Of all events, 0 to 1.
+    pub lost_event_share: f64,
     pub blind_spots: Vec<String>,
     pub locks: Vec<LockSample>,
 }
@@ -105,6 +108,14 @@ pub struct LockSample {
     pub utilization: Option<f64>,
     /// By total wait.
     pub callers: Vec<String>,
+}
+
+/// What the trials of a command measure. Trials can be compared only where this agrees.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measures {
+    /// The first one decides. Empty where a fixed duration leaves nothing to time.
+    pub figures: Vec<Figure>,
+    pub per: Per,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

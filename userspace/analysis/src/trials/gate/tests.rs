@@ -1,0 +1,192 @@
+//! The gate on simulated trials: how often it cries wolf, and what it catches.
+
+use super::*;
+use crate::trials::simulation::{Lock, Noise, Program, SimulatedMachine, measures};
+use lockscope_model::trials::{Matched, Profile};
+
+fn gate() -> Gate {
+    Gate {
+        baseline: Baseline::Interleaved { command: "old".to_owned() },
+        candidate: "new".to_owned(),
+        machine: Machine::default(),
+        measures: measures(),
+        thresholds: Thresholds::default(),
+        budgets: Budgets::default(),
+        looks: looks(0, 40),
+        trace: true,
+        accepted_blind_spots: Vec::new(),
+    }
+}
+
+fn gather(gate: &Gate, old: &Program, new: &Program, noise: Noise, seed: u64) -> Evidence {
+    let mut machine = SimulatedMachine::new(noise, seed);
+    gate.gather(seed, |slot| {
+        Some(machine.run(if slot.baseline { old } else { new }, slot.round, slot.traced))
+    })
+}
+
+fn check(gate: &Gate, old: &Program, new: &Program) -> Check {
+    gate.judge(&gather(gate, old, new, Noise::QUIET, 1))
+}
+
+/// Passes, inconclusive results and regressions.
+fn tally(gate: &Gate, old: &Program, new: &Program, noise: Noise, comparisons: u64) -> [u64; 3] {
+    let mut counts = [0; 3];
+    for seed in 0..comparisons {
+        counts[gate.judge(&gather(gate, old, new, noise, seed)).verdict as usize] += 1;
+    }
+    println!("{counts:?}");
+    counts
+}
+
+#[test]
+fn looks_grow_by_half_and_end_at_the_cap() {
+    assert_eq!(looks(0, 40), [5, 8, 12, 18, 27, 40]);
+    assert_eq!([looks(10, 16), looks(0, 3)], [vec![10, 16], vec![3]]);
+}
+
+#[test]
+fn a_program_compared_with_itself_rarely_regresses_under_drift() {
+    let program = Program::with_locks(3);
+    assert!(tally(&gate(), &program, &program, Noise::DRIFTING, 300)[2] <= 3);
+}
+
+#[test]
+fn significance_alone_holds_false_alarms_to_its_level_over_all_locks_and_looks() {
+    let thresholds = Thresholds { metric_effect: 1e-6, lock_effect: 1e-6, ..Thresholds::default() };
+    let program = Program::with_locks(3);
+    // At a true rate of 1%, more than 8 in 300 has a chance of 0.4%.
+    assert!(tally(&Gate { thresholds, ..gate() }, &program, &program, Noise::DRIFTING, 300)[2] <= 8);
+}
+
+#[test]
+fn a_program_compared_with_itself_passes_on_a_quiet_machine() {
+    let program = Program::with_locks(20);
+    assert_eq!(tally(&gate(), &program, &program, Noise::QUIET, 20), [20, 0, 0]);
+}
+
+#[test]
+fn one_doubled_hold_among_twenty_is_caught_and_never_passes() {
+    let old = Program::with_locks(20);
+    let mut new = old.clone();
+    new.locks[7].hold_ns = Some(100e3);
+    let [passes, _, regressions] = tally(&gate(), &old, &new, Noise::DRIFTING, 20);
+    assert!(passes == 0 && regressions >= 18);
+    let check = check(&gate(), &old, &new);
+    assert_eq!((check.locks[0].name.as_str(), check.locks[0].verdict), ("lock7", Verdict::Regression));
+    assert!(check.locks[1..].iter().all(|lock| lock.verdict != Verdict::Regression));
+    assert!(check.reasons[0].starts_with("lock7: hold rose"), "{:?}", check.reasons);
+}
+
+#[test]
+fn a_real_change_below_the_minimum_effect_passes_and_one_at_it_rarely_does() {
+    let old = Program::with_locks(0);
+    let slower = |share: f64| Program { throughput: old.throughput * (1.0 - share), ..old.clone() };
+    assert_eq!(tally(&gate(), &old, &slower(0.04), Noise::QUIET, 50), [50, 0, 0]);
+    assert!(tally(&gate(), &old, &slower(0.1), Noise::QUIET, 200)[0] <= 10);
+    assert!(tally(&gate(), &old, &slower(0.2), Noise::DRIFTING, 100)[2] >= 95);
+    assert_eq!(check(&gate(), &slower(0.5), &old).verdict, Verdict::Pass);
+}
+
+#[test]
+fn too_few_runs_are_inconclusive() {
+    let program = Program::with_locks(1);
+    assert_eq!(check(&Gate { looks: vec![1], ..gate() }, &program, &program).verdict, Verdict::Inconclusive);
+}
+
+#[test]
+fn a_cheap_lock_cannot_regress_and_a_costly_new_one_does() {
+    let old = Program::with_locks(1);
+    let with = |wait_ns| {
+        let extra = Lock { name: "extra".to_owned(), caller: "fresh".to_owned(), wait_ns, hold_ns: None };
+        Program { locks: [old.locks.clone(), vec![extra]].concat(), ..old.clone() }
+    };
+    assert_eq!(check(&gate(), &with(100.0), &with(5_000.0)).verdict, Verdict::Pass);
+    assert_eq!(check(&gate(), &old, &with(5_000.0)).verdict, Verdict::Pass);
+    assert_eq!(check(&gate(), &with(100_000.0), &old).verdict, Verdict::Pass);
+    let new = check(&gate(), &old, &with(100_000.0));
+    assert_eq!((new.verdict, new.locks[0].matched), (Verdict::Regression, Matched::New));
+}
+
+#[test]
+fn a_lock_whose_id_changed_is_matched_by_its_callers() {
+    let old = Program::with_locks(3);
+    let mut new = old.clone();
+    new.locks.iter_mut().for_each(|lock| lock.name += "_rebuilt");
+    let same = check(&gate(), &old, &new);
+    assert_eq!(same.verdict, Verdict::Pass);
+    assert_eq!(same.locks.iter().map(|lock| lock.matched).collect::<Vec<_>>(), [Matched::Callers; 3]);
+    new.locks[1].wait_ns *= 4.0;
+    assert_eq!(check(&gate(), &old, &new).locks[0].name, "lock1_rebuilt");
+}
+
+#[test]
+fn a_hold_that_the_baseline_did_not_measure_is_not_taken_for_zero() {
+    let new = Program::with_locks(1);
+    let mut old = new.clone();
+    old.locks[0].hold_ns = None;
+    assert_eq!(check(&gate(), &old, &new).verdict, Verdict::Inconclusive);
+}
+
+#[test]
+fn a_stored_baseline_is_compared_without_pairs() {
+    let old = Program::with_locks(2);
+    let trials = gather(&Gate { looks: vec![10], ..gate() }, &old, &old, Noise::QUIET, 9).baseline;
+    let gate =
+        Gate { baseline: Baseline::Stored { command: String::new(), file: String::new(), trials }, ..gate() };
+    assert_eq!(check(&gate, &old, &old).verdict, Verdict::Pass);
+    assert_eq!(
+        check(&gate, &old, &Program { throughput: 1500.0, ..old.clone() }).verdict,
+        Verdict::Regression
+    );
+}
+
+#[test]
+fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
+    let program = Program::with_locks(1);
+    let clean = gather(&gate(), &program, &program, Noise::QUIET, 1);
+    let verdict = |gate: &Gate, spoil: fn(&mut Profile)| {
+        let mut evidence = clean.clone();
+        evidence.candidate.iter_mut().filter_map(|trial| trial.profile.as_mut()).for_each(spoil);
+        gate.judge(&evidence).verdict
+    };
+    let blind: fn(&mut Profile) = |profile| profile.blind_spots.push("Go's own locks".to_owned());
+    let faults = [
+        blind,
+        |profile| profile.lost_wait_ns = 50_000_000,
+        |profile| profile.lost_event_share = 0.2,
+        |profile| (profile.cpu_time_ns, profile.locks) = (Some(0), Vec::new()),
+    ];
+    assert_eq!(faults.map(|fault| verdict(&gate(), fault)), [Verdict::Inconclusive; 4]);
+    assert_eq!(verdict(&gate(), |_| ()), Verdict::Pass);
+    assert_eq!(
+        verdict(&Gate { accepted_blind_spots: vec!["Go's".to_owned()], ..gate() }, blind),
+        Verdict::Pass
+    );
+    assert_eq!(gate().judge(&Evidence { cut_short: true, ..clean.clone() }).verdict, Verdict::Inconclusive);
+    assert_eq!(Gate { baseline: Baseline::None, ..gate() }.judge(&clean).verdict, Verdict::Inconclusive);
+}
+
+#[test]
+fn budgets_pass_fail_or_say_that_they_could_not_look() {
+    let program = Program::with_locks(2);
+    let cases = [
+        ("[metrics.throughput]\nmin = '1.8k'", Verdict::Pass),
+        ("[metrics.throughput]\nmin = 2200", Verdict::Regression),
+        ("[locks.'lock*']\nmax_wait = '45us'\nmax_hold = '60us'\nmax_utilization = '15%'", Verdict::Pass),
+        ("[locks.lock1]\nmax_wait_share = '1%'", Verdict::Regression),
+        ("[locks.lock1]\nmax_wait = 0", Verdict::Regression),
+        ("[total]\nmax_wait = '45us'", Verdict::Regression),
+        ("[locks.lock1]\nmax_wait_p99 = '1s'", Verdict::Inconclusive),
+        ("[locks.lokc1]\nmax_wait = '1s'", Verdict::Inconclusive),
+        ("[locks.lokc1]\nmax_wait = '1s'\noptional = true", Verdict::Pass),
+    ];
+    for (text, verdict) in cases {
+        let budgets = Budgets::parse(text.as_bytes(), &measures().figures).unwrap();
+        assert_eq!(
+            check(&Gate { baseline: Baseline::None, budgets, ..gate() }, &program, &program).verdict,
+            verdict,
+            "{text}"
+        );
+    }
+}

@@ -1,0 +1,417 @@
+//! `tune`: from the trials of a grid to a table and a recommendation.
+
+use super::number::{movement, percent};
+use super::parameter::counts_workers;
+use super::samples::{History, Series, total_wait_ns, zero_floor};
+use super::{CONFIDENCE, Grid, p_any_difference, parse_number, scaling};
+use lockscope_model::Machine;
+use lockscope_model::trials::{
+    Better, CPUS, FailedTrial, Figure, FigureChange, Measures, MovedWait, Params, Per, Point, PointLock,
+    Recommendation, SCHEMA_VERSION, Saturation, ScalingFit, Sweep, THROUGHPUT, Trial,
+};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The chance of a recommendation for a parameter that does nothing.
+const SIGNIFICANCE: f64 = 0.01;
+/// Smaller differences come from the length of an argument or the layout of memory as easily as from a setting.
+const SMALLEST_DIFFERENCE: f64 = 0.02;
+const MAX_LOCKS: usize = 10;
+const MAX_MOVED: usize = 5;
+
+#[derive(Clone, Debug, Default)]
+pub struct PointTrials {
+    pub trials: Vec<Trial>,
+    pub failures: Vec<FailedTrial>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SweepPlan {
+    pub command: String,
+    pub machine: Machine,
+    pub grid: Grid,
+    /// With at least one figure.
+    pub measures: Measures,
+    pub tolerance: f64,
+    /// The parameter that counts threads or CPUs, where its name does not tell.
+    pub scale: Option<String>,
+}
+
+impl SweepPlan {
+    /// `results` has one entry for each point of the grid.
+    pub fn summarize(&self, results: &[PointTrials], complete: bool) -> Sweep {
+        let points: Vec<Point> =
+            self.grid.points.iter().zip(results).map(|(params, result)| self.point(params, result)).collect();
+        let advice =
+            if complete { self.recommend(results) } else { Err("The sweep stopped early".to_owned()) };
+        let mut warnings = warnings(results);
+        let fits = self.fits(&points, &mut warnings);
+        let recommended = advice.as_ref().ok().map(|advice| self.setting(advice.point));
+        let summary = match &advice {
+            Ok(advice) => self.describe(advice),
+            Err(why) => format!("{why}, so there is no recommendation."),
+        };
+        Sweep {
+            schema: SCHEMA_VERSION,
+            command: self.command.clone(),
+            machine: self.machine.clone(),
+            parameters: self.grid.parameters.iter().map(|parameter| parameter.name.clone()).collect(),
+            figures: self.measures.figures.clone(),
+            throughput_unit: if self.measures.per == Per::Operation { "ops/s" } else { "runs/s" }.to_owned(),
+            per: self.measures.per,
+            tolerance: self.tolerance,
+            complete,
+            points,
+            recommended,
+            recommendation: advice.ok(),
+            summary,
+            fits,
+            failures: results.iter().flat_map(|result| result.failures.clone()).collect(),
+            warnings,
+        }
+    }
+
+    fn point(&self, params: &Params, PointTrials { trials, failures }: &PointTrials) -> Point {
+        let others = self.measures.figures.iter().filter(|figure| figure.name != THROUGHPUT);
+        let mut locks = locks(trials);
+        let saturation = saturation(trials, &locks);
+        locks.truncate(MAX_LOCKS);
+        Point {
+            params: params.clone(),
+            throughput: Series::figure(trials, THROUGHPUT).estimate(),
+            metrics: others
+                .filter_map(|figure| {
+                    Some((figure.name.clone(), Series::figure(trials, &figure.name).estimate()?))
+                })
+                .collect(),
+            wait_ns: Series::traced(trials, |trial, profile| Some(total_wait_ns(profile) / trial.work))
+                .median(),
+            top_lock: locks.first().filter(|lock| lock.wait_ns > 0.0).map(|lock| lock.name.clone()),
+            locks,
+            saturation,
+            failed_trials: failures.len(),
+        }
+    }
+
+    /// A point without the CPU count, which is the machine's and not a setting.
+    fn setting(&self, point: usize) -> Params {
+        let mut params = self.grid.points[point].clone();
+        if self.grid.most_cpus().is_some() {
+            params.remove(CPUS);
+        }
+        params
+    }
+
+    fn recommend(&self, results: &[PointTrials]) -> Result<Recommendation, String> {
+        let Figure { name, better } = &self.measures.figures[0];
+        let cpus = self.grid.most_cpus();
+        let is_eligible = |point: &usize| {
+            results[*point].failures.is_empty()
+                && cpus.is_none_or(|cpus| self.grid.points[*point][CPUS] == *cpus)
+        };
+        let series: BTreeMap<usize, Series> = (0..results.len())
+            .filter(is_eligible)
+            .map(|point| (point, Series::figure(&results[point].trials, name)))
+            .collect();
+        let medians: BTreeMap<usize, f64> =
+            series.iter().filter_map(|(point, runs)| Some((*point, runs.median()?))).collect();
+        let merit = |point: &usize| if *better == Better::Higher { medians[point] } else { -medians[point] };
+        let mut ranked: Vec<usize> = medians.keys().copied().collect();
+        ranked.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
+        let [best, .., worst] = ranked[..] else {
+            return Err(if results.len() == 1 {
+                "There is one point"
+            } else {
+                "Fewer than two points can be compared"
+            }
+            .to_owned());
+        };
+
+        let floor = zero_floor(series.values());
+        let shared: Vec<usize> = series[&best]
+            .rounds()
+            .filter(|round| series.values().all(|runs| runs.get(*round).is_some()))
+            .collect();
+        let in_shared_rounds = |runs: &Series| {
+            shared.iter().filter_map(|round| runs.get(*round)).map(|value| value.max(floor)).collect()
+        };
+        let p = p_any_difference(&series.values().map(in_shared_rounds).collect::<Vec<_>>())
+            .ok_or("One run cannot tell a difference from noise")?;
+        let is_within =
+            |point: &usize, share: f64| merit(&best) - merit(point) <= share * medians[&best] * (1.0 + 1e-9);
+        if p > SIGNIFICANCE && !is_within(&worst, self.tolerance) {
+            return Err(format!(
+                "No value differs from the others in {name} by more than the noise, which more --runs would lessen"
+            ));
+        } else if p > SIGNIFICANCE || is_within(&worst, SMALLEST_DIFFERENCE.min(self.tolerance)) {
+            return Err(format!("No value differs from the others in {name}"));
+        }
+
+        let close = ranked.iter().copied().filter(|point| is_within(point, self.tolerance));
+        let point = close.min_by_key(|point| self.grid.size(*point)).unwrap_or(best);
+        let first = medians.keys().next().copied().unwrap_or(worst);
+        let reference = [first, worst, best].into_iter().find(|other| *other != point).unwrap_or(best);
+        let (from, to) = (&results[reference].trials, &results[point].trials);
+        let mut changes = self.measures.figures.iter().filter_map(|figure| figure_change(figure, from, to));
+        let gain = changes.next().ok_or("The deciding figure is missing")?;
+        Ok(Recommendation { point, best, reference, gain, costs: changes.collect(), moved: moved(from, to) })
+    }
+
+    fn describe(&self, advice: &Recommendation) -> String {
+        let label = |point| self.grid.label(&self.setting(point));
+        let on = self.grid.most_cpus().map(|cpus| format!(" with {CPUS}={cpus}")).unwrap_or_default();
+        let why = if advice.point == advice.best {
+            format!("it is the best{on}, and nothing smaller is within {}", percent(self.tolerance))
+        } else {
+            format!(
+                "it is the smallest within {} of the best{on}, {}",
+                percent(self.tolerance),
+                label(advice.best)
+            )
+        };
+        let said = |figure: &FigureChange| match figure.change {
+            Some(change) => format!("{} {}", figure.name, movement(change.ratio)),
+            None => format!("{} went from {} to {}", figure.name, figure.from, figure.to),
+        };
+        let costs: Vec<String> = advice.costs.iter().filter(|cost| cost.worse).map(said).collect();
+        let but = if costs.is_empty() { String::new() } else { format!(", but {}", costs.join(" and ")) };
+        format!(
+            "Use {}: {why}. Against {}, {}{but}.",
+            label(advice.point),
+            label(advice.reference),
+            said(&advice.gain)
+        )
+    }
+
+    /// One fit for each setting of the other parameters.
+    fn fits(&self, points: &[Point], warnings: &mut Vec<String>) -> Vec<ScalingFit> {
+        let is_count =
+            |name: &str| self.scale.as_deref().map_or_else(|| counts_workers(name), |scale| scale == name);
+        let mut fits = Vec::new();
+        for parameter in self
+            .grid
+            .parameters
+            .iter()
+            .filter(|parameter| is_count(&parameter.name) && parameter.values.len() > 1)
+        {
+            let mut series: Vec<(String, Vec<(f64, f64)>)> = Vec::new();
+            for point in points {
+                let mut others = point.params.clone();
+                let count = others
+                    .remove(&parameter.name)
+                    .and_then(|count| parse_number(&count))
+                    .filter(|count| *count >= 1.0);
+                let measured = count.zip(point.throughput.map(|throughput| throughput.median));
+                let label = self.grid.label(&others);
+                match series.iter_mut().find(|(known, _)| *known == label) {
+                    Some((_, earlier)) => earlier.extend(measured),
+                    None => series.push((label, measured.into_iter().collect())),
+                }
+            }
+            let before = fits.len();
+            fits.extend(
+                series.iter().filter_map(|(label, measured)| scaling::fit(label, &parameter.name, measured)),
+            );
+            if fits.len() == before {
+                warnings.push(format!(
+                    "A scaling fit needs throughputs at {} or more counts of {}.",
+                    scaling::MIN_COUNTS,
+                    parameter.name
+                ));
+            }
+        }
+        fits
+    }
+}
+
+/// By wait.
+fn locks(trials: &[Trial]) -> Vec<PointLock> {
+    let summary = |history: &History| {
+        let lock = history.identity()?;
+        let usual = |series: Series| series.median().filter(|_| history.mostly_has(&series));
+        let (hold_ns, utilization) = (usual(history.hold()), usual(history.utilization()));
+        let wait_ns = history.wait().median()?;
+        (wait_ns > 0.0 || hold_ns.is_some()).then(|| PointLock {
+            id: lock.id.clone(),
+            name: lock.name.clone(),
+            wait_ns,
+            hold_ns,
+            utilization,
+        })
+    };
+    let mut locks: Vec<PointLock> = History::by_id(trials).values().filter_map(summary).collect();
+    locks.sort_by(|a, b| b.wait_ns.total_cmp(&a.wait_ns));
+    locks
+}
+
+/// The utilisation and the throughput both come from the traced trials, so that they belong together.
+fn saturation(trials: &[Trial], locks: &[PointLock]) -> Option<Saturation> {
+    let busy = locks.iter().filter_map(|lock| Some((lock, lock.utilization?)));
+    let (lock, utilization) = busy.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let throughput =
+        Series::traced(trials, |trial, profile| Some(1e9 * trial.work / profile.duration_ns.max(1) as f64))
+            .median()?;
+    scaling::saturation(&lock.name, utilization, throughput)
+}
+
+fn figure_change(figure: &Figure, from: &[Trial], to: &[Trial]) -> Option<FigureChange> {
+    let (from, to) = (Series::figure(from, &figure.name), Series::figure(to, &figure.name));
+    let change = |floor| {
+        from.at_least(floor).change_to(&to.at_least(floor), true).map(|change| change.interval(CONFIDENCE))
+    };
+    let worse = change(zero_floor([&from, &to].into_iter())).is_some_and(|change| match figure.better {
+        Better::Higher => change.high < 1.0,
+        Better::Lower => change.low > 1.0,
+    });
+    Some(FigureChange {
+        name: figure.name.clone(),
+        better: figure.better,
+        from: from.median()?,
+        to: to.median()?,
+        change: change(0.0),
+        worse,
+    })
+}
+
+fn moved(from: &[Trial], to: &[Trial]) -> Vec<MovedWait> {
+    if [from, to].iter().any(|trials| trials.iter().all(|trial| trial.profile.is_none())) {
+        return Vec::new();
+    }
+    let mut by_id: BTreeMap<String, MovedWait> = BTreeMap::new();
+    for (lock, is_after) in [(from, false), (to, true)]
+        .into_iter()
+        .flat_map(|(trials, is_after)| locks(trials).into_iter().map(move |lock| (lock, is_after)))
+    {
+        let row = by_id.entry(lock.id).or_insert(MovedWait { lock: lock.name, from_ns: 0.0, to_ns: 0.0 });
+        *if is_after { &mut row.to_ns } else { &mut row.from_ns } = lock.wait_ns;
+    }
+    let size = |row: &MovedWait| (row.to_ns - row.from_ns).abs();
+    let largest = by_id.values().map(size).fold(0.0, f64::max);
+    let mut rows: Vec<MovedWait> = by_id.into_values().filter(|row| size(row) > largest / 100.0).collect();
+    rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    rows.truncate(MAX_MOVED);
+    rows
+}
+
+fn warnings(results: &[PointTrials]) -> Vec<String> {
+    let trials: Vec<Trial> = results
+        .iter()
+        .flat_map(|result| &result.trials)
+        .filter(|trial| trial.profile.is_some())
+        .cloned()
+        .collect();
+    if trials.is_empty() {
+        return Vec::new();
+    }
+    let (usual, rare) = super::gate::blind_spots(&trials);
+    let spots: BTreeSet<&str> = &usual | &rare;
+    let mut warnings = super::gate::doubts("sweep", &trials, &Default::default());
+    warnings.extend(spots.into_iter().map(|spot| format!("Blind spot: {spot}")));
+    warnings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trials::Schedule;
+    use crate::trials::simulation::{Noise, Program, SimulatedMachine, measures};
+
+    fn sweep(
+        parameters: &[&str],
+        noise: Noise,
+        seed: u64,
+        program: impl Fn(&Params) -> Program,
+    ) -> (SweepPlan, Vec<PointTrials>) {
+        let grid = Grid::new(parameters.iter().map(|text| text.parse().unwrap()).collect()).unwrap();
+        let mut machine = SimulatedMachine::new(noise, seed);
+        let mut results = vec![PointTrials::default(); grid.points.len()];
+        for (round, point) in Schedule::new(results.len(), seed).trials(5) {
+            results[point].trials.extend(
+                [false, true].map(|traced| machine.run(&program(&grid.points[point]), round, traced)),
+            );
+        }
+        let mut measures = measures();
+        measures.figures.push(Figure { name: "hits".to_owned(), better: Better::Higher });
+        (
+            SweepPlan {
+                command: String::new(),
+                machine: Machine::default(),
+                grid,
+                measures,
+                tolerance: 0.1,
+                scale: None,
+            },
+            results,
+        )
+    }
+
+    fn sharded(params: &Params) -> Program {
+        let shards: f64 = params["shards"].parse().unwrap();
+        let mut program = Program::with_locks(2);
+        program.throughput *= 2.0 - 1.0 / shards;
+        program.hits -= 0.02 * shards.log2();
+        program.locks[0].wait_ns = 1e5 / shards;
+        program.locks[1].wait_ns = 1e4 * shards.log2();
+        program
+    }
+
+    #[test]
+    fn the_smallest_value_near_the_best_wins_with_its_gain_and_cost() {
+        let (plan, results) = sweep(&["shards=1,64,16,2,8"], Noise::QUIET, 1, sharded);
+        let sweep = plan.summarize(&results, true);
+        assert_eq!(sweep.recommended.unwrap()["shards"], "8", "{}", sweep.summary);
+        let advice = sweep.recommendation.unwrap();
+        let gain = advice.gain.change.unwrap();
+        assert!(gain.low < 1.875 && 1.875 < gain.high, "{gain:?}");
+        assert!(advice.costs[0].worse && sweep.summary.contains("but hits fell"), "{}", sweep.summary);
+        let directions: Vec<_> =
+            advice.moved.iter().map(|row| (row.lock.as_str(), row.to_ns > row.from_ns)).collect();
+        assert_eq!(directions, [("lock0", false), ("lock1", true)]);
+        assert_eq!(
+            [0, 1].map(|point| sweep.points[point].top_lock.as_deref()),
+            [Some("lock0"), Some("lock1")]
+        );
+    }
+
+    #[test]
+    fn a_point_that_failed_or_an_unfinished_sweep_is_not_recommended() {
+        let (plan, mut results) = sweep(&["shards=1,8,16"], Noise::QUIET, 1, sharded);
+        assert_eq!(plan.summarize(&results, false).recommended, None);
+        results[1].failures.push(FailedTrial {
+            of: String::new(),
+            reason: String::new(),
+            output: String::new(),
+        });
+        assert_eq!(plan.summarize(&results, true).recommended.unwrap()["shards"], "16");
+    }
+
+    #[test]
+    fn a_parameter_that_does_nothing_gets_no_recommendation() {
+        for noise in [Noise::QUIET, Noise::DRIFTING] {
+            let recommends = |seed: &u64| {
+                let (plan, results) = sweep(&["x=1..5"], noise, *seed, |_| Program::with_locks(0));
+                plan.summarize(&results, true).recommended.is_some()
+            };
+            assert!((0..400).filter(recommends).count() <= 10);
+        }
+    }
+
+    #[test]
+    fn settings_are_judged_at_the_most_cpus_and_fitted_across_them() {
+        let program = |params: &Params| {
+            let [shards, cpus] = ["shards", CPUS].map(|name| params[name].parse::<f64>().unwrap());
+            Program {
+                throughput: 1e3 * cpus / (1.0 + 0.01 * cpus * (cpus - 1.0) / shards),
+                ..Program::with_locks(0)
+            }
+        };
+        let (plan, results) = sweep(&["shards=1,64", "cpus=1..32:x2"], Noise::QUIET, 1, program);
+        let sweep = plan.summarize(&results, true);
+        assert_eq!(sweep.recommended, Some(Params::from([("shards".to_owned(), "64".to_owned())])));
+        let [one, many] = [0, 1].map(|series| sweep.fits[series].peak);
+        assert!(
+            (9.0..11.0).contains(&one.unwrap().n) && many.is_none_or(|peak| peak.projection),
+            "{:?}",
+            sweep.fits
+        );
+    }
+}
