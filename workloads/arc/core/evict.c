@@ -130,6 +130,7 @@ s64 arc_evict(struct arc *arc, enum arc_state state, enum arc_type type, s64 tar
 	do {
 		u32 start = arc_mix(arc->config.seed + arc_atomic_add(&arc->draws, 1)) % count;
 
+		arc_yield();
 		before_round = freed;
 		for (u32 step = 0; step < count && freed < target; step++) {
 			u32 i = (start + step) % count;

@@ -42,6 +42,7 @@ enum arc_rank {
 	ARC_RANK_RESIDENT_LIST,
 	ARC_RANK_GHOST_LIST,
 	ARC_RANK_GLOBAL,
+	ARC_RANKS,
 };
 
 static inline void arc_lock_init(struct arc_lock *lock, struct lockscope_class *lock_class, u32 index,
