@@ -1,0 +1,21 @@
+# The reference cache's C core, apart from the Rust build.
+
+ARC_SOURCES := $(addprefix workloads/arc/core/,arc.c block.c check.c dnode.c evict.c evictor.c lazy.c lookup.c \
+	policy.c stats.c) workloads/arc/user/port.c workloads/arc/user/epoch.c
+ARC_HEADERS := $(wildcard workloads/arc/core/*.h workloads/arc/user/*.h) bpf/include/lockscope.h
+ARC_CFLAGS := -std=gnu11 -g -Wall -Wextra -Werror -pthread -Iworkloads/arc/core -Iworkloads/arc/user -Ibpf/include
+ARC_SANITIZE_thread := thread
+ARC_SANITIZE_address := address,undefined
+STRESS_OPERATIONS ?= 1000
+
+target/stress/arc-%: workloads/arc/stress/stress.c $(ARC_SOURCES) $(ARC_HEADERS)
+	mkdir -p $(@D)
+	gcc $(ARC_CFLAGS) -O1 -fsanitize=$(ARC_SANITIZE_$*) -fno-sanitize-recover=all $(filter %.c,$^) -l:libck.a -o $@
+
+# The sanitizers of GCC 12 cannot place their shadow memory under the wider address randomisation of newer kernels.
+.PHONY: test-sanitizers
+test-sanitizers: target/stress/arc-thread target/stress/arc-address
+	for program in $^; do \
+		TSAN_OPTIONS=halt_on_error=1 setarch -R $$program $(STRESS_OPERATIONS) >$$program.log || \
+			{ echo "$$program failed with $$(tail -n 1 $$program.log)"; exit 1; }; \
+	done
