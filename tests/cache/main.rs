@@ -1,1 +1,23 @@
-//! End-to-end tests.
+//! The bundled cache, through the `lockscope arc` commands.
+
+mod experiments;
+mod fio;
+mod replay;
+mod run;
+
+use lockscope_testkit::{lockscope, succeed, text};
+use serde_json::Value;
+
+#[track_caller]
+fn arc_json(arguments: &[&str]) -> Value {
+    let output = succeed(lockscope().arg("arc").args(arguments).args(["--format", "json"]));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// The message of a command that must be unable to do its job.
+#[track_caller]
+fn arc_error(arguments: &[&str]) -> String {
+    let output = lockscope().arg("arc").args(arguments).output().unwrap();
+    assert_eq!((output.status.code(), text(&output.stdout)), (Some(2), String::new()), "{arguments:?}");
+    text(&output.stderr)
+}

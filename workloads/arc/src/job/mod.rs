@@ -12,6 +12,7 @@ mod syntax;
 mod tests;
 mod value;
 
+pub use catalogue::SUPPORTED;
 pub use source::Environment;
 
 use section::Settings;
@@ -60,6 +61,8 @@ pub struct JobFile {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Job {
     pub name: String,
+    /// Names the files that a thread has to itself, also when `name=` gives the job another name.
+    pub section: String,
     pub threads: u64,
     /// Waits for all earlier jobs.
     pub stonewall: bool,
@@ -190,6 +193,10 @@ pub enum Distribution {
 }
 
 impl Job {
+    pub fn file_name(&self, thread: u64, number: usize) -> String {
+        self.file_names.get(number).cloned().unwrap_or_else(|| format!("{}.{thread}.{number}", self.section))
+    }
+
     /// The smallest and the largest request that the job can make.
     pub fn request_bounds(&self) -> (u64, u64) {
         let directions = self.operations.directions().into_iter();

@@ -154,6 +154,10 @@ impl Settings {
         if self.time_based && runtime.is_none() {
             notices.add("time_based", place, "time_based is ignored without a runtime, as in fio");
         }
+        let time_based = self.time_based && runtime.is_some();
+        if time_based && self.io_count > 0 {
+            notices.add("number_ios", place, "number_ios is ignored in a time_based job, as in fio");
+        }
         let (operations, order) = self.pattern();
         let block_sizes: [BlockSizes; 3] = std::array::from_fn(|direction| {
             let choices = [&self.size_splits, &self.size_ranges, &self.block_sizes];
@@ -169,6 +173,7 @@ impl Settings {
         };
         let mut job = Job {
             name: self.name.clone().unwrap_or_else(|| section.to_owned()),
+            section: section.to_owned(),
             threads: self.threads.unwrap_or(1),
             stonewall: self.stonewall,
             directory: self.directory.clone(),
@@ -187,9 +192,9 @@ impl Settings {
             distribution,
             seed: self.seed.or((!self.fresh_seed).then_some(DEFAULT_SEED)),
             io_bytes: 0,
-            io_count: Some(self.io_count).filter(|count| *count > 0),
+            io_count: Some(self.io_count).filter(|count| *count > 0 && !time_based),
             loops: self.loops.unwrap_or(1),
-            time_based: self.time_based && runtime.is_some(),
+            time_based,
             runtime,
             ramp_time: self.ramp_time,
             start_delay: self.start_delay,
@@ -259,9 +264,21 @@ impl Settings {
         job.io_bytes = match self.io_size {
             Some(Amount::Bytes(bytes)) => bytes,
             Some(Amount::Percent(percent)) => (u128::from(size) * u128::from(percent) / 100) as u64,
-            None => size.min(job.region * job.file_count),
+            None => size.min(bytes_in_one_pass(job) * job.file_count),
         };
         Ok(())
+    }
+}
+
+/// A pass that leaves holes wraps round until it has moved the region's size, unless it lands on the very end.
+fn bytes_in_one_pass(job: &Job) -> u64 {
+    match (job.order, job.request_bounds()) {
+        (Order::Sequential { skip }, (size, largest))
+            if size == largest && (job.region + skip).is_multiple_of(size + skip) =>
+        {
+            (job.region + skip) / (size + skip) * size
+        }
+        _ => job.region,
     }
 }
 

@@ -142,8 +142,7 @@ impl Plan {
         let mut files: Vec<Layout> = Vec::new();
         let mut by_path = FxHashMap::default();
         let mut open = |job: &Job, thread: u64, number: u64| {
-            let name = job.file_names.get(number as usize).cloned();
-            let name = name.unwrap_or_else(|| format!("{}.{thread}.{number}", job.name));
+            let name = job.file_name(thread, number as usize);
             let index = *by_path.entry((job.directory.clone(), name.clone())).or_insert_with(|| {
                 let (written, written_back, wants_warming) = (false, false, false);
                 let record_size = LARGEST_RECORD;

@@ -118,7 +118,6 @@ impl<'job> Requests<'job> {
     fn start_next_loop(&mut self) -> Option<()> {
         self.loops_left = self.loops_left.checked_sub(1)?;
         self.bytes_left = self.job.io_bytes;
-        self.cursors.iter_mut().for_each(|cursor| cursor.positions = [0; 3]);
         Some(())
     }
 }
@@ -146,6 +145,10 @@ impl Iterator for Requests<'_> {
         let skip = if let Order::Sequential { skip } = self.job.order { skip } else { 0 };
         self.cursors[file].positions[direction as usize] = position + length + skip;
         self.bytes_left = self.bytes_left.saturating_sub(length);
+        // As in fio, a pass ends for reads and writes alike when either reaches the end.
+        if !self.job.time_based && position + length == self.job.region {
+            self.cursors[file].positions = [0; 3];
+        }
         let request = Request { direction, file, offset: self.start + position, length };
         if self.job.operations == Operations::TrimWrite {
             self.write_after_trim = Some(Request { direction: Direction::Write, ..request });
