@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * User lock waits, seen from the scheduler: a wait runs from the switch at which a thread sleeps in a
+ * futex call to the one at which it runs again. Uncontended locks and other system calls cost nothing.
+ * Calls that return without sleeping are invisible, unless the two system call programs are loaded.
+ */
+#include "futex.h"
+#include "user_stacks.h"
+
+/*
+ * A woken waiter that finds the lock taken again is back asleep within a few microseconds, with the same
+ * registers. So a wait is recorded only at the thread's next switch, when it is known to be over.
+ */
+#define RETRY_WINDOW_NS 50000
+
+__noinline int report_futex_wait(struct task_state *state, struct sample *sample, __u64 now)
+{
+	__u64 since, resumed_at, until;
+	struct futex_wait *wait;
+
+	if (!state || !sample)
+		return 0;
+	wait = &state->wait;
+	since = *(volatile __u64 *)&wait->reported_until;
+	resumed_at = wait->resumed_at;
+	until = resumed_at ?: now;
+	sample->key = (struct row_key){
+		.space = state->space,
+		.lock = wait->address,
+		.stack = wait->stack,
+		.detail = wait->value,
+		.aux = wait->op,
+		.metric = METRIC_FUTEX_WAIT,
+	};
+	sample->flags = SAMPLE_IS_WAIT | wait->flags;
+	sample->weight = 1;
+	sample->started_at = wait->started_at;
+	sample->ns = elapsed(wait->started_at, until);
+	sample->new_ns = elapsed(since, until);
+	sample->holder_stack = wait->holder_stack;
+	sample->part_ns = resumed_at ? wait->runnable_ns : 0;
+	/* After the copy: if the claim holds, the thread has not begun another wait in the meantime. */
+	if (!claim(&wait->reported_until, since, resumed_at ? 0 : now))
+		return 0;
+	if (!resumed_at) {
+		sample->flags |= SAMPLE_OPEN;
+		return send_sample(sample);
+	}
+	record_timing(sample);
+	sample->key = (struct row_key){
+		.space = state->space,
+		.lock = sample->key.lock,
+		.aux = state->tid,
+		.metric = METRIC_FUTEX_THREAD,
+	};
+	return record_sum(sample);
+}
+
+static __always_inline void finish_wait(struct task_state *state, struct task_struct *task, __u64 now)
+{
+	struct sample sample = {};
+
+	if (!state->wait.reported_until)
+		return;
+	/* A switch went unseen, so the wait's end is unknown. */
+	if (!state->wait.resumed_at) {
+		struct ledger *ledger = ledger_of(&state->wait.ticket);
+
+		if (ledger)
+			ledger_leave(ledger, now);
+		state->wait.reported_until = 0;
+		count(COUNTER_LOST_SAMPLES, 1);
+		return;
+	}
+	set_thread(&sample, state, task);
+	report_futex_wait(state, &sample, now);
+	/* The task walk may have claimed a part just then; the rest is still ours. */
+	if (state->wait.reported_until)
+		report_futex_wait(state, &sample, now);
+}
+
+static __always_inline void switched_out(struct task_state *state, struct task_struct *task, __u32 task_state)
+{
+	struct futex_wait *wait = &state->wait;
+	__u64 now = bpf_ktime_get_ns(), stack = 0, digest;
+	struct futex_call call;
+
+	if (task_state & TASK_INTERRUPTIBLE && read_futex_call(&call, task) && is_futex_wait(call.op)) {
+		state->call_started_at = 0;
+		digest = mix(mix(digest_callee_saved(user_registers(task)), user_registers(task)->sp),
+			     call.address);
+		if (wait->reported_until && wait->registers_digest == digest &&
+		    now - wait->resumed_at < RETRY_WINDOW_NS) {
+			join_futex_ledger(state, now, wait->handover_ns + (now - wait->resumed_at));
+			wait->woken_at = wait->resumed_at = 0;
+		} else {
+			finish_wait(state, task, now);
+			begin_futex_wait(state, &call, user_stack_id(state->space), 0, now);
+			wait->registers_digest = digest;
+		}
+		stack = wait->stack;
+	} else {
+		finish_wait(state, task, now);
+	}
+	note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, now);
+}
+
+static __always_inline void switched_in(struct task_state *state)
+{
+	struct futex_wait *wait = &state->wait;
+	bool waiting = wait->reported_until && !wait->resumed_at;
+	struct ledger *ledger;
+	__u64 now;
+
+	if (!waiting && !state->absence.reported_until)
+		return;
+	now = bpf_ktime_get_ns();
+	if (state->absence.reported_until)
+		report_absence(state, now, false);
+	if (!waiting)
+		return;
+	if (wait->woken_at)
+		wait->runnable_ns += elapsed(wait->woken_at, now);
+	wait->resumed_at = now;
+	wait->handover_ns = 0;
+	ledger = ledger_of(&wait->ticket);
+	if (!ledger)
+		return;
+	ledger_leave(ledger, now);
+	/* After a timeout or a signal the lock is still held, and what has built up stays for its holder. */
+	if (wait->holder_stack)
+		wait->handover_ns = ledger_take(ledger, now);
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *arguments)
+{
+	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+	__u64 run = run_begins();
+	struct task_state *state = traced(previous);
+
+	if (state && !(previous->flags & PF_EXITING))
+		switched_out(state, previous, (__u8)arguments[0] ? 0 : arguments[3]);
+	state = traced(next);
+	if (state)
+		switched_in(state);
+	return run_ends(run);
+}
+
+/* The waker has just released the lock, so it answers for all the waiting since the last release. */
+static __always_inline void blame_waker(struct task_state *sleeper, __u64 now)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct futex_wait *wait = &sleeper->wait;
+	struct task_state *waker = traced(task);
+	struct sample sample = {.weight = 1};
+	struct futex_call call;
+	struct ledger *ledger;
+
+	/* A timeout or a signal wakes from whichever thread happens to be running. */
+	if (!waker || !read_futex_call(&call, task) || is_futex_wait(call.op))
+		return;
+	if (wait->op & FUTEX_PRIVATE_FLAG && call.address != wait->address)
+		return;
+	ledger = ledger_of(&wait->ticket);
+	sample.ns = sample.new_ns = ledger ? ledger_take(ledger, now) : 0;
+	sample.key = (struct row_key){
+		.space = sleeper->space,
+		.lock = wait->address,
+		.stack = user_stack_id(waker->space),
+		.metric = METRIC_FUTEX_BLAME,
+	};
+	wait->holder_stack = sample.key.stack;
+	record_sum(&sample);
+	/* It got the lock, so its next sleep is a new wait, however soon that comes. */
+	waker->wait.registers_digest = 0;
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *arguments)
+{
+	__u64 run = run_begins();
+	struct task_state *state = traced((struct task_struct *)arguments[0]);
+
+	if (state && state->wait.reported_until && !state->wait.woken_at && !state->wait.resumed_at) {
+		state->wait.woken_at = bpf_ktime_get_ns();
+		state->wait.holder_stack = 0;
+		blame_waker(state, state->wait.woken_at);
+	}
+	return run_ends(run);
+}
+
+SEC("?tp_btf/sys_enter")
+int on_syscall_entry(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state;
+	struct futex_call call;
+
+	if (arguments[1] != SYSCALL_FUTEX)
+		return 0;
+	state = traced(task);
+	if (state && read_futex_call(&call, task) && is_futex_wait(call.op))
+		state->call_started_at = bpf_ktime_get_ns();
+	return 0;
+}
+
+SEC("?tp_btf/sys_exit")
+int on_syscall_exit(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct sample sample = {.flags = SAMPLE_IS_WAIT, .weight = 1};
+	struct task_state *state;
+	struct futex_call call;
+	__u64 run;
+
+	if (!read_futex_call(&call, task))
+		return 0;
+	state = traced(task);
+	if (!state || !state->call_started_at)
+		return 0;
+	run = run_begins();
+	sample.started_at = state->call_started_at;
+	sample.ns = sample.new_ns = bpf_ktime_get_ns() - sample.started_at;
+	state->call_started_at = 0;
+	sample.key = (struct row_key){
+		.space = state->space,
+		.lock = call.address,
+		.stack = user_stack_id(state->space),
+		.detail = reduced_futex_value(call.value),
+		.aux = call.op,
+		.metric = METRIC_FUTEX_CALL,
+	};
+	set_thread(&sample, state, task);
+	record_timing(&sample);
+	return run_ends(run);
+}

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Holds of locks that carry no probe. User space lists the hottest locks that record their owner. A timer
+ * finds the owner while it runs, and the context switch finds it as it leaves the CPU: BPF can read a
+ * process's memory only while one of its threads is current. The timer also finds spinning.
+ */
+#include "futex.h"
+#include "user_stacks.h"
+
+DEFINE_MAP(watch_lists, BPF_MAP_TYPE_HASH, __u64, struct watch_list, 256);
+
+#define S_IFMT 0170000
+/* Plain CPU samples are thinned to about this period, to keep their rows few. */
+#define CPU_SAMPLE_PERIOD_NS 5000000
+
+struct owner_search {
+	struct watch_list *list;
+	__u64 held[NESTED_HOLDS];
+	__u32 tid;
+};
+
+static long check_owner(__u32 index, struct owner_search *search)
+{
+	struct watched_lock *watched;
+	__u64 slot = index;
+	__u32 owner;
+
+	barrier_var(slot);
+	if (slot >= WATCHED_LOCKS)
+		return 1;
+	watched = &search->list->locks[slot];
+	if (!bpf_probe_read_user(&owner, sizeof(owner), (void *)watched->owner_address) &&
+	    (owner & watched->owner_mask) == search->tid) {
+		for (int i = NESTED_HOLDS - 1; i > 0; i--)
+			search->held[i] = search->held[i - 1];
+		search->held[0] = watched->lock;
+	}
+	return 0;
+}
+
+/* Fills absence->locks with the watched locks that the current thread holds; false if there are none. */
+static __always_inline bool find_held_locks(const struct task_state *state, struct absence *absence)
+{
+	__u64 space = state->space;
+	struct owner_search search = {.list = bpf_map_lookup_elem(&watch_lists, &space), .tid = state->own_tid};
+
+	if (!search.list)
+		return false;
+	bpf_loop(search.list->count, check_owner, &search, 0);
+	for (int i = 0; i < NESTED_HOLDS; i++)
+		absence->locks[i] = search.held[i];
+	return search.held[0];
+}
+
+static __always_inline __u64 sleep_cause_of(struct task_struct *task)
+{
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	union {
+		struct sleep_cause cause;
+		__u64 packed;
+	} result = {};
+	struct system_call call;
+	struct file *file;
+
+	read_system_call(&call, user_registers(task));
+	result.cause.syscall = call.number;
+	if (call.number < 0)
+		return result.packed;
+	result.cause.zero_arguments = !call.arguments[0] | !call.arguments[1] << 1;
+	if (call.arguments[0] < BPF_CORE_READ(table, max_fds) &&
+	    !bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + call.arguments[0]))
+		result.cause.file_type = BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT;
+	return result.packed;
+}
+
+static __always_inline void record_holds(__u64 space, const struct absence *absence, __u64 ns)
+{
+	struct sample sample = {.weight = 1, .ns = ns, .new_ns = ns};
+
+	sample.key = (struct row_key){
+		.space = space,
+		.stack = absence->stack,
+		.detail = absence->cause,
+		.aux = absence->state,
+		.metric = METRIC_HOLDER,
+	};
+	for (int i = 0; i < NESTED_HOLDS && absence->locks[i]; i++) {
+		sample.key.lock = absence->locks[i];
+		record_sum(&sample);
+	}
+}
+
+/* The current thread is leaving the CPU. `stack` is its stack id if the caller has one already. */
+__noinline int note_absence(struct task_state *state, __u32 holder_state, __u64 stack, __u64 now)
+{
+	if (!state || !find_held_locks(state, &state->absence))
+		return 0;
+	state->absence.state = holder_state;
+	state->absence.cause = holder_state == HOLDER_ASLEEP ? sleep_cause_of(bpf_get_current_task_btf()) : 0;
+	state->absence.stack = stack ?: user_stack_id(state->space);
+	barrier();
+	state->absence.reported_until = now;
+	return 0;
+}
+
+__noinline int report_absence(struct task_state *state, __u64 now, bool continues)
+{
+	struct absence absence;
+
+	if (!state)
+		return 0;
+	absence = state->absence;
+	if (!continues)
+		absence.reported_until = __sync_lock_test_and_set(&state->absence.reported_until, 0);
+	else if (!claim(&state->absence.reported_until, absence.reported_until, now))
+		return 0;
+	if (absence.reported_until)
+		record_holds(state->space, &absence, elapsed(absence.reported_until, now));
+	return 0;
+}
+
+__noinline int sample_holder(struct task_state *state, __u64 period_ns)
+{
+	struct absence running = {.state = HOLDER_RUNNING};
+
+	if (!state || !find_held_locks(state, &running))
+		return 0;
+	running.stack = user_stack_id(state->space);
+	record_holds(state->space, &running, period_ns);
+	return 0;
+}
+
+/* User space knows the names, and decides whether the code really is a spinlock or a lock function. */
+__noinline int sample_lock_code(__u64 space, __u64 period_ns)
+{
+	struct sample sample = {.key.space = space, .weight = 1, .ns = period_ns, .new_ns = period_ns};
+	struct pt_regs *regs = user_registers(bpf_get_current_task_btf());
+	struct system_call call;
+	struct registers at;
+
+	read_system_call(&call, regs);
+	read_registers(&at, regs);
+	if (call.number < 0 && near_spin_hint(at.ip)) {
+		sample.key.metric = METRIC_SPIN;
+		sample.key.lock = first_argument(regs);
+		sample.key.stack = user_stack_id(space);
+		record_sum(&sample);
+	}
+	if (call.number >= 0 && call.number != SYSCALL_FUTEX)
+		return 0;
+	if (period_ns < CPU_SAMPLE_PERIOD_NS) {
+		if (bpf_get_prandom_u32() % CPU_SAMPLE_PERIOD_NS >= period_ns)
+			return 0;
+		sample.ns = sample.new_ns = CPU_SAMPLE_PERIOD_NS;
+	}
+	sample.key =
+		(struct row_key){.space = space, .detail = call.number < 0 ? at.ip : 0, .metric = METRIC_CPU};
+	return record_sum(&sample);
+}
+
+/* User space changes the period at random, so that no periodic workload can lock on to it. */
+SEC("?perf_event")
+int on_timer(struct bpf_perf_event_data *timer)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 run = run_begins(), period_ns = timer->sample_period;
+	struct task_state *state = traced(task);
+
+	if (state && task->mm && !(task->flags & PF_EXITING)) {
+		sample_holder(state, period_ns);
+		sample_lock_code(state->space, period_ns);
+	}
+	return run_ends(run);
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The life of a futex wait, as the scheduler programs and the task walk both handle it. */
+#ifndef FUTEX_H
+#define FUTEX_H
+
+#include <linux/futex.h>
+
+#include "tasks.h"
+
+struct futex_call {
+	__u64 address;
+	__u32 op;
+	__u32 value;
+};
+
+/* Reads the futex call that a thread is in from its saved registers, which taxes no system call. */
+static __always_inline bool read_futex_call(struct futex_call *out, struct task_struct *task)
+{
+	struct system_call call;
+
+	read_system_call(&call, user_registers(task));
+	/* A timed wait resumes after a signal through restart_syscall, with its arguments still in place. */
+	if (call.number != SYSCALL_FUTEX &&
+	    (call.number != SYSCALL_RESTART ||
+	     call.arguments[0] != (__u64)BPF_CORE_READ(task, restart_block.futex.uaddr)))
+		return false;
+	*out = (struct futex_call){call.arguments[0], call.arguments[1], call.arguments[2]};
+	return true;
+}
+
+static __always_inline bool is_futex_wait(__u32 op)
+{
+	const __u32 waits = 1 << FUTEX_WAIT | 1 << FUTEX_LOCK_PI | 1 << FUTEX_WAIT_BITSET |
+			    1 << FUTEX_WAIT_REQUEUE_PI | 1 << FUTEX_LOCK_PI2;
+
+	return waits >> (op & 31) & 1;
+}
+
+/* Keeps the values that tell primitives apart, and folds counters and thread ids, which would fill rows. */
+static __always_inline __u32 reduced_futex_value(__u32 value)
+{
+	if (value <= 3 || value == 0x80000000 || value == 0x80000010 || value == 0xffffffff)
+		return value;
+	return (value & 0xc0000000) | 4;
+}
+
+static __always_inline void join_futex_ledger(struct task_state *state, __u64 now, __u64 owed_ns)
+{
+	struct futex_wait *wait = &state->wait;
+
+	/* Processes that share a futex through fork see it at one address, and so share its ledger. */
+	wait->ticket.key =
+		(struct ledger_key){wait->op & FUTEX_PRIVATE_FLAG ? state->space : 0, wait->address};
+	ledger_join(&wait->ticket, now, owed_ns);
+}
+
+static __always_inline void begin_futex_wait(struct task_state *state, const struct futex_call *call,
+					     __u64 stack, __u32 flags, __u64 now)
+{
+	state->wait = (struct futex_wait){
+		.started_at = now,
+		.address = call->address,
+		.stack = stack,
+		.op = call->op,
+		.value = reduced_futex_value(call->value),
+		.flags = flags,
+	};
+	join_futex_ledger(state, now, 0);
+	/* Last, because it shows the wait to the task walk. */
+	barrier();
+	state->wait.reported_until = now;
+}
+
+/* futex.bpf.c: records a wait that has ended, or else the part of it up to `now`. */
+int report_futex_wait(struct task_state *state, struct sample *sample, __u64 now);
+
+/* holders.bpf.c */
+int note_absence(struct task_state *state, __u32 holder_state, __u64 stack, __u64 now);
+int report_absence(struct task_state *state, __u64 now, bool continues);
+
+#endif

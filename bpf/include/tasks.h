@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The state of each traced thread. Having such state is what makes a thread part of the target. */
+#ifndef TASKS_H
+#define TASKS_H
+
+#include "blame.h"
+
+/* A wait for a futex, from its first sleep through any retries. */
+struct futex_wait {
+	/*
+	 * The time up to which reports have had this wait, or 0 for no wait. The thread and the task
+	 * walk both claim time by swapping this field, so no stretch counts twice.
+	 */
+	__u64 reported_until;
+	__u64 started_at;
+	/* 0 while the thread is still asleep, or still without a CPU. */
+	__u64 woken_at;
+	__u64 resumed_at;
+	__u64 runnable_ns;
+	/* Waiting since the wake-up, which is a holder's fault only if the lock turns out to be taken. */
+	__u64 handover_ns;
+	__u64 address;
+	__u64 stack;
+	__u64 holder_stack;
+	__u64 registers_digest;
+	struct ledger_ticket ticket;
+	__u32 op;
+	__u32 value;
+	__u32 flags;
+};
+
+#define NESTED_HOLDS 3
+
+/* A stretch off the CPU while holding watched locks. */
+struct absence {
+	/* As in struct futex_wait. */
+	__u64 reported_until;
+	__u64 locks[NESTED_HOLDS];
+	__u64 stack;
+	__u64 cause;
+	__u32 state;
+};
+
+struct task_state {
+	__u64 space;
+	__u32 tid;
+	/* In the thread's own PID namespace, as a lock's owner field has it. */
+	__u32 own_tid;
+	__u64 alive_until;
+	__u64 cpu_ns;
+	__u64 code_pages;
+	/* With --futex-calls: when the current call began, if it has not slept. */
+	__u64 call_started_at;
+	struct futex_wait wait;
+	struct absence absence;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct task_state);
+} tasks __weak SEC(".maps");
+
+static __always_inline struct task_state *traced(struct task_struct *task)
+{
+	return bpf_task_storage_get(&tasks, task, 0, 0);
+}
+
+static __always_inline void set_thread(struct sample *sample, const struct task_state *state,
+				       struct task_struct *task)
+{
+	sample->pid = state->space;
+	sample->tid = state->tid;
+	__builtin_memcpy(sample->thread, task->comm, sizeof(sample->thread));
+}
+
+/* Takes the time from `*until` to `now`, unless another program has just changed it. */
+static __always_inline bool claim(__u64 *until, __u64 seen, __u64 next)
+{
+	return seen && __sync_val_compare_and_swap(until, seen, next) == seen;
+}
+
+#endif

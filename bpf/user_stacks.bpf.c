@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Unwinds user stacks that have no frame pointers, from a cache of rules by code address. At an address
+ * without a rule the stack's bytes go to user space, which unwinds them from .eh_frame and adds the
+ * rules. So bytes are copied for the first few events at a place, and after that only a hash is made.
+ */
+#include "user_stacks.h"
+
+DEFINE_MAP(unwind_rules, BPF_MAP_TYPE_LRU_HASH, struct code_address, struct unwind_rule, 32768);
+
+/* Stacks are copied in pieces, because one page that was never touched would fail a single read. */
+#define CHUNK_BYTES 1024
+
+struct walk {
+	struct code_address at;
+	__u64 sp, fp, lr;
+	__u64 limit;
+	__u64 hash;
+	bool rule_missing;
+};
+
+static long step_out(__u32 depth, struct walk *walk)
+{
+	struct unwind_rule *rule = bpf_map_lookup_elem(&unwind_rules, &walk->at);
+	__u64 cfa, return_address = walk->lr;
+
+	walk->hash = mix(walk->hash, walk->at.address);
+	if (!rule) {
+		walk->rule_missing = true;
+		return 1;
+	}
+	if (rule->flags & UNWIND_END)
+		return 1;
+	cfa = (rule->flags & UNWIND_CFA_FROM_FP ? walk->fp : walk->sp) + rule->cfa_offset;
+	/* User space never sees past the limit, so it could never supply the next rule. */
+	if (cfa < walk->sp || cfa > walk->limit)
+		return 1;
+	if (!(rule->flags & UNWIND_RETURN_IN_LR))
+		bpf_probe_read_user(&return_address, sizeof(return_address),
+				    (void *)(cfa + rule->return_slot));
+	if (rule->flags & UNWIND_FP_SAVED)
+		bpf_probe_read_user(&walk->fp, sizeof(walk->fp), (void *)(cfa + rule->fp_slot));
+	walk->sp = cfa;
+	walk->at.address = code_address_of(return_address);
+	return !return_address;
+}
+
+static __always_inline bool send_stack(const struct user_stack_event *head, const __u32 size)
+{
+	struct user_stack_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + size, 0);
+
+	if (!event)
+		return false;
+	*event = *head;
+	event->type = EVENT_USER_STACK;
+	event->size = size;
+	for (__u32 offset = 0; offset < size; offset += CHUNK_BYTES)
+		bpf_probe_read_user((__u8 *)(event + 1) + offset, CHUNK_BYTES, (void *)(head->base + offset));
+	/* At once: the process may be about to exit, and its mappings with it. */
+	bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
+	return true;
+}
+
+static __always_inline __u64 single_use_id(void)
+{
+	return mix(bpf_ktime_get_ns(), bpf_get_prandom_u32()) | STACK_USED_ONCE;
+}
+
+/* A C library keeps a thread's control block just above its stack; the first thread's end is known. */
+static __always_inline __u64 stack_end(struct task_struct *task, __u64 base)
+{
+	__u64 end = task->pid == task->tgid ? task->mm->start_stack : thread_pointer(task);
+
+	return end - base <= MAX_STACK_BYTES ? end : base + MAX_STACK_BYTES;
+}
+
+__noinline __u64 user_stack_id(__u64 space)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct user_stack_event head = {.space = space};
+	struct walk walk = {.at.space = space, .hash = mix(0, space)};
+	bool sent;
+
+	read_registers(&head.registers, user_registers(task));
+	head.base = head.registers.sp & ~(__u64)(CHUNK_BYTES - 1);
+	walk.at.address = head.registers.ip;
+	walk.sp = head.registers.sp;
+	walk.fp = head.registers.fp;
+	walk.lr = head.registers.lr;
+	walk.limit = stack_end(task, head.base);
+	bpf_loop(MAX_USER_FRAMES, step_out, &walk, 0);
+
+	head.id = walk.rule_missing ? single_use_id() : walk.hash & ~(__u64)STACK_USED_ONCE;
+	if (!walk.rule_missing && was_announced(head.id))
+		return head.id;
+	/* The verifier wants a constant size for each reservation. */
+	if (walk.limit - head.base <= 2048)
+		sent = send_stack(&head, 2048);
+	else if (walk.limit - head.base <= 8192)
+		sent = send_stack(&head, 8192);
+	else
+		sent = send_stack(&head, MAX_STACK_BYTES);
+	if (!sent) {
+		count(COUNTER_LOST_STACKS, 1);
+		return 0;
+	}
+	if (!(head.id & STACK_USED_ONCE))
+		set_announced(head.id);
+	return head.id;
+}
+
+__noinline __u64 sleeper_stack_id(__u64 space, struct registers *registers)
+{
+	struct user_stack_event head = {.id = single_use_id(), .space = space};
+
+	if (!registers)
+		return 0;
+	head.registers = *registers;
+	head.base = registers->sp;
+	if (send_stack(&head, 0))
+		return head.id;
+	count(COUNTER_LOST_STACKS, 1);
+	return 0;
+}
