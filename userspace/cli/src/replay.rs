@@ -1,12 +1,16 @@
 //! Reads a recording for `report` and `diff`.
 
+mod naming;
+
+use crate::output;
 use crate::reporting::nanoseconds;
 use crate::target::parse_duration;
 use anyhow::{Context, Result, bail};
 use lockscope_model::{Snapshot, TraceInfo};
 use lockscope_store::Reader;
 use lockscope_views::units;
-use std::path::Path;
+use naming::Naming;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(clap::Args, Clone, Debug)]
@@ -18,6 +22,9 @@ pub struct ReplayArgs {
     /// End this long after the start of the recording
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     to: Option<Duration>,
+    /// Name a stripped program's locks and functions from the debug files in DIR, found by build id
+    #[arg(long = "debug-dir", value_name = "DIR")]
+    debug_dirs: Vec<PathBuf>,
 }
 
 pub struct Replayed {
@@ -40,7 +47,9 @@ impl ReplayArgs {
         let reader = Reader::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
         let mut reader = reader.with_context(|| format!("cannot read {}", path.display()))?.within(range);
         let (mut snapshot, mut any) = (Snapshot::default(), false);
+        let mut naming = (!self.debug_dirs.is_empty()).then(|| Naming::new(&self.debug_dirs)).transpose()?;
         while reader.read_into(&mut snapshot) {
+            naming.iter_mut().for_each(|naming| naming.apply(&mut snapshot));
             take(&snapshot, reader.info())?;
             any = true;
         }
@@ -54,6 +63,11 @@ impl ReplayArgs {
         } else if !any {
             let reasons: String = notices.iter().flat_map(|notice| ["; ", notice]).collect();
             bail!("{} has no intact snapshot{reasons}", path.display());
+        }
+        if naming.is_some_and(|naming| !naming.has_named_anything()) {
+            output::notice(
+                "--debug-dir gave no new names; a debug file must have the build id that was recorded",
+            );
         }
         Ok(Replayed { info: reader.info().clone(), notices })
     }

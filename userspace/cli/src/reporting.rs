@@ -13,7 +13,7 @@ use flags::TableArgs;
 use intervals::Intervals;
 use lockscope_analysis::report::Options;
 use lockscope_model::{Snapshot, TraceInfo};
-use lockscope_views::{Timeline, data, flame, lockmeter, lockstat, notes, pprof};
+use lockscope_views::{Timeline, data, flame, html, lockmeter, lockstat, notes, pprof};
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;
@@ -27,6 +27,8 @@ pub enum ReportFormat {
     Csv,
     Folded,
     Svg,
+    #[value(alias = "htm")]
+    Html,
     #[value(alias = "pb", alias = "gz")]
     Pprof,
 }
@@ -99,7 +101,8 @@ impl Reporter {
             outputs.stdout_format().is_some_and(|format| format.is_for_machines() || lockstat.parsable);
         let selection = args.filters.selection();
         let mut digest = Digest::new(&selection);
-        digest.timeline = outputs.formats().any(|_| false).then(Timeline::default);
+        digest.timeline =
+            outputs.formats().any(|format| format == ReportFormat::Html).then(Timeline::default);
         let intervals = match args.interval.and_then(|length| Some((length, outputs.take_main()?))) {
             Some((length, (format @ (ReportFormat::Lockstat | ReportFormat::Json), output))) => {
                 Some(Intervals::new(output.into(), format == ReportFormat::Json, length, selection))
@@ -174,6 +177,7 @@ fn render(
         ReportFormat::Csv => data::write_csv(report, out),
         ReportFormat::Folded => flame::write_folded(report, by, out),
         ReportFormat::Svg => flame::write_svg(report, by, out),
+        ReportFormat::Html => html::profile(profile, out),
         ReportFormat::Pprof => pprof::write(profile, by, out),
     }
 }

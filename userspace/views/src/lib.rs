@@ -1,10 +1,13 @@
 //! Renders reports as text, JSON, flame graphs, HTML and metrics.
 
 pub mod data;
+pub mod diff;
 pub mod flame;
+pub mod html;
 pub mod interval;
 pub mod lockmeter;
 pub mod lockstat;
+pub mod metrics;
 pub mod notes;
 pub mod pprof;
 mod profile;

@@ -1,8 +1,78 @@
 //! `lockscope diff`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::output::{self, Format, OutputArgs};
+use crate::replay::ReplayArgs;
+use crate::reporting::{Digest, FilterArgs, JudgementArgs};
+use anyhow::Result;
+use lockscope_views::{data, diff, html};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`diff` is not built yet")
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+enum DiffFormat {
+    Text,
+    Json,
+    Csv,
+    Html,
+}
+
+impl Format for DiffFormat {
+    const DEFAULT: Self = Self::Text;
+
+    fn is_for_machines(self) -> bool {
+        self != Self::Text
+    }
+}
+
+/// Compare two recordings lock by lock, and show where the waiting moved
+#[derive(clap::Args)]
+#[command(
+    after_help = "Two single runs carry no significance; `lockscope check` repeats them and gives a verdict."
+)]
+pub struct Args {
+    /// The earlier recording
+    before: PathBuf,
+    /// The later recording
+    after: PathBuf,
+    /// Show at most N locks as text
+    #[arg(short = 'D', long, value_name = "N", default_value_t = 20)]
+    rows: usize,
+    #[command(flatten)]
+    output: OutputArgs<DiffFormat>,
+    #[command(flatten)]
+    replay: ReplayArgs,
+    #[command(flatten)]
+    filters: FilterArgs,
+    #[command(flatten)]
+    judgement: JudgementArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (outputs, options) = (args.output.open()?, args.judgement.options()?);
+    let read = |path: &Path| {
+        outputs.spare(path)?;
+        let mut digest = Digest::new(&args.filters.selection());
+        let replayed = args.replay.replay(path, |snapshot, _| {
+            digest.add(snapshot);
+            Ok(())
+        })?;
+        replayed.notices.iter().for_each(|notice| output::notice(&format!("{}: {notice}", path.display())));
+        let mut report = digest.finish(&replayed.info, &options).report;
+        report.blind_spots.extend(replayed.notices);
+        anyhow::Ok((path.display().to_string(), report))
+    };
+    let (before, after) = (read(&args.before)?, read(&args.after)?);
+    let compared = lockscope_analysis::diff::compare((&before.0, &before.1), (&after.0, &after.1));
+    if outputs.formats().all(|format| format == DiffFormat::Csv) {
+        diff::caveats(&compared).iter().for_each(|caveat| output::notice(caveat));
+    }
+    outputs.write(|format, out| {
+        Ok(match format {
+            DiffFormat::Text => diff::write_text(&compared, args.rows, out),
+            DiffFormat::Json => data::write_json(&compared, out),
+            DiffFormat::Csv => diff::write_csv(&compared, out),
+            DiffFormat::Html => html::diff(&compared, out),
+        }?)
+    })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -55,7 +55,7 @@ impl Recorder {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut target = args.target.target()?;
-    let destination = Destination::open(&args.output)?;
+    let destination = Destination::open(&args.output)?.private();
     if destination.is_terminal() {
         bail!("a recording is binary; give -o a file or a pipe");
     }

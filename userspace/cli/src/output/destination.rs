@@ -35,6 +35,8 @@ enum Place {
 struct Entry {
     directory: File,
     name: OsString,
+    /// Of a new file, before the umask.
+    mode: u32,
 }
 
 impl Destination {
@@ -43,6 +45,14 @@ impl Destination {
         let place = if path == Path::new("-") { Ok(Place::Stdout) } else { resolve(path) };
         let place = place.with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Self { path: path.to_owned(), place })
+    }
+
+    /// Lets only its owner read a new file.
+    pub fn private(mut self) -> Self {
+        if let Place::Entry(entry) = &mut self.place {
+            entry.mode = 0o600;
+        }
+        self
     }
 
     pub fn is_stdout(&self) -> bool {
@@ -140,7 +150,7 @@ fn same_file(a: io::Result<Metadata>, b: io::Result<Metadata>) -> bool {
 
 fn open_in(directory: impl AsFd, name: &OsStr, flags: OFlag) -> io::Result<File> {
     let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
-    Ok(openat(directory, name, flags, Mode::from_bits_truncate(0o666))?.into())
+    Ok(openat(directory, name, flags, Mode::empty())?.into())
 }
 
 /// The user and group behind sudo.
@@ -169,7 +179,7 @@ fn resolve(path: &Path) -> Result<Place> {
         let last = remaining.is_empty();
         let next = match open_in(&directory, &name, OFlag::O_PATH | OFlag::O_NOFOLLOW) {
             Err(error) if error.kind() == ErrorKind::NotFound && last => {
-                return Entry { directory, name }.checked();
+                return Entry { directory, name, mode: 0o666 }.checked();
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 bail!("there is no directory {}; create it first", name.display())
@@ -189,7 +199,7 @@ fn resolve(path: &Path) -> Result<Place> {
         } else if found.is_dir() || !(last || found.is_symlink()) {
             directory = next;
         } else if found.is_file() {
-            return Entry { directory, name }.checked();
+            return Entry { directory, name, mode: 0o666 }.checked();
         } else if !is_trusted(&found) {
             let kind = if found.is_symlink() { "symbolic link" } else { "special file" };
             bail!("{} is a {kind} of another user ({}); choose another path", name.display(), found.uid());
@@ -228,7 +238,11 @@ impl Entry {
     fn create_sibling(&self) -> io::Result<(File, OsString)> {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let name = OsString::from(format!(".lockscope-{}-{:x}", std::process::id(), now.as_nanos()));
-        Ok((open_in(&self.directory, &name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?, name))
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        Ok((
+            openat(&self.directory, name.as_os_str(), flags, Mode::from_bits_truncate(self.mode))?.into(),
+            name,
+        ))
     }
 
     fn remove(&self, sibling: &OsStr) {
