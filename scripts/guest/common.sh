@@ -44,5 +44,12 @@ cached() {
 	echo "$entry"
 }
 
+# guest ARGUMENT...: run.sh as root, with the cache of the user who asks.
+guest() {
+	local as_root=()
+	[ "$(id -u)" = 0 ] || as_root=(sudo)
+	"${as_root[@]}" env XDG_CACHE_HOME="${cache%/*}" "$scripts/run.sh" "$@"
+}
+
 set -euo pipefail
 shopt -s inherit_errexit
