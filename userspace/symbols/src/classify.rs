@@ -1,6 +1,6 @@
 //! What a futex wait means: by the stack first, and only then by the operation and the expected value.
 
-use crate::code::Step;
+use crate::code::{Step, internal_user};
 use crate::image::Libc;
 use crate::primitives::Primitive;
 use lockscope_model::{Access, LockKind, Role};
@@ -91,7 +91,7 @@ pub fn classify(steps: &[Step<'_>], call: FutexCall) -> FutexWait {
         return go_runtime(call);
     }
     // `syscall()` makes the calls of other libraries, which follow rules of their own.
-    let libc = innermost.function.libc.filter(|_| innermost.function.name.as_deref() != Some("syscall"));
+    let libc = innermost.function.libc.filter(|_| !innermost.function.is_raw_system_call());
     // Stop at the program's own code: a wait inside a `call_once` closure is not a wait for the `Once`.
     let own = |step: &Step<'_>| {
         let function = &step.function;
@@ -99,7 +99,7 @@ pub fn classify(steps: &[Step<'_>], call: FutexCall) -> FutexWait {
     };
     let library = &steps[..steps.iter().skip(1).position(own).map_or(steps.len(), |at| at + 1)];
     let mut primitives = library.iter().filter_map(|step| step.function.primitive);
-    let class_hint = steps.iter().take(library.len() + 2).find_map(|step| step.function.internal_class);
+    let class_hint = internal_user(steps).and_then(|at| steps[at].function.internal_class);
     match primitives.next() {
         Some(Primitive::QueuedMutex) if primitives.any(|outer| outer == Primitive::Condition) => {
             FutexWait::new(LockKind::Condvar)
@@ -109,8 +109,21 @@ pub fn classify(steps: &[Step<'_>], call: FutexCall) -> FutexWait {
         None if libc.is_some() && class_hint.is_some() => {
             FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) }
         }
+        None if libc.is_none() && call.value == 2 && always_expects_two(steps) => call.on(LockKind::Mutex, 0),
         None => by_value(libc, call),
     }
+}
+
+/// A counter may happen to be 2, but only the classic futex mutex has that value in its code. This finds
+/// the mutexes of a stripped Rust program.
+fn always_expects_two(steps: &[Step<'_>]) -> bool {
+    const SETUP: u64 = 48;
+    // The fourth argument: `mov w3, #2` or `mov $2, %ecx`.
+    let load: &[u8] =
+        if cfg!(target_arch = "aarch64") { &[0x43, 0, 0x80, 0x52] } else { &[0xb9, 2, 0, 0, 0] };
+    let [inner, Step { place: Some((image, call)), jumped: false, .. }, ..] = steps else { return false };
+    let code = image.elf.loaded(call.saturating_sub(SETUP), SETUP).unwrap_or_default();
+    inner.function.is_raw_system_call() && code.windows(load.len()).any(|bytes| bytes == load)
 }
 
 fn by_primitive(primitive: Primitive, libc: Option<Libc>, call: FutexCall) -> FutexWait {
@@ -169,7 +182,7 @@ fn by_value(libc: Option<Libc>, call: FutexCall) -> FutexWait {
         (Some(_), LOCK_PI | LOCK_PI2, _) => pthread_mutex(libc, call),
         (None, LOCK_PI | LOCK_PI2, _) => call.on(LockKind::Mutex, 0).owned_at(0),
         (Some(Libc::Glibc), WAIT, WAITERS..) => pthread_mutex(libc, call),
-        (Some(Libc::Glibc), WAIT | WAIT_BITSET, 2) => call.on(LockKind::Mutex, 0),
+        (Some(Libc::Glibc), WAIT, 2) => call.on(LockKind::Mutex, 0),
         (Some(Libc::Glibc), WAIT_BITSET, 4..WAITERS) if call.is_shared() => FutexWait::new(LockKind::Join),
         // Rust's `thread::park`.
         (None, WAIT_BITSET, u32::MAX) => FutexWait::new(LockKind::Park),

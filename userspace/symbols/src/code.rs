@@ -24,6 +24,10 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn is_raw_system_call(&self) -> bool {
+        self.name.as_deref() == Some("syscall")
+    }
+
     fn new(name: Option<String>, start: Option<u64>, wrappers: &Wrappers) -> Self {
         let Some(name) = name else { return Self { start, ..Self::default() } };
         let path = plain(&name);
@@ -73,6 +77,7 @@ impl Code {
             let in_c_library = image.is_c_library();
             Some(Arc::new(Function {
                 in_c_library,
+                libc: called.start.and(image.libc()),
                 ..Function::new(called.name, called.start, &self.wrappers)
             }))
         })
@@ -112,22 +117,32 @@ fn is_same(callee: &Function, image: &Arc<Image>, inner: &Step<'_>) -> bool {
         || names.is_some_and(|(a, b)| a.trim_start_matches('_') == b.trim_start_matches('_'))
 }
 
+/// The C library function, such as `malloc`, that is taking a lock of its own here.
+pub fn internal_user(steps: &[Step<'_>]) -> Option<usize> {
+    const DEPTH: usize = 6;
+    // In a static program, only the names tell the library from the rest.
+    let in_library = |step: &&Step<'_>| step.function.in_c_library || step.function.libc.is_some();
+    let library = steps.iter().take(DEPTH).take_while(in_library).count();
+    let primitive = steps[..library].iter().find_map(|step| step.function.primitive);
+    primitive.is_none_or(|primitive| primitive == Primitive::Internal).then_some(())?;
+    steps[..library].iter().rposition(|step| step.function.internal_class.is_some())
+}
+
 /// The first function that is neither a wrapper nor part of what a wrapper or the C library called.
 pub fn caller(steps: &[Step<'_>]) -> Option<usize> {
     let passes_on = |step: &Step<'_>| step.function.wrapper || step.function.in_c_library;
-    let mut first = 0;
-    loop {
-        let candidate = (first..steps.len()).find(|&at| !passes_on(&steps[at]));
-        let Some(at) = candidate else {
-            return steps.iter().position(|step| !step.function.wrapper).or(steps.len().checked_sub(1));
-        };
-        // A function with no symbol right under a primitive is one of its helpers.
-        let named = steps[at..].iter().position(|step| step.function.name.is_some());
-        match named.filter(|&distance| (1..=3).contains(&distance)).map(|distance| at + distance) {
-            Some(outer) if steps[outer].function.primitive.is_some_and(|p| p != Primitive::Once) => {
-                first = outer + 1
-            }
+    let mut first = match steps {
+        // In a stripped program, whatever makes a raw system call is the inside of some lock.
+        [inner, outer, _, ..] if inner.function.is_raw_system_call() && outer.function.name.is_none() => 2,
+        _ => internal_user(steps).map_or(0, |at| at + 1),
+    };
+    while let Some(at) = (first..steps.len()).find(|&at| !passes_on(&steps[at])) {
+        // Functions with no symbol right under a primitive are its helpers.
+        let named = (at..steps.len()).take(4).find(|&outer| steps[outer].function.name.is_some());
+        match named.and_then(|outer| Some((outer, steps[outer].function.primitive?))) {
+            Some((outer, primitive)) if primitive != Primitive::Once => first = outer + 1,
             _ => return Some(at),
         }
     }
+    steps.iter().position(|step| !step.function.wrapper).or(steps.len().checked_sub(1))
 }

@@ -111,6 +111,19 @@ impl Image {
         self.symbol_tables().find_map(|table| table.function(address))
     }
 
+    pub fn variable(&self, address: u64) -> Option<Symbol<'_>> {
+        self.symbol_tables().find_map(|table| table.variable(address))
+    }
+
+    fn slots(&self) -> &Slots {
+        self.slots.get_or_init(|| Slots::read(&self.elf))
+    }
+
+    /// The address that a slot of the global offset table holds, if it is one in this file.
+    pub fn variable_behind(&self, slot: u64) -> Option<u64> {
+        self.slots().local(slot)
+    }
+
     /// Known from the unwind tables even where there is no symbol.
     pub fn function_start(&self, address: u64) -> Option<u64> {
         self.function(address).map(|symbol| symbol.start).or_else(|| self.tables()?.function_start(address))
@@ -135,7 +148,7 @@ impl Image {
     }
 
     pub fn called_before(&self, return_address: u64) -> Option<Called> {
-        match self.slots.get_or_init(|| Slots::read(&self.elf)).callee(&self.elf, return_address)? {
+        match self.slots().callee(&self.elf, return_address)? {
             Callee::Imported(name) => Some(Called { name: Some(readable(&name)), start: None }),
             Callee::Local(start) => (self.function_start(start)? == start).then(|| Called {
                 name: self.function(start).map(|symbol| symbol.name()),

@@ -16,6 +16,7 @@ mod space;
 mod symbolizer;
 mod unwind;
 mod wrappers;
+mod x86;
 
 pub use classify::{FutexCall, FutexWait, OwnerField};
 pub use locks::{LockUse, NamedLock, NamedLocks};
@@ -24,3 +25,6 @@ pub use rename::Renamer;
 pub use symbolizer::{Options, SpaceId, Symbolizer};
 pub use unwind::{Registers, UnwindRule, Unwound};
 pub use wrappers::Wrappers;
+
+#[cfg(test)]
+mod tests;

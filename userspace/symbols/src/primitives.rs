@@ -98,22 +98,9 @@ pub fn is_lock_code(path: &str) -> bool {
 
 /// The class of a lock of the C library's own that is taken under this function.
 pub fn internal_class(path: &str) -> Option<&'static str> {
-    const ALLOCATOR: [&str; 12] = [
-        "malloc*",
-        "calloc",
-        "realloc*",
-        "free",
-        "cfree",
-        "*memalign",
-        "aligned_alloc",
-        "int_free*",
-        "int_malloc",
-        "arena_get*",
-        "operator new*",
-        "operator delete*",
-    ];
-    const STREAMS: [&str; 10] =
-        ["*printf*", "*puts", "*putc", "putchar", "fwrite", "fread", "fflush", "fgets", "flockfile", "IO_*"];
-    let among = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, path));
-    among(&ALLOCATOR).then_some("malloc arena").or_else(|| among(&STREAMS).then_some("stdio stream"))
+    const ALLOCATOR: &str = "malloc calloc realloc free cfree *memalign aligned_alloc int_free* arena_get*";
+    const STREAMS: &str =
+        "*printf *printf_chk puts fputs putc fputc putchar fwrite fread fflush fgets flockfile IO_*";
+    let among = |patterns: &str| patterns.split(' ').any(|pattern| matches(pattern, path));
+    among(ALLOCATOR).then_some("malloc arena").or_else(|| among(STREAMS).then_some("stdio stream"))
 }

@@ -40,10 +40,14 @@ pub struct Symbolizer {
 
 impl Symbolizer {
     pub fn new(options: &Options) -> Self {
+        Self::searching(DebugSearch::new(&options.debug_dirs), &options.wrappers)
+    }
+
+    pub(crate) fn searching(search: DebugSearch, wrappers: &[String]) -> Self {
         Self {
             spaces: FxHashMap::default(),
-            files: Files::new(DebugSearch::new(&options.debug_dirs)),
-            code: Code::new(Wrappers::new(&options.wrappers)),
+            files: Files::new(search),
+            code: Code::new(Wrappers::new(wrappers)),
             rules: Cache::default(),
             stacks: Stacks::default(),
             locks: Locks::default(),

@@ -1,15 +1,21 @@
 //! Debug data: where it is, and what it says about code and variables.
 
+mod members;
+mod pointers;
 mod search;
+mod types;
 
+pub use members::MemberPath;
 pub use search::DebugSearch;
 
 use crate::elf::Elf;
 use crate::names::readable;
 use gimli::{EndianReader, LittleEndian, Reader as _, SectionId};
 use lockscope_model::Frame;
+use rustc_hash::FxHashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
+use types::{Entry, Units};
 
 /// A section's bytes. `Arc<[u8]>` would copy them once more.
 #[derive(Clone, Debug, Default)]
@@ -81,6 +87,8 @@ fn has_dwarf(file: &Elf) -> bool {
 
 pub struct Dwarf {
     lines: Mutex<addr2line::Context<Reader>>,
+    units: Units,
+    variables: OnceLock<FxHashMap<u64, usize>>,
 }
 
 impl Dwarf {
@@ -88,7 +96,7 @@ impl Dwarf {
         let load = |file: &Elf| {
             gimli::Dwarf::load(|id| {
                 use SectionId::*;
-                let unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames);
+                let unused = matches!(id, DebugMacinfo | DebugMacro | DebugNames);
                 let data = (!unused).then(|| file.section_data(id.name())).flatten().unwrap_or_default();
                 Ok::<_, ()>(Reader::new(SectionBytes(Arc::new(data)), LittleEndian))
             })
@@ -98,7 +106,46 @@ impl Dwarf {
             sections.set_sup(load(&supplement).ok()?);
         }
         let sections = Arc::new(sections);
-        Some(Self { lines: Mutex::new(addr2line::Context::from_arc_dwarf(sections).ok()?) })
+        let lines = Mutex::new(addr2line::Context::from_arc_dwarf(sections.clone()).ok()?);
+        Some(Self { lines, units: Units::new(sections), variables: OnceLock::new() })
+    }
+
+    /// The lock at `offset` in the static variable that starts at `variable`.
+    pub fn member(&self, variable: u64, offset: u64) -> Option<MemberPath> {
+        Some(members::path_in(&self.variable(variable)?.type_of()?, offset))
+    }
+
+    /// `structure.member` for the lock at `offset` in what the static pointer at `variable` points to.
+    pub fn member_behind_static(&self, variable: u64, offset: u64) -> Option<String> {
+        pointers::member_behind(&self.variable(variable)?, offset)
+    }
+
+    /// Likewise for each local pointer of the function around `address`. `offset` is given an address and a
+    /// register that holds the pointer there, and says how far from it the lock lies, if it knows.
+    pub fn members_behind_locals(
+        &self,
+        address: u64,
+        offset: impl Fn(u64, u8) -> Option<u64>,
+    ) -> Vec<String> {
+        let locals = self.function(address).map(|function| pointers::locals(&function)).unwrap_or_default();
+        let members = locals.iter().filter_map(|local| {
+            let offset =
+                pointers::in_registers(local).into_iter().find_map(|(at, register)| offset(at, register))?;
+            pointers::member_behind(local, offset)
+        });
+        members.collect()
+    }
+
+    fn variable(&self, address: u64) -> Option<Entry<'_>> {
+        self.units.entry(*self.variables.get_or_init(|| members::index_variables(&self.units)).get(&address)?)
+    }
+
+    fn function(&self, address: u64) -> Option<Entry<'_>> {
+        let lines = self.lines.lock().ok()?;
+        let unit = lines.find_dwarf_and_unit(address).skip_all_loads()?;
+        let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
+        let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;
+        self.units.entry(unit.header.offset().0 + outermost.dw_die_offset?.0)
     }
 
     /// From the innermost inlined function outwards. A name that is not known is empty.

@@ -13,6 +13,7 @@ const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 pub struct DebugSearch {
     given: Vec<PathBuf>,
     system: Vec<PathBuf>,
+    downloads: bool,
     /// Every ELF file under the given directories, by build id.
     index: OnceLock<FxHashMap<String, Vec<PathBuf>>>,
 }
@@ -23,7 +24,12 @@ impl DebugSearch {
             Some(list) => std::env::split_paths(&list).filter(|path| path.is_absolute()).collect(),
             None => vec![SYSTEM_DIRECTORY.into()],
         };
-        Self { given: directories.to_vec(), system, index: OnceLock::new() }
+        let downloads = std::env::var("DEBUGINFOD_URLS").is_ok_and(|urls| !urls.trim().is_empty());
+        Self { system, downloads, ..Self::only(directories) }
+    }
+
+    pub fn only(directories: &[PathBuf]) -> Self {
+        Self { given: directories.to_vec(), system: Vec::new(), downloads: false, index: OnceLock::new() }
     }
 
     /// Our directories, then the system's as the target sees them.
@@ -102,8 +108,7 @@ impl DebugSearch {
 
     /// Only when `DEBUGINFOD_URLS` is set. The standard client keeps the cache and honours its settings.
     pub fn download(&self, id: &str) -> Option<Elf> {
-        std::env::var("DEBUGINFOD_URLS").ok().filter(|urls| !urls.trim().is_empty())?;
-        id.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(())?;
+        (self.downloads && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(())?;
         let mut find = Command::new("debuginfod-find");
         find.args(["debuginfo", id]).stdin(Stdio::null()).stderr(Stdio::null());
         if std::env::var_os("DEBUGINFOD_TIMEOUT").is_none() {

@@ -41,6 +41,10 @@ impl Slots {
         Self(slots.collect())
     }
 
+    pub fn local(&self, slot: u64) -> Option<u64> {
+        if let Callee::Local(address) = self.0.get(&slot)? { Some(*address) } else { None }
+    }
+
     /// `None` for a call through a register. The caller checks that a local callee is a function's start.
     pub fn callee(&self, file: &Elf, return_address: u64) -> Option<Callee> {
         let code = file.loaded(return_address.checked_sub(LONGEST_CALL)?, LONGEST_CALL)?;

@@ -1,6 +1,7 @@
 //! Classes of heap locks: the connected components of the graph of locks and the calls that take them.
 
 use super::Label;
+use super::argument::Argument;
 use crate::FutexWait;
 use crate::cache::Cache;
 use lockscope_model::{Alias, LockId, LockIdentity, LockKind, Role};
@@ -16,8 +17,13 @@ const SIGNIFICANT: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum LockKey {
-    Private { space: u64, address: u64 },
+    Private {
+        space: u64,
+        address: u64,
+    },
     Shared((u64, u64, u64)),
+    /// For a lock whose address is not known: the id of what the code calls it.
+    Named(LockId),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,8 +36,7 @@ pub struct SiteKey {
 
 /// The names that a call site offers its class.
 pub struct SiteNames {
-    /// `structure.member`, where the debug data leaves no doubt.
-    pub by_type: Option<Label>,
+    pub argument: Argument,
     pub by_function: Label,
     /// `file+offset`, for when two classes would otherwise share a name.
     pub place: String,
@@ -58,9 +63,11 @@ pub struct Classes {
     takers: Cache<(LockKey, LockKind), usize, 65_536>,
     /// By their root site.
     named: BTreeMap<usize, Class>,
-    /// Ids that two classes wanted, or that an alias leads away from. They are never given out again.
+    /// Ids that an alias leads away from. They are never given out again.
     retired: FxHashSet<LockId>,
     changed: bool,
+    waits: u64,
+    waits_when_named: u64,
 }
 
 impl Classes {
@@ -77,19 +84,26 @@ impl Classes {
         let site = Some(self.sites.len()).filter(|&count| count < MAX_SITES)?;
         self.sites.push(Site { names: names(), wait, parent: site, waits: 0 });
         self.by_key.insert(key, site);
-        self.changed = true;
         Some(site)
     }
 
     pub fn record(&mut self, site: usize, lock: Option<LockKey>, waits: u64) {
-        self.sites[site].waits = self.sites[site].waits.saturating_add(waits);
-        let Some(lock) = lock else { return };
+        self.changed |= self.sites[site].waits == 0;
+        self.sites[site].waits = self.sites[site].waits.saturating_add(waits.max(1));
+        self.waits = self.waits.saturating_add(waits);
+        let Argument { by_type, by_pointer, .. } = &self.sites[site].names.argument;
+        let named = || by_pointer.as_ref().or(by_type.as_ref()).map(|label| LockKey::Named(label.id()));
+        let Some(lock) = lock.or_else(named) else { return };
         let other = self.takers.get_or_insert_with((lock, self.sites[site].wait.kind), || site);
         let (a, b) = (self.root(site), self.root(other));
         if a != b {
             self.sites[a.max(b)].parent = a.min(b);
             self.changed = true;
         }
+    }
+
+    pub fn static_address(&self, site: usize) -> Option<u64> {
+        self.sites[site].names.argument.address
     }
 
     /// A site that is known to have taken the lock.
@@ -113,37 +127,36 @@ impl Classes {
 
     /// Names the classes as they now are, and says where the ids given out before have gone.
     pub fn settle(&mut self) -> Vec<Alias> {
-        if !std::mem::take(&mut self.changed) {
+        if !std::mem::take(&mut self.changed) && self.waits / 2 < self.waits_when_named {
             return Vec::new();
         }
+        self.waits_when_named = self.waits;
         let mut members = BTreeMap::<usize, Vec<usize>>::new();
-        for site in 0..self.sites.len() {
+        for site in (0..self.sites.len()).filter(|&site| self.sites[site].waits > 0).collect::<Vec<_>>() {
             members.entry(self.root(site)).or_default().push(site);
         }
         let before = std::mem::take(&mut self.named);
-        let mut unnamed: Vec<_> =
-            members.iter().map(|(&root, sites)| (root, self.candidates(sites))).collect();
         let mut holders: FxHashMap<_, _> =
             before.values().map(|c| (c.identity.id, self.root(c.anchor))).collect();
+        let claim = |(&root, sites): (&usize, &Vec<usize>)| self.claim(root, sites, &before);
+        let mut unnamed: Vec<_> = members.iter().map(claim).collect();
         while !unnamed.is_empty() {
-            let mut wanted = BTreeMap::<LockId, Vec<_>>::new();
-            for (root, mut candidates) in unnamed.drain(..) {
-                while candidates.len() > 1
-                    && candidates.last().is_some_and(|c| self.retired.contains(&c.identity.id))
-                {
-                    candidates.pop();
-                }
-                let best = candidates.pop().expect("the last candidate is never passed over");
-                wanted.entry(best.identity.id).or_default().push((root, best, candidates));
+            let mut wanted = BTreeMap::<LockId, Vec<Claim>>::new();
+            for claim in unnamed.drain(..) {
+                wanted.entry(claim.candidates[0].identity.id).or_default().push(claim);
             }
             for (id, rivals) in wanted {
-                let contested = rivals.len() > 1 || holders.get(&id).is_some_and(|&root| root != rivals[0].0);
-                for (root, best, rest) in rivals {
-                    if contested && !rest.is_empty() {
-                        unnamed.push((root, rest));
+                let total = rivals.iter().fold(0u64, |sum, claim| sum.saturating_add(claim.waits));
+                for mut claim in rivals {
+                    // Two busy classes both give way, so that it does not matter which was seen first.
+                    let dominates = total - claim.waits <= claim.waits / SIGNIFICANT;
+                    let free = holders.get(&id).is_none_or(|&root| root == claim.root);
+                    let best = claim.candidates.remove(0);
+                    if (dominates && free) || claim.candidates.is_empty() {
+                        holders.insert(id, claim.root);
+                        self.named.insert(claim.root, best);
                     } else {
-                        holders.insert(id, root);
-                        self.named.insert(root, best);
+                        unnamed.push(claim);
                     }
                 }
             }
@@ -155,33 +168,54 @@ impl Classes {
         aliases
     }
 
-    /// The names that a class could have, the best one last.
-    fn candidates(&self, members: &[usize]) -> Vec<Class> {
-        let busiest = members.iter().map(|&site| self.sites[site].waits).max().unwrap_or(0);
-        let anchor = members.iter().copied().min_by_key(|&site| {
-            let Site { names, waits, .. } = &self.sites[site];
-            (
-                *waits < busiest / SIGNIFICANT,
-                !names.by_function.stable,
-                &names.by_function.parts,
-                &names.place,
-            )
-        });
-        let anchor = anchor.expect("a class has a site");
-        let Site { names, wait, .. } = &self.sites[anchor];
-        let mut by_place = names.by_function.clone();
-        by_place.qualify(&names.place);
-        // No other class has this anchor, and this class never has this size again once it grows.
-        let mut last_resort = by_place.clone();
-        last_resort.parts.push(format!("{anchor} of {}", members.len()));
-        let mut types = members.iter().filter_map(|&site| self.sites[site].names.by_type.as_ref());
-        let by_type = types.next().filter(|first| types.all(|other| other.parts == first.parts));
-        let mut by_function = names.by_function.clone();
-        if let Some(by_type) = by_type {
-            let function = by_function.name.split_once('@').map_or("", |(_, function)| function);
-            by_function.name = format!("{}@{function}", by_type.name);
+    fn claim(&self, root: usize, members: &[usize], before: &BTreeMap<usize, Class>) -> Claim {
+        let waits = |site: &usize| self.sites[*site].waits;
+        let busiest = members.iter().copied().max_by_key(waits).unwrap_or(root);
+        let mut anchors: Vec<_> =
+            members.iter().copied().filter(|s| waits(s) >= waits(&busiest) / SIGNIFICANT).collect();
+        // A class that has not been joined to another keeps its name until a better one turns up.
+        if let [class] = members.iter().filter_map(|site| before.get(site)).collect::<Vec<_>>()[..] {
+            anchors.push(class.anchor);
         }
-        let labels = [&last_resort, &by_place, &by_function].into_iter().chain(by_type);
-        labels.map(|label| Class { identity: label.identity(*wait, None), anchor }).collect()
+        let mut labels: Vec<_> = anchors
+            .iter()
+            .flat_map(|&site| self.sites[site].names.ranked().map(move |(rank, label)| (rank, label, site)))
+            .collect();
+        labels.sort_by(|(a, x, _), (b, y, _)| {
+            (!x.stable, a, &x.parts, &x.name).cmp(&(!y.stable, b, &y.parts, &y.name))
+        });
+        let class = |label: &Label, anchor: usize| Class {
+            identity: label.identity(self.sites[anchor].wait, None),
+            anchor,
+        };
+        let mut candidates: Vec<_> = labels.iter().map(|(_, label, site)| class(label, *site)).collect();
+        candidates.retain(|candidate| !self.retired.contains(&candidate.identity.id));
+        // No other class has this root, and this one never shrinks back to an earlier size.
+        let (_, mut last_resort, anchor) = labels.swap_remove(labels.len() - 1);
+        last_resort.parts.push(format!("{root} of {}", members.len()));
+        candidates.push(class(&last_resort, anchor));
+        Claim { root, waits: members.iter().map(waits).fold(0, u64::saturating_add), candidates }
+    }
+}
+
+/// The names that a class could have, the best first.
+struct Claim {
+    root: usize,
+    waits: u64,
+    candidates: Vec<Class>,
+}
+
+impl SiteNames {
+    /// Those that depend least on the code come first.
+    fn ranked(&self) -> impl Iterator<Item = (usize, Label)> {
+        let Argument { by_type, by_pointer, .. } = &self.argument;
+        let mut by_function = self.by_function.clone();
+        if let (Some(member), Some((_, function))) = (by_type, self.by_function.name.split_once('@')) {
+            by_function.name = format!("{}@{function}", member.name);
+        }
+        let mut by_place = by_function.clone();
+        by_place.qualify(&self.place);
+        let labels = [by_type.clone(), by_pointer.clone(), Some(by_function), Some(by_place)];
+        labels.into_iter().enumerate().filter_map(|(rank, label)| Some((rank, label?)))
     }
 }

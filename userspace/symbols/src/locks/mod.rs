@@ -1,7 +1,9 @@
 //! Names and ids of user locks.
 
+mod argument;
 mod classes;
 pub mod statics;
+mod values;
 
 use crate::cache::Cache;
 use crate::code::{Code, caller};
@@ -128,7 +130,7 @@ impl Locks {
             let space = spaces.get(&used.space).unwrap_or(&unknown);
             let key = (space.version, used.addresses, used.wait.kind, used.wait.role);
             self.place(space, used, |classes| {
-                *sites.entry(key).or_insert_with(|| site(classes, code, space, used))
+                sites.entry(key).or_insert_with(|| site(classes, code, space, used)).clone()
             })
         });
         let namings: Vec<_> = namings.collect();
@@ -146,16 +148,17 @@ impl Locks {
         &mut self,
         space: &AddressSpace,
         used: &LockUse<'_>,
-        find_site: impl FnOnce(&mut Classes) -> Option<usize>,
+        find_site: impl FnOnce(&mut Classes) -> Option<(usize, Arc<Image>)>,
     ) -> Naming {
         let wait = used.wait;
         let key = wait.lock_address.map(|address| match space.shared_place(address) {
             Some(place) => LockKey::Shared(place),
             None => LockKey::Private { space: used.space.0, address },
         });
-        let instance = key.map(|key| match key {
-            LockKey::Private { address, .. } => format!("{address:#x}").into(),
-            LockKey::Shared((_, inode, offset)) => format!("shared:{inode}+{offset:#x}").into(),
+        let instance = key.and_then(|key| match key {
+            LockKey::Named(_) => None,
+            LockKey::Private { address, .. } => Some(format!("{address:#x}").into()),
+            LockKey::Shared((_, inode, offset)) => Some(format!("shared:{inode}+{offset:#x}").into()),
         });
         let fixed = |name, instance| {
             Naming::Done(NamedLock {
@@ -167,11 +170,16 @@ impl Locks {
         if let Some(hint) = wait.class_hint {
             return fixed(hint.to_owned(), instance);
         }
-        if let Some((image, address)) = wait.lock_address.and_then(|address| space.locate_variable(address)) {
+        let variable = wait.lock_address.and_then(|address| space.locate_variable(address));
+        let site = variable.is_none().then(|| find_site(&mut self.classes)).flatten();
+        // A thread that sleeps on a word of its own shows its lock only in the code of the call.
+        let in_code = site.as_ref().filter(|_| key.is_none());
+        let in_code = in_code.and_then(|(site, image)| Some((image, self.classes.static_address(*site)?)));
+        if let Some((image, address)) = variable.or(in_code) {
             let name = || statics::name(image, address, wait, &mut self.owners);
             return Naming::Done(self.statics.get_or_insert_with((image.key, address, wait.kind), name));
         }
-        match find_site(&mut self.classes).or_else(|| self.classes.taker(key?, wait.kind)) {
+        match site.map(|(site, _)| site).or_else(|| self.classes.taker(key?, wait.kind)) {
             Some(site) => {
                 self.classes.record(site, key, used.count);
                 Naming::InClass { site, instance }
@@ -182,13 +190,19 @@ impl Locks {
 }
 
 /// The call that takes the lock. A stack that ends among the wrappers has none: it would join every class.
-fn site(classes: &mut Classes, code: &mut Code, space: &AddressSpace, used: &LockUse<'_>) -> Option<usize> {
+fn site(
+    classes: &mut Classes,
+    code: &mut Code,
+    space: &AddressSpace,
+    used: &LockUse<'_>,
+) -> Option<(usize, Arc<Image>)> {
     load_debug_data(space, used.addresses);
     let steps = code.steps(space, used.addresses);
-    let step = steps[caller(&steps)?..].iter().find(|step| !step.jumped)?;
+    let at = (caller(&steps)?..steps.len()).find(|&at| !steps[at].jumped)?;
+    let step = &steps[at];
     let (image, address) = step.place.filter(|_| !step.function.wrapper && !step.function.in_c_library)?;
     let FutexWait { kind, role, .. } = used.wait;
-    classes.site(SiteKey { image: image.key, address, kind, role }, used.wait, || {
+    let site = classes.site(SiteKey { image: image.key, address, kind, role }, used.wait, || {
         let place = image.unnamed(address);
         let by_function = match image.function(address) {
             Some(symbol) => {
@@ -202,6 +216,7 @@ fn site(classes: &mut Classes, code: &mut Code, space: &AddressSpace, used: &Loc
             }
             None => Label { stable: false, ..Label::fixed(format!("{kind}@{place}")) },
         };
-        SiteNames { by_type: None, by_function, place }
-    })
+        SiteNames { argument: argument::trace(&steps[..=at]).unwrap_or_default(), by_function, place }
+    })?;
+    Some((site, image.clone()))
 }

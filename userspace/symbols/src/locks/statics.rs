@@ -2,14 +2,15 @@
 
 use super::{Label, NamedLock, Owners};
 use crate::FutexWait;
+use crate::debug::MemberPath;
 use crate::elf::table::Symbol;
 use crate::image::Image;
 use crate::names::without_suffix;
 use lockscope_model::LockKind;
 
 pub fn name(image: &Image, address: u64, wait: FutexWait, owners: &mut Owners) -> NamedLock {
-    image.dwarf();
-    let symbol = image.symbol_tables().find_map(|table| table.variable(address));
+    let dwarf = image.dwarf();
+    let symbol = image.variable(address);
     let Some(symbol) = symbol else {
         let label = Label { stable: false, ..Label::new(image.unnamed(address), image) };
         return NamedLock {
@@ -19,8 +20,15 @@ pub fn name(image: &Image, address: u64, wait: FutexWait, owners: &mut Owners) -
         };
     };
     let (variable, offset) = (symbol.name(), address - symbol.start);
-    let instance = (!is_one_lock(wait.kind, symbol.size, offset)).then(|| format!("{variable}+{offset:#x}"));
-    let mut label = Label::new(variable, image);
+    let path = dwarf.and_then(|dwarf| dwarf.member(symbol.start, offset)).unwrap_or_else(|| {
+        let alone = is_one_lock(wait.kind, symbol.size, offset);
+        MemberPath {
+            instance: if alone { String::new() } else { format!("+{offset:#x}") },
+            ..MemberPath::default()
+        }
+    });
+    let instance = (path.instance != path.class).then(|| format!("{variable}{}", path.instance));
+    let mut label = Label::new(variable + &path.class, image);
     // A structure may hold a mutex and a condition variable, which must not share a row.
     if !matches!(wait.kind, LockKind::Mutex | LockKind::Spinlock) {
         label.parts.push(wait.kind.to_string());
@@ -28,7 +36,7 @@ pub fn name(image: &Image, address: u64, wait: FutexWait, owners: &mut Owners) -
     tell_from_namesakes(&mut label, &symbol, image);
     owners.claim(&mut label, image);
     let identity = label.identity(wait, Some(image.address(address)));
-    NamedLock { identity, instance: instance.map(Into::into), members: None }
+    NamedLock { identity, instance: instance.map(Into::into), members: path.members }
 }
 
 /// Whether a variable of this size has room for only one lock, as far as that can be told without its type.

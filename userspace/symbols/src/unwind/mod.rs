@@ -2,7 +2,6 @@
 
 mod scan;
 mod tables;
-mod x86;
 
 pub use scan::scan;
 pub use tables::UnwindTables;

@@ -1,8 +1,8 @@
 //! Rules for x86-64 code without unwind tables, such as musl: follow it to a return, adding up the stack.
 
 use super::UnwindRule;
-use super::x86::{Effect, RBP, RSP, decode};
 use crate::elf::Elf;
+use crate::x86::{Effect, Instruction, RBP, RSP, decode};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 
@@ -28,12 +28,24 @@ struct Path {
     fp: Option<Value>,
     fp_popped_from: Option<Value>,
     sp_at_call: Option<Value>,
+    /// Where the frame pointer was pushed on the way, and its value then.
+    fp_pushed: Option<(Value, Option<Value>)>,
 }
 
 impl Path {
+    fn push(&mut self, register: Option<u8>) {
+        self.sp = self.sp.map(|sp| sp.plus(-8));
+        if register == Some(RBP) {
+            self.fp_pushed = self.sp.map(|slot| (slot, self.fp));
+        }
+    }
+
     fn pop(&mut self, register: u8) {
         if register == RBP {
-            (self.fp, self.fp_popped_from) = (None, self.sp);
+            match self.fp_pushed.take().filter(|(slot, _)| Some(*slot) == self.sp) {
+                Some((_, value)) => self.fp = value,
+                None => (self.fp, self.fp_popped_from) = (None, self.sp),
+            }
         }
         self.sp = self.sp.filter(|_| register != RSP).map(|sp| sp.plus(8));
     }
@@ -53,7 +65,7 @@ impl Path {
         if cfa.offset < 8 || self.sp_at_call.is_some_and(misaligned) {
             return None;
         }
-        // A slot below the first stack pointer was pushed on the way.
+
         let saved = self.fp_popped_from.filter(|slot| slot.from_fp == cfa.from_fp && slot.offset >= 0);
         Some(UnwindRule::Step {
             cfa_from_fp: cfa.from_fp,
@@ -70,6 +82,13 @@ pub fn scan(file: &Elf, ip: u64, after_call: bool) -> Option<UnwindRule> {
     if !cfg!(target_arch = "x86_64") {
         return None;
     }
+    let is_end_of_function = |ip: u64| {
+        let function = file.symbols().function(ip.wrapping_sub(1));
+        function.is_some_and(|function| ip.wrapping_sub(function.start) == function.size)
+    };
+    if after_call && is_end_of_function(ip) {
+        return None;
+    }
     let mut blocks = FxHashMap::default();
     let mut instruction = |ip: u64| {
         let (start, code): &mut (u64, Vec<u8>) = blocks.entry(ip / BLOCK).or_insert((u64::MAX, Vec::new()));
@@ -79,33 +98,41 @@ pub fn scan(file: &Elf, ip: u64, after_call: bool) -> Option<UnwindRule> {
         decode(code.get((ip - *start) as usize..)?)
     };
     let [sp, fp] = [false, true].map(|from_fp| Some(Value { from_fp, offset: 0 }));
-    let first = Path { ip, sp, fp, fp_popped_from: None, sp_at_call: sp.filter(|_| after_call) };
+    let first =
+        Path { ip, sp, fp, fp_popped_from: None, fp_pushed: None, sp_at_call: sp.filter(|_| after_call) };
     let (mut paths, mut seen) = (VecDeque::from([first]), FxHashSet::default());
     while let Some(mut path) = paths.pop_front().filter(|_| seen.len() < MAX_INSTRUCTIONS) {
-        let Some((length, effect)) = seen.insert(path.ip).then(|| instruction(path.ip)).flatten() else {
+        let Some(Instruction { length, effect, .. }) =
+            seen.insert(path.ip).then(|| instruction(path.ip)).flatten()
+        else {
             continue;
         };
-        path.ip = path.ip.wrapping_add(length as u64);
+        path.ip = path.ip.wrapping_add(length);
         match effect {
-            Effect::None => {}
-            Effect::Push => path.sp = path.sp.map(|sp| sp.plus(-8)),
+            Effect::Other => {}
+            Effect::Push(register) => path.push(register),
             Effect::Pop(register) => path.pop(register),
             Effect::Assign { to, from, offset } => {
                 let source = [(RSP, path.sp), (RBP, path.fp)].into_iter().find(|(name, _)| *name == from);
                 path.set(to, source.and_then(|(_, value)| value).map(|value| value.plus(offset)));
             }
-            Effect::Clobber(register) => path.set(register, None),
+            Effect::Clobber(to)
+            | Effect::Constant { to, .. }
+            | Effect::AddressOf { to, .. }
+            | Effect::LoadStatic { to, .. } => path.set(to, None),
             Effect::Leave => {
                 path.sp = path.fp;
                 path.pop(RBP);
             }
+            // It never returns.
+            Effect::Call if is_end_of_function(path.ip) => continue,
             Effect::Call => path.sp_at_call = path.sp_at_call.or(path.sp),
             Effect::Jump(distance) => path.ip = path.ip.wrapping_add_signed(distance),
             Effect::Branch(distance) => {
                 paths.push_back(Path { ip: path.ip.wrapping_add_signed(distance), ..path })
             }
             Effect::Return if path.rule().is_some() => return path.rule(),
-            Effect::Return | Effect::Stop => continue,
+            Effect::Return | Effect::ComputedJump | Effect::Trap => continue,
         }
         paths.push_back(path);
     }

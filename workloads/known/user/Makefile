@@ -1,0 +1,40 @@
+# Programs that know their own locking, built as servers are: optimised, without frame pointers.
+OUT ?= out
+FLAGS := -O2 -g -fomit-frame-pointer -Wall -Wextra -Werror -pthread -Wl,--build-id
+
+$(OUT)/%: %.c known.h
+	$(CC) $(FLAGS) -o $@ $<
+
+$(OUT)/%-musl: %.c known.h
+	musl-gcc $(FLAGS) -o $@ $<
+
+$(OUT)/%-static: %.c known.h
+	$(CC) $(FLAGS) -static -o $@ $<
+
+$(OUT)/%-musl-static: %.c known.h
+	musl-gcc $(FLAGS) -static -o $@ $<
+
+$(OUT)/%-lld: %.c known.h
+	clang-19 $(FLAGS) -fuse-ld=lld -o $@ $<
+
+$(OUT)/%-rebuilt: %.c known.h
+	$(CC) $(FLAGS) -DREBUILT -o $@ $<
+
+$(OUT)/%-nodebug: $(OUT)/%
+	strip --strip-debug -o $@ $<
+
+$(OUT)/%-stripped: $(OUT)/%
+	strip -o $@ $<
+
+$(OUT)/kinds-cpp: kinds.cpp known.h
+	$(CXX) -std=c++17 $(FLAGS) -o $@ $< -labsl_synchronization
+
+$(OUT)/kinds-rust: rust/Cargo.toml rust/src/main.rs
+	cargo build --quiet --release --locked --manifest-path $< --target-dir $(OUT)/cargo
+	cp $(OUT)/cargo/release/kinds-rust $@
+
+$(OUT)/goroutines: goroutines.go
+	GOCACHE=$(abspath $(OUT))/go-cache CGO_ENABLED=0 go build -o $@ $<
+
+.SECONDARY:
+.DELETE_ON_ERROR:

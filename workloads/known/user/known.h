@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+// Clocks and threads for the programs in this directory.
+#pragma once
+
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define US UINT64_C(1000)
+#define MS (1000 * US)
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+// A function that the tests expect to see by name.
+#ifdef __clang__
+#define NAMED __attribute__((noinline))
+#else
+#define NAMED __attribute__((noipa))
+#endif
+
+static inline uint64_t read_clock(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return time.tv_sec * 1000 * MS + time.tv_nsec;
+}
+
+static inline uint64_t now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+static inline void compute_for(uint64_t ns)
+{
+	for (uint64_t end = now() + ns; now() < end;)
+		;
+}
+
+static inline void sleep_for(uint64_t ns)
+{
+	struct timespec left = {(time_t)(ns / (1000 * MS)), (long)(ns % (1000 * MS))};
+
+	while (nanosleep(&left, &left))
+		;
+}
+
+static inline pthread_t start_thread(void *(*body)(void *), void *argument)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, body, argument))
+		abort();
+	return thread;
+}
+
+// Runs `count` threads to their end. Each gets its number.
+static inline void run_threads(size_t count, void *(*body)(void *))
+{
+	pthread_t *threads = (pthread_t *)calloc(count, sizeof(*threads));
+
+	for (size_t i = 0; i < count; i++)
+		threads[i] = start_thread(body, (void *)i);
+	for (size_t i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+	free(threads);
+}
+
+// With any argument, until standard input ends, so that a test can look at the blocked threads.
+static inline void keep_them_waiting(int argc)
+{
+	char byte;
+
+	if (argc < 2)
+		sleep_for(200 * MS);
+	else
+		while (read(STDIN_FILENO, &byte, 1) > 0)
+			;
+}
