@@ -109,18 +109,22 @@ pub fn classify(steps: &[Step<'_>], call: FutexCall) -> FutexWait {
         None if libc.is_some() && class_hint.is_some() => {
             FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) }
         }
-        None if libc.is_none() && call.value == 2 && always_expects_two(steps) => call.on(LockKind::Mutex, 0),
+        None if call.value == 2 && always_expects(steps, 2) => call.on(LockKind::Mutex, 0),
+        None if call.value == u32::MAX && always_expects(steps, -1) => FutexWait::new(LockKind::Park),
         None => by_value(libc, call),
     }
 }
 
-/// A counter may happen to be 2, but only the classic futex mutex has that value in its code. This finds
-/// the mutexes of a stripped Rust program.
-fn always_expects_two(steps: &[Step<'_>]) -> bool {
+/// A counter or a state word may happen to hold any value, but only the classic futex mutex has 2 in its
+/// code, and only a thread parker -1. This finds both in a stripped Rust program.
+fn always_expects(steps: &[Step<'_>], value: i32) -> bool {
     const SETUP: u64 = 48;
-    // The fourth argument: `mov w3, #2` or `mov $2, %ecx`.
-    let load: &[u8] =
-        if cfg!(target_arch = "aarch64") { &[0x43, 0, 0x80, 0x52] } else { &[0xb9, 2, 0, 0, 0] };
+    // The fourth argument: `movz w3` or `movn w3`, or else `mov ecx`.
+    let load = match (cfg!(target_arch = "aarch64"), value) {
+        (true, 0..) => (0x5280_0003 | value << 5).to_le_bytes().to_vec(),
+        (true, _) => (0x1280_0003 | !value << 5).to_le_bytes().to_vec(),
+        (false, _) => [&[0xb9][..], &value.to_le_bytes()].concat(),
+    };
     let [inner, Step { place: Some((image, call)), jumped: false, .. }, ..] = steps else { return false };
     let code = image.elf.loaded(call.saturating_sub(SETUP), SETUP).unwrap_or_default();
     inner.function.is_raw_system_call() && code.windows(load.len()).any(|bytes| bytes == load)
@@ -184,8 +188,7 @@ fn by_value(libc: Option<Libc>, call: FutexCall) -> FutexWait {
         (Some(Libc::Glibc), WAIT, WAITERS..) => pthread_mutex(libc, call),
         (Some(Libc::Glibc), WAIT, 2) => call.on(LockKind::Mutex, 0),
         (Some(Libc::Glibc), WAIT_BITSET, 4..WAITERS) if call.is_shared() => FutexWait::new(LockKind::Join),
-        // Rust's `thread::park`.
-        (None, WAIT_BITSET, u32::MAX) => FutexWait::new(LockKind::Park),
+
         _ => call.on(LockKind::Futex, 0),
     }
 }

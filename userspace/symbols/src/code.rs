@@ -66,7 +66,8 @@ impl Code {
     pub fn function(&mut self, image: &Image, address: u64) -> Arc<Function> {
         self.functions.get_or_insert_with((image.generation(), address), || {
             let name = image.function(address).map(|symbol| symbol.name());
-            let function = Function::new(name, image.function_start(address), &self.wrappers);
+            let mut function = Function::new(name, image.function_start(address), &self.wrappers);
+            function.lock_code |= function.start.is_some_and(|start| image.is_lock_helper(start));
             Arc::new(Function { in_c_library: image.is_c_library(), libc: image.libc(), ..function })
         })
     }

@@ -4,9 +4,12 @@ use crate::debug::{DebugFiles, DebugSearch, Dwarf};
 use crate::elf::Elf;
 use crate::elf::calls::{Callee, Slots};
 use crate::elf::table::{Symbol, SymbolTable};
-use crate::names::readable;
+use crate::names::{plain, readable};
+use crate::primitives::is_lock_code;
 use crate::unwind::{UnwindRule, UnwindTables, scan};
+use crate::x86::{Effect, decode};
 use lockscope_model::{FileAddress, Module};
+use rustc_hash::FxHashSet;
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -26,6 +29,7 @@ pub struct Image {
     tables: OnceLock<Option<UnwindTables>>,
     slots: OnceLock<Slots>,
     libc: OnceLock<Option<Libc>>,
+    lock_helpers: OnceLock<FxHashSet<u64>>,
 }
 
 /// The function that a call instruction names.
@@ -47,6 +51,7 @@ impl Image {
             tables: OnceLock::new(),
             slots: OnceLock::new(),
             libc: OnceLock::new(),
+            lock_helpers: OnceLock::new(),
         };
         let contents = image.elf.fingerprint();
         image.key = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new()
@@ -91,6 +96,11 @@ impl Image {
 
     pub fn is_go(&self) -> bool {
         self.elf.section(".go.buildinfo").is_some() || self.elf.section(".note.go.buildid").is_some()
+    }
+
+    pub fn is_static_and_stripped(&self) -> bool {
+        let imports_nothing = self.elf.section(".dynstr").is_none_or(|names| names.size <= 1);
+        imports_nothing && self.symbol_tables().all(|table| table.functions().next().is_none())
     }
 
     pub fn address(&self, offset: u64) -> FileAddress {
@@ -145,6 +155,31 @@ impl Image {
         // Go switches stacks in ways that its code does not show.
         let from_code = || (!self.is_go()).then(|| scan(&self.elf, address, after_call)).flatten();
         from_tables.or_else(from_code).unwrap_or(UnwindRule::End)
+    }
+
+    /// Whether the function at `start` has no symbol, but does the work of a lock function of the C library.
+    pub fn is_lock_helper(&self, start: u64) -> bool {
+        let find = || {
+            let symbols = self.elf.symbols();
+            let public = symbols.functions().filter(|function| is_lock_code(&plain(&function.raw_name)));
+            let targets = public.flat_map(|function| self.targets(function.start, function.size));
+            targets.filter(|&target| symbols.function(target).is_none()).collect()
+        };
+        cfg!(target_arch = "x86_64")
+            && self.is_c_library()
+            && self.lock_helpers.get_or_init(find).contains(&start)
+    }
+
+    /// Where a function calls or jumps to.
+    fn targets(&self, start: u64, size: u64) -> Vec<u64> {
+        let (code, mut at, mut targets) = (self.elf.loaded(start, size).unwrap_or_default(), 0, Vec::new());
+        while let Some(instruction) = code.get(at as usize..).and_then(decode) {
+            at += instruction.length;
+            if let Effect::Call(Some(distance)) | Effect::Jump(distance) = instruction.effect {
+                targets.push(start.wrapping_add(at).wrapping_add_signed(distance));
+            }
+        }
+        targets
     }
 
     pub fn called_before(&self, return_address: u64) -> Option<Called> {

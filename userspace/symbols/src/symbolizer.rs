@@ -157,6 +157,11 @@ impl Symbolizer {
                      Recorder for them."
                         .to_owned(),
                 );
+            } else if image.is_static_and_stripped() {
+                spots.insert(format!(
+                    "{name} is both static and stripped, so its futex waits are unclassified and its heap locks \
+                     share rows. Give its symbols with --debug-dir."
+));
             } else if !cfg!(target_arch = "x86_64")
                 && image.is_c_library()
                 && image.libc() == Some(crate::image::Libc::Musl)

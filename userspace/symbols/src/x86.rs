@@ -42,7 +42,8 @@ pub enum Effect {
     /// Integer arithmetic or a load, whose result is not followed.
     Clobber(u8),
     Leave,
-    Call,
+    /// With the distance of a direct one.
+    Call(Option<i64>),
     /// A return, or a jump to another file's function.
     Return,
     Jump(i64),
@@ -204,11 +205,11 @@ fn one_byte(cursor: &mut Cursor<'_>, opcode: u8, rex: u8, word: usize) -> Option
         (0xb8..=0xbf, ..) if word == 4 => Effect::Constant { to: in_opcode, value: immediate },
         (0xc3, ..) => Effect::Return,
         (0xc9, ..) => Effect::Leave,
-        (0xe8, ..) => Effect::Call,
+        (0xe8, ..) => Effect::Call(Some(immediate)),
         (0xe9 | 0xeb, ..) => Effect::Jump(immediate),
         (0x8f | 0x9d | 0xc2 | 0xc8 | 0xca..=0xcc | 0xcf | 0xf4, ..) => Effect::Trap,
         (0xff, ..) => match extension {
-            2 => Effect::Call,
+            2 => Effect::Call(None),
             4 if relative.is_some() => Effect::Return,
             3..=5 => Effect::ComputedJump,
             6 => Effect::Push(None),
@@ -217,7 +218,7 @@ fn one_byte(cursor: &mut Cursor<'_>, opcode: u8, rex: u8, word: usize) -> Option
         _ => Effect::Other,
     };
     let writes = match (effect, opcode) {
-        (Effect::Call, _) => CALLER_SAVED,
+        (Effect::Call(_), _) => CALLER_SAVED,
         (Effect::Leave, _) => 1 << RBP,
         (Effect::Push(_), _) | (_, 0x38..=0x3d | 0x70..=0x7f | 0x84 | 0x85 | 0xa8 | 0xa9 | 0xe9 | 0xeb) => 0,
         (_, 0x80..=0x83) if extension == 7 => 0,

@@ -112,6 +112,10 @@ impl SymbolTable {
         self.find(&self.variables, address)
     }
 
+    pub fn functions(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.functions.iter().map(|entry| self.symbol(entry))
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.variables.iter().map(|entry| self.symbol(entry))
     }

@@ -133,7 +133,8 @@ impl Values {
     /// `inside` is any byte of the call.
     pub fn passed(&self, inside: u64, register: u8) -> Option<Value> {
         let (&call, node) = self.0.range(..=inside).next_back()?;
-        (node.instruction.effect == Effect::Call && inside - call < node.instruction.length).then_some(())?;
+        (matches!(node.instruction.effect, Effect::Call(_)) && inside - call < node.instruction.length)
+            .then_some(())?;
         self.before(call, register)
     }
 }

@@ -100,7 +100,10 @@ fn check(name: &str, table: &str) {
         let found = describe(name, expected.len(), symbolizer);
         assert_eq!(found.iter().map(|(row, _)| row.as_str()).collect::<Vec<_>>(), expected);
         for (row, seen) in &found {
-            assert_eq!(seen.stack.caller_name().rsplit("::").next(), row.split(' ').next());
+            // Nothing marks the C library's own functions in a static program.
+            let prints = name == "kinds-static" && row.starts_with("on_stdio");
+            let caller = if prints { Some("malloc_stats") } else { row.split(' ').next() };
+            assert_eq!(seen.stack.caller_name().rsplit("::").next(), caller);
             assert!(seen.lock.identity.id_stable, "{row}");
         }
         let address =
@@ -170,7 +173,9 @@ fn stripped_rust_never_files_contention_as_idle() {
         let contention = expected.contains(" mutex ") || expected.contains(" rwlock ");
         let never = if contention { lockscope_model::Role::Idle } else { lockscope_model::Role::Contention };
         assert_ne!(seen.wait.role, never, "{row}");
-        assert!(!row.starts_with("on_mutex") || row.starts_with("on_mutex mutex"), "{row}");
+        if row.starts_with("on_mutex") || row.starts_with("on_channel") {
+            assert!(row.split(' ').take(2).eq(expected.split(' ').take(2)), "{row}");
+        }
     }
     let callers: std::collections::BTreeSet<_> =
         found.iter().map(|(_, seen)| seen.stack.caller_name()).collect();

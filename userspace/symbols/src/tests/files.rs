@@ -129,6 +129,25 @@ fn damaged_files_never_panic() {
     assert!(named > 0, "the damage was too heavy to reach the debug data");
 }
 
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_nameless_helpers_of_a_stripped_c_library_are_lock_code() {
+    let (parked, mut symbolizer) = (Parked::start(&program("kinds")), bare_symbolizer(&[]));
+    let sleepers = parked.sleepers(WAITERS);
+    symbolizer.refresh(SPACE, parked.0.id()).unwrap();
+    let found = ["on_mutex", "on_robust", "on_barrier"]
+        .map(|name| symbolizer.is_lock_code(SPACE, sleepers[name].registers.ip));
+    assert_eq!((found, symbolizer.blind_spots(SPACE)), ([true, true, false], Vec::new()));
+}
+
+#[test]
+fn a_static_and_stripped_program_is_a_blind_spot() {
+    let mut symbolizer = bare_symbolizer(&[]);
+    let seen = outlive(&program("kinds-static-stripped"), &mut symbolizer).look(&mut symbolizer);
+    assert_ne!(seen.wait.role, lockscope_model::Role::Idle);
+    assert!(symbolizer.blind_spots(SPACE)[0].contains("static and stripped"));
+}
+
 /// Code with unwind tables tells whether the rules derived from code alone are right.
 #[test]
 #[cfg(target_arch = "x86_64")]

@@ -125,8 +125,8 @@ pub fn scan(file: &Elf, ip: u64, after_call: bool) -> Option<UnwindRule> {
                 path.pop(RBP);
             }
             // It never returns.
-            Effect::Call if is_end_of_function(path.ip) => continue,
-            Effect::Call => path.sp_at_call = path.sp_at_call.or(path.sp),
+            Effect::Call(_) if is_end_of_function(path.ip) => continue,
+            Effect::Call(_) => path.sp_at_call = path.sp_at_call.or(path.sp),
             Effect::Jump(distance) => path.ip = path.ip.wrapping_add_signed(distance),
             Effect::Branch(distance) => {
                 paths.push_back(Path { ip: path.ip.wrapping_add_signed(distance), ..path })

@@ -189,7 +189,9 @@ impl Classes {
             anchor,
         };
         let mut candidates: Vec<_> = labels.iter().map(|(_, label, site)| class(label, *site)).collect();
-        candidates.retain(|candidate| !self.retired.contains(&candidate.identity.id));
+        let mut seen = FxHashSet::default();
+        candidates
+            .retain(|class| !self.retired.contains(&class.identity.id) && seen.insert(class.identity.id));
         // No other class has this root, and this one never shrinks back to an earlier size.
         let (_, mut last_resort, anchor) = labels.swap_remove(labels.len() - 1);
         last_resort.parts.push(format!("{root} of {}", members.len()));
@@ -219,3 +221,6 @@ impl SiteNames {
         labels.into_iter().enumerate().filter_map(|(rank, label)| Some((rank, label?)))
     }
 }
+
+#[cfg(test)]
+mod tests;
