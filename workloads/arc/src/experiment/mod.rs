@@ -4,6 +4,8 @@
 //! tracer, and steps through the variants with a [`Client`].
 
 mod job_load;
+mod lookup;
+mod metadata;
 mod multilist;
 mod range_lock;
 mod remote;
@@ -19,7 +21,9 @@ use std::time::Duration;
 pub fn all() -> Vec<Box<dyn Experiment>> {
     vec![
         Box::new(multilist::Multilist),
+        Box::new(metadata::MetadataPolicy),
         Box::new(range_lock::RangeLockGranularity),
+        Box::new(lookup::LookupDesigns),
         Box::new(sparse::SparseStoreLock),
     ]
 }

@@ -1,10 +1,14 @@
 //! `lockscope arc`.
 
 mod experiment;
+mod intervals;
+mod metadata;
+mod plot;
 mod replay;
 mod run;
 mod serve;
 mod settings;
+mod stats;
 
 use crate::output;
 use anyhow::Result;
@@ -23,6 +27,8 @@ enum Command {
     Run(run::Args),
     Replay(replay::Args),
     Serve(serve::Args),
+    Metadata(metadata::Args),
+    Stats(stats::Args),
     #[command(hide = true)]
     Experiment(experiment::Args),
 }
@@ -32,6 +38,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Run(args) => run::run(args)?,
         Command::Replay(args) => replay::run(args)?,
         Command::Serve(args) => serve::run(args)?,
+        Command::Metadata(args) => metadata::run(args)?,
+        Command::Stats(args) => stats::run(args)?,
         Command::Experiment(args) => experiment::run(args)?,
     }
     Ok(ExitCode::SUCCESS)

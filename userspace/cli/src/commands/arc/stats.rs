@@ -1,0 +1,128 @@
+//! `lockscope arc stats`.
+
+use super::intervals::{self, Format, Intervals};
+use super::{SCHEMA, plot};
+use crate::output::{Appender, OutputArgs};
+use crate::target::parse_duration;
+use anyhow::{Context, Result, bail};
+use lockscope_arc::kstat::{self, Reading};
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+const USUAL_FILES: [&str; 2] = ["/proc/spl/kstat/zfs/arcstats", "/proc/lockscope_arc/arcstats"];
+const MOST_BYTES: u64 = 256 << 20;
+const ROWS_PER_HEADING: usize = 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  lockscope arc stats                               OpenZFS or the bundled module, every second
+  lockscope arc stats --count 60 -o sizes.svg       A minute of sizes, plotted
+  lockscope arc stats arcstats.log --plot           Readings saved with `cat arcstats >> arcstats.log`";
+
+/// Show the rates and sizes of OpenZFS's ARC or the bundled one, interval by interval
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// An arcstats file to follow, or a log of several readings [default: that of OpenZFS, or else the module's]
+    file: Option<PathBuf>,
+    /// The time between readings
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_interval)]
+    interval: Duration,
+    /// Stop after N readings [default: at Ctrl-C]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    count: Option<u32>,
+    /// End the text with a plot of the sizes
+    #[arg(long)]
+    plot: bool,
+    #[command(flatten)]
+    output: OutputArgs<Format>,
+}
+
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = Some(parse_duration(text)?).filter(|interval| *interval >= Duration::from_millis(10));
+    interval.ok_or_else(|| "give at least 10ms".to_owned())
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let usual = || USUAL_FILES.iter().map(PathBuf::from).find(|path| path.exists());
+    let Some(path) = args.file.clone().or_else(usual) else {
+        bail!("neither OpenZFS nor the lockscope_arc module is loaded; load one, or name an arcstats file");
+    };
+    let mut outputs = args.output.open()?;
+    outputs.spare(&path)?;
+    let mut readings = read(&path)?;
+    // A log is complete, and a pipe cannot be read again.
+    let follow = readings.len() == 1 && path.is_file();
+    let is_text = outputs.formats().last() == Some(Format::Text);
+    let mut live = is_text.then(|| outputs.take_main()).flatten().map(|(_, main)| Appender::from(main));
+
+    let (mut intervals, count) =
+        (Intervals::default(), args.count.map_or(usize::MAX, |count| count as usize));
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    // What was read before a failure is still written.
+    let mut watch = || -> Result<()> {
+        loop {
+            for reading in readings.drain(..).take(count - intervals.all.len()) {
+                let rows = intervals.all.len();
+                let row = intervals.add(reading).to_string();
+                let Some(live) = &mut live else { continue };
+                if rows == 0 || (live.is_terminal() && rows.is_multiple_of(ROWS_PER_HEADING)) {
+                    live.append(intervals::headings().as_bytes())?;
+                }
+                live.append(row.as_bytes())?;
+            }
+            if !follow || intervals.all.len() == count || !sleep(args.interval, &interrupted) {
+                return Ok(());
+            }
+            readings.extend(read(&path)?.pop());
+        }
+    };
+    let watched = watch();
+
+    let runs = [("ARC", &intervals.all[..])];
+    let plot_text = |out: &mut dyn Write| if args.plot { plot::text(&runs, out) } else { Ok(()) };
+    let written = outputs.write(|format, out| match format {
+        Format::Text => {
+            Ok(write!(out, "{}", intervals::table(&intervals.all)).and_then(|()| plot_text(out))?)
+        }
+        Format::Json => Ok(writeln!(out, "{:#}", json!({"schema": SCHEMA, "intervals": intervals.all}))?),
+        Format::Svg => Ok(plot::svg(&runs, out)?),
+    });
+    if let Some(live) = &mut live {
+        let mut text = Vec::new();
+        plot_text(&mut text)?;
+        live.append(&text)?;
+    }
+    watched.and(written)
+}
+
+fn read(path: &Path) -> Result<Vec<Reading>> {
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    if file.with_context(|| format!("cannot read {}", path.display()))? as u64 == MOST_BYTES {
+        bail!("{} has more than 256 MiB; split it", path.display());
+    }
+    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        bail!("{} is UTF-16; save it as UTF-8", path.display());
+    }
+    kstat::parse(&String::from_utf8_lossy(&bytes))
+        .with_context(|| format!("{} is not arcstats", path.display()))
+}
+
+/// False if a signal cut it short.
+fn sleep(time: Duration, interrupted: &AtomicBool) -> bool {
+    let started = Instant::now();
+    while !interrupted.load(Ordering::Relaxed) {
+        let Some(left) = time.checked_sub(started.elapsed()) else { return true };
+        std::thread::sleep(left.min(Duration::from_millis(50)));
+    }
+    false
+}
