@@ -7,6 +7,7 @@ use std::path::PathBuf;
 #[derive(Clone, Debug)]
 pub struct Wrappers {
     patterns: Vec<String>,
+    built_in: usize,
 }
 
 impl Wrappers {
@@ -21,8 +22,9 @@ impl Wrappers {
     }
 
     fn built_in() -> Self {
-        let mut wrappers = Self { patterns: Vec::new() };
+        let mut wrappers = Self { patterns: Vec::new(), built_in: 0 };
         wrappers.extend(include_str!("../data/wrappers.txt"));
+        wrappers.built_in = wrappers.patterns.len();
         wrappers
     }
 
@@ -41,6 +43,11 @@ impl Wrappers {
                 self.patterns.push(plain(pattern.trim_end()));
             }
         }
+    }
+
+    /// The patterns that the user gave.
+    pub fn configured(&self) -> &[String] {
+        &self.patterns[self.built_in..]
     }
 
     pub fn contains(&self, function: &str) -> bool {

@@ -61,7 +61,8 @@ fn base_name(entry: &Entry<'_>) -> Option<String> {
 pub fn is_lock_type(of: &Entry<'_>) -> bool {
     const NAMES: &str = "pthread_mutex_t pthread_rwlock_t pthread_spinlock_t pthread_cond_t pthread_barrier_t \
         sem_t mtx_t cnd_t GMutex mutex recursive_mutex timed_mutex recursive_timed_mutex shared_mutex \
-        shared_timed_mutex condition_variable Mutex RwLock Condvar Barrier Once";
+        shared_timed_mutex condition_variable Mutex RwLock Condvar Barrier Once spinlock_t raw_spinlock_t \
+        rwlock_t rw_semaphore percpu_rw_semaphore semaphore rt_mutex";
     of.aliases().filter_map(|alias| base_name(&alias)).any(|name| NAMES.split(' ').any(|known| known == name))
 }
 

@@ -85,6 +85,15 @@ fn has_dwarf(file: &Elf) -> bool {
     file.section(".debug_info").is_some()
 }
 
+fn load(section: impl Fn(&str) -> Option<Vec<u8>>) -> Option<gimli::Dwarf<Reader>> {
+    let sections = gimli::Dwarf::load(|id| {
+        let unused = matches!(id, SectionId::DebugMacinfo | SectionId::DebugMacro | SectionId::DebugNames);
+        let data = (!unused).then(|| section(id.name())).flatten().unwrap_or_default();
+        Ok::<_, ()>(Reader::new(SectionBytes(Arc::new(data)), LittleEndian))
+    });
+    sections.ok()
+}
+
 pub struct Dwarf {
     lines: Mutex<addr2line::Context<Reader>>,
     units: Units,
@@ -93,18 +102,17 @@ pub struct Dwarf {
 
 impl Dwarf {
     fn read(file: &Elf, supplement: Option<Elf>) -> Option<Self> {
-        let load = |file: &Elf| {
-            gimli::Dwarf::load(|id| {
-                use SectionId::*;
-                let unused = matches!(id, DebugMacinfo | DebugMacro | DebugNames);
-                let data = (!unused).then(|| file.section_data(id.name())).flatten().unwrap_or_default();
-                Ok::<_, ()>(Reader::new(SectionBytes(Arc::new(data)), LittleEndian))
-            })
-        };
-        let mut sections = load(file).ok()?;
-        if let Some(supplement) = supplement {
-            sections.set_sup(load(&supplement).ok()?);
-        }
+        let Some(supplement) = supplement else { return Self::from_sections(|name| file.section_data(name)) };
+        let mut sections = load(|name| file.section_data(name))?;
+        sections.set_sup(load(|name| supplement.section_data(name))?);
+        Self::new(sections)
+    }
+
+    pub fn from_sections(section: impl Fn(&str) -> Option<Vec<u8>>) -> Option<Self> {
+        Self::new(load(section)?)
+    }
+
+    fn new(sections: gimli::Dwarf<Reader>) -> Option<Self> {
         let sections = Arc::new(sections);
         let lines = Mutex::new(addr2line::Context::from_arc_dwarf(sections.clone()).ok()?);
         Some(Self { lines, units: Units::new(sections), variables: OnceLock::new() })

@@ -169,7 +169,7 @@ fn read_sections(bytes: &Bytes, header: &FileHeader64<Le>) -> Option<Vec<Section
     Some(sections.collect())
 }
 
-fn build_id_in(data: &[u8]) -> Option<String> {
+pub fn build_id_in(data: &[u8]) -> Option<String> {
     notes(data, b"GNU", 3).next().filter(|id| id.len() >= 2).map(hexadecimal)
 }
 
