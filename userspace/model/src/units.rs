@@ -84,7 +84,7 @@ pub fn ratio(part: u64, whole: u64) -> Option<f64> {
 
 /// Null over no time at all.
 pub fn per_second(amount: u64, duration_ns: u64) -> Option<f64> {
-    ratio(amount, duration_ns).map(|per_ns| per_ns * 1e9)
+    (duration_ns > 0).then(|| amount as f64 * 1e9 / duration_ns as f64)
 }
 
 #[cfg(test)]

@@ -154,7 +154,7 @@ impl Wire for Histogram {
 
     #[inline]
     fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
-        *self = Self::default();
+        self.clear();
         for _ in 0..usize::get(from)? {
             self.add_to_bucket(u8::get(from)?, u64::get(from)?);
         }

@@ -8,6 +8,8 @@ mod chunk;
 mod codec;
 mod layout;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use reader::Reader;

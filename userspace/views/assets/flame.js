@@ -11,6 +11,7 @@ for (const graph of document.querySelectorAll(".flame")) {
         const width = Math.min(frame.x + frame.width, chosen.x + chosen.width) - left;
         // Positions are rounded, so neighbours can overlap by a hair.
         frame.node.style.display = width > 0.001 ? "" : "none";
+        frame.node.classList.toggle("narrow", (100 * width) / chosen.width < 3);
         frame.node.setAttribute("x", `${(100 * (left - chosen.x)) / chosen.width}%`);
         frame.node.setAttribute("width", `${(100 * Math.max(width, 0)) / chosen.width}%`);
       }

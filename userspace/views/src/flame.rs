@@ -15,6 +15,8 @@ pub(crate) const NO_HOLDER: &str = "[holder not seen]";
 const ROW_PIXELS: usize = 19;
 /// Narrower frames are under a pixel wide, and leaving them out bounds the file.
 const SMALLEST_SHARE: f64 = 0.0005;
+/// Narrower frames have no room for a name; the script has the same figure.
+const LABELLED_PERCENT: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum By {
@@ -123,8 +125,9 @@ pub(crate) fn graph(report: &Report, by: By) -> (String, usize) {
         let (name, y) = (text::markup(block.name), block.depth * ROW_PIXELS);
         let (x, width) = (part(block.start_ns) * 100.0, part(block.ns) * 100.0);
         let tint = block.name.bytes().fold(0u8, u8::wrapping_add) % 3;
+        let narrow = if width < LABELLED_PERCENT { " narrow" } else { "" };
         let class = match block.shade {
-            Shade::Lock | Shade::SampledLock => "lock",
+            Shade::Lock | Shade::SampledLock => "root",
             Shade::User => "user",
             Shade::Kernel => "kernel",
             Shade::Missing => "missing",
@@ -135,7 +138,7 @@ pub(crate) fn graph(report: &Report, by: By) -> (String, usize) {
             text::markup(&share(part(block.ns)))
         );
         body += &format!(
-            "<svg class=\"{class} t{tint}\" x=\"{x:.4}%\" y=\"{y}\" width=\"{width:.4}%\" height=\"{ROW_PIXELS}\">\
+            "<svg class=\"{class} t{tint}{narrow}\" x=\"{x:.4}%\" y=\"{y}\" width=\"{width:.4}%\" height=\"{ROW_PIXELS}\">\
              <title>{name} ({figure})</title><rect width=\"100%\" height=\"100%\" rx=\"3\"/>\
              <text x=\"5\" y=\"13.5\">{name}</text></svg>\n"
         );

@@ -93,14 +93,10 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
     if all_ns == 0 {
         return writeln!(out, "# No waiting for a lock was seen in {}.", duration(report.duration_ns));
     }
+    let waiting = marked(duration(all_ns), waited_for().any(|lock| lock.wait.sampled));
     let of_threads = report.thread_time_ns.and_then(|ns| ratio(all_ns, ns));
     let of_threads = of_threads.map_or_else(String::new, |part| format!(", {} of thread time", share(part)));
-    writeln!(
-        out,
-        "# {} of waiting for locks in {}{of_threads}\n#",
-        duration(all_ns),
-        duration(report.duration_ns)
-    )?;
+    writeln!(out, "# {waiting} of waiting for locks in {}{of_threads}\n#", duration(report.duration_ns))?;
 
     let headings = ["Wait", "Waits", "Mean", "p99", "Max", "Share", "Held"].map(|name| (name, Align::Right));
     let mut table = Table::new(headings.into_iter().chain([("Lock and callers", Align::Left)]));

@@ -20,28 +20,46 @@ pub(crate) struct Slice {
     pub end_ns: u64,
     /// Less than end minus start where a recording has a gap.
     pub observed_ns: u64,
-    /// The most waited for.
+    pub contended: Largest,
+    /// Kept apart so that they crowd out no lock, and kept at all since a report may rank one after all.
+    pub idle: Largest,
+    intervals: u64,
+}
+
+/// The locks that were most waited for, and the sum of the rest.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Largest {
     pub locks: Vec<(LockId, u64)>,
     pub other_ns: u64,
-    intervals: u64,
 }
 
 impl Timeline {
     pub fn add(&mut self, snapshot: &Snapshot) {
         for alias in &snapshot.aliases {
-            let entries = self.slices.iter_mut().flat_map(|slice| &mut slice.locks);
+            let entries = self
+                .slices
+                .iter_mut()
+                .flat_map(|slice| slice.contended.locks.iter_mut().chain(&mut slice.idle.locks));
             entries.filter(|(id, _)| *id == alias.from).for_each(|(id, _)| *id = alias.to);
         }
-        let contended = snapshot.locks.iter().filter(|lock| lock.identity.role != Role::Idle);
-        let mut slice = Slice {
-            start_ns: snapshot.start_ns,
-            end_ns: snapshot.start_ns.saturating_add(snapshot.duration_ns),
-            observed_ns: snapshot.duration_ns,
-            locks: contended.map(|lock| (lock.identity.id, lock.wait_ns())).collect(),
-            other_ns: 0,
+        let [contended, idle] = [false, true].map(|idle| {
+            let locks = snapshot.locks.iter().filter(|lock| (lock.identity.role == Role::Idle) == idle);
+            let mut largest = Largest {
+                locks: locks.map(|lock| (lock.identity.id, lock.wait_ns())).collect(),
+                other_ns: 0,
+            };
+            largest.trim();
+            largest
+        });
+        let (start_ns, observed_ns) = (snapshot.start_ns, snapshot.duration_ns);
+        let slice = Slice {
+            start_ns,
+            end_ns: start_ns.saturating_add(observed_ns),
+            observed_ns,
+            contended,
+            idle,
             intervals: 1,
         };
-        slice.keep_largest();
         match self.slices.last_mut() {
             Some(last) if last.intervals < 1 << self.halvings => last.absorb(slice),
             _ => self.slices.push(slice),
@@ -71,18 +89,25 @@ impl Slice {
     fn absorb(&mut self, later: Self) {
         self.end_ns = later.end_ns;
         self.observed_ns = self.observed_ns.saturating_add(later.observed_ns);
-        self.other_ns = self.other_ns.saturating_add(later.other_ns);
         self.intervals += later.intervals;
+        self.contended.absorb(later.contended);
+        self.idle.absorb(later.idle);
+    }
+}
+
+impl Largest {
+    fn absorb(&mut self, later: Self) {
+        self.other_ns = self.other_ns.saturating_add(later.other_ns);
         for (id, ns) in later.locks {
             match self.locks.iter_mut().find(|(known, _)| *known == id) {
                 Some((_, sum)) => *sum = sum.saturating_add(ns),
                 None => self.locks.push((id, ns)),
             }
         }
-        self.keep_largest();
+        self.trim();
     }
 
-    fn keep_largest(&mut self) {
+    fn trim(&mut self) {
         if self.locks.len() > MAX_LOCKS_PER_SLICE {
             self.locks.select_nth_unstable_by_key(MAX_LOCKS_PER_SLICE, |&(id, ns)| (Reverse(ns), id));
             let smaller = self.locks.drain(MAX_LOCKS_PER_SLICE..);
@@ -115,8 +140,9 @@ mod tests {
         let slices = timeline.slices();
         assert!((MAX_SLICES / 2..=MAX_SLICES).contains(&slices.len()));
         assert!(slices.windows(2).all(|pair| pair[0].end_ns == pair[1].start_ns));
-        let waits =
-            slices.iter().flat_map(|slice| slice.locks.iter().map(|lock| lock.1).chain([slice.other_ns]));
+        let waits = slices.iter().flat_map(|slice| {
+            slice.contended.locks.iter().map(|lock| lock.1).chain([slice.contended.other_ns])
+        });
         assert_eq!(waits.sum::<u64>(), 1001 * 1275);
     }
 }

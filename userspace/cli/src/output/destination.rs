@@ -95,7 +95,15 @@ impl Destination {
         let file = match &self.place {
             Place::Stdout => stdout().and_then(start),
             Place::Stream(stream) => stream.try_clone().and_then(start),
-            Place::Entry(entry) => entry.replace(first),
+            // The traced command, such as `make clean all`, may have made the directory anew.
+            Place::Entry(entry) => {
+                entry.replace(first).or_else(|error| match (error.kind(), resolve(&self.path)) {
+                    (ErrorKind::NotFound, Ok(Place::Entry(anew))) => {
+                        Entry { mode: entry.mode, ..anew }.replace(first)
+                    }
+                    _ => Err(error),
+                })
+            }
         };
         file.with_context(|| format!("cannot write {self}"))
     }

@@ -30,16 +30,12 @@ pub(super) fn wait_cells(wait: &Durations) -> [Cell; 5] {
 }
 
 pub(super) fn details(lock: &Lock, rank: usize, all_ns: u64) -> Html {
-    let hold = lock.hold.as_ref();
     let body = [
         html!(
             "<ul class=\"facts\">{}</ul>",
             facts(lock).into_iter().map(|fact| html!("<li>{}</li>", fact)).collect::<Html>()
         ),
-        page::columns([
-            panel("Waits by length", histogram(&lock.wait, 0).unwrap_or_default()),
-            panel("Holds by length", hold.and_then(|hold| histogram(&hold.times, 1)).unwrap_or_default()),
-        ]),
+        histograms(lock),
         panel("Waiting by member", skew(lock).unwrap_or_default()),
         panel("Callers", callers(lock)),
         page::columns([panel("Holders", holders(lock)), panel("Threads", threads(lock))]),
@@ -81,22 +77,30 @@ fn facts(lock: &Lock) -> Vec<String> {
     times.chain(rest.into_iter().flatten()).collect()
 }
 
+fn histograms(lock: &Lock) -> Html {
+    let waits = |width| panel("Waits by length", histogram(&lock.wait, 0, width).unwrap_or_default());
+    match lock.hold.as_ref().and_then(|hold| histogram(&hold.times, 1, chart::HALF)) {
+        Some(holds) => page::columns([waits(chart::HALF), panel("Holds by length", holds)]),
+        None => waits(chart::WIDE),
+    }
+}
+
 /// The buckets are logarithmic, so equal steps of their index make a logarithmic axis.
-fn histogram(times: &Durations, colour: usize) -> Option<Html> {
+fn histogram(times: &Durations, colour: usize, width: f64) -> Option<Html> {
     let index = |ns| f64::from(Histogram::bucket_of(ns));
     let first = (index(times.histogram.first()?.low_ns) - 4.0).max(0.0);
     let end = index(times.histogram.last()?.low_ns) + 5.0;
     let position = |index: f64| (index - first) / (end - first);
     let all = total(times.histogram.iter().map(|bucket| bucket.count));
     let part = |events| ratio(events, all).unwrap_or(0.0);
-    let mut chart = Chart::new(chart::HALF, times.histogram.iter().map(|bucket| part(bucket.count)), share);
+    let mut chart = Chart::new(width, times.histogram.iter().map(|bucket| part(bucket.count)), share);
     for bucket in &times.histogram {
         let events = marked(count(bucket.count), times.sampled);
         let title = format!("{} to {}: {events}", duration(bucket.low_ns), duration(bucket.high_ns));
         let at = index(bucket.low_ns);
         chart.bar([position(at), position(at + 1.0)], &[(colour, part(bucket.count))], title);
     }
-    let factors: &[u64] = if end - first < 28.0 { &[1, 2, 5] } else { &[1] };
+    let factors: &[u64] = if width / (end - first) > 17.0 { &[1, 2, 5] } else { &[1] };
     let marks = (0..18).flat_map(|power| factors.iter().map(move |factor| factor * 10u64.pow(power)));
     let labels = marks.map(|ns| {
         let (low, high) = Histogram::bounds(Histogram::bucket_of(ns));

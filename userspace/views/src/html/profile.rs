@@ -157,12 +157,14 @@ fn timeline(profile: &Profile) -> Option<Html> {
     let top: Vec<_> =
         profile.contended().into_iter().filter(|(lock, _)| lock.wait.total_ns > 0).take(COLOURS).collect();
     top.first()?;
-    let idle: Vec<_> =
+    let idle: rustc_hash::FxHashSet<_> =
         profile.with_stats(&profile.report.idle).iter().map(|(_, stats)| stats.identity.id).collect();
     let parts = |slice: &Slice| {
         let mut waits = [0.0; COLOURS + 1];
-        waits[COLOURS] = slice.other_ns as f64;
-        for (id, ns) in slice.locks.iter().filter(|(id, _)| !idle.contains(id)) {
+        waits[COLOURS] = slice.contended.other_ns as f64;
+        for (id, ns) in
+            slice.contended.locks.iter().chain(&slice.idle.locks).filter(|(id, _)| !idle.contains(id))
+        {
             waits[top.iter().position(|(_, stats)| stats.identity.id == *id).unwrap_or(COLOURS)] +=
                 *ns as f64;
         }

@@ -106,7 +106,7 @@ fn write_hold_notes(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let untimed = locks.iter().filter(|(_, stats)| stats.hold().is_none());
     let biased = locks.iter().filter(|(_, stats)| stats.hold_source == Some(HoldSource::ContendedRelease));
     let lists = [
-        ("Holds were not timed for", notes::some_names(untimed.map(|(lock, _)| &*lock.name))),
+        ("Single holds were not timed for", notes::some_names(untimed.map(|(lock, _)| &*lock.name))),
         (
             "Only holds contended at both ends were timed for",
             notes::some_names(biased.map(|(lock, _)| &*lock.name)),
@@ -168,8 +168,10 @@ impl Printer<'_> {
     }
 
     fn table(&self, table: &EventTable, out: &mut dyn Write) -> io::Result<()> {
-        let (title, count, seconds) = (table.event.title, table.count, self.duration_ns as f64 / 1e9);
-        writeln!(out, "\n{title}: {count} events in {seconds:.3} seconds ({} events/sec)", self.rate(count))?;
+        let (title, seconds) = (table.event.title, self.duration_ns as f64 / 1e9);
+        let count = or_unknown(table.count, |count| count.to_string());
+        let rate = or_unknown(table.count, |count| self.rate(count));
+        writeln!(out, "\n{title}: {count} events in {seconds:.3} seconds ({rate} events/sec)")?;
         if table.rows.is_empty() {
             return Ok(());
         }
@@ -177,8 +179,8 @@ impl Printer<'_> {
         if !self.has_histograms() {
             writeln!(out, "{}\n{RULE}", self.heading())?;
         }
-        let by_count = self.options.order == Order::Count && table.count > 0;
-        let whole = if by_count { table.count } else { table.total_ns };
+        let by_count = self.options.order == Order::Count && table.count > Some(0);
+        let whole = table.count.filter(|_| by_count).unwrap_or(table.total_ns);
         let percent = |part| or_unknown(ratio(part, whole), |share| format!("{:.0}%", share * 100.0));
         let mut so_far = 0u64;
         for row in &table.rows {

@@ -3,14 +3,14 @@
 use super::{Detail, Event, Grouping, Options, Order};
 use crate::Profile;
 use crate::profile::total;
-use lockscope_model::{Frame, HoldSource, LockIdentity, LockStats, Stack, Timing, WaitSource};
+use lockscope_model::{Frame, HoldSource, LockIdentity, LockStats, Stack, Timing, WaitSource, add_measured};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 pub(super) struct EventTable {
     pub event: Event,
-    /// Of all events, also those in rows that `-D` hides.
-    pub count: u64,
+    /// Of all events, also those in rows that `-D` hides. Null where timer samples give only a total.
+    pub count: Option<u64>,
     pub total_ns: u64,
     pub rows: Vec<Row>,
 }
@@ -48,13 +48,13 @@ pub(super) fn tables(profile: &Profile, options: &Options) -> Vec<EventTable> {
                 if timing.is_empty() || !options.events.contains(event) {
                     continue;
                 }
-                let empty = EventTable { event, count: 0, total_ns: 0, rows: Vec::new() };
+                let empty = EventTable { event, count: None, total_ns: 0, rows: Vec::new() };
                 let table = tables.entry(event).or_insert(empty);
                 let mut timing = timing.clone();
                 if !counted {
                     timing = Timing { total_ns: timing.total_ns, sampled: true, ..Timing::default() };
                 }
-                table.count = total([table.count, timing.count]);
+                table.count = add_measured(table.count, counted.then_some(timing.count));
                 table.total_ns = total([table.total_ns, timing.total_ns]);
                 table.rows.extend(rows_of_site(
                     stats,

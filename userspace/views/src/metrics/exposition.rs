@@ -143,6 +143,8 @@ impl Collector for Metrics {
         )?;
         for (labels, lock) in &all {
             let Some(counts) = lock.buckets else { continue };
+            // The encoder adds the buckets up without checking for overflow.
+            let counts = counts.map(|count| count.min(u64::MAX / counts.len() as u64));
             let bounds = BOUND_POWERS.map(|power| seconds(1 << power)).into_iter().chain([f64::INFINITY]);
             let (buckets, count): (Vec<_>, _) = (bounds.zip(counts).collect(), crate::profile::total(counts));
             family.encode_family(labels)?.encode_histogram::<NoLabelSet>(

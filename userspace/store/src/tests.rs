@@ -1,0 +1,138 @@
+//! Whatever happens to a recording, the reader gives only snapshots that were written, and says what is missing.
+
+use crate::chunk::{self, Chunk, Scanner};
+use crate::{Error, FORMAT_VERSION, Reader, Writer};
+use lockscope_model::*;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use std::sync::LazyLock;
+
+const SECOND: u64 = 1_000_000_000;
+const VERSION_1: &[u8] = include_bytes!("../../../tests/reports/recordings/v1.lsr");
+
+/// Later snapshots both define names and use earlier ones.
+fn snapshot(second: u64) -> Snapshot {
+    let lock = |number: u64| {
+        let name = format!("lock{number}");
+        let mut site = Site::new(Stack::of_functions(&[&name, "main"]), Access::Write);
+        site.wait.record(second << 20, number);
+        let identity = LockIdentity::named(Space::User, LockKind::Rwlock, &name);
+        LockStats {
+            sites: vec![site; second as usize % 3],
+            ..LockStats::new(identity.into(), WaitSource::Scheduler)
+        }
+    };
+    let locks = (second / 7..=second / 7 + second % 2).map(lock).collect();
+    Snapshot { start_ns: second * SECOND, duration_ns: SECOND, locks, ..Snapshot::default() }
+}
+
+struct Recording {
+    bytes: Vec<u8>,
+    /// Where each snapshot's chunk ends.
+    ends: Vec<usize>,
+}
+
+fn record(seconds: u64) -> Recording {
+    let mut writer = Writer::new(Vec::new(), &TraceInfo::default()).unwrap();
+    let append = |second| {
+        writer.append(&snapshot(second)).unwrap();
+        writer.output().len()
+    };
+    let ends = (0..seconds).map(append).collect();
+    Recording { bytes: writer.finish().unwrap(), ends }
+}
+
+static THREE_SEGMENTS: LazyLock<Recording> = LazyLock::new(|| record(130));
+
+/// The seconds that were read, each checked against what was written, and the notices.
+fn read(reader: Result<Reader<&[u8]>, Error>) -> Result<(Vec<u64>, Vec<String>), Error> {
+    let (mut reader, mut reused, mut seconds) = (reader?, Snapshot::default(), Vec::new());
+    while reader.read_into(&mut reused) {
+        seconds.push(reused.start_ns / SECOND);
+        assert_eq!(reused, snapshot(reused.start_ns / SECOND));
+    }
+    Ok((seconds, reader.notices()))
+}
+
+fn check_cut(recording: &Recording, length: usize) {
+    let whole = recording.ends.iter().filter(|&&end| end <= length).count() as u64;
+    match read(Reader::new(&recording.bytes[..length])) {
+        Ok((seconds, notices)) => {
+            assert!(seconds.into_iter().eq(0..whole) && notices[0].contains("cut short"))
+        }
+        Err(_) => assert_eq!(whole, 0),
+    }
+}
+
+fn check_flip(recording: &Recording, bit: usize) {
+    let mut bytes = recording.bytes.clone();
+    bytes[bit / 8] ^= 1 << (bit % 8);
+    let hit = recording.ends.iter().filter(|&&end| end <= bit / 8).count() as u64;
+    match read(Reader::new(&bytes[..])) {
+        Ok((seconds, notices)) => {
+            let intact =
+                (0..recording.ends.len() as u64).filter(|&second| second < hit || second / 60 > hit / 60);
+            assert!(intact.eq(seconds) && notices[0].contains("damaged"), "bit {bit}: {notices:?}");
+        }
+        Err(error) => assert!(hit == 0 && matches!(error, Error::NotARecording | Error::DamagedHeader)),
+    }
+}
+
+#[test]
+fn an_intact_recording_reads_back_whole() {
+    assert_eq!(read(Reader::new(&THREE_SEGMENTS.bytes[..])).unwrap(), ((0..130).collect(), Vec::new()));
+}
+
+#[test]
+fn every_cut_and_every_flip_of_a_short_recording_is_noticed() {
+    let recording = record(3);
+    (0..recording.bytes.len()).for_each(|length| check_cut(&recording, length));
+    (0..recording.bytes.len() * 8).for_each(|bit| check_flip(&recording, bit));
+}
+
+#[test]
+fn a_newer_version_is_refused_by_name() {
+    let message = Reader::new(&chunk::preamble(FORMAT_VERSION + 1, "9.4.0")[..]).err().unwrap().to_string();
+    assert!(message.contains(&format!("lockscope 9.4.0 wrote it in format version {}", FORMAT_VERSION + 1)));
+}
+
+#[test]
+fn a_second_recording_in_the_file_is_left_out() {
+    let first = record(2);
+    for length in [first.bytes.len(), first.ends[1]] {
+        let bytes = [&first.bytes[..length], &THREE_SEGMENTS.bytes].concat();
+        let (seconds, notices) = read(Reader::new(&bytes[..])).unwrap();
+        assert!(seconds == [0, 1] && notices.last().unwrap().contains("goes on after"));
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_cut_costs_only_the_snapshot_in_progress(at: Index) {
+        check_cut(&THREE_SEGMENTS, at.index(THREE_SEGMENTS.bytes.len()));
+    }
+
+    #[test]
+    fn a_flipped_bit_costs_at_most_the_rest_of_its_segment(at: Index) {
+        check_flip(&THREE_SEGMENTS, at.index(THREE_SEGMENTS.bytes.len() * 8));
+    }
+
+    #[test]
+    fn a_range_gives_its_snapshots_and_no_others(from in 0..140u64, length in 0..80u64) {
+        let reader = Reader::new(&THREE_SEGMENTS.bytes[..]).map(|reader| reader.within(from * SECOND..(from + length) * SECOND));
+        prop_assert_eq!(read(reader).unwrap(), ((from..(from + length).min(130)).collect(), Vec::new()));
+    }
+
+    /// Checksums stop accidents, but not a file that was made to be wrong.
+    #[test]
+    fn wrong_contents_under_a_right_checksum_never_panic(changes: Vec<(Index, u8)>) {
+        let mut scanner = Scanner::new(VERSION_1);
+        let [info, first] = [(); 2].map(|()| scanner.next_chunk().unwrap().unwrap());
+        let mut contents = zstd::decode_all(&first.payload[..]).unwrap();
+        changes.iter().take(4).for_each(|(at, byte)| *at.get_mut(&mut contents) = *byte);
+        let changed = Chunk { payload: zstd::bulk::compress(&contents, 1).unwrap(), ..first };
+        let bytes = [chunk::preamble(1, ""), info.to_bytes(), changed.to_bytes()].concat();
+        let mut reader = Reader::new(&bytes[..]).unwrap();
+        prop_assert_eq!(reader.by_ref().count() == 0, reader.notices()[0].contains("damaged"));
+    }
+}
