@@ -25,7 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let flags = ["-mcpu=v3", "-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", &include];
     let flags = flags.into_iter().chain(["-idirafter", &multiarch]).collect::<Vec<_>>();
 
-    let mut files = fs::read_dir(&sources)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let mut files =
+        fs::read_dir(&sources)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|path| path.to_string_lossy().ends_with(".bpf.c"));
     files.sort();
 

@@ -7,6 +7,7 @@ mod replay;
 mod reporting;
 mod sampling;
 mod target;
+mod trials;
 
 use clap::{Parser, Subcommand};
 use commands::{arc, check, demo, diff, doctor, generate, record, report, serve, stat, top, tune};

@@ -13,7 +13,7 @@ use naming::Naming;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Recording")]
 pub struct ReplayArgs {
     /// Begin this long after the start of the recording, such as 90s or 2h

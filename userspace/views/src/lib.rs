@@ -14,6 +14,7 @@ mod profile;
 pub mod table;
 pub mod text;
 mod timeline;
+pub mod trials;
 
 pub use lockscope_model::units;
 pub use profile::Profile;

@@ -1,8 +1,350 @@
 //! `lockscope check`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::exit;
+use crate::output::{Destination, Format, OutputArgs, Outputs, notice};
+use crate::trials::{Progress, TrialArgs, failure, run_count};
+use anyhow::{Context, Result, bail};
+use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Slot, looks, parse_share};
+use lockscope_model::Machine;
+use lockscope_model::trials::{Check, FailedTrial, Params, SCHEMA_VERSION, Thresholds, Verdict};
+use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template, machine};
+use lockscope_views::{data, html, trials as views};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`check` is not built yet")
+/// A stored baseline cannot gain runs later, and its runs bound what any check against it can tell.
+const RUNS_TO_STORE: usize = 12;
+
+const EXAMPLES: &str = r"Examples:
+  lockscope check --baseline './old/bench' --candidate './new/bench' --metric '([\d.]+) ops/s'
+  lockscope check --baseline './bench' --save main.json
+  lockscope check --candidate './bench' --against main.json --emit junit=locks.xml
+  lockscope check --candidate './load' --pid 1234 --budget budget.toml
+
+Exit status: 0 pass, 1 regression, 2 could not do the job, 3 inconclusive.";
+
+/// Tell whether a change made throughput or any lock worse, for CI
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The shell command to compare with, in interleaved runs
+    #[arg(long, value_name = "CMD")]
+    baseline: Option<String>,
+    /// The shell command to judge
+    #[arg(long, value_name = "CMD")]
+    candidate: Option<String>,
+    /// Compare with a baseline that --save stored
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    against: Option<PathBuf>,
+    /// Store the runs of --baseline; without one, those of the candidate, unless it fails the check
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Hold the candidate to the limits in a TOML file
+    #[arg(long, value_name = "FILE")]
+    budget: Option<PathBuf>,
+    /// Run each command N times traced and N times untraced [default: until the verdict is clear]
+    #[arg(long, value_name = "N", value_parser = run_count())]
+    runs: Option<usize>,
+    /// Without --runs, give up after this many
+    #[arg(long, value_name = "N", value_parser = run_count(), default_value_t = 40, conflicts_with = "runs")]
+    max_runs: usize,
+    /// The smallest loss in the deciding figure that is a regression
+    #[arg(long, value_name = "SHARE", value_parser = parse_fraction, default_value = "10%")]
+    min_effect: f64,
+    /// The smallest rise in a lock's wait or hold that is a regression
+    #[arg(long, value_name = "SHARE", value_parser = parse_rise, default_value = "50%")]
+    min_lock_effect: f64,
+    /// The share of thread time below which a wait or hold cannot regress
+    #[arg(long, value_name = "SHARE", value_parser = parse_fraction, default_value = "1%")]
+    min_lock_cost: f64,
+    /// The chance of a false regression, over all locks and all looks at the data
+    #[arg(long, value_name = "SHARE", value_parser = parse_fraction, default_value = "1%")]
+    significance: f64,
+    /// Allow a pass in spite of a blind spot whose text holds TEXT
+    #[arg(long, value_name = "TEXT")]
+    accept_blind_spot: Vec<String>,
+    /// The candidate, without a shell
+    #[arg(last = true, value_name = "CMD", conflicts_with = "candidate")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    trials: TrialArgs,
+    #[command(flatten)]
+    output: OutputArgs<CheckFormat>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+enum CheckFormat {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+    #[value(alias = "xml")]
+    Junit,
+    Html,
+}
+
+impl Format for CheckFormat {
+    const DEFAULT: Self = Self::Text;
+
+    fn is_for_machines(self) -> bool {
+        self != Self::Text
+    }
+}
+
+fn parse_rise(text: &str) -> Result<f64, String> {
+    Some(parse_share(text)?).filter(|share| *share > 0.0).ok_or_else(|| "give more than 0%".to_owned())
+}
+
+fn parse_fraction(text: &str) -> Result<f64, String> {
+    Some(parse_rise(text)?).filter(|share| *share < 1.0).ok_or_else(|| "give less than 100%".to_owned())
+}
+
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    if args.save.is_some() && args.candidate.is_none() && args.command.is_empty() {
+        args.candidate = args.baseline.take();
+    }
+    args.validate()?;
+    let outputs = args.output.open()?;
+    for file in [&args.against, &args.budget, &args.save].into_iter().flatten() {
+        outputs.spare(file)?;
+    }
+    let store = args.save.as_deref().map(Destination::open).transpose()?;
+    let runner = args.trials.runner(Vec::new())?;
+    let mut warnings = Vec::new();
+    let gate = args.gate(&runner, &mut warnings)?;
+
+    let (evidence, failures) = gather(&args, &gate, &runner)?;
+    let mut check = gate.judge(&evidence);
+    check.failures = failures;
+    check.warnings.extend(warnings);
+
+    let only_stores = args.baseline.is_none() && args.against.is_none() && args.budget.is_none();
+    let status = match check.verdict {
+        _ if evidence.cut_short => exit::FAILED,
+        _ if only_stores => 0,
+        Verdict::Pass => 0,
+        Verdict::Regression => exit::REGRESSION,
+        Verdict::Inconclusive => exit::INCONCLUSIVE,
+    };
+    let worth_storing = status == 0 || (args.baseline.is_some() && !evidence.cut_short);
+    let stored = match store {
+        Some(store) if worth_storing => {
+            store.write(args.to_store(&gate, &runner, evidence).to_text().as_bytes())
+        }
+        Some(store) => {
+            notice(&format!("{store} is left as it was, since the check did not pass"));
+            Ok(())
+        }
+        None => Ok(()),
+    };
+    match args.save.filter(|_| only_stores && status == 0) {
+        Some(file) => stored.and_then(|()| report_stored(outputs, &check, &file))?,
+        None => report(outputs, &check).and(stored)?,
+    }
+    Ok(ExitCode::from(status))
+}
+
+impl Args {
+    fn candidate(&self) -> Option<Template> {
+        self.candidate.as_deref().map(Template::script).or_else(|| Template::new(self.command.clone()))
+    }
+
+    fn validate(&self) -> Result<()> {
+        let has_figures = !self.trials.measures().figures.is_empty();
+        let only_watches =
+            !self.trials.traces_the_command() && self.trials.duration.is_some() && !has_figures;
+        if self.candidate().is_none() && (!only_watches || self.baseline.is_some()) {
+            bail!("nothing to judge: give --candidate 'CMD', or --pid PID and --duration to watch a server");
+        }
+        if self.baseline.is_none()
+            && [&self.against, &self.budget, &self.save].iter().all(|file| file.is_none())
+        {
+            bail!("nothing to compare with: give --baseline 'CMD', --against FILE or --budget FILE");
+        }
+        if [&self.baseline, &self.candidate].into_iter().flatten().any(|script| script.trim().is_empty()) {
+            bail!("a command is empty; if it comes from a variable, check that the variable is set");
+        }
+        if self.trials.no_trace && !has_figures {
+            bail!("with --duration and --no-trace nothing is measured; give --metric REGEX");
+        }
+        if self.save.is_some() && self.save == self.output.output {
+            bail!("--save and -o name the same file; give each a file of its own");
+        }
+        Ok(())
+    }
+
+    fn gate(&self, runner: &Runner, warnings: &mut Vec<String>) -> Result<Gate> {
+        let measures = self.trials.measures();
+        let read_budgets = |path: &PathBuf| {
+            let read = || anyhow::Ok(Budgets::parse(&std::fs::read(path)?, &measures.figures)?);
+            read().with_context(|| format!("cannot use the budgets in {}", path.display()))
+        };
+        let budgets = self.budget.as_ref().map(read_budgets).transpose()?.unwrap_or_default();
+        if self.trials.no_trace && budgets.limits_locks() {
+            bail!("the budgets limit locks, which --no-trace does not measure");
+        }
+        let baseline = match (&self.baseline, &self.against) {
+            (Some(command), _) => Baseline::Interleaved { command: command.clone() },
+            (_, Some(path)) => self
+                .load(path, runner, warnings)
+                .with_context(|| format!("cannot use the baseline {}", path.display()))?,
+            _ => Baseline::None,
+        };
+        let watching = || "(none)".to_owned();
+        Ok(Gate {
+            baseline,
+            candidate: self
+                .candidate
+                .clone()
+                .unwrap_or_else(|| self.candidate().map_or_else(watching, |command| command.to_string())),
+            machine: machine(),
+            measures,
+            thresholds: Thresholds {
+                significance: self.significance,
+                metric_effect: self.min_effect,
+                lock_effect: self.min_lock_effect,
+                lock_cost: self.min_lock_cost,
+            },
+            budgets,
+            looks: self.runs.map_or_else(
+                || looks(if self.save.is_some() { RUNS_TO_STORE } else { 0 }, self.max_runs),
+                |runs| vec![runs],
+            ),
+            trace: !self.trials.no_trace,
+            accepted_blind_spots: self.accept_blind_spot.clone(),
+        })
+    }
+
+    fn load(&self, path: &Path, runner: &Runner, warnings: &mut Vec<String>) -> Result<Baseline> {
+        let bytes =
+            std::fs::read(path).context("store one with `lockscope check --baseline 'CMD' --save FILE`")?;
+        let stored = StoredBaseline::parse(&bytes)?;
+        let wanted = self.trials.measures();
+        if stored.measures.per != wanted.per
+            || wanted.figures.first().is_some_and(|figure| !stored.measures.figures.contains(figure))
+        {
+            let patterns: Vec<String> =
+                stored.patterns.iter().map(|(name, pattern)| format!("{name} from `{pattern}`")).collect();
+            let read = if patterns.is_empty() { "no figures".to_owned() } else { patterns.join(", ") };
+            bail!(
+                "it read {read}; give the same --metric, --minimize, --maximize and --ops, or save it again"
+            );
+        }
+        if !self.trials.no_trace && stored.trials.iter().all(|trial| trial.profile.is_none()) {
+            bail!("it has no traced runs; save it again without --no-trace, or give --no-trace here too");
+        }
+        if stored.patterns != runner.readings.patterns() {
+            warnings.push("The baseline's figures were read with other patterns.".to_owned());
+        }
+        warnings.extend(machine_difference(&stored.machine, &machine()));
+        Ok(Baseline::Stored {
+            command: stored.command,
+            file: path.display().to_string(),
+            trials: stored.trials,
+        })
+    }
+
+    fn to_store(&self, gate: &Gate, runner: &Runner, evidence: Evidence) -> StoredBaseline {
+        StoredBaseline {
+            command: self.baseline.clone().unwrap_or_else(|| gate.candidate.clone()),
+            machine: gate.machine.clone(),
+            lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
+            measures: gate.measures.clone(),
+            patterns: runner.readings.patterns(),
+            trials: if self.baseline.is_some() { evidence.baseline } else { evidence.candidate },
+        }
+    }
+}
+
+fn machine_difference(then: &Machine, now: &Machine) -> Option<String> {
+    let facts = |machine: &Machine| {
+        let Machine { hostname, kernel, architecture, cpu_model, cpus } = machine.clone();
+        [
+            format!("host {hostname}"),
+            format!("Linux {kernel}"),
+            architecture,
+            cpu_model,
+            format!("{cpus} CPUs"),
+        ]
+    };
+    let changed = facts(then).into_iter().zip(facts(now)).filter(|(then, now)| then != now);
+    let changes: Vec<String> = changed.map(|(then, now)| format!("{then}, now {now}")).collect();
+    (!changes.is_empty()).then(|| {
+        let advice = "A change may be the machine's; --baseline 'CMD' runs both sides here.";
+        format!("The baseline was stored on a different machine ({}). {advice}", changes.join("; "))
+    })
+}
+
+/// The first failure stops the trials, since no pass can follow it.
+fn gather(args: &Args, gate: &Gate, runner: &Runner) -> Result<(Evidence, Vec<FailedTrial>)> {
+    let commands = [args.candidate(), args.baseline.as_deref().map(Template::script)];
+    let sides = 1 + usize::from(args.baseline.is_some());
+    let mut progress = Progress::new();
+    let mut stopped = None;
+    let mut run = |slot: Slot, what: &str| {
+        let side = if slot.baseline { "baseline" } else { "candidate" };
+        progress.begin(&format!("{side}{what}"), slot.left);
+        // Only hooks learn the side, so that the two commands' environments are the same.
+        let hook_params = &Params::from([("side".to_owned(), side.to_owned())]);
+        let command = commands[usize::from(slot.baseline)].as_ref();
+        let job = Job {
+            command,
+            params: &Params::new(),
+            hook_params,
+            cpus: None,
+            round: slot.round,
+            traced: slot.traced,
+        };
+        runner.run(job).map_err(|error| stopped = Some(failure(side, error))).ok()
+    };
+    let warmups = if commands[0].is_some() { args.trials.warmup * sides } else { 0 };
+    let first_look =
+        gate.looks[0] * sides * (usize::from(gate.trace) + usize::from(!gate.measures.figures.is_empty()));
+    let warmup = |done| Slot {
+        baseline: done % sides == 1,
+        round: 0,
+        traced: false,
+        left: warmups - done + first_look,
+    };
+    let evidence = if (0..warmups).all(|done| run(warmup(done), ", warm-up").is_some()) {
+        gate.gather(rand::random(), |slot| run(slot, if slot.traced { ", traced" } else { "" }))
+    } else {
+        Evidence { cut_short: true, ..Evidence::default() }
+    };
+    Ok((evidence, stopped.transpose()?.flatten().into_iter().collect()))
+}
+
+fn report(outputs: Outputs<CheckFormat>, check: &Check) -> Result<()> {
+    outputs.write(|format, out| match format {
+        CheckFormat::Text => Ok(out.write_all(views::check(check).to_text().as_bytes())?),
+        CheckFormat::Markdown => Ok(out.write_all(views::check(check).to_markdown().as_bytes())?),
+        CheckFormat::Junit => Ok(out.write_all(views::junit(check)?.as_bytes())?),
+        CheckFormat::Json => Ok(data::write_json(check, out)?),
+        CheckFormat::Html => Ok(html::gate(check, out)?),
+    })
+}
+
+/// Nothing was compared, so there is no verdict.
+fn report_stored(outputs: Outputs<CheckFormat>, check: &Check, file: &Path) -> Result<()> {
+    let side = &check.candidate;
+    let message = format!(
+        "Stored {} untraced and {} traced runs in {}.",
+        side.untraced_runs,
+        side.traced_runs,
+        file.display()
+    );
+    let mut document = views::Document::default();
+    for sentence in [&message].into_iter().chain(&check.doubts) {
+        document.paragraph(sentence);
+    }
+    let file = file.to_string_lossy();
+    let json = serde_json::json!({"schema": SCHEMA_VERSION, "verdict": null, "saved": file, "baseline": side, "doubts": check.doubts});
+    outputs.write(|format, out| match format {
+        CheckFormat::Text => Ok(out.write_all(document.to_text().as_bytes())?),
+        CheckFormat::Markdown => Ok(out.write_all(document.to_markdown().as_bytes())?),
+        CheckFormat::Junit => Ok(out.write_all(views::junit_without_verdict(&message)?.as_bytes())?),
+        CheckFormat::Json => Ok(data::write_json(&json, out)?),
+        CheckFormat::Html => Ok(html::gate(check, out)?),
+    })
 }

@@ -1,8 +1,342 @@
 //! `lockscope tune`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+mod journal;
+mod projection;
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`tune` is not built yet")
+use crate::exit;
+use crate::output::{Format, OutputArgs, Outputs, notice};
+use crate::trials::{Progress, TrialArgs, failure, run_count};
+use anyhow::{Context, Result, bail};
+use journal::Journal;
+use lockscope_analysis::trials::{
+    Grid, Parameter, PointTrials, Schedule, SweepPlan, parse_number, parse_share,
+};
+use lockscope_model::trials::{CPUS, Params};
+use lockscope_runner::trials::{
+    Job, Runner, SettingFile, SweepHeader, SweepRecord, Template, allowed_cpus, machine,
+};
+use lockscope_views::{data, html, trials as views};
+use projection::ProjectionArgs;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Lock figures only describe a point and decide nothing, so a few runs do.
+const TRACED_RUNS: usize = 3;
+/// A point that failed this often, and never succeeded, is not tried again.
+const HOPELESS: usize = 2;
+
+const EXAMPLES: &str = r"Examples:
+  lockscope tune --param n=1..64:x2 --metric '(\d+) ops/s' -- lockscope arc run --sublists {n}
+  lockscope tune --param MALLOC_ARENA_MAX=1,2,4,8 -- ./server-bench
+  lockscope tune --param shards=1,8 --cpus 1,2,4,8 -- ./bench --shards {shards}
+  lockscope tune --param pool=4,16,64 --apply 'dbctl set pool {pool}' --pid 1234 -- ./load
+  lockscope tune --fit scaling.csv";
+
+/// Sweep a setting, and recommend the smallest value that is close to the best
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Values such as 1,2,4 or 1..8 or 0..100:25 or 1..64:x2. Each replaces {NAME} in the command and the
+    /// hooks, and is in the environment as NAME. Several parameters make a grid
+    #[arg(long = "param", value_name = "NAME=VALUES")]
+    params: Vec<Parameter>,
+    /// Also sweep the number of CPUs that the command and the hooks may use
+    #[arg(long, value_name = "COUNTS", value_parser = parse_cpus)]
+    cpus: Option<Parameter>,
+    /// Write a parameter to a file such as a sysctl before every trial, and restore the file after it
+    #[arg(long = "write", value_name = "NAME=FILE", value_parser = parse_write)]
+    writes: Vec<(String, PathBuf)>,
+    /// Untraced runs of each point
+    #[arg(long, value_name = "N", value_parser = run_count(), default_value_t = 5)]
+    runs: usize,
+    /// Traced runs of each point [default: 3, or --runs if that is less]
+    #[arg(long, value_name = "N", value_parser = run_count(), conflicts_with = "no_trace")]
+    traced_runs: Option<usize>,
+    /// How far from the best the recommended value may be
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value = "10%")]
+    tolerance: f64,
+    /// The parameter or column that counts threads or CPUs, where its name does not say so
+    #[arg(long, value_name = "NAME")]
+    scale: Option<String>,
+    /// Keep the trials in FILE, also after the sweep has ended
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Run only the trials that the last sweep of this command did not finish
+    #[arg(long)]
+    resume: bool,
+    /// The command. With --pid, --pid-file, --cgroup or -a it only supplies the load
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    projection: ProjectionArgs,
+    #[command(flatten)]
+    trials: TrialArgs,
+    #[command(flatten)]
+    output: OutputArgs<TuneFormat>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+enum TuneFormat {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+}
+
+impl Format for TuneFormat {
+    const DEFAULT: Self = Self::Text;
+
+    fn is_for_machines(self) -> bool {
+        self != Self::Text
+    }
+}
+
+fn report<T: serde::Serialize>(
+    outputs: Outputs<TuneFormat>,
+    result: &T,
+    document: fn(&T) -> views::Document,
+    page: fn(&T, &mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    outputs.write(|format, out| {
+        Ok(match format {
+            TuneFormat::Text => out.write_all(document(result).to_text().as_bytes()),
+            TuneFormat::Markdown => out.write_all(document(result).to_markdown().as_bytes()),
+            TuneFormat::Json => data::write_json(result, out),
+            TuneFormat::Html => page(result, out),
+        }?)
+    })
+}
+
+fn parse_cpus(text: &str) -> Result<Parameter, String> {
+    let cpus: Parameter = format!("{CPUS}={text}").parse().map_err(|_| "write it like 1,2,4 or 1..32:x2")?;
+    let allowed = allowed_cpus().len();
+    match cpus.values.iter().find(|count| !count.parse().is_ok_and(|count| (1..=allowed).contains(&count))) {
+        Some(count) => {
+            Err(format!("{count} is not a count from 1 to {allowed}, the CPUs that lockscope may use here"))
+        }
+        None => Ok(cpus),
+    }
+}
+
+fn parse_write(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = text.split_once('=').ok_or("write it like shards=/sys/module/db/parameters/shards")?;
+    Ok((name.trim().to_owned(), path.into()))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let outputs = args.output.open()?;
+    for file in
+        args.projection.input().into_iter().chain(&args.save).chain(args.writes.iter().map(|(_, file)| file))
+    {
+        outputs.spare(file)?;
+    }
+    if let Some(scaling) = args.projection.project(args.scale.as_deref())? {
+        report(outputs, &scaling, views::scaling, html::scaling)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let command = Template::new(args.command.clone())
+        .context("nothing to run: give a command after `--`, or a table with --fit FILE")?;
+    let runner = args.trials.runner(args.writes.clone())?;
+    let plan = args.plan(&command, &runner)?;
+    let (mut journal, kept) = Journal::open(args.save.as_deref(), &args.header(&plan, &runner), args.resume)?;
+    let mut results = vec![PointTrials::default(); plan.grid.points.len()];
+    for SweepRecord { params, trial } in kept {
+        if let Some(point) = plan.grid.points.iter().position(|point| *point == params) {
+            results[point].trials.push(trial);
+        }
+    }
+
+    let complete = args.sweep(&plan.grid, &command, &runner, &mut journal, &mut results);
+    let succeeded = matches!(complete, Ok(true)) && results.iter().all(|result| result.failures.is_empty());
+    journal.close(succeeded);
+    let mut sweep = plan.summarize(&results, complete?);
+    sweep.warnings.extend(unused(&plan.grid, &command, &runner, args.cpus.is_some()));
+    report(outputs, &sweep, views::sweep, html::sweep)?;
+    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::from(exit::FAILED) })
+}
+
+/// A lower-case parameter that nothing mentions is more likely a typing mistake than a variable.
+fn unused(grid: &Grid, command: &Template, runner: &Runner, pins: bool) -> Vec<String> {
+    let hooks = &runner.hooks;
+    let scripts = [&hooks.setup, &hooks.apply].into_iter().flatten().map(|script| Template::script(script));
+    let templates: Vec<Template> = scripts.chain([command.clone()]).collect();
+    let is_used = |name: &String| {
+        let is_special = *name == name.to_uppercase() || (pins && name == CPUS);
+        is_special
+            || hooks.writes.iter().any(|write| write.0 == *name)
+            || templates.iter().any(|template| template.mentions(name))
+    };
+    let names = grid.parameters.iter().map(|parameter| &parameter.name).filter(|name| !is_used(name));
+    names
+        .map(|name| format!("Nothing mentions {{{name}}}, so {name} was only put in the environment."))
+        .collect()
+}
+
+/// One trial to run; a warm-up has no round.
+#[derive(Clone, Copy)]
+struct Step {
+    point: usize,
+    round: Option<usize>,
+    traced: bool,
+}
+
+impl Args {
+    fn plan(&self, command: &Template, runner: &Runner) -> Result<SweepPlan> {
+        let grid = Grid::new(self.params.iter().chain(&self.cpus).cloned().collect())?;
+        let measures = self.trials.measures();
+        if measures.figures.is_empty() {
+            bail!("with --duration every trial takes as long; give --metric REGEX or --ops REGEX");
+        }
+        if self.cpus.is_some() && self.trials.scope.pid.is_some() {
+            bail!(
+                "--cpus does not move a running process; start it in --setup, and trace it with --pid-file"
+            );
+        }
+        if self.save.is_some() && self.save == self.output.output {
+            bail!("--save and -o name the same file; give each a file of its own");
+        }
+        let parameter = |name: &String| {
+            grid.parameters
+                .iter()
+                .find(|parameter| parameter.name == *name)
+                .with_context(|| format!("there is no --param {name}"))
+        };
+        for (name, path) in &self.writes {
+            parameter(name)?;
+            if runner.hooks.setup.is_none() {
+                SettingFile::open(path).with_context(|| {
+                    format!("cannot read {}, so it could not be restored", path.display())
+                })?;
+            }
+        }
+        if let Some(scale) = self.scale.as_ref().map(parameter).transpose()?
+            && scale.values.iter().any(|value| parse_number(value).is_none())
+        {
+            bail!("--scale needs counts, and the values of {} are not all numbers", scale.name);
+        }
+        Ok(SweepPlan {
+            command: command.to_string(),
+            machine: machine(),
+            grid,
+            measures,
+            tolerance: self.tolerance,
+            scale: self.scale.clone(),
+        })
+    }
+
+    fn header(&self, plan: &SweepPlan, runner: &Runner) -> SweepHeader {
+        let hooks = runner.hooks.clone();
+        let names: Vec<&str> = plan.grid.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
+        let flags = [
+            ("--param", Some(names.join(" "))),
+            ("--setup", hooks.setup),
+            ("--apply", hooks.apply),
+            ("--cleanup", hooks.cleanup),
+            ("--duration", runner.duration.map(|duration| duration.as_nanos().to_string())),
+            ("directory", std::env::current_dir().ok().map(|directory| directory.display().to_string())),
+        ];
+        let mut settings = runner.readings.patterns();
+        settings.extend(flags.into_iter().filter_map(|(flag, value)| Some((flag.to_owned(), value?))));
+        settings.extend(
+            hooks.writes.iter().map(|(name, path)| (format!("--write {name}"), path.display().to_string())),
+        );
+        SweepHeader {
+            command: plan.command.clone(),
+            machine: plan.machine.clone(),
+            measures: plan.measures.clone(),
+            settings,
+        }
+    }
+
+    /// The trials that `results` lacks, after a warm-up of each point that has any.
+    fn steps(&self, results: &[PointTrials]) -> Vec<Step> {
+        let traced_runs =
+            if self.trials.no_trace { 0 } else { self.traced_runs.unwrap_or(self.runs.min(TRACED_RUNS)) };
+        let schedule = Schedule::random(results.len());
+        let mut steps = Vec::new();
+        for round in 0..self.runs.max(traced_runs) {
+            for (traced, _) in
+                [(false, self.runs), (true, traced_runs)].into_iter().filter(|(_, runs)| round < *runs)
+            {
+                let is_done = |point: usize| {
+                    results[point]
+                        .trials
+                        .iter()
+                        .any(|trial| (trial.round, trial.profile.is_some()) == (round, traced))
+                };
+                let points = schedule
+                    .round(2 * round + usize::from(traced))
+                    .into_iter()
+                    .filter(|point| !is_done(*point));
+                steps.extend(points.map(|point| Step { point, round: Some(round), traced }));
+            }
+        }
+        let warmups = Schedule::random(results.len())
+            .trials(self.trials.warmup)
+            .filter(|(_, point)| steps.iter().any(|step| step.point == *point));
+        [warmups.map(|(_, point)| Step { point, round: None, traced: false }).collect(), steps].concat()
+    }
+
+    /// False if it was interrupted.
+    fn sweep(
+        &self,
+        grid: &Grid,
+        command: &Template,
+        runner: &Runner,
+        journal: &mut Journal,
+        results: &mut [PointTrials],
+    ) -> Result<bool> {
+        let steps = self.steps(results);
+        let kept: usize = results.iter().map(|result| result.trials.len()).sum();
+        if kept > 0 {
+            notice(&format!("resuming after {kept} finished trials"));
+        }
+        let mut progress = Progress::new();
+        for (done, &Step { point, round, traced }) in steps.iter().enumerate() {
+            let (params, result): (&Params, _) = (&grid.points[point], &mut results[point]);
+            if result.trials.is_empty() && result.failures.len() >= HOPELESS {
+                continue;
+            }
+            let label = Some(grid.label(params))
+                .filter(|label| !label.is_empty())
+                .unwrap_or_else(|| "the command".to_owned());
+            let kind = if round.is_none() {
+                ", warm-up"
+            } else if traced {
+                ", traced"
+            } else {
+                ""
+            };
+            progress.begin(&format!("{label}{kind}"), steps.len() - done);
+            let cpus = self.cpus.as_ref().and_then(|_| params[CPUS].parse().ok());
+            let job = Job {
+                command: Some(command),
+                params,
+                hook_params: params,
+                cpus,
+                round: round.unwrap_or(0),
+                traced,
+            };
+            match runner.run(job) {
+                Ok(_) if round.is_none() => {}
+                Ok(trial) => {
+                    if let Err(error) =
+                        journal.append(&SweepRecord { params: params.clone(), trial: trial.clone() })
+                    {
+                        progress.notice(&format!("{error:#}; the sweep goes on, but cannot be resumed"));
+                    }
+                    result.trials.push(trial);
+                }
+                Err(error) => {
+                    let Some(failed) = failure(&label, error)? else { return Ok(false) };
+                    progress.notice(&format!("{label}: {}", failed.reason));
+                    result.failures.push(failed);
+                }
+            }
+        }
+        Ok(true)
+    }
 }

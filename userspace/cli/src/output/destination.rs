@@ -126,6 +126,11 @@ impl Appender {
         self.destination.is_terminal()
     }
 
+    /// A pipe or a terminal cannot be synced, and need not be.
+    pub fn sync(&self) {
+        let _ = self.file.as_ref().map(File::sync_data);
+    }
+
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         match &mut self.file {
             Some(file) => {

@@ -49,8 +49,8 @@ pub struct Slot {
     pub baseline: bool,
     pub round: usize,
     pub traced: bool,
-    /// The rounds after which the data are next looked at.
-    pub next_look: usize,
+    /// The trials up to the next look at the data, this one included.
+    pub left: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -94,16 +94,18 @@ impl Gate {
         let mut done = 0;
         for &next_look in &self.looks {
             let kinds = [(false, wanted.untraced), (true, wanted.traced)].into_iter().filter(|kind| kind.1);
+            let mut order = Vec::new();
             for (round, traced) in
                 (done..next_look).flat_map(|round| kinds.clone().map(move |kind| (round, kind.0)))
             {
-                for side in schedule.round(2 * round + usize::from(traced)) {
-                    let baseline = side == 1;
-                    let Some(trial) = run(Slot { baseline, round, traced, next_look }) else {
-                        return Evidence { cut_short: true, ..evidence };
-                    };
-                    if baseline { &mut evidence.baseline } else { &mut evidence.candidate }.push(trial);
-                }
+                let sides = schedule.round(2 * round + usize::from(traced));
+                order.extend(sides.into_iter().map(|side| (side == 1, round, traced)));
+            }
+            for (ran, &(baseline, round, traced)) in order.iter().enumerate() {
+                let Some(trial) = run(Slot { baseline, round, traced, left: order.len() - ran }) else {
+                    return Evidence { cut_short: true, ..evidence };
+                };
+                if baseline { &mut evidence.baseline } else { &mut evidence.candidate }.push(trial);
             }
             done = next_look;
             wanted = self.still_wanted(&self.judge(&evidence));
@@ -185,6 +187,8 @@ impl Gate {
         if evidence.cut_short {
             // This look was not planned, so the significance does not cover it.
             check.reasons = vec!["The trials stopped early, so there is no verdict.".to_owned()];
+        } else if !compares && check.budgets.is_empty() {
+            check.reasons = vec!["There is no baseline and no budget to compare with.".to_owned()];
         } else {
             check.verdict = parts.chain(deciding).fold(least, Verdict::max);
             check.reasons = explain::reasons(&check);
@@ -234,9 +238,6 @@ impl Gate {
     }
 
     fn add_doubts_and_warnings(&self, check: &mut Check, evidence: &Evidence) {
-        if check.baseline.is_none() && check.budgets.is_empty() {
-            check.doubts.push("There is no baseline and no budget to compare with.".to_owned());
-        }
         for metric in check
             .metrics
             .iter()

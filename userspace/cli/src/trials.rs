@@ -1,0 +1,113 @@
+//! The flags that `tune` and `check` share.
+
+mod figures;
+mod progress;
+
+pub use progress::Progress;
+
+use crate::reporting::JudgementArgs;
+use crate::target::{ScopeArgs, parse_duration};
+use anyhow::{Result, bail};
+use figures::FigureArgs;
+use lockscope_model::trials::{FailedTrial, Measures};
+use lockscope_runner::Scope;
+use lockscope_runner::trials::{Hooks, Runner, TrialError, catch_interrupts};
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Trials")]
+pub struct TrialArgs {
+    /// Runs of each command that are thrown away first
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub warmup: usize,
+    /// Run this shell command before every trial, to start a service or reload a module
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+    /// Run this shell command after --setup, to change a live setting
+    #[arg(long, value_name = "CMD")]
+    apply: Option<String>,
+    /// Run this shell command after every trial, also after a failure or Ctrl-C
+    #[arg(long, value_name = "CMD")]
+    cleanup: Option<String>,
+    /// End the command after this long, and count the trial as finished
+    #[arg(long, value_name = "TIME", value_parser = parse_limit)]
+    pub duration: Option<Duration>,
+    /// Fail a trial whose command or hook takes longer than this
+    #[arg(long, value_name = "TIME", value_parser = parse_limit)]
+    timeout: Option<Duration>,
+    /// Run no traced trials; this needs no privileges, and says nothing about locks
+    #[arg(long)]
+    pub no_trace: bool,
+    /// Copy the output of commands and hooks to standard error
+    #[arg(long)]
+    show_output: bool,
+    #[command(flatten)]
+    figures: FigureArgs,
+    #[command(flatten)]
+    pub scope: ScopeArgs,
+    /// Trace the process whose id is in FILE, which is read anew after each --setup
+    #[arg(long, value_name = "FILE", conflicts_with = "scope", help_heading = "Target")]
+    pid_file: Option<PathBuf>,
+    #[command(flatten)]
+    judgement: JudgementArgs,
+}
+
+fn parse_limit(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|limit| !limit.is_zero())
+        .ok_or_else(|| "give a time above 0".to_owned())
+}
+
+pub fn run_count() -> clap::builder::RangedU64ValueParser<usize> {
+    (1..=100_000).into()
+}
+
+impl TrialArgs {
+    pub fn measures(&self) -> Measures {
+        self.figures.0.measures(self.duration.is_none())
+    }
+
+    pub fn traces_the_command(&self) -> bool {
+        self.scope.scope() == Scope::Command && self.pid_file.is_none()
+    }
+
+    /// From here on, Ctrl-C ends the trial and not the process.
+    pub fn runner(&self, writes: Vec<(String, PathBuf)>) -> Result<Runner> {
+        let figures = &self.figures.0.figures;
+        for (index, (figure, _)) in figures.iter().enumerate() {
+            if figures[..index].iter().any(|(earlier, _)| earlier.name == figure.name) {
+                bail!("two figures are named {}; give each a name of its own", figure.name);
+            }
+        }
+        Ok(Runner {
+            scope: self.scope.scope(),
+            pid_file: self.pid_file.clone(),
+            trace: self.scope.options(),
+            report: self.judgement.options()?,
+            readings: self.figures.0.clone(),
+            hooks: Hooks {
+                setup: self.setup.clone(),
+                writes,
+                apply: self.apply.clone(),
+                cleanup: self.cleanup.clone(),
+            },
+            duration: self.duration,
+            timeout: self.timeout,
+            show_output: self.show_output,
+            interrupted: catch_interrupts()?,
+        })
+    }
+}
+
+/// A trial's own failure, or null for Ctrl-C. Anything else would fail every trial alike, so it is an error.
+pub fn failure(of: &str, error: TrialError) -> Result<Option<FailedTrial>> {
+    match error {
+        TrialError::Failed { reason, output } => Ok(Some(FailedTrial { of: of.to_owned(), reason, output })),
+        TrialError::Interrupted => Ok(None),
+        TrialError::Tracing(_) => {
+            Err(anyhow::Error::from(error).context("cannot trace a trial (--no-trace does without)"))
+        }
+        TrialError::Capture(_) => Err(error.into()),
+    }
+}

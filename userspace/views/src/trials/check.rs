@@ -1,0 +1,121 @@
+//! The verdict of `check`, and the figures behind it.
+
+use super::{Document, add_problems, change, figure, with_interval};
+use crate::table::Align::{Left, Right};
+use crate::units;
+use lockscope_model::trials::{BudgetCheck, Check, Compared, LockCheck, Matched, Per, Side, Unit, Verdict};
+
+/// Locks and budgets that pass are shown until the table is this long.
+const ROWS: usize = 10;
+
+pub fn check(check: &Check) -> Document {
+    let mut document = Document::default();
+    document.heading(format!("lockscope check: {}", check.verdict.as_str()));
+    document.list(&check.reasons);
+    let sides = check.baseline.iter().map(|side| ("baseline", side)).chain([("candidate", &check.candidate)]);
+    document
+        .table([("Side", Left), ("Runs", Right), ("Traced", Right), ("Command", Left)], sides.map(side_row));
+
+    let columns = [("Baseline", Right), ("Candidate", Right), ("Change", Left), ("Verdict", Left)];
+    let metrics = check.metrics.iter().map(|metric| {
+        let mut row =
+            compared_row(vec![metric.name.clone()], &metric.compared, |value| figure(&metric.name, value));
+        if !metric.decides {
+            row[4] = "shown only".to_owned();
+        }
+        row
+    });
+    document.table([("Figure", Left)].into_iter().chain(columns), metrics);
+
+    let shown = shown(check.locks.iter().map(|lock| lock.verdict));
+    let per = format!("Per {}", check.per.as_str());
+    let first = [("Lock", Left), ("Thread time", Right), (per.as_str(), Left)];
+    document.table(first.into_iter().chain(columns), check.locks[..shown].iter().flat_map(lock_rows));
+    if shown < check.locks.len() {
+        document.paragraph(format!("{} more locks pass.", check.locks.len() - shown));
+    }
+    if check.per == Per::Run && !check.locks.is_empty() {
+        document.paragraph("Lock figures are per run. If runs differ in their work, give --ops or --metric.");
+    }
+    add_budgets(&mut document, check);
+
+    let doubts = if check.verdict == Verdict::Inconclusive { &[] } else { check.doubts.as_slice() };
+    let unsaid = doubts.iter().filter(|doubt| !check.reasons.contains(doubt));
+    add_problems(&mut document, &check.failures, &unsaid.chain(&check.warnings).cloned().collect::<Vec<_>>());
+    if check.verdict == Verdict::Inconclusive && check.doubts.is_empty() && check.failures.is_empty() {
+        document.paragraph("Longer runs, more runs or a quieter machine narrow the intervals.");
+    }
+    document
+}
+
+/// How many rows to show, of those sorted with the worst verdict first.
+fn shown(verdicts: impl ExactSizeIterator<Item = Verdict>) -> usize {
+    let all = verdicts.len();
+    verdicts.filter(|verdict| *verdict != Verdict::Pass).count().max(ROWS).min(all)
+}
+
+fn side_row((name, side): (&str, &Side)) -> Vec<String> {
+    let stored = side.file.as_ref().map(|file| format!(" (stored in {file})")).unwrap_or_default();
+    vec![
+        name.to_owned(),
+        side.untraced_runs.to_string(),
+        side.traced_runs.to_string(),
+        format!("{}{stored}", side.command),
+    ]
+}
+
+pub(super) fn compared_row(
+    mut row: Vec<String>,
+    compared: &Compared,
+    format: impl Fn(f64) -> String,
+) -> Vec<String> {
+    row.extend(
+        [compared.baseline, compared.candidate]
+            .map(|side| units::or_unknown(side, |side| format(side.median))),
+    );
+    row.extend([change(compared.change), compared.verdict.as_str().to_owned()]);
+    row
+}
+
+fn lock_rows(lock: &LockCheck) -> Vec<Vec<String>> {
+    let name = match lock.matched {
+        Matched::Id => lock.name.clone(),
+        Matched::Callers => format!("{} (by callers)", lock.name),
+        Matched::New => format!("{} (new)", lock.name),
+        Matched::Gone => format!("{} (gone)", lock.name),
+    };
+    let wait = (vec![name, units::share(lock.cost), "wait".to_owned()], &lock.wait);
+    let hold = lock.hold.as_ref().map(|hold| (vec![String::new(), String::new(), "hold".to_owned()], hold));
+    [wait]
+        .into_iter()
+        .chain(hold)
+        .map(|(start, part)| compared_row(start, part, units::fractional_duration))
+        .collect()
+}
+
+/// The limit, and what was measured.
+pub(super) fn budget_figures(budget: &BudgetCheck) -> [String; 2] {
+    let format = |value| match budget.unit {
+        Unit::Nanoseconds => units::fractional_duration(value),
+        Unit::Share => units::share(value),
+        Unit::Number => figure(&budget.subject, value),
+    };
+    [format(budget.limit), with_interval(budget.measured.as_ref(), format)]
+}
+
+fn add_budgets(document: &mut Document, check: &Check) {
+    let shown = shown(check.budgets.iter().map(|budget| budget.verdict));
+    let row = |budget: &BudgetCheck| {
+        let [limit, measured] = budget_figures(budget);
+        vec![budget.subject.clone(), budget.key.clone(), limit, measured, budget.verdict.as_str().to_owned()]
+    };
+    let columns =
+        [("Budget of", Left), ("Key", Left), ("Limit", Right), ("Measured", Left), ("Verdict", Left)];
+    document.table(columns, check.budgets[..shown].iter().map(row));
+    if shown < check.budgets.len() {
+        document.paragraph(format!("{} more budgets are kept.", check.budgets.len() - shown));
+    }
+    if check.budgets.iter().any(|budget| matches!(budget.key.as_str(), "max_wait" | "max_hold")) {
+        document.paragraph(format!("max_wait and max_hold are per {}.", check.per.as_str()));
+    }
+}

@@ -1,0 +1,80 @@
+//! `check` as a JUnit report: a case for the verdict, and one for each thing that it rests on.
+
+use super::check::{budget_figures, compared_row};
+use super::figure;
+use crate::{text, units};
+use lockscope_model::trials::{Check, Compared, Verdict};
+use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
+
+const SUITE: &str = "lockscope check";
+
+fn status(verdict: Verdict) -> TestCaseStatus {
+    match verdict {
+        Verdict::Pass => TestCaseStatus::success(),
+        Verdict::Inconclusive => TestCaseStatus::skipped(),
+        Verdict::Regression => TestCaseStatus::non_success(NonSuccessKind::Failure),
+    }
+}
+
+fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> TestCase {
+    status.set_message(text::safe(message).as_ref());
+    let mut case = TestCase::new(text::safe(name).as_ref(), status);
+    case.set_classname(format!("lockscope.{class}")).set_system_out(text::safe(message).as_ref());
+    case
+}
+
+fn describe(what: &str, compared: &Compared, format: impl Fn(f64) -> String) -> String {
+    let cells = compared_row(Vec::new(), compared, format);
+    format!("{what} from {} to {}, change {}: {}", cells[0], cells[1], cells[2], cells[3])
+}
+
+fn report(cases: Vec<TestCase>) -> Result<String, SerializeError> {
+    let mut suite = TestSuite::new(SUITE);
+    suite.add_test_cases(cases);
+    let mut report = Report::new(SUITE);
+    report.add_test_suite(suite);
+    report.to_string()
+}
+
+/// A regression is a failure, a failed trial an error, and an inconclusive result is skipped.
+pub fn junit(check: &Check) -> Result<String, SerializeError> {
+    let mut verdict = case("check", "verdict", status(check.verdict), &check.reasons.join(" "));
+    verdict.set_system_out(super::check(check).to_text());
+    let mut cases = vec![verdict];
+    for failure in &check.failures {
+        let mut error = TestCaseStatus::non_success(NonSuccessKind::Error);
+        error.set_description(
+            failure.output.lines().map(|line| format!("{}\n", text::safe(line))).collect::<String>(),
+        );
+        cases.push(case("trials", &failure.of, error, &failure.reason));
+    }
+    for metric in check.metrics.iter().filter(|metric| metric.decides) {
+        let message = describe(&metric.name, &metric.compared, |value| figure(&metric.name, value));
+        cases.push(case("metrics", &metric.name, status(metric.compared.verdict), &message));
+    }
+    for lock in &check.locks {
+        let parts = [("wait", &lock.wait)].into_iter().chain(lock.hold.as_ref().map(|hold| ("hold", hold)));
+        let parts: Vec<String> =
+            parts.map(|(what, part)| describe(what, part, units::fractional_duration)).collect();
+        // CI systems merge cases of one name.
+        let is_unique = check.locks.iter().filter(|other| other.name == lock.name).count() == 1;
+        let name = if is_unique { lock.name.clone() } else { format!("{} ({})", lock.name, lock.id) };
+        cases.push(case("locks", &name, status(lock.verdict), &parts.join("; ")));
+    }
+    for budget in &check.budgets {
+        let [limit, measured] = budget_figures(budget);
+        let message = budget.note.clone().unwrap_or_else(|| format!("{measured} against a limit of {limit}"));
+        cases.push(case(
+            "budgets",
+            &format!("{} {}", budget.subject, budget.key),
+            status(budget.verdict),
+            &message,
+        ));
+    }
+    report(cases)
+}
+
+/// For a run that only stored a baseline.
+pub fn junit_without_verdict(message: &str) -> Result<String, SerializeError> {
+    report(vec![case("check", "verdict", TestCaseStatus::skipped(), message)])
+}
