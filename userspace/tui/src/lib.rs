@@ -1,1 +1,23 @@
-//! The terminal interface: draws reports and emits commands.
+//! The terminal interface of `demo` and `top`.
+//!
+//! An [`App`] takes [`Update`]s and keys, and answers with [`Command`]s. It knows nothing of probes,
+//! targets or files, so the same code shows a live trace, a recording and a test's fixed data.
+
+mod app;
+pub mod comparison;
+mod keys;
+mod link;
+mod panels;
+mod rows;
+mod table;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod theme;
+mod timeline;
+
+pub use app::{App, Background};
+pub use link::{Command, Link, Mode, Update, Updates, run};
+pub use panels::{capture, comparison_text, draw};
+pub use terminal::is_interactive;
+pub use timeline::Timeline;

@@ -1,0 +1,278 @@
+//! Everything that the screen shows, and how updates change it.
+
+mod actions;
+
+use crate::comparison::{Comparison, Plan, Step, Summary};
+use crate::link::{Mode, Update};
+use crate::table::Table;
+use crate::timeline::Timeline;
+use lockscope_analysis::report::{self, Options};
+use lockscope_model::report::Report;
+use lockscope_model::{Snapshot, Text, TraceInfo};
+use std::collections::VecDeque;
+use std::ops::Range;
+
+const OUTPUT_LINES: usize = 2_000;
+const SHORT_WINDOW: usize = 10;
+/// The intervals behind a sparkline, unless the whole trace is shown.
+const TREND_INTERVALS: usize = 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Page {
+    Locks,
+    Findings,
+    Trust,
+    Output,
+    Published,
+}
+
+/// How many intervals the figures cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Window {
+    One,
+    Ten,
+    Whole,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prompt {
+    Filter,
+    Search,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Live,
+    /// With the reason.
+    Ended(String),
+    Recording,
+}
+
+/// The story of an experiment.
+#[derive(Clone, Debug, Default)]
+pub struct Background {
+    pub summary: String,
+    pub source: String,
+    /// The published figures, headings first.
+    pub table: Vec<Vec<String>>,
+    pub lesson: String,
+}
+
+/// A setting that the keyboard steps.
+pub(crate) struct Tuning {
+    pub comparison: Comparison,
+    pub summary: Summary,
+    pub mode: Mode,
+    pub applied: Option<usize>,
+    /// The value from before the run, where there is one to go back to.
+    pub original: Option<String>,
+    pub last_step: Option<Step>,
+}
+
+pub struct App {
+    pub(crate) info: TraceInfo,
+    options: Options,
+    pub(crate) source: Source,
+    pub(crate) timeline: Timeline,
+    pub(crate) window: Window,
+    /// A time in the last interval shown. Without one, the screen follows the newest.
+    pub(crate) paused_at: Option<u64>,
+    /// The report of `shown`, and the rows of that report.
+    pub(crate) report: Report,
+    pub(crate) table: Table,
+    pub(crate) shown: Range<usize>,
+    pub(crate) trend: Range<usize>,
+    /// When the baseline was, in words.
+    pub(crate) baseline_name: String,
+    pub(crate) tuning: Option<Tuning>,
+    pub(crate) background: Option<Background>,
+    pub(crate) output: Option<VecDeque<String>>,
+    /// What is wrong with the source itself, such as damage to a recording.
+    pub(crate) warnings: Vec<String>,
+    pub(crate) page: Page,
+    /// The id and name of the lock whose details cover the table.
+    pub(crate) opened: Option<(u64, Text)>,
+    pub(crate) help: bool,
+    pub(crate) prompt: Option<Prompt>,
+    pub(crate) notice: Option<String>,
+    /// Lines of a text page that are scrolled away: above it, or below it for the command's output.
+    pub(crate) scroll: usize,
+    /// Of the last frame.
+    pub(crate) area: ratatui::layout::Rect,
+    pub(crate) page_height: usize,
+}
+
+impl App {
+    pub fn live(info: TraceInfo, options: Options) -> Self {
+        Self {
+            report: report::build(&info, &Snapshot::default(), &options),
+            info,
+            options,
+            source: Source::Live,
+            timeline: Timeline::default(),
+            window: Window::One,
+            paused_at: None,
+            table: Table::default(),
+            shown: 0..0,
+            trend: 0..0,
+            baseline_name: String::new(),
+            tuning: None,
+            background: None,
+            output: None,
+            warnings: Vec::new(),
+            page: Page::Locks,
+            opened: None,
+            help: false,
+            prompt: None,
+            notice: None,
+            scroll: 0,
+            area: Default::default(),
+            page_height: 0,
+        }
+    }
+
+    pub fn replay(info: TraceInfo, options: Options, timeline: Timeline) -> Self {
+        let mut app =
+            Self { source: Source::Recording, window: Window::Whole, timeline, ..Self::live(info, options) };
+        app.refresh();
+        app
+    }
+
+    /// Adds a setting to compare, which starts at its `original` value.
+    pub fn with_setting(mut self, plan: Plan, original: String) -> Self {
+        self.tune(plan, Mode::Original, Some(original));
+        self
+    }
+
+    /// Adds an experiment, whose rounds start at once.
+    pub fn with_experiment(mut self, plan: Plan, background: Background) -> Self {
+        self.tune(plan, Mode::Rounds, None);
+        self.table.next_grouping();
+        Self { background: Some(background), ..self }
+    }
+
+    /// Adds a page for the launched command's output.
+    pub fn with_output(self) -> Self {
+        Self { output: Some(VecDeque::new()), ..self }
+    }
+
+    pub fn with_warnings(self, warnings: Vec<String>) -> Self {
+        Self { notice: warnings.first().cloned(), warnings, ..self }
+    }
+
+    fn tune(&mut self, plan: Plan, mode: Mode, original: Option<String>) {
+        let comparison = Comparison::new(plan);
+        let summary = comparison.summary();
+        self.tuning = Some(Tuning { comparison, summary, mode, applied: None, original, last_step: None });
+    }
+
+    pub fn comparison(&self) -> Option<&Comparison> {
+        self.tuning.as_ref().map(|tuning| &tuning.comparison)
+    }
+
+    /// The report of every interval so far.
+    pub fn whole_report(&mut self) -> Report {
+        let whole = self.timeline.merged(0..self.timeline.intervals().len());
+        report::build(&self.info, &whole, &self.options)
+    }
+
+    pub fn update(&mut self, update: Update) {
+        match update {
+            Update::Interval(snapshot, step) => self.add_interval(snapshot, step),
+            Update::Applied(variant) => self.tuning.iter_mut().for_each(|tuning| tuning.applied = variant),
+            Update::Refused(reason) => {
+                self.tuning.iter_mut().for_each(|tuning| tuning.mode = Mode::Original);
+                self.notice = Some(reason);
+            }
+            Update::Output(lines) => self.add_output(lines),
+            Update::Notice(notice) => self.notice = Some(notice),
+            Update::Ended(reason) => {
+                self.notice = Some(format!("The trace is over: {reason}. q quits."));
+                self.source = Source::Ended(reason);
+                if self.paused_at.is_none() {
+                    self.window = Window::Whole;
+                    self.refresh();
+                }
+            }
+        }
+    }
+
+    fn add_interval(&mut self, snapshot: Snapshot, step: Option<Step>) {
+        let variant = step.as_ref().map(|step| step.variant);
+        if let Some(tuning) = &mut self.tuning {
+            if self.paused_at.is_none() {
+                tuning.last_step.clone_from(&step);
+            }
+            if let Some(step) = step.filter(|step| step.round.is_some()) {
+                tuning.comparison.record(step, &report::build(&self.info, &snapshot, &self.options));
+            }
+        }
+        self.timeline.push(snapshot, variant);
+        if self.paused_at.is_none() {
+            self.refresh();
+        } else {
+            self.place_window();
+        }
+    }
+
+    fn add_output(&mut self, lines: Vec<String>) {
+        let reading_back = self.shows_output() && self.scroll > 0;
+        let Some(output) = &mut self.output else { return };
+        self.scroll += if reading_back { lines.len() } else { 0 };
+        output.extend(lines);
+        output.drain(..output.len().saturating_sub(OUTPUT_LINES));
+    }
+
+    pub(crate) fn shows_output(&self) -> bool {
+        self.page == Page::Output
+    }
+
+    pub(crate) fn pages(&self) -> Vec<Page> {
+        let extra =
+            [self.output.as_ref().map(|_| Page::Output), self.background.as_ref().map(|_| Page::Published)];
+        [Page::Locks, Page::Findings, Page::Trust].into_iter().chain(extra.into_iter().flatten()).collect()
+    }
+
+    /// Works out which intervals are shown. Indices change whenever the timeline joins two of them.
+    fn place_window(&mut self) {
+        let count = self.timeline.intervals().len();
+        let end = self.paused_at.map_or(count, |ns| (self.timeline.at(ns) + 1).min(count));
+        let last = |intervals: usize| end.saturating_sub(intervals)..end;
+        (self.shown, self.trend) = match self.window {
+            Window::One => (last(1), last(TREND_INTERVALS)),
+            Window::Ten => (last(SHORT_WINDOW), last(TREND_INTERVALS)),
+            Window::Whole => (0..end, 0..end),
+        };
+        self.timeline.index(self.trend.clone(), self.table.grouping, self.table.measure);
+    }
+
+    fn refresh(&mut self) {
+        self.place_window();
+        self.report = match &self.timeline.intervals()[self.shown.clone()] {
+            [interval] => report::build(&self.info, &interval.snapshot, &self.options),
+            _ => report::build(&self.info, &self.timeline.merged(self.shown.clone()), &self.options),
+        };
+        self.table.rebuild(&self.report);
+        if let Some(tuning) = self.tuning.as_mut().filter(|_| self.paused_at.is_none()) {
+            tuning.summary = tuning.comparison.summary();
+        }
+    }
+
+    /// The shown intervals in words: `sublists=8, 1.00 s at 0:13`.
+    pub(crate) fn shown_name(&self) -> String {
+        let intervals = &self.timeline.intervals()[self.shown.clone()];
+        let Some(last) = intervals.last() else { return String::new() };
+        let length = lockscope_views::units::duration(self.report.duration_ns);
+        let span = match self.window {
+            Window::Whole => format!("all {length}"),
+            _ => format!("{length} at {}", crate::panels::clock(last.end_ns())),
+        };
+        match self.comparison().zip(self.timeline.variant(self.shown.clone())) {
+            Some((comparison, variant)) => format!("{}, {span}", comparison.plan.setting(variant)),
+            None if intervals.iter().any(|interval| interval.variant.is_some()) => {
+                format!("mixed values, {span}")
+            }
+            None => span,
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Draws an [`App`]: a header, one page, and below it the top finding, the losses and the keys.
+
+mod bars;
+mod chart;
+mod comparison;
+mod conclusions;
+mod detail;
+mod grid;
+mod locks;
+mod marks;
+mod pages;
+mod shapes;
+
+pub(crate) use marks::clock;
+
+use crate::app::{App, Page, Source};
+use crate::theme;
+use lockscope_model::report::Report;
+use lockscope_views::text;
+use marks::Lines;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Paragraph, Widget};
+
+const SMALLEST: (u16, u16) = (40, 12);
+/// The lock table keeps this much of its page: a frame, a heading and four rows.
+const TABLE_HEIGHT: u16 = 7;
+const PRINTED_WIDTH: usize = 110;
+
+pub fn draw(app: &mut App, buffer: &mut Buffer, colour: bool) {
+    let area = buffer.area;
+    app.area = area;
+    if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
+        let advice = format!("lockscope needs {}x{} or more. q quits.", SMALLEST.0, SMALLEST.1);
+        return Paragraph::new(marks::paragraph(&advice, theme::PLAIN, 0, area.width.into()))
+            .render(area, buffer);
+    }
+    let width = usize::from(area.width) - 2;
+    let message = bars::message(app, width, if area.height < 28 { 1 } else { 2 });
+    let heights = [1, area.height - 3 - message.len() as u16, message.len() as u16, 1, 1];
+    let [header, page, below, trust, keys] = Layout::vertical(heights).areas(area);
+    bars::header(app, header, buffer);
+    draw_page(app, page, buffer);
+    let inset = Margin::new(1, 0);
+    Paragraph::new(message).render(below.inner(inset), buffer);
+    bars::trust(app, width).render(trust.inner(inset), buffer);
+    bars::keys(app, width).render(keys.inner(inset), buffer);
+    if !colour {
+        theme::remove_colour(buffer);
+    }
+}
+
+fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let width = usize::from(area.width) - 4;
+    let (title, lines) = match (app.page, &app.opened) {
+        _ if app.help => ("Keys".to_owned(), pages::help(app, width)),
+        (Page::Locks, None) => return draw_overview(app, area, buffer),
+        (Page::Locks, Some((id, name))) => (name.to_string(), detail::lines(&app.report, *id, width)),
+        (Page::Findings, _) => {
+            ("Findings, by the time at stake".to_owned(), pages::findings(&app.report, width))
+        }
+        (Page::Trust, _) => ("Can these figures be trusted?".to_owned(), pages::trust(app, width)),
+        (Page::Output, _) => ("Output of the command".to_owned(), pages::output(app, width)),
+        (Page::Published, _) => ("Measured here, and as published".to_owned(), pages::published(app, width)),
+    };
+    let height = usize::from(area.height) - 2;
+    let hidden = lines.len().saturating_sub(height);
+    (app.page_height, app.scroll) = (height, app.scroll.min(hidden));
+    let first = if app.shows_output() && !app.help { hidden - app.scroll } else { app.scroll };
+    let timed = !app.help && !matches!(app.page, Page::Output | Page::Published);
+    let mut frame = marks::panel(&title, if timed { bars::when(app) } else { Span::default() }, area.width);
+    if hidden > 0 {
+        let position = format!(" ↑↓ lines {}–{} of {} ", first + 1, first + height, lines.len());
+        frame = frame.title_bottom(Line::from(position).right_aligned());
+    }
+    Paragraph::new(lines.into_iter().skip(first).take(height).collect::<Lines>())
+        .block(frame)
+        .render(area, buffer);
+}
+
+/// The first page: an introduction where there is room, the comparison or the timeline, and the lock table.
+fn draw_overview(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let room = area.height.saturating_sub(TABLE_HEIGHT);
+    let compared = app.tuning.as_ref().map_or(0, |tuning| comparison::height(tuning, area).min(room));
+    let compared = if compared < 4 { 0 } else { compared };
+    let above = match &app.background {
+        Some(background) => {
+            marks::paragraph(&background.summary, theme::PLAIN, 1, usize::from(area.width) - 1)
+        }
+        None => bars::timeline(app, area.width.into()).into_iter().collect(),
+    };
+    let above = if above.len() <= usize::from(room - compared) { above } else { Lines::new() };
+    let heights = [Constraint::Length(above.len() as u16), Constraint::Length(compared), Constraint::Fill(1)];
+    let [top, middle, bottom] = Layout::vertical(heights).areas(area);
+    Paragraph::new(above).render(top, buffer);
+    if let Some(tuning) = app.tuning.as_ref().filter(|_| compared > 0) {
+        comparison::draw(tuning, app.source == Source::Live, middle, buffer);
+    }
+    locks::draw(app, bottom, buffer);
+}
+
+/// The screen as plain text.
+pub fn capture(app: &mut App, width: u16, height: u16) -> String {
+    let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+    draw(app, &mut buffer, false);
+    let mut screen = String::new();
+    for cells in buffer.content.chunks(width.max(1).into()) {
+        let (mut line, mut column) = (String::new(), 0);
+        // A wide character covers the cell after it.
+        while let Some(cell) = cells.get(column) {
+            line += cell.symbol();
+            column += text::width(cell.symbol()).max(1);
+        }
+        screen.extend([line.trim_end(), "\n"]);
+    }
+    screen
+}
+
+/// The comparison as plain text. `whole` is the report of all its steps.
+pub fn comparison_text(app: &App, whole: &Report, for_stdout: bool) -> String {
+    let width = crate::terminal::stdout_width().filter(|_| for_stdout).unwrap_or(PRINTED_WIDTH);
+    marks::plain(&pages::comparison_in_full(app, Some(whole), width.clamp(70, 160)))
+}

@@ -1,0 +1,75 @@
+//! The comparison's figures, its conclusions and its keys.
+
+use super::fixtures::*;
+use super::{line_with, type_keys};
+use crate::comparison::{Plan, Step, Work};
+use crate::{Command, Mode, Update};
+
+#[test]
+fn lock_columns_are_the_trace_divided_by_the_work() {
+    let summary = demo(3, |_, _| 4e6).comparison().unwrap().summary();
+    assert_eq!(summary.lock.as_deref(), Some("arc_mfu[]"));
+    let one = &summary.points[0];
+    let figures = [one.wait_ns_per_op, one.hold_ns, one.contention, one.acquisitions_per_op];
+    // 800 ms for the list and 0.8 ms for the hash lock; 800,000 waits in 8,000,000 acquisitions.
+    for (figure, truth) in figures.into_iter().zip([200.2, 40.0, 0.1, 2.0]) {
+        assert!((figure.unwrap().median / truth - 1.0).abs() < 1e-9, "{figure:?} is not {truth}");
+    }
+}
+
+#[test]
+fn drift_between_rounds_cancels_in_the_gain() {
+    let mut app = demo(6, |variant, round| rising(variant, round) * (1 + round) as f64);
+    let gain = app.comparison().unwrap().summary().points[5].gain.unwrap();
+    assert!(1.9 < gain.low && gain.low < 2.0 && 2.0 < gain.high && gain.high < 2.1, "{gain:?}");
+    line_with(&mut app, "sublists=32 gives 2.00× the throughput of 1");
+}
+
+#[test]
+fn noise_names_no_winner_and_a_loss_is_reported() {
+    line_with(
+        &mut demo(7, |variant, round| 4e6 * noise(variant, round)),
+        "No clear difference in throughput",
+    );
+    let falling = |variant, round| 4e6 * noise(variant, round) / (1 + variant) as f64;
+    line_with(&mut demo(6, falling), "sublists=64 gives 0.14× the throughput of 1");
+}
+
+#[test]
+fn a_pinned_step_shows_but_stays_out_of_the_comparison() {
+    let mut app = demo(2, rising);
+    type_keys(&mut app, "-");
+    let step = Step { variant: 5, round: None, work: Work { ops_per_s: Some(1e3), ..Work::default() } };
+    app.update(Update::Interval(cache(14, 5, 1e3), Some(step)));
+    line_with(&mut app, "PINNED at sublists=32: 1.00k ops/s");
+    assert_eq!(app.comparison().unwrap().summary().points[5].rounds, 2);
+}
+
+#[test]
+fn keys_step_a_setting_from_its_original_value_and_back() {
+    let mut app = live_bank(&[1]).with_setting(plan(), "4".into());
+    let steps = [
+        ("+", Mode::Pinned(3)),
+        ("+++++", Mode::Pinned(6)),
+        ("p", Mode::Rounds),
+        ("o", Mode::Original),
+        ("---", Mode::Pinned(0)),
+        ("c", Mode::Rounds),
+    ];
+    for (keys, wanted) in steps {
+        let command = type_keys(&mut app, keys);
+        assert!(matches!(command, Some(Command::Set(mode)) if mode == wanted), "{keys}: {command:?}");
+    }
+    app.update(Update::Ended("the command exited".into()));
+    assert!(type_keys(&mut app, "c").is_none());
+}
+
+#[test]
+fn without_a_throughput_waiting_is_compared() {
+    let mut app = live_bank(&[]).with_setting(Plan { has_throughput: false, ..plan() }, "1".into());
+    for second in 0..21 {
+        let step = Step { variant: second % 7, round: Some(second / 7), work: Work::default() };
+        app.update(Update::Interval(cache(second as u64, step.variant, 4e6), Some(step)));
+    }
+    line_with(&mut app, "sublists=64 waits 13.3 ms a second, against 801 ms for 1.");
+}

@@ -1,0 +1,155 @@
+//! The intervals of a trace, within bounded memory.
+
+use crate::rows::{self, Grouping, Key, Measure};
+use lockscope_model::merge::Merger;
+use lockscope_model::{Role, Snapshot};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// Past either limit, short old intervals are joined: time gets coarser, and nothing is dropped.
+const MAX_INTERVALS: usize = 3_600;
+const MAX_ENTRIES: usize = 200_000;
+/// The newest intervals are never joined, and as many older ones always stay apart.
+const RECENT: usize = 16;
+
+pub struct Interval {
+    pub snapshot: Snapshot,
+    /// The variant of the comparison that was in effect throughout.
+    pub variant: Option<usize>,
+    pub wait_ns: u64,
+    entries: usize,
+    totals: Option<((Grouping, Measure), FxHashMap<Key, u64>)>,
+}
+
+impl Interval {
+    fn new(snapshot: Snapshot, variant: Option<usize>) -> Self {
+        let contended = snapshot.locks.iter().filter(|lock| lock.identity.role != Role::Idle);
+        let wait_ns = contended.fold(0u64, |sum, lock| sum.saturating_add(lock.wait_ns()));
+        let entries = snapshot.locks.iter().map(|lock| 1 + lock.sites.len() + lock.instances.len()).sum();
+        Self { snapshot, variant, wait_ns, entries, totals: None }
+    }
+
+    pub fn end_ns(&self) -> u64 {
+        self.snapshot.start_ns.saturating_add(self.snapshot.duration_ns)
+    }
+
+    /// The time of one row, once [`Timeline::index`] has covered this interval.
+    pub fn total_ns(&self, key: Key) -> u64 {
+        self.totals.as_ref().and_then(|(_, totals)| totals.get(&key)).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    intervals: Vec<Interval>,
+    /// All intervals as one; kept up from the first time that it is asked for.
+    whole: Option<Merger>,
+    /// Events lost since the start.
+    pub(crate) lost: u64,
+}
+
+impl Timeline {
+    pub(crate) fn intervals(&self) -> &[Interval] {
+        &self.intervals
+    }
+
+    pub fn push(&mut self, snapshot: Snapshot, variant: Option<usize>) {
+        if let Some(whole) = &mut self.whole {
+            whole.add(&snapshot);
+        }
+        self.lost = self.lost.saturating_add(snapshot.lost.total());
+        self.intervals.push(Interval::new(snapshot, variant));
+        while self.intervals.len() > 2 * RECENT && self.is_over_budget() {
+            self.join_shortest_pair();
+        }
+    }
+
+    fn is_over_budget(&self) -> bool {
+        self.intervals.len() > MAX_INTERVALS
+            || self.intervals.iter().map(|interval| interval.entries).sum::<usize>() > MAX_ENTRIES
+    }
+
+    fn join_shortest_pair(&mut self) {
+        let pairs = self.intervals[..self.intervals.len() - RECENT].windows(2).enumerate();
+        let shortest =
+            pairs.min_by_key(|(_, pair)| pair[1].end_ns().saturating_sub(pair[0].snapshot.start_ns));
+        let at = shortest.map_or(0, |(at, _)| at);
+        let joined = Interval::new(self.merger(at..at + 2).finish(), self.variant(at..at + 2));
+        self.intervals.splice(at..at + 2, [joined]);
+    }
+
+    fn merger(&self, range: Range<usize>) -> Merger {
+        let mut merger = Merger::default();
+        self.intervals[range].iter().for_each(|interval| merger.add(&interval.snapshot));
+        merger
+    }
+
+    pub(crate) fn merged(&mut self, range: Range<usize>) -> Snapshot {
+        if range.len() <= RECENT || range.len() < self.intervals.len() {
+            return self.merger(range).finish();
+        }
+        let whole = self.whole.take().unwrap_or_else(|| self.merger(range));
+        self.whole.insert(whole).clone().finish()
+    }
+
+    /// The variant that all of these intervals share.
+    pub(crate) fn variant(&self, range: Range<usize>) -> Option<usize> {
+        let intervals = &self.intervals[range];
+        intervals.first()?.variant.filter(|&first| intervals.iter().all(|other| other.variant == Some(first)))
+    }
+
+    /// The index of the last interval that began by this time. Joining changes indices, but not times.
+    pub(crate) fn at(&self, ns: u64) -> usize {
+        self.intervals.partition_point(|interval| interval.snapshot.start_ns <= ns).saturating_sub(1)
+    }
+
+    /// Prepares [`Interval::total_ns`] for the rows of one table.
+    pub(crate) fn index(&mut self, range: Range<usize>, grouping: Grouping, measure: Measure) {
+        for interval in &mut self.intervals[range] {
+            if interval.totals.as_ref().is_none_or(|(table, _)| *table != (grouping, measure)) {
+                let totals = rows::totals(&interval.snapshot, grouping, measure);
+                interval.totals = Some(((grouping, measure), totals));
+            }
+        }
+    }
+}
+
+/// An amount per nanosecond in at most `points` equal runs of intervals.
+pub fn rates(intervals: &[Interval], points: usize, amount: impl Fn(&Interval) -> u64) -> Vec<f64> {
+    let points = points.min(intervals.len());
+    let rate = |point: usize| {
+        let run = &intervals[point * intervals.len() / points..(point + 1) * intervals.len() / points];
+        let duration: f64 = run.iter().map(|interval| interval.snapshot.duration_ns as f64).sum();
+        run.iter().map(|interval| amount(interval) as f64).sum::<f64>() / duration.max(1.0)
+    };
+    (0..points).map(rate).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::fixtures::{SECOND, bank};
+
+    #[test]
+    fn a_long_trace_gets_coarser_and_keeps_its_totals() {
+        let mut timeline = Timeline::default();
+        let seconds = MAX_INTERVALS as u64 + 50;
+        (0..seconds).for_each(|second| timeline.push(bank(second, 1), None));
+        let intervals = timeline.intervals();
+        assert_eq!(intervals.len(), MAX_INTERVALS);
+        let each = Interval::new(bank(0, 1), None).wait_ns;
+        assert_eq!(intervals.iter().map(|interval| interval.wait_ns).sum::<u64>(), seconds * each);
+        assert_eq!(intervals[0].snapshot.duration_ns, 2 * SECOND);
+        assert_eq!(intervals[MAX_INTERVALS - 1].snapshot.duration_ns, SECOND);
+        assert_eq!(timeline.at(3 * SECOND), 1);
+    }
+
+    #[test]
+    fn the_whole_trace_includes_what_came_after_it_was_first_merged() {
+        let mut timeline = Timeline::default();
+        (0..20).for_each(|second| timeline.push(bank(second, 1), None));
+        assert_eq!(timeline.merged(0..20).duration_ns, 20 * SECOND);
+        timeline.push(bank(20, 1), None);
+        assert_eq!(timeline.merged(0..21).duration_ns, 21 * SECOND);
+    }
+}
