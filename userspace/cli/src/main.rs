@@ -2,6 +2,7 @@
 
 mod commands;
 mod exit;
+mod live;
 mod output;
 mod replay;
 mod reporting;

@@ -1,8 +1,0 @@
-//! `lockscope demo`.
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`demo` is not built yet")
-}

@@ -1,0 +1,210 @@
+//! `lockscope demo`.
+
+mod experiment;
+mod kernel;
+
+use crate::live::{Feed, Front, Pace, Stop};
+use crate::output::{self, OutputArgs};
+use crate::reporting::parse_interval;
+use anyhow::{Context, Result, anyhow, bail};
+use experiment::Running;
+use lockscope_arc::LockKind;
+use lockscope_arc::experiment::{self as experiments, Client, Description, Experiment, Options};
+use lockscope_arc::job::limits;
+use lockscope_model::Machine;
+use lockscope_model::report::{Losses, Overhead};
+use lockscope_runner::Ended;
+use lockscope_tui::Mode;
+use lockscope_tui::comparison::Summary;
+use lockscope_views::data;
+use lockscope_views::table::{Align, Table};
+use serde::Serialize;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+/// Long enough to read the lock table before it changes.
+const WATCHED_STEP: Duration = Duration::from_millis(800);
+/// Without a terminal the run ends within 30 s; the rest is for a slow round and for unloading the probes.
+const BATCH_TIME: Duration = Duration::from_secs(24);
+const BATCH_ROUNDS: usize = 10;
+
+const EXAMPLES: &str = "Examples:
+  lockscope demo                        1 to 64 sublists, live
+  lockscope demo --lock spin --threads 8
+  lockscope demo range-lock --batch     print the comparison beside the published figures";
+
+fn after_help() -> String {
+    let mut table = Table::new([("Experiments:", Align::Left), ("", Align::Left)]);
+    for Description { name, title, .. } in experiments::all().iter().map(|each| each.describe()) {
+        table.row([&format!("  {name}"), title]);
+    }
+    format!("{table}\n{EXAMPLES}")
+}
+
+/// Trace the bundled cache, and compare its locking designs live
+#[derive(clap::Args)]
+#[command(after_help = after_help())]
+pub struct Args {
+    /// The experiment
+    #[arg(default_value = "multilist")]
+    name: String,
+    /// Threads of load [default: one for each CPU]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=limits::THREADS))]
+    threads: Option<u64>,
+    /// The kind of the list locks: mutex or spin
+    #[arg(long, value_name = "KIND", default_value = "mutex")]
+    lock: LockKind,
+    /// Compare sublist counts on the cache's kernel module, which must be loaded; see `make demo-kernel`
+    #[arg(long, conflicts_with_all = ["name", "lock"])]
+    kernel: bool,
+    /// Be the traced process of --kernel, under the control of standard input
+    #[arg(long, hide = true, requires = "kernel")]
+    serve: bool,
+    /// Print the comparison and end, as without a terminal
+    #[arg(long)]
+    batch: bool,
+    /// End after N rounds [default: at q; in a batch, up to 10 within 30 s]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+    /// Measure each variant for this long in a round [default: what the experiment needs]
+    #[arg(long, value_name = "TIME", value_parser = parse_interval)]
+    step: Option<Duration>,
+    #[command(flatten)]
+    output: OutputArgs<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl output::Format for Format {
+    const DEFAULT: Self = Self::Text;
+
+    fn is_for_machines(self) -> bool {
+        self == Self::Json
+    }
+}
+
+#[derive(Serialize)]
+struct Outcome<'a> {
+    schema: u32,
+    experiment: &'a str,
+    machine: &'a Machine,
+    kernel: bool,
+    threads: usize,
+    rounds: usize,
+    #[serde(flatten)]
+    summary: &'a Summary,
+    overhead: &'a Overhead,
+    lost: &'a Losses,
+    blind_spots: &'a [String],
+}
+
+impl Args {
+    fn experiment(&self) -> Result<Box<dyn Experiment>> {
+        if self.kernel {
+            Ok(Box::new(kernel::KernelMultilist::new()?))
+        } else {
+            experiments::find(&self.name)
+        }
+    }
+
+    fn options(&self) -> Options {
+        Options { threads: self.threads.map(|count| count as usize), spin: self.lock == LockKind::Spin }
+    }
+
+    /// The process that runs the load.
+    fn load(&self) -> Result<Command> {
+        let program = std::env::current_exe().context("cannot find the lockscope binary")?;
+        if !self.kernel {
+            return Ok(Client::command(&program, &self.name, &self.options()));
+        }
+        let mut command = Command::new(program);
+        command.args(["demo", "--kernel", "--serve", "--threads", &self.options().threads().to_string()]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        Ok(command)
+    }
+
+    fn pace(&self, description: &Description, watched: bool) -> Pace {
+        let limited = !watched && self.rounds.is_none();
+        let step = if watched { description.measure.max(WATCHED_STEP) } else { description.measure };
+        Pace {
+            warm_up: description.warm_up,
+            keep_warm_up: false,
+            step: self.step.unwrap_or(step),
+            rounds: if limited { Some(BATCH_ROUNDS) } else { self.rounds.map(usize::from) },
+            deadline: limited.then(|| Instant::now() + BATCH_TIME),
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let experiment = args.experiment()?;
+    if args.serve {
+        experiments::serve(&*experiment, &args.options(), std::io::stdin().lock(), std::io::stdout())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let description = experiment.describe();
+    let outputs = args.output.open()?;
+    let watched =
+        lockscope_tui::is_interactive() && !args.batch && outputs.stdout_format() != Some(Format::Json);
+    let pace = args.pace(&description, watched);
+    let _module = args.kernel.then(kernel::claim_module).transpose()?;
+
+    let mut running = Running::launch(&description, args.load()?)?;
+    let mut app = running.app(&description);
+    let variants = description.variants.len();
+    let compared = if watched {
+        lockscope_tui::run(&mut app, |link| compare(&mut running, link, variants, pace))
+            .context("cannot draw on the terminal; --batch prints the comparison instead")?
+    } else {
+        let (knob, limit) = (description.knob, if pace.deadline.is_some() { ", for up to 30 s" } else { "" });
+        output::notice(&format!("comparing {variants} variants ({knob}) in interleaved rounds{limit}"));
+        compare(&mut running, &mut app, variants, pace)
+    };
+    running.stop(compared)?;
+
+    let whole = app.whole_report();
+    let summary = app.comparison().context("nothing was compared")?.summary();
+    if summary.points.iter().all(|point| point.rounds == 0) {
+        return if watched {
+            Ok(ExitCode::SUCCESS)
+        } else {
+            Err(anyhow!("interrupted before the first result"))
+        };
+    }
+    let on_screen = outputs.formats().count() == 1 && outputs.stdout_format().is_some();
+    outputs.write(|format, out| match format {
+        Format::Text => {
+            Ok(out.write_all(lockscope_tui::comparison_text(&app, &whole, on_screen).as_bytes())?)
+        }
+        Format::Json => {
+            let outcome = Outcome {
+                schema: 1,
+                experiment: description.name,
+                machine: &whole.machine,
+                kernel: args.kernel,
+                threads: args.options().threads(),
+                rounds: summary.rounds(),
+                summary: &summary,
+                overhead: &whole.overhead,
+                lost: &whole.lost,
+                blind_spots: &whole.blind_spots,
+            };
+            Ok(data::write_json(&outcome, out)?)
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn compare(running: &mut Running, front: impl Front, variants: usize, pace: Pace) -> Result<()> {
+    let mut feed = Feed::new(&mut running.session, &mut running.load, front, variants, pace)?;
+    feed.mode = Mode::Rounds;
+    match feed.run()? {
+        Stop::Refused(error) => Err(error),
+        Stop::Ended(Ended::TargetExited) => bail!("the experiment's process has ended"),
+        _ => Ok(()),
+    }
+}

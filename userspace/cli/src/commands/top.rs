@@ -1,8 +1,0 @@
-//! `lockscope top`.
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`top` is not built yet")
-}
