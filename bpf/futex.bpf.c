@@ -42,10 +42,10 @@ __noinline int report_futex_wait(struct task_state *state, struct sample *sample
 	/* After the copy: if the claim holds, the thread has not begun another wait in the meantime. */
 	if (!claim(&wait->reported_until, since, resumed_at ? 0 : now))
 		return 0;
-	if (!resumed_at) {
+	if (!resumed_at)
 		sample->flags |= SAMPLE_OPEN;
+	if (sample->flags & (SAMPLE_OPEN | SAMPLE_ABANDONED))
 		return send_sample(sample);
-	}
 	record_timing(sample);
 	sample->key = (struct row_key){
 		.space = state->space,

@@ -101,8 +101,7 @@ __noinline int read_user_record(__u64 stack)
 	return record_header_event(&event, &sample);
 }
 
-SEC("uprobe")
-int on_header_probe(void *context)
+static __always_inline int header_probe_fired(void)
 {
 	__u64 run = run_begins();
 	struct task_state *state = traced(bpf_get_current_task_btf());
@@ -110,4 +109,17 @@ int on_header_probe(void *context)
 	if (state)
 		read_user_record(user_stack_id(state->space));
 	return run_ends(run);
+}
+
+/* One link for all the probes of a file detaches in one grace period, and not in one for each. */
+SEC("uprobe.multi")
+int on_header_probes(void *context)
+{
+	return header_probe_fired();
+}
+
+SEC("uprobe")
+int on_header_probe(void *context)
+{
+	return header_probe_fired();
 }

@@ -42,7 +42,8 @@ static long check_owner(__u32 index, struct owner_search *search)
 static __always_inline bool find_held_locks(const struct task_state *state, struct absence *absence)
 {
 	__u64 space = state->space;
-	struct owner_search search = {.list = bpf_map_lookup_elem(&watch_lists, &space), .tid = state->own_tid};
+	struct owner_search search = {.list = bpf_map_lookup_elem(&watch_lists, &space),
+				      .tid = state->own_tid};
 
 	if (!search.list)
 		return false;
@@ -159,11 +160,11 @@ __noinline int sample_lock_code(__u64 space, __u64 period_ns)
 }
 
 /* User space changes the period at random, so that no periodic workload can lock on to it. */
-SEC("?perf_event")
-int on_timer(struct bpf_perf_event_data *timer)
+SEC("perf_event")
+int on_timer(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 run = run_begins(), period_ns = timer->sample_period;
+	__u64 run = run_begins(), period_ns = control.timer_period_ns;
 	struct task_state *state = traced(task);
 
 	if (state && task->mm && !(task->flags & PF_EXITING)) {

@@ -189,11 +189,14 @@ int on_exit(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
 	struct task_state *state = traced(task);
+	struct futex_call call;
 	__u64 now;
 
 	if (!state)
 		return 0;
 	now = bpf_ktime_get_ns();
+	if (!state->wait.holder_stack && read_futex_call(&call, task) && is_futex_wait(call.op))
+		state->wait.flags |= SAMPLE_ABANDONED;
 	report_wait(state, task, now);
 	count_time(state, task, now);
 	if (!BPF_CORE_READ(task, signal, live.counter))

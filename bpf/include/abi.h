@@ -38,6 +38,8 @@ struct control {
 	/* Set for the first and last walk over the tasks. */
 	__u32 first_walk;
 	__u32 last_walk;
+	/* The kernel does not update a timer sample's own period when the period changes. */
+	__u32 timer_period_ns;
 };
 
 /*
@@ -128,6 +130,8 @@ enum sample_flags {
 	/* The thread is still waiting. */
 	SAMPLE_OPEN = 4,
 	SAMPLE_BEGAN_BEFORE_TRACE = 8,
+	/* The wait ended only because its thread was killed. */
+	SAMPLE_ABANDONED = 16,
 };
 
 /* One measurement. It goes into a row, and through the ring when no row can take it. */

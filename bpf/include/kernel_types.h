@@ -113,10 +113,6 @@ struct bpf_iter__task {
 	struct task_struct *task;
 };
 
-struct bpf_perf_event_data {
-	__u64 sample_period;
-};
-
 #pragma clang attribute pop
 
 #define TASK_INTERRUPTIBLE 0x1

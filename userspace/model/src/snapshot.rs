@@ -68,7 +68,7 @@ pub struct Snapshot {
     pub aliases: Vec<Alias>,
     pub lost: Lost,
     pub blind_spots: BTreeSet<String>,
-    /// CPU time of the profiler: its process, its BPF programs and the traps that reach them.
+    /// CPU time of the profiler: its process and its BPF programs, without the traps that reach them.
     pub overhead_cpu_ns: Option<u64>,
     /// The summed lifetime of the target's threads within the interval.
     pub thread_time_ns: Option<u64>,

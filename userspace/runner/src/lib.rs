@@ -1,8 +1,16 @@
 //! Launches or attaches to a target, traces it and runs trials.
 
+mod capture;
+mod error;
+mod launch;
+mod machine;
+mod naming;
+mod resolve;
 mod session;
 mod target;
 pub mod trials;
 
-pub use session::{Ended, Error, Finished, Session};
+pub use error::Error;
+pub use machine::this_machine;
+pub use session::{Ended, Finished, Session};
 pub use target::{Scope, Target, TraceOptions};

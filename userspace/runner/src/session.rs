@@ -1,15 +1,26 @@
 //! One trace, from loading the probes to the last snapshot.
 
-use crate::{Target, TraceOptions};
+use crate::capture::{CaptureThread, Plan};
+use crate::launch::{ExitWatch, Launched};
+use crate::{Error, Scope, Target, TraceOptions, machine, resolve};
 use lockscope_model::{Snapshot, TraceInfo};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::process::{Child, ExitStatus};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant, SystemTime};
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("tracing is not built yet")]
-    NotBuilt,
-}
+/// A signal may be delivered to another thread, so waiting is cut into slices.
+const WAIT_SLICE: Duration = Duration::from_millis(50);
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let flag = Arc::default();
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // Without the handler the signal ends the process, and the kernel detaches the probes.
+        let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
+    }
+    flag
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ended {
@@ -23,7 +34,7 @@ pub enum Ended {
 pub struct Finished {
     /// Everything since the last snapshot, with open waits counted as unfinished.
     pub snapshot: Snapshot,
-    /// Null when no command was launched, or when the end of the duration ended it.
+    /// Null when no command was launched, or when it was still running and had to be ended.
     pub status: Option<ExitStatus>,
 }
 
@@ -31,13 +42,53 @@ pub struct Finished {
 /// Dropping it detaches the probes and ends a launched command.
 pub struct Session {
     info: TraceInfo,
-    child: Option<Child>,
+    launched: Option<Launched>,
+    /// The process whose exit ends the trace.
+    exit: Option<ExitWatch>,
+    deadline: Option<Instant>,
+    traces_command: bool,
+    capture: CaptureThread,
 }
 
 impl Session {
     /// Loads the probes, then launches the command, if there is one.
-    pub fn start(_target: Target, _options: &TraceOptions) -> Result<Self, Error> {
-        Err(Error::NotBuilt)
+    pub fn start(target: Target, options: &TraceOptions) -> Result<Self, Error> {
+        let (description, target_arguments) = resolve::describe(&target);
+        let program = target.command.as_ref().map(resolve::program_file).transpose()?;
+        let scope = resolve::probe_scope(&target.scope)?;
+        let attached = match target.scope {
+            Scope::Pid(pid) => Some(ExitWatch::new(pid)?),
+            _ => None,
+        };
+        let mut capture = CaptureThread::start(Plan {
+            probes: lockscope_probe::Config {
+                scope,
+                futex_calls: options.futex_calls,
+                capacity: options.capacity,
+            },
+            symbols: lockscope_symbols::Options {
+                wrappers: options.wrappers.clone(),
+                debug_dirs: options.debug_dirs.clone(),
+            },
+            program: program.filter(|_| matches!(target.scope, Scope::Command | Scope::All)),
+        })?;
+        LazyLock::force(&INTERRUPTED);
+
+        let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let deadline = target.duration.and_then(|duration| Instant::now().checked_add(duration));
+        let launched = target.command.map(Launched::spawn).transpose()?;
+        capture.command_launched()?;
+        let exit = launched.as_ref().map(|launched| ExitWatch::new(launched.child.id())).transpose()?;
+        let info = TraceInfo {
+            target: description,
+            target_arguments,
+            machine: machine::this_machine(),
+            started_unix_ns: started.as_nanos() as u64,
+            lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
+            settings: Default::default(),
+        };
+        let traces_command = target.scope == Scope::Command;
+        Ok(Self { info, launched, exit: exit.or(attached), deadline, traces_command, capture })
     }
 
     pub fn info(&self) -> &TraceInfo {
@@ -46,21 +97,48 @@ impl Session {
 
     /// The launched command, whose pipes the caller may take.
     pub fn child(&mut self) -> Option<&mut Child> {
-        self.child.as_mut()
+        self.launched.as_mut().map(|launched| &mut launched.child)
     }
 
     /// Waits for the trace to end, for at most `timeout`.
-    pub fn wait(&mut self, _timeout: Duration) -> Result<Option<Ended>, Error> {
-        Err(Error::NotBuilt)
+    pub fn wait(&mut self, timeout: Duration) -> Result<Option<Ended>, Error> {
+        let began = Instant::now();
+        loop {
+            let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let slice =
+                timeout.saturating_sub(began.elapsed()).min(WAIT_SLICE).min(left.unwrap_or(WAIT_SLICE));
+            match &self.exit {
+                Some(exit) if exit.has_exited_within(slice) && !INTERRUPTED.load(Ordering::Relaxed) => {
+                    return Ok(Some(Ended::TargetExited));
+                }
+                Some(_) => {}
+                None => std::thread::sleep(slice),
+            }
+            if INTERRUPTED.load(Ordering::Relaxed) {
+                return Ok(Some(Ended::Interrupted));
+            }
+            if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(Some(Ended::DurationElapsed));
+            }
+            if began.elapsed() >= timeout {
+                return Ok(None);
+            }
+        }
     }
 
     /// Everything since the start, or since the last snapshot.
     pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
-        Err(Error::NotBuilt)
+        self.capture.snapshot()
     }
 
     /// Stops tracing, and ends a launched command that still runs.
-    pub fn finish(self) -> Result<Finished, Error> {
-        Err(Error::NotBuilt)
+    pub fn finish(mut self) -> Result<Finished, Error> {
+        let last = self.capture.finish()?;
+        let mut status = None;
+        if let Some(launched) = &mut self.launched {
+            status = launched.status()?;
+            launched.end(if self.traces_command { &last.survivors } else { &[] })?;
+        }
+        Ok(Finished { snapshot: last.snapshot, status })
     }
 }

@@ -1,0 +1,74 @@
+//! Configures the programs and loads them into the kernel.
+
+use crate::skeleton::{LockscopeSkel, LockscopeSkelBuilder, OpenLockscopeSkel};
+use crate::{Error, abi, error};
+use libbpf_rs::OpenObject;
+use libbpf_rs::skel::{OpenSkel, SkelBuilder};
+use std::mem::MaybeUninit;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// Where libbpf keeps the loaded object; it outlives the [`crate::Probes`].
+pub type Storage = MaybeUninit<OpenObject>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Whatever this thread of ours forks, and its descendants.
+    Launched {
+        launcher_tid: u32,
+    },
+    Pid(u32),
+    Cgroup {
+        id: u64,
+    },
+    All,
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub scope: Scope,
+    pub futex_calls: bool,
+    /// Rows with a histogram that one drain can bring.
+    pub capacity: Option<u32>,
+}
+
+/// Each row takes about 800 bytes of kernel memory, twice.
+const MAX_CAPACITY: u32 = 1 << 18;
+
+fn settings(scope: Scope) -> Result<abi::settings, Error> {
+    let namespace =
+        std::fs::metadata("/proc/self/ns/pid").map_err(Error::failed("read /proc/self/ns/pid"))?;
+    let (scope, target_pid, cgroup_id) = match scope {
+        Scope::Launched { .. } => (abi::scope::SCOPE_COMMAND, 0, 0),
+        Scope::Pid(pid) => (abi::scope::SCOPE_PID, pid, 0),
+        Scope::Cgroup { id } => (abi::scope::SCOPE_CGROUP, 0, id),
+        Scope::All => (abi::scope::SCOPE_ALL, 0, 0),
+    };
+    let (pid_namespace, own_pid) = (namespace.ino() as u32, std::process::id());
+    Ok(abi::settings { cgroup_id, scope: scope.0, pid_namespace, own_pid, target_pid })
+}
+
+fn configure(open: &mut OpenLockscopeSkel<'_>, config: &Config) -> Result<(), Error> {
+    if let Some(constants) = open.maps.rodata_data.as_deref_mut() {
+        constants.settings = settings(config.scope)?;
+    }
+    if let Some(capacity) = config.capacity {
+        for table in [&mut open.maps.timings_even, &mut open.maps.timings_odd] {
+            table.set_max_entries(capacity.clamp(1, MAX_CAPACITY)).map_err(Error::of_loading)?;
+        }
+    }
+    let programs = &mut open.progs;
+    programs.on_syscall_entry.set_autoload(config.futex_calls);
+    programs.on_syscall_exit.set_autoload(config.futex_calls);
+    Ok(())
+}
+
+pub(crate) fn load<'a>(storage: &'a mut Storage, config: &Config) -> Result<LockscopeSkel<'a>, Error> {
+    if !Path::new("/sys/kernel/btf/vmlinux").exists() {
+        return Err(Error::NoBtf);
+    }
+    error::capture_log();
+    let mut open = LockscopeSkelBuilder::default().open(storage).map_err(Error::of_loading)?;
+    configure(&mut open, config)?;
+    open.load().map_err(Error::of_loading)
+}

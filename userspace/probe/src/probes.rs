@@ -1,0 +1,275 @@
+//! The loaded programs: attaching, steering and draining them.
+
+use crate::ring::Ring;
+use crate::skeleton::LockscopeSkel;
+use crate::timer::{FAST_PERIOD_NS, SLOW_PERIOD_NS, Timer};
+use crate::{Config, Error, Event, Plain, Row, Scope, Storage, WATCHED_LOCKS, abi, load, rows};
+use libbpf_rs::skel::Skel;
+use libbpf_rs::{Iter, Link, MapCore, MapFlags, UprobeMultiOpts, UprobeOpts, libbpf_sys};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Walk {
+    /// Finds the target's threads, and those already blocked.
+    First,
+    Periodic,
+    /// Also reports waits that ended a moment ago.
+    Last,
+}
+
+/// How to step out of a frame; slots are offsets from the CFA.
+#[derive(Clone, Copy, Debug)]
+pub struct UnwindStep {
+    pub cfa_from_fp: bool,
+    pub cfa_offset: i32,
+    pub return_slot: Option<i32>,
+    pub fp_slot: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WatchedLock {
+    pub word: u64,
+    pub owner_address: u64,
+    pub owner_mask: u32,
+}
+
+/// File offsets of one probe of the header, and of its semaphore.
+#[derive(Clone, Copy, Debug)]
+pub struct HeaderProbe {
+    pub offset: u64,
+    pub semaphore_offset: u64,
+}
+
+/// Running totals since the programs were loaded.
+#[derive(Clone, Debug, Default)]
+pub struct Counters {
+    /// Events by cause, always in the same order.
+    pub lost: Vec<(&'static str, u64)>,
+    pub lost_wait_ns: u64,
+    pub thread_ns: u64,
+    pub cpu_ns: u64,
+    pub program_ns: u64,
+}
+
+pub struct Probes<'a> {
+    links: Vec<Link>,
+    timer: Result<Timer, String>,
+    walker: Link,
+    ring: Ring,
+    skeleton: LockscopeSkel<'a>,
+}
+
+impl<'a> Probes<'a> {
+    pub fn start(storage: &'a mut Storage, config: &Config) -> Result<Self, Error> {
+        let skeleton = load::load(storage, config)?;
+        let programs = &skeleton.progs;
+        // Exits first and forks last, so that no thread is adopted before all that follows it can be seen.
+        let mut wanted = vec![&programs.on_exit, &programs.on_waking, &programs.on_switch];
+        if config.futex_calls {
+            wanted.extend([&programs.on_syscall_exit, &programs.on_syscall_entry]);
+        }
+        wanted.extend([&programs.on_exec, &programs.on_fork]);
+        let links = wanted.iter().map(|program| program.attach()).collect::<Result<_, _>>();
+        let mut probes = Self {
+            links: links.map_err(Error::of_loading)?,
+            timer: Timer::start(&programs.on_timer).map_err(|error| error.to_string()),
+            walker: programs.walk_tasks.attach().map_err(Error::of_loading)?,
+            ring: Ring::new(&skeleton.maps.events).map_err(Error::of_loading)?,
+            skeleton,
+        };
+        probes.set_control(|control| &mut control.timer_period_ns, SLOW_PERIOD_NS);
+        if let Scope::Launched { launcher_tid } = config.scope {
+            probes.set_control(|control| &mut control.launcher_tid, launcher_tid);
+        }
+        Ok(probes)
+    }
+
+    fn control(&mut self, field: fn(&mut abi::control) -> &mut u32) -> Option<&AtomicU32> {
+        let control = &mut self.skeleton.maps.bss_data.as_deref_mut()?.control;
+        // SAFETY: the field is aligned and mapped for as long as the skeleton, and BPF only reads it.
+        Some(unsafe { AtomicU32::from_ptr(field(control)) })
+    }
+
+    /// Gives the previous value.
+    fn set_control(&mut self, field: fn(&mut abi::control) -> &mut u32, value: u32) -> u32 {
+        self.control(field).map_or(0, |field| field.swap(value, Ordering::SeqCst))
+    }
+
+    /// Whatever the launching thread forks from now on is not the target.
+    pub fn command_launched(&mut self) {
+        self.set_control(|control| &mut control.launcher_tid, 0);
+    }
+
+    /// Why there are no timer samples, if there are none.
+    pub fn timer_failure(&self) -> Option<&str> {
+        self.timer.as_ref().err().map(String::as_str)
+    }
+
+    /// Each call for a fast timer draws a new period, which is the jitter.
+    pub fn set_timer(&mut self, fast: bool) {
+        let period_ns = if fast { rand::random_range(FAST_PERIOD_NS) } else { SLOW_PERIOD_NS };
+        if self.set_control(|control| &mut control.timer_period_ns, period_ns) != period_ns
+            && let Ok(timer) = &self.timer
+        {
+            timer.set_period(period_ns);
+        }
+    }
+
+    /// Attaches in every process that runs this file; the program ignores those outside the target.
+    pub fn attach_header(&mut self, file: &Path, sites: &[HeaderProbe]) -> Result<(), Error> {
+        let programs = &self.skeleton.progs;
+        let options = UprobeMultiOpts {
+            offsets: sites.iter().map(|site| site.offset as usize).collect(),
+            ref_ctr_offsets: sites.iter().map(|site| site.semaphore_offset as usize).collect(),
+            ..Default::default()
+        };
+        if let Ok(link) = programs.on_header_probes.attach_uprobe_multi_with_opts(-1, file, "", options) {
+            self.links.push(link);
+            return Ok(());
+        }
+        // Kernels before 6.6 take one probe at a time.
+        for site in sites {
+            let options = UprobeOpts { ref_ctr_offset: site.semaphore_offset as usize, ..Default::default() };
+            let link =
+                programs.on_header_probe.attach_uprobe_with_opts(-1, file, site.offset as usize, options);
+            self.links.push(link.map_err(Error::failed("attach a uprobe"))?);
+        }
+        Ok(())
+    }
+
+    /// Readable when an event is urgent, or the ring is filling.
+    pub fn readiness(&self) -> BorrowedFd<'_> {
+        self.ring.readiness()
+    }
+
+    /// Empty when the ring is.
+    pub fn next_events(&self) -> Result<Vec<Event>, Error> {
+        self.ring.next_batch()
+    }
+
+    pub fn walk_tasks(&mut self, walk: Walk) -> Result<(), Error> {
+        self.set_control(|control| &mut control.first_walk, (walk == Walk::First).into());
+        self.set_control(|control| &mut control.last_walk, (walk == Walk::Last).into());
+        let mut tasks = Iter::new(&self.walker).map_err(Error::failed("walk the tasks"))?;
+        std::io::copy(&mut tasks, &mut std::io::sink()).map_err(Error::failed("walk the tasks"))?;
+        Ok(())
+    }
+
+    /// Makes the programs fill the other tables. The retired ones are still for a running program to finish.
+    pub fn retire_tables(&mut self) {
+        if let Some(epoch) = self.control(|control| &mut control.epoch) {
+            epoch.fetch_xor(1, Ordering::SeqCst);
+        }
+    }
+
+    /// Waits for the programs that are running now, which takes an RCU grace period.
+    pub fn wait_for_programs() {
+        // SAFETY: the call takes no pointer.
+        if unsafe { libc::syscall(libc::SYS_membarrier, libc::MEMBARRIER_CMD_GLOBAL, 0, 0) } != 0 {
+            // Refused under nohz_full and by some sandboxes. A program runs for microseconds.
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    pub fn take_retired_rows(&mut self) -> Result<Vec<Row>, Error> {
+        let epoch =
+            self.control(|control| &mut control.epoch).map_or(0, |epoch| epoch.load(Ordering::SeqCst));
+        let maps = &self.skeleton.maps;
+        let (timings, sums) = match epoch & 1 {
+            1 => (&maps.timings_even, &maps.sums_even),
+            _ => (&maps.timings_odd, &maps.sums_odd),
+        };
+        let mut taken = Vec::new();
+        rows::take_all(timings.as_fd(), |key, value| taken.extend(Row::of_timing(key, value)))?;
+        rows::take_all(sums.as_fd(), |key, value| taken.extend(Row::of_sum(key, value)))?;
+        Ok(taken)
+    }
+
+    /// `None` ends the stack here. A rule that cannot be stored only costs another copy of the stack.
+    pub fn add_unwind_rule(&self, space: u64, address: u64, step: Option<UnwindStep>) {
+        use abi::unwind_flags as f;
+        let when = |condition: bool, flag: f| if condition { flag.0 } else { 0 };
+        let end = abi::unwind_rule { flags: f::UNWIND_END.0, ..Default::default() };
+        let rule = step.map_or(end, |step| abi::unwind_rule {
+            flags: when(step.cfa_from_fp, f::UNWIND_CFA_FROM_FP)
+                | when(step.return_slot.is_none(), f::UNWIND_RETURN_IN_LR)
+                | when(step.fp_slot.is_some(), f::UNWIND_FP_SAVED),
+            cfa_offset: step.cfa_offset,
+            return_slot: step.return_slot.unwrap_or(0),
+            fp_slot: step.fp_slot.unwrap_or(0),
+        });
+        let key = abi::code_address { space, address };
+        let _ = self.skeleton.maps.unwind_rules.update(key.bytes(), rule.bytes(), MapFlags::ANY);
+    }
+
+    /// For a process whose code has been replaced.
+    pub fn forget_unwind_rules(&self, space: u64) {
+        let rules = &self.skeleton.maps.unwind_rules;
+        let in_space = |key: &Vec<u8>| abi::code_address::read(key).is_some_and(|key| key.space == space);
+        // A walk restarts when its last key is evicted, so it needs a bound.
+        let keys = rules.keys().take(2 * rules.max_entries() as usize);
+        for key in keys.filter(in_space).collect::<Vec<_>>() {
+            let _ = rules.delete(&key);
+        }
+    }
+
+    /// Makes the programs announce this stack or class again when they next meet it.
+    pub fn forget_announcement(&self, id: u64) {
+        let _ = self.skeleton.maps.announced.delete(id.bytes());
+    }
+
+    /// Sets the locks of one process whose owners are sampled; false if too many processes have some.
+    pub fn watch(&self, space: u64, locks: &[WatchedLock]) -> bool {
+        let lists = &self.skeleton.maps.watch_lists;
+        if locks.is_empty() {
+            return lists.delete(space.bytes()).is_ok();
+        }
+        let mut list = abi::watch_list { count: locks.len().min(WATCHED_LOCKS) as u64, ..Default::default() };
+        for (slot, lock) in list.locks.iter_mut().zip(locks) {
+            (slot.lock, slot.owner_address, slot.owner_mask) =
+                (lock.word, lock.owner_address, lock.owner_mask);
+        }
+        lists.update(space.bytes(), list.bytes(), MapFlags::ANY).is_ok()
+    }
+
+    fn counter(&self, counter: abi::counter) -> u64 {
+        let per_cpu = self.skeleton.maps.counters.lookup_percpu(&counter.0.to_ne_bytes(), MapFlags::ANY);
+        per_cpu.into_iter().flatten().flatten().filter_map(|value| u64::read(&value)).sum()
+    }
+
+    /// Runs that the kernel skipped because the same program was already running on that CPU.
+    fn recursion_misses(&self) -> u64 {
+        let misses = self.skeleton.object().progs().filter(|program| program.autoload()).map(|program| {
+            let mut info = libbpf_sys::bpf_prog_info::default();
+            let mut size = size_of_val(&info) as u32;
+            // SAFETY: the kernel writes at most `size` bytes, and the record names no further buffer.
+            unsafe { libbpf_sys::bpf_prog_get_info_by_fd(program.as_fd().as_raw_fd(), &mut info, &mut size) };
+            info.recursion_misses
+        });
+        misses.sum()
+    }
+
+    pub fn counters(&self) -> Counters {
+        use abi::counter as c;
+        let causes = [
+            ("samples-dropped", c::COUNTER_LOST_SAMPLES),
+            ("stacks-dropped", c::COUNTER_LOST_STACKS),
+            ("process-events-dropped", c::COUNTER_LOST_PROCESS_EVENTS),
+            ("threads-not-followed", c::COUNTER_LOST_TASKS),
+            ("blame-dropped", c::COUNTER_LOST_BLAME),
+            ("unreadable-header-records", c::COUNTER_UNREADABLE_RECORDS),
+            ("outlying-holds-counted-once", c::COUNTER_OUTLYING_HOLDS),
+        ];
+        let lost = causes.into_iter().map(|(cause, counter)| (cause, self.counter(counter)));
+        Counters {
+            lost: lost.chain([("recursion-misses", self.recursion_misses())]).collect(),
+            lost_wait_ns: self.counter(c::COUNTER_LOST_WAIT_NS),
+            thread_ns: self.counter(c::COUNTER_THREAD_NS),
+            cpu_ns: self.counter(c::COUNTER_CPU_NS),
+            program_ns: self.counter(c::COUNTER_PROGRAM_NS),
+        }
+    }
+}

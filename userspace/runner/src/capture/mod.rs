@@ -1,0 +1,228 @@
+//! The thread that owns the probes: it answers their events at once, and drains their tables in turn.
+
+mod headers;
+mod processes;
+mod stacks;
+pub(crate) mod tally;
+mod thread;
+mod watch;
+
+pub(crate) use processes::Processes;
+pub(crate) use stacks::Trace;
+pub(crate) use thread::{CaptureThread, Plan};
+
+use crate::naming::{self, Namer};
+use crate::{Error, machine};
+use headers::Headers;
+use lockscope_model::Snapshot;
+use lockscope_probe::{Counters, Event, Key, Measure, Probes, ProcessChange, WaitEnd, Walk, monotonic_ns};
+use lockscope_symbols::{SpaceId, Symbolizer};
+use stacks::Stacks;
+use std::time::{Duration, Instant};
+use tally::Tally;
+use watch::Watcher;
+
+const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_DRAIN_INTERVAL: Duration = Duration::from_secs(2);
+/// Drains are spaced to take at most one part in so many of a CPU.
+const DRAIN_SPACING: u32 = 200;
+/// More batches than the ring can hold, so a reader that stops here has seen all that was in it.
+const BATCHES_IN_RING: usize = 2048;
+
+pub(crate) struct Capture<'a> {
+    probes: Probes<'a>,
+    symbols: Symbolizer,
+    stacks: Stacks,
+    processes: Processes,
+    headers: Headers,
+    watcher: Watcher,
+    namer: Namer,
+    tally: Tally,
+    started_at: u64,
+    interval_started_at: u64,
+    next_drain: Instant,
+    counted: Counters,
+    own_cpu_ns: u64,
+}
+
+impl<'a> Capture<'a> {
+    fn start(probes: Probes<'a>, plan: &Plan) -> Result<Self, Error> {
+        let mut capture = Self {
+            probes,
+            symbols: Symbolizer::new(&plan.symbols),
+            stacks: Stacks::default(),
+            processes: Processes::default(),
+            headers: Headers::default(),
+            watcher: Watcher::default(),
+            namer: Namer::default(),
+            tally: Tally::default(),
+            started_at: 0,
+            interval_started_at: 0,
+            next_drain: Instant::now() + DRAIN_INTERVAL,
+            counted: Counters::default(),
+            own_cpu_ns: 0,
+        };
+        if let Some(program) = &plan.program {
+            capture.headers.attach_file(&mut capture.probes, program, program, false);
+        }
+        capture.own_cpu_ns = machine::process_cpu_ns();
+        capture.started_at = monotonic_ns();
+        capture.interval_started_at = capture.started_at;
+        capture.probes.walk_tasks(Walk::First)?;
+        capture.read_events()?;
+        capture.headers.attach_late = true;
+        Ok(capture)
+    }
+
+    fn read_events(&mut self) -> Result<(), Error> {
+        for _ in 0..BATCHES_IN_RING {
+            let events = self.probes.next_events()?;
+            if events.is_empty() {
+                break;
+            }
+            events.into_iter().for_each(|event| self.handle(event));
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Sample(sample) => {
+                let (trace, holder) =
+                    (self.stacks.get(sample.key.stack), self.stacks.get(sample.holder_stack));
+                let heat_ns = if sample.counted { 0 } else { sample.new_ns };
+                self.notice(&sample.key, trace.as_ref(), heat_ns, sample.wait != Some(WaitEnd::Open));
+                self.tally.add_sample(&sample, trace, holder);
+            }
+            Event::UserStack(stack) => self.stacks.add_user(&stack, &mut self.symbols, &self.probes),
+            Event::Class { id, name, kind } => self.namer.header.add_class(id, name, kind),
+            Event::Process { space, name, change } => {
+                self.processes.apply(space, name, change, &mut self.symbols);
+                match change {
+                    ProcessChange::Exited => self.watcher.forget(space, &self.probes),
+                    ProcessChange::Executed { previous } => self.watcher.forget(previous, &self.probes),
+                    _ => {}
+                }
+                if matches!(change, ProcessChange::Executed { .. } | ProcessChange::MappedCode) {
+                    self.headers.attach_process(&mut self.probes, lockscope_probe::pid_of(space));
+                }
+            }
+        }
+    }
+
+    /// Steers the sampling of holders by what has just been measured.
+    fn notice(&mut self, key: &Key, trace: Option<&Trace>, ns: u64, progressed: bool) {
+        let alive = self.processes.is_alive(key.space);
+        let was_sampling = self.watcher.is_sampling();
+        match (key.measure, trace) {
+            (Measure::FutexWait(futex), Some(trace))
+                if alive && !self.namer.header.covers(key.space, futex.word) =>
+            {
+                let wait = watch::Wait { space: key.space, futex, trace, ns, progressed };
+                self.watcher.notice_wait(&wait, &mut self.symbols, &self.probes);
+            }
+            (Measure::Holder { word, .. }, _) => self.watcher.notice_holder(key.space, word),
+            (Measure::Spin { lock }, Some(trace))
+                if !self.namer.header.covers(key.space, lock) && trace.is_spinning(&mut self.symbols) =>
+            {
+                self.watcher.notice_spinning();
+            }
+            (
+                Measure::HeaderMemberWait { class, address, .. }
+                | Measure::HeaderMemberHold { class, address, .. },
+                _,
+            ) => {
+                self.namer.header.add_member(key.space, address, class);
+            }
+            _ => {}
+        }
+        if !was_sampling && self.watcher.is_sampling() {
+            self.probes.set_timer(true);
+        }
+    }
+
+    fn take_retired_rows(&mut self) -> Result<(), Error> {
+        // A stack's announcement precedes the rows that use it.
+        self.read_events()?;
+        for row in self.probes.take_retired_rows()? {
+            let trace = self.stacks.get(row.key.stack);
+            self.notice(&row.key, trace.as_ref(), row.timing.total_ns, true);
+            self.tally.add_row(row, trace);
+        }
+        Ok(())
+    }
+
+    /// Takes the tables that the last drain retired, which no program can be using any more, and retires
+    /// the others. Gives the time at which those were cut off.
+    fn drain(&mut self, walk: Walk) -> Result<u64, Error> {
+        let cpu_before = machine::thread_cpu_ns();
+        self.take_retired_rows()?;
+        self.tally.begin_walk();
+        self.probes.walk_tasks(walk)?;
+        self.probes.retire_tables();
+        let now = monotonic_ns();
+        self.tally.closed_at = (walk == Walk::Last).then_some(now);
+        self.read_events()?;
+
+        let header = &self.namer.header;
+        self.watcher.review(now, &mut self.tally, &self.probes, |space, word| header.covers(space, word));
+        self.probes.set_timer(self.watcher.is_sampling());
+        self.stacks.age(&self.probes);
+        let cost = Duration::from_nanos(machine::thread_cpu_ns() - cpu_before);
+        self.next_drain =
+            Instant::now() + (cost * DRAIN_SPACING).clamp(DRAIN_INTERVAL, LONGEST_DRAIN_INTERVAL);
+        Ok(now)
+    }
+
+    fn snapshot(&mut self, walk: Walk) -> Result<Snapshot, Error> {
+        // Only these processes' last rows are sure to be in this snapshot.
+        self.read_events()?;
+        let gone = self.processes.gone.clone();
+        let ended_at = self.drain(walk)?;
+        let counters = self.probes.counters();
+        Probes::wait_for_programs();
+        self.take_retired_rows()?;
+
+        let interval = self.tally.take_interval(walk == Walk::Last);
+        let context = naming::Context {
+            symbols: &mut self.symbols,
+            processes: &self.processes,
+            trace_started_at: self.started_at,
+            start_ns: self.interval_started_at - self.started_at,
+            duration_ns: ended_at - self.interval_started_at,
+            timer_runs: self.probes.timer_failure().is_none(),
+        };
+        let (mut snapshot, unclaimed) = self.namer.name(interval, context);
+        self.tally.carry_over(unclaimed);
+        self.interval_started_at = ended_at;
+        self.add_counters(&mut snapshot, counters);
+        snapshot.blind_spots.extend(self.headers.blind_spots.iter().cloned());
+        snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {
+            format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured; they need CAP_PERFMON.")
+        }));
+
+        self.stacks.forget_spaces(&gone);
+        self.namer.header.forget_spaces(&gone);
+        for &space in &gone {
+            self.processes.forget(space);
+            self.symbols.forget(SpaceId(space));
+        }
+        Ok(snapshot)
+    }
+
+    fn add_counters(&mut self, snapshot: &mut Snapshot, now: Counters) {
+        let before = std::mem::replace(&mut self.counted, now);
+        let now = &self.counted;
+        for (index, &(cause, events)) in now.lost.iter().enumerate() {
+            snapshot
+                .lost
+                .count(cause, events.saturating_sub(before.lost.get(index).map_or(0, |lost| lost.1)));
+        }
+        snapshot.lost.dropped_wait_ns += now.lost_wait_ns.saturating_sub(before.lost_wait_ns);
+        snapshot.thread_time_ns = Some(now.thread_ns.saturating_sub(before.thread_ns));
+        snapshot.cpu_time_ns = Some(now.cpu_ns.saturating_sub(before.cpu_ns));
+        let own_before = std::mem::replace(&mut self.own_cpu_ns, machine::process_cpu_ns());
+        let program_ns = now.program_ns.saturating_sub(before.program_ns);
+        snapshot.overhead_cpu_ns = Some(self.own_cpu_ns - own_before + program_ns);
+    }
+}

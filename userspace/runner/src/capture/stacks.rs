@@ -1,0 +1,111 @@
+//! Turns the programs' stack ids into addresses, and teaches the programs to unwind.
+
+use super::Processes;
+use lockscope_probe::{
+    MAX_STACK_BYTES, MAX_USER_FRAMES, Probes, UnwindStep, UserStack, is_used_once, pid_of,
+};
+use lockscope_symbols::{Registers, SpaceId, Symbolizer, UnwindRule, Unwound};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::Arc;
+
+/// A single-use id is last needed when its wait ends, and an open wait renews it at each drain.
+const SINGLE_USE_DRAINS: u64 = 4;
+const MAX_STACKS: usize = 65536;
+
+/// A stack before it has names. Space 0 is the kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Trace {
+    pub space: u64,
+    pub addresses: Arc<[u64]>,
+}
+
+impl Trace {
+    pub fn is_spinning(&self, symbols: &mut Symbolizer) -> bool {
+        self.addresses.first().is_some_and(|&ip| symbols.is_spinning(SpaceId(self.space), ip))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Stacks {
+    /// With the drain in which each was last used.
+    by_id: FxHashMap<u64, (Trace, u64)>,
+    /// Stacks whose rules were installed since the last drain. A backlog repeats them many times.
+    taught: FxHashSet<Trace>,
+    drains: u64,
+}
+
+fn step(rule: UnwindRule) -> Option<UnwindStep> {
+    match rule {
+        UnwindRule::End => None,
+        UnwindRule::Step { cfa_from_fp, cfa_offset, return_slot, fp_slot } => {
+            Some(UnwindStep { cfa_from_fp, cfa_offset, return_slot, fp_slot })
+        }
+    }
+}
+
+fn unwind(stack: &UserStack, symbols: &mut Symbolizer, probes: &Probes<'_>) -> Unwound {
+    let (space, pid) = (SpaceId(stack.space), pid_of(stack.space));
+    let lockscope_probe::Registers { ip, sp, fp, lr } = stack.registers;
+    let registers = Registers { ip, sp, fp, lr };
+    let read_now = stack.bytes.is_empty().then(|| Processes::read_memory(pid, sp, MAX_STACK_BYTES));
+    let bytes = read_now.as_ref().unwrap_or(&stack.bytes);
+
+    let unwound = symbols.unwind(space, registers, bytes, MAX_USER_FRAMES);
+    if unwound.rules.len() == unwound.addresses.len() && !unwound.rules.is_empty() {
+        return unwound;
+    }
+    let Ok(replaced) = symbols.refresh(space, pid) else { return unwound };
+    if replaced {
+        probes.forget_unwind_rules(stack.space);
+    }
+    let mut unwound = symbols.unwind(space, registers, bytes, MAX_USER_FRAMES);
+    // What is still not code never will be, and without a rule every event here would copy its stack.
+    unwound.rules.resize(unwound.addresses.len(), UnwindRule::End);
+    unwound
+}
+
+impl Stacks {
+    pub fn add_user(&mut self, stack: &UserStack, symbols: &mut Symbolizer, probes: &Probes<'_>) {
+        let Unwound { addresses, rules } = unwind(stack, symbols, probes);
+        let mut trace = Trace { space: stack.space, addresses: addresses.into() };
+        if let Some(taught) = self.taught.get(&trace) {
+            trace = taught.clone();
+        } else if is_used_once(stack.id) {
+            for (&address, &rule) in trace.addresses.iter().zip(&rules) {
+                probes.add_unwind_rule(stack.space, address, step(rule));
+            }
+            self.taught.insert(trace.clone());
+        }
+        self.add(stack.id, trace);
+    }
+
+    pub fn add(&mut self, id: u64, trace: Trace) {
+        self.by_id.insert(id, (trace, self.drains));
+    }
+
+    pub fn get(&mut self, id: u64) -> Option<Trace> {
+        let (trace, used) = self.by_id.get_mut(&id)?;
+        *used = self.drains;
+        Some(trace.clone())
+    }
+
+    /// Once a drain: drops what can no longer be asked for and, past the limit, what has lain unused.
+    pub fn age(&mut self, probes: &Probes<'_>) {
+        self.drains += 1;
+        self.taught.clear();
+        let crowded = self.by_id.len() > MAX_STACKS;
+        self.by_id.retain(|&id, &mut (_, used)| {
+            let keep = self.drains - used <= SINGLE_USE_DRAINS || !(crowded || is_used_once(id));
+            if !keep && !is_used_once(id) {
+                probes.forget_announcement(id);
+            }
+            keep
+        });
+    }
+
+    pub fn forget_spaces(&mut self, gone: &FxHashSet<u64>) {
+        if !gone.is_empty() {
+            self.by_id.retain(|_, (trace, _)| !gone.contains(&trace.space));
+        }
+    }
+}

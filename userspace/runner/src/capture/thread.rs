@@ -1,0 +1,129 @@
+//! Runs a [`Capture`] on a thread of its own, and passes requests to it.
+
+use super::Capture;
+use crate::Error;
+use lockscope_model::Snapshot;
+use lockscope_probe::{Config, Probes, Storage, Walk};
+use nix::poll::{PollFd, PollFlags, poll};
+use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+/// Plain samples wake nobody, so this is how long the first contention can go unnoticed.
+const POLL_MS: u8 = 20;
+/// The thread must get a CPU while the target saturates them all, before short-lived processes are gone.
+const NICENESS: i32 = -15;
+
+pub(crate) struct Plan {
+    pub probes: Config,
+    pub symbols: lockscope_symbols::Options,
+    /// The file that is about to be launched, whose probe header must be attached before it runs.
+    pub program: Option<PathBuf>,
+}
+
+pub(crate) struct LastWords {
+    pub snapshot: Snapshot,
+    /// The traced processes that were still alive.
+    pub survivors: Vec<u32>,
+}
+
+enum Request {
+    Launched(Sender<Result<(), Error>>),
+    Snapshot(Sender<Result<Snapshot, Error>>),
+    Finish(Sender<Result<LastWords, Error>>),
+}
+
+pub(crate) struct CaptureThread {
+    link: Option<(Sender<Request>, PipeWriter)>,
+    thread: Option<JoinHandle<Result<(), Error>>>,
+}
+
+impl CaptureThread {
+    /// Returns once tracing is on.
+    pub fn start(plan: Plan) -> Result<Self, Error> {
+        let (requests, inbox) = mpsc::channel();
+        let (bell, bell_pull) = std::io::pipe().map_err(Error::Thread)?;
+        let (started, has_started) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("capture".into()).spawn(move || {
+            let mut storage = Storage::uninit();
+            let probes = Probes::start(&mut storage, &plan.probes)?;
+            // SAFETY: the call takes no pointer. On Linux it affects this thread alone.
+            unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) };
+            let capture = Capture::start(probes, &plan)?;
+            let _ = started.send(());
+            serve(capture, &inbox, bell)
+        });
+        let mut this =
+            Self { link: Some((requests, bell_pull)), thread: Some(thread.map_err(Error::Thread)?) };
+        has_started.recv().map_err(|_| this.failure())?;
+        Ok(this)
+    }
+
+    fn failure(&mut self) -> Error {
+        self.thread.take().and_then(|thread| thread.join().ok()?.err()).unwrap_or(Error::CaptureEnded)
+    }
+
+    fn ask<T>(&mut self, request: fn(Sender<Result<T, Error>>) -> Request) -> Result<T, Error> {
+        let (reply, answer) = mpsc::channel();
+        if let Some((requests, bell_pull)) = &mut self.link {
+            let _ = requests.send(request(reply));
+            let _ = bell_pull.write(&[0]);
+        }
+        answer.recv().map_err(|_| self.failure())?
+    }
+
+    pub fn command_launched(&mut self) -> Result<(), Error> {
+        self.ask(Request::Launched)
+    }
+
+    pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
+        self.ask(Request::Snapshot)
+    }
+
+    pub fn finish(&mut self) -> Result<LastWords, Error> {
+        self.ask(Request::Finish)
+    }
+}
+
+impl Drop for CaptureThread {
+    fn drop(&mut self) {
+        self.link = None;
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+fn serve(mut capture: Capture<'_>, inbox: &Receiver<Request>, mut bell: PipeReader) -> Result<(), Error> {
+    loop {
+        let mut sources =
+            [bell.as_fd(), capture.probes.readiness()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        // An interrupted poll is as good as one that timed out.
+        let _ = poll(&mut sources, POLL_MS);
+        if sources[0].any() == Some(true) {
+            let _ = bell.read(&mut [0]);
+        }
+        capture.read_events()?;
+        match inbox.try_recv() {
+            Ok(Request::Launched(reply)) => {
+                capture.probes.command_launched();
+                let _ = reply.send(Ok(()));
+            }
+            Ok(Request::Snapshot(reply)) => drop(reply.send(capture.snapshot(Walk::Periodic))),
+            Ok(Request::Finish(reply)) => {
+                let snapshot = capture.snapshot(Walk::Last);
+                let survivors = capture.processes.alive().collect();
+                let _ = reply.send(snapshot.map(|snapshot| LastWords { snapshot, survivors }));
+                return Ok(());
+            }
+            Err(TryRecvError::Disconnected) => return Ok(()),
+            Err(TryRecvError::Empty) if Instant::now() >= capture.next_drain => {
+                capture.drain(Walk::Periodic)?;
+            }
+            Err(TryRecvError::Empty) => {}
+        }
+    }
+}

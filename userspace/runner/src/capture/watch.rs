@@ -1,0 +1,154 @@
+//! Chooses the locks whose owners are sampled: the hottest of each process that record an owner.
+
+use super::Trace;
+use super::tally::Tally;
+use lockscope_model::Role;
+use lockscope_probe::{FutexKey, Probes, WATCHED_LOCKS, WatchedLock, monotonic_ns};
+use lockscope_symbols::{FutexCall, SpaceId, Symbolizer};
+use rustc_hash::FxHashMap;
+
+/// How long sampling goes on after the last wait or spin.
+const LINGER_NS: u64 = 5_000_000_000;
+const HEAT_HALF_LIFE_NS: f64 = 1e9;
+
+pub(super) struct Wait<'a> {
+    pub space: u64,
+    pub futex: FutexKey,
+    pub trace: &'a Trace,
+    pub ns: u64,
+    /// The wait is over, so the lock has changed hands.
+    pub progressed: bool,
+}
+
+struct Watched {
+    lock: WatchedLock,
+    /// A wait on it, by which it is named in an interval that has none.
+    futex: FutexKey,
+    trace: Trace,
+    /// Recent waiting, which decays.
+    heat_ns: f64,
+    last_wait_at: u64,
+    observed_until: u64,
+    /// Whoever holds it has been found. An owner that slept from before the watch began has not.
+    owner_known: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Watcher {
+    spaces: FxHashMap<u64, Vec<Watched>>,
+    /// Locks that lost their place, with the time at which they did.
+    displaced: Vec<(u64, Watched, u64)>,
+    last_spin_at: Option<u64>,
+}
+
+fn install(probes: &Probes<'_>, space: u64, list: &[Watched]) -> bool {
+    probes.watch(space, &list.iter().map(|watched| watched.lock).collect::<Vec<_>>())
+}
+
+impl Watched {
+    fn observe(&mut self, space: u64, now: u64, tally: &mut Tally) {
+        let ns = now.saturating_sub(self.observed_until);
+        if self.owner_known {
+            tally.add_watched(space, FutexKey { word: self.lock.word, ..self.futex }, &self.trace, ns);
+        }
+        self.observed_until = self.observed_until.max(now);
+        self.heat_ns *= 0.5f64.powf(ns as f64 / HEAT_HALF_LIFE_NS);
+    }
+
+    fn warm(&mut self, wait: &Wait<'_>) {
+        self.heat_ns += wait.ns as f64;
+        self.last_wait_at = self.observed_until;
+        self.owner_known |= wait.progressed;
+    }
+}
+
+impl Watcher {
+    pub fn is_sampling(&self) -> bool {
+        !self.spaces.is_empty() || self.last_spin_at.is_some()
+    }
+
+    pub fn notice_spinning(&mut self) {
+        self.last_spin_at = Some(monotonic_ns());
+    }
+
+    fn find(&mut self, space: u64, is: impl Fn(&WatchedLock) -> bool) -> Option<&mut Watched> {
+        self.spaces.get_mut(&space)?.iter_mut().find(|watched| is(&watched.lock))
+    }
+
+    pub fn notice_holder(&mut self, space: u64, word: u64) {
+        if let Some(watched) = self.find(space, |lock| lock.word == word) {
+            watched.owner_known = true;
+        }
+    }
+
+    pub fn notice_wait(&mut self, wait: &Wait<'_>, symbols: &mut Symbolizer, probes: &Probes<'_>) {
+        let FutexKey { word, op, value } = wait.futex;
+        if let Some(watched) = self.find(wait.space, |lock| lock.word == word) {
+            return watched.warm(wait);
+        }
+        let call = FutexCall { address: word, op, value };
+        let class = symbols.classify(SpaceId(wait.space), &wait.trace.addresses, call);
+        let has_use = class.role == Role::Contention && probes.timer_failure().is_none();
+        let Some(owner) = class.owner.filter(|_| has_use) else { return };
+        // A rwlock has several words.
+        if let Some(watched) = self.find(wait.space, |lock| lock.owner_address == owner.address) {
+            return watched.warm(wait);
+        }
+
+        let now = monotonic_ns();
+        let list = self.spaces.entry(wait.space).or_default();
+        if list.len() == WATCHED_LOCKS {
+            list.sort_by(|a, b| b.heat_ns.total_cmp(&a.heat_ns));
+            let Some(coldest) = list.pop_if(|coldest| coldest.heat_ns * 2.0 < wait.ns as f64) else { return };
+            self.displaced.push((wait.space, coldest, now));
+        }
+        list.push(Watched {
+            lock: WatchedLock { word, owner_address: owner.address, owner_mask: owner.mask },
+            futex: wait.futex,
+            trace: wait.trace.clone(),
+            heat_ns: wait.ns as f64,
+            last_wait_at: now,
+            observed_until: now,
+            owner_known: wait.progressed,
+        });
+        if !install(probes, wait.space, list) {
+            self.spaces.remove(&wait.space);
+        }
+    }
+
+    /// Books the time for which each lock was watched, and lets go of those that have cooled, or that
+    /// time their own holds.
+    pub fn review(
+        &mut self,
+        now: u64,
+        tally: &mut Tally,
+        probes: &Probes<'_>,
+        times_itself: impl Fn(u64, u64) -> bool,
+    ) {
+        for (space, mut watched, displaced_at) in self.displaced.drain(..) {
+            watched.observe(space, displaced_at, tally);
+        }
+        self.spaces.retain(|&space, list| {
+            let before = list.len();
+            list.retain_mut(|watched| {
+                watched.observe(space, now, tally);
+                now.saturating_sub(watched.last_wait_at) < LINGER_NS
+                    && !times_itself(space, watched.lock.word)
+            });
+            if list.len() != before {
+                install(probes, space, list);
+            }
+            !list.is_empty()
+        });
+        self.last_spin_at.take_if(|&mut at| now.saturating_sub(at) > LINGER_NS);
+    }
+
+    /// The process has ended, and its locks are not idle but gone.
+    pub fn forget(&mut self, space: u64, probes: &Probes<'_>) {
+        if let Some(list) = self.spaces.remove(&space) {
+            let now = monotonic_ns();
+            self.displaced.extend(list.into_iter().map(|watched| (space, watched, now)));
+            probes.watch(space, &[]);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Facts about this machine and this process.
+
+use lockscope_model::Machine;
+use nix::time::ClockId;
+use std::fs;
+use std::time::Duration;
+
+fn kernel_setting(name: &str) -> String {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap_or_default().trim().to_owned()
+}
+
+pub fn this_machine() -> Machine {
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    // SAFETY: the call takes no pointer.
+    let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
+    Machine {
+        hostname: kernel_setting("hostname"),
+        kernel: kernel_setting("osrelease"),
+        architecture: std::env::consts::ARCH.to_owned(),
+        cpu_model: model.map_or("", |(_, model)| model.trim()).to_owned(),
+        cpus: cpus.max(1) as u32,
+    }
+}
+
+fn cpu_ns(clock: ClockId) -> u64 {
+    clock.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
+}
+
+pub(crate) fn process_cpu_ns() -> u64 {
+    cpu_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+pub(crate) fn thread_cpu_ns() -> u64 {
+    cpu_ns(ClockId::CLOCK_THREAD_CPUTIME_ID)
+}

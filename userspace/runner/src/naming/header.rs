@@ -1,0 +1,180 @@
+//! Locks that time themselves through the probe header.
+
+use super::{Builder, Rows, thread_wait};
+use crate::capture::tally::{TallyKey, Totals};
+use lockscope_model::{
+    Access, HoldSource, Instance, LockId, LockIdentity, LockKind, Occupancy, Site, Space, Stack, Text,
+    Timing, WaitSource,
+};
+use lockscope_probe::Measure;
+use lockscope_symbols::SpaceId;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// Locks come and go on the heap. When the addresses are dropped, the busy ones are soon learnt again.
+const MAX_ADDRESSES: usize = 100_000;
+
+#[derive(Default)]
+pub(crate) struct HeaderLocks {
+    classes: FxHashMap<u64, (Text, LockKind)>,
+    /// The class at each space and address.
+    members: FxHashMap<(u64, u64), u64>,
+    /// The class taken at each space and call, for members that sampling has not yet shown.
+    calls: FxHashMap<(u64, Call), u64>,
+}
+
+/// A caller's name, and the offset of its call to the lock function.
+pub(super) type Call = (Text, Option<u64>);
+
+pub(super) fn class_of(measure: Measure) -> Option<u64> {
+    match measure {
+        Measure::HeaderWait { class, .. }
+        | Measure::HeaderHold { class, .. }
+        | Measure::HeaderFailure { class, .. }
+        | Measure::HeaderThread { class, .. }
+        | Measure::HeaderMemberWait { class, .. }
+        | Measure::HeaderMemberHold { class, .. } => Some(class),
+        _ => None,
+    }
+}
+
+/// The probe fires where the lock is released. That stack serves for the wait too if the function that
+/// waited is its caller, or a wrapper; otherwise only that function is known.
+fn waiting_stack(builder: &mut Builder<'_>, space: u64, acquire_pc: u64, released_at: Stack) -> Stack {
+    if space == 0 || acquire_pc == 0 {
+        return released_at;
+    }
+    let symbols = &mut *builder.context.symbols;
+    let acquired_at = symbols.stack(SpaceId(space), &[acquire_pc - 1]);
+    match acquired_at.caller() {
+        Some(frame) if frame.function_offset.is_some() && !symbols.is_wrapper(&frame.function) => {
+            if *frame.function == *released_at.caller_name() { released_at } else { acquired_at }
+        }
+        _ => released_at,
+    }
+}
+
+impl HeaderLocks {
+    pub fn add_class(&mut self, id: u64, name: Text, kind: LockKind) {
+        self.classes.insert(id, (name, kind));
+    }
+
+    pub fn add_member(&mut self, space: u64, address: u64, class: u64) {
+        if self.members.len() >= MAX_ADDRESSES {
+            self.members.clear();
+        }
+        self.members.insert((space, address), class);
+    }
+
+    pub fn covers(&self, space: u64, address: u64) -> bool {
+        self.members.contains_key(&(space, address))
+    }
+
+    pub fn forget_spaces(&mut self, gone: &FxHashSet<u64>) {
+        if !gone.is_empty() {
+            self.members.retain(|(space, _), _| !gone.contains(space));
+            self.calls.retain(|(space, _), _| !gone.contains(space));
+        }
+    }
+
+    fn identity(&self, space: u64, class: u64) -> Arc<LockIdentity> {
+        let side = if space == 0 { Space::Kernel } else { Space::User };
+        let (name, kind) =
+            self.classes.get(&class).map_or(("[unnamed]", LockKind::Mutex), |(name, kind)| (name, *kind));
+        Arc::new(LockIdentity::named(side, kind, name))
+    }
+
+    /// Notes a call at which another source saw a wait for the lock at `address`.
+    pub(super) fn learn_call(&mut self, space: u64, address: u64, call: Call) {
+        if let Some(&class) = self.members.get(&(space, address)) {
+            self.calls.insert((space, call), class);
+        }
+    }
+
+    /// The lock with the header that another source has seen at this address or call, if it is one.
+    pub(super) fn find(&self, space: u64, address: u64, call: Option<Call>) -> Option<Arc<LockIdentity>> {
+        let class = self.members.get(&(space, address)).or_else(|| self.calls.get(&(space, call?)))?;
+        Some(self.identity(space, *class))
+    }
+
+    pub(super) fn add(&self, builder: &mut Builder<'_>, rows: &Rows) {
+        let mut identities = FxHashMap::default();
+        let mut held: FxHashMap<(LockId, u64, u64), u64> = FxHashMap::default();
+        let mut sparsely_timed = BTreeSet::new();
+        for (key, totals) in rows {
+            let Some(class) = class_of(key.measure) else { continue };
+            let identity =
+                identities.entry((key.space == 0, class)).or_insert_with(|| self.identity(key.space, class));
+            add_row(builder, identity, key, totals);
+            match key.measure {
+                // Ranges are held side by side, so their holds do not add up to a share of the time.
+                Measure::HeaderMemberHold { access, address, .. }
+                    if access != Access::Read && identity.kind != LockKind::Range =>
+                {
+                    *held.entry((identity.id, key.space, address)).or_default() += totals.timing.total_ns;
+                }
+                Measure::HeaderHold { all_timed: false, .. } => {
+                    drop(sparsely_timed.insert(identity.name.clone()))
+                }
+                _ => {}
+            }
+        }
+        let observed_ns = builder.context.duration_ns;
+        for ((id, ..), held_ns) in held {
+            let Some(lock) = builder.locks.get_mut(&id) else { continue };
+            let busiest = lock.occupancy.get_or_insert(Occupancy { observed_ns, ..Occupancy::default() });
+            busiest.held_ns = busiest.held_ns.max(held_ns);
+        }
+        for lock in builder.locks.values_mut().filter(|lock| lock.members == Some(1)) {
+            if lock.instances.iter().all(|instance| instance.name.ends_with("[0]")) {
+                lock.instances.clear();
+            }
+        }
+        builder.snapshot.blind_spots.extend(sparsely_timed.into_iter().map(|name| {
+            format!("{name} is too busy to time every hold, so its rare long holds are missed; every long wait is counted.")
+        }));
+    }
+}
+
+fn add_row(builder: &mut Builder<'_>, identity: &Arc<LockIdentity>, key: &TallyKey, totals: &Totals) {
+    let mut stack = builder.stack(key.trace.as_ref());
+    if let Measure::HeaderWait { acquire_pc, .. } = key.measure {
+        stack = waiting_stack(builder, key.space, acquire_pc, stack);
+    }
+    let worst = builder.worst(&totals.worst, &stack);
+    let lock = builder.lock(identity, WaitSource::ProbeHeader, key.space);
+    lock.hold_source = Some(HoldSource::ProbeHeader);
+    lock.worst.extend(worst);
+
+    let timing = totals.timing.clone();
+    let site = |access| Site { failed_trylocks: Some(0), ..Site::new(stack, access) };
+    let member = |index: u32| Text::from(format!("{}[{index}]", identity.name));
+    if let Measure::HeaderWait { members, .. } | Measure::HeaderHold { members, .. } = key.measure {
+        lock.members = lock.members.max((members > 0).then_some(members));
+    }
+    match key.measure {
+        Measure::HeaderWait { access, .. } => {
+            let mut site = site(access);
+            site.phases.spinning_ns = (identity.kind == LockKind::Spinlock).then_some(timing.total_ns);
+            lock.sites.push(Site { wait: timing, ..site });
+        }
+        Measure::HeaderHold { access, .. } => lock.sites.push(Site { hold: Some(timing), ..site(access) }),
+        Measure::HeaderFailure { access, .. } => {
+            lock.sites.push(Site { failed_trylocks: Some(timing.count), ..site(access) });
+            if timing.sampled {
+                let text = format!("The failed trylocks of {} are estimated from a sample.", identity.name);
+                builder.snapshot.blind_spots.insert(text);
+            }
+        }
+        Measure::HeaderThread { tid, .. } => lock.threads.push(thread_wait(key.space, tid, totals)),
+        Measure::HeaderMemberWait { index, .. } => {
+            lock.instances.push(Instance { name: member(index), wait: timing, held_ns: None });
+        }
+        Measure::HeaderMemberHold { access: Access::Exclusive | Access::Write, index, .. } => {
+            let held_ns = Some(timing.total_ns);
+            lock.instances.push(Instance { name: member(index), wait: Timing::default(), held_ns });
+        }
+        _ => {}
+    }
+}
