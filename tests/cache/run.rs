@@ -72,6 +72,15 @@ fn a_run_follows_its_sublists_file_and_reports_when_it_is_ended() {
 }
 
 #[test]
+fn the_arcstats_file_ends_with_the_final_counters() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let result = arc_json(&["run", "--runtime", "50ms", "--arcstats", file.path().to_str().unwrap()]);
+    let readings = lockscope_arc::kstat::parse(&std::fs::read_to_string(&file).unwrap()).unwrap();
+    assert_eq!(readings.len(), 1);
+    assert_eq!(result["arcstats"]["hits"], readings[0].stats["hits"]);
+}
+
+#[test]
 fn a_bad_job_gives_one_message_and_harms_nothing() {
     let directory = tempfile::tempdir().unwrap();
     let (job, marker) = (directory.path().join("bad.fio"), directory.path().join("ran"));
@@ -81,7 +90,9 @@ fn a_bad_job_gives_one_message_and_harms_nothing() {
     std::fs::write(&job, &contents).unwrap();
     let message = arc_error(&["run", path]);
     assert!(message.lines().count() == 1 && message.contains("bad.fio:3: exec_prerun"), "{message}");
-    assert!(arc_error(&["run", path, "-o", path]).contains("also the input"));
+    for flag in ["-o", "--arcstats"] {
+        assert!(arc_error(&["run", path, flag, path]).contains("also the input"));
+    }
     assert!(!marker.exists() && std::fs::read_to_string(&job).unwrap() == contents);
     for flags in [["--sublists", "0"], ["--runtime", "0"], ["--delay", "lookup=5"], ["--cache-size", "1.5g"]]
     {

@@ -53,7 +53,7 @@ impl Driver {
     /// Reads the files of time-based jobs twice, if they fit, so that those jobs start with all blocks in mfu.
     pub fn warm_up(&self, interrupted: &AtomicBool) -> Result<()> {
         let files = self.files.iter().zip(&self.plan.files).filter(|(_, layout)| layout.wants_warming);
-        if !self.plan.holds_all_files() || files.clone().next().is_none() {
+        if self.plan.warm_up_bytes() == 0 {
             return Ok(());
         }
         for pause in [PROMOTION_AGE, Duration::ZERO] {

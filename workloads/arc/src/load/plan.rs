@@ -83,6 +83,12 @@ impl Plan {
         self.cached_bytes() <= self.cache_size
     }
 
+    /// What [`super::Driver::warm_up`] loads: the files that time-based jobs read, if all files fit.
+    pub fn warm_up_bytes(&self) -> u64 {
+        let files = self.files.iter().filter(|file| file.wants_warming);
+        if self.holds_all_files() { files.map(Layout::cached_bytes).sum() } else { 0 }
+    }
+
     /// The jobs that run together, as ranges of `jobs`.
     pub fn groups(&self) -> Vec<Range<usize>> {
         let mut start = 0;

@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=limits::THREADS))]
     threads: Option<u64>,
     /// What one range lock covers when a job that syncs writes back
-    #[arg(long, value_enum, default_value = "page")]
+    #[arg(long, value_enum, value_name = "UNIT", default_value = "page")]
     range_lock: Granularity,
     /// Print the jobs as they are understood, and run nothing
     #[arg(long)]
@@ -62,7 +62,7 @@ fn parse_runtime(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: Args) -> Result<()> {
     let outputs = args.output.open()?;
-    args.job.as_deref().map_or(Ok(()), |path| outputs.spare(path))?;
+    args.job.as_deref().map_or(Ok(()), |path| outputs.spare(path).and(args.cache.spare(path)))?;
     let mut file = read_job(args.job.as_deref())?;
     file.notices.iter().for_each(|text| notice(text));
     file.cache_size = args.cache.cache_size.or(file.cache_size);
@@ -101,6 +101,9 @@ fn drive(plan: Plan, args: &Args, notices: Vec<String>) -> Result<Outcome> {
     let config = args.cache.config(plan.config());
     let driver = Driver::new(plan, &config)?;
     driver.set_coarse_range_lock(args.range_lock == Granularity::Range);
+    if driver.plan.warm_up_bytes() >= 1 << 30 {
+        notice(&format!("loading {} into the cache first", format_size(driver.plan.warm_up_bytes())));
+    }
     driver.warm_up(&controls.interrupted)?;
     args.cache.inject_delays(&driver.cache);
     let (mut groups, mut total) = (Vec::new(), Work::default());
@@ -118,6 +121,7 @@ fn drive(plan: Plan, args: &Args, notices: Vec<String>) -> Result<Outcome> {
         });
         total = total.plus(work);
     }
+    controls.write_arcstats(&driver.cache);
     let interrupted = controls.interrupted.load(Ordering::Relaxed);
     let (sublists, arcstats) = (driver.cache.sublists(), driver.cache.arcstats());
     let (lock, lookup, cache_size) = (config.lock, config.lookup, config.size);

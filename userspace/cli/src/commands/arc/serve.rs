@@ -60,6 +60,7 @@ pub fn run(args: Args) -> Result<()> {
     let server = Server::bind(&args.socket)?;
     notice(&format!("serving {} at nbd+unix:///?socket={}", format_size(args.size), args.socket.display()));
     let traffic = server.serve(&disk, || controls.poll(&disk.cache), &notice);
+    controls.write_arcstats(&disk.cache);
     let arcstats = disk.cache.arcstats();
     let hit_ratio = ratio(arcstats["hits"], arcstats["hits"] + arcstats["misses"]);
     let (sublists, store) = (disk.cache.sublists(), disk.store.stats());

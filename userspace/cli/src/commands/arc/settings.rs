@@ -1,17 +1,20 @@
 //! The cache's options, and what can change or stop a cache that runs.
 
-use crate::output::notice;
+use crate::output::{Destination, notice};
 use crate::target::parse_duration;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lockscope_arc::job::parse_size;
+use lockscope_arc::kstat::{Reading, Times};
 use lockscope_arc::{Cache, Config, Eviction, HotPath, LockKind, Lookup, MAX_SUBLISTS};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
+
+const ARCSTATS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cache")]
@@ -22,6 +25,9 @@ pub struct CacheArgs {
     /// Follow the sublist count in FILE while running, as in `echo 32 > FILE`
     #[arg(long, value_name = "FILE")]
     sublists_from: Option<PathBuf>,
+    /// Keep the counters in FILE, in the form of OpenZFS's arcstats, for `lockscope arc stats FILE` to follow
+    #[arg(long, value_name = "FILE")]
+    arcstats: Option<PathBuf>,
     /// The kind of the list locks
     #[arg(long, default_value = "mutex", value_parser = one_of(LockKind::ALL, LockKind::name))]
     lock: LockKind,
@@ -67,6 +73,16 @@ impl CacheArgs {
         Config { sublists: self.sublists.unwrap_or(0), lock, lookup, eviction, ..base }
     }
 
+    /// Refuses to write over a file that the command reads.
+    pub fn spare(&self, input: &Path) -> Result<()> {
+        match &self.arcstats {
+            Some(path) if Destination::open(path)?.would_replace(input) => {
+                bail!("{} is also the input; choose another file for --arcstats", path.display())
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn inject_delays(&self, cache: &Cache) {
         self.delay.iter().for_each(|(path, delay)| cache.inject_delay(*path, *delay));
     }
@@ -77,18 +93,25 @@ impl CacheArgs {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, interrupted.clone())?;
         }
-        Ok(Controls { interrupted, sublists_file: self.sublists_from.clone(), last_text: String::new() })
+        let arcstats = self.arcstats.as_deref().map(ArcstatsFile::new).transpose()?;
+        Ok(Controls {
+            interrupted,
+            arcstats,
+            sublists_file: self.sublists_from.clone(),
+            last_text: String::new(),
+        })
     }
 }
 
 pub struct Controls {
     pub interrupted: Arc<AtomicBool>,
+    arcstats: Option<ArcstatsFile>,
     sublists_file: Option<PathBuf>,
     last_text: String,
 }
 
 impl Controls {
-    /// Applies a new sublist count, and says whether the work should go on.
+    /// Applies a new sublist count, refreshes the arcstats file, and says whether the work should go on.
     pub fn poll(&mut self, cache: &Cache) -> bool {
         // The file may not exist yet, and is empty for a moment while a shell rewrites it.
         if let Some(path) = &self.sublists_file
@@ -102,7 +125,42 @@ impl Controls {
             }
             self.last_text = text;
         }
+        if self.arcstats.as_ref().is_some_and(|file| file.due <= Instant::now()) {
+            self.write_arcstats(cache);
+        }
         !self.interrupted.load(Ordering::Relaxed)
+    }
+
+    /// A failure ends the updates, and not the work.
+    pub fn write_arcstats(&mut self, cache: &Cache) {
+        if let Some(Err(error)) = self.arcstats.as_mut().map(|file| file.write(cache)) {
+            notice(&format!("{error:#}"));
+            self.arcstats = None;
+        }
+    }
+}
+
+struct ArcstatsFile {
+    path: PathBuf,
+    /// Tells a reader that a new run has replaced the file.
+    created_ns: u64,
+    started: Instant,
+    due: Instant,
+}
+
+impl ArcstatsFile {
+    fn new(path: &Path) -> Result<Self> {
+        Destination::open(path)?;
+        let (created_ns, started) = (SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64, Instant::now());
+        Ok(Self { path: path.to_owned(), created_ns, started, due: started })
+    }
+
+    fn write(&mut self, cache: &Cache) -> Result<()> {
+        let taken_ns = self.created_ns + self.started.elapsed().as_nanos() as u64;
+        let reading =
+            Reading { times: Some(Times { created_ns: self.created_ns, taken_ns }), stats: cache.arcstats() };
+        self.due = Instant::now() + ARCSTATS_INTERVAL;
+        Destination::open(&self.path)?.write(reading.to_string().as_bytes())
     }
 }
 
