@@ -2,6 +2,7 @@
 
 mod experiments;
 mod fio;
+mod profile;
 mod replay;
 mod run;
 
