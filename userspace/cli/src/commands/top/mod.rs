@@ -1,10 +1,10 @@
 //! `lockscope top`.
 
 mod chatter;
+mod recording;
 mod setting;
 
 use crate::live::{self, Feed, Pace, Stop};
-use crate::replay::ReplayArgs;
 use crate::reporting::{JudgementArgs, parse_interval};
 use crate::target::TargetArgs;
 use anyhow::{Context, Result, anyhow, bail};
@@ -12,6 +12,7 @@ use chatter::Chatter;
 use lockscope_model::TraceInfo;
 use lockscope_runner::{Ended, Session, TraceOptions};
 use lockscope_tui::{App, Command, Link, Mode, Timeline, Update};
+use recording::RecordingArgs;
 use setting::{Setting, SettingArgs};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -32,7 +33,6 @@ Press ? for the keys.";
 /// Watch locks live, or step through a recording
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(group = clap::ArgGroup::new("range").args(["from", "to"]).multiple(true).requires("file"))]
 pub struct Args {
     /// A file from `lockscope record`, in place of a target
     #[arg(value_name = "FILE", conflicts_with_all = ["scope", "command", "duration", "param", "holds", "interval"])]
@@ -43,12 +43,13 @@ pub struct Args {
     /// Also time every hold of kernel locks, which costs on each acquisition
     #[arg(short = 'H', short_alias = 'A', long)]
     holds: bool,
+    // Before the target, which takes `--debug-dir` out of the matches.
+    #[command(flatten)]
+    recording: RecordingArgs,
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
     setting: SettingArgs,
-    #[command(flatten)]
-    replay: ReplayArgs,
     #[command(flatten)]
     judgement: JudgementArgs,
 }
@@ -70,7 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn replay(args: &Args, file: &Path) -> Result<()> {
     let options = args.judgement.options()?;
     let mut timeline = Timeline::default();
-    let replayed = args.replay.replay(file, |snapshot, _| {
+    let replayed = args.recording.0.replay(file, |snapshot, _| {
         timeline.push(snapshot.clone(), None);
         Ok(())
     });
@@ -109,8 +110,10 @@ fn watch(args: &Args) -> Result<()> {
     });
     // Before the session goes, as a hook may need the launched command.
     let restored = setting.restore();
-    drop(session);
-    restored.and(followed.context(NO_SCREEN)?)?;
+    let finished = session.map(Session::finish).transpose();
+    restored?;
+    followed.context(NO_SCREEN)??;
+    finished?;
     if app.comparison().is_some_and(|comparison| comparison.summary().rounds() > 0) {
         let whole = app.whole_report();
         let text = lockscope_tui::comparison_text(&app, &whole, true);
