@@ -11,6 +11,6 @@ test-sanitizers: test-store-sanitizers
 test-store-sanitizers: target/stress/store-thread target/stress/store-address
 	for program in $^; do TSAN_OPTIONS=halt_on_error=1 setarch -R $$program $(STRESS_OPERATIONS) || exit 1; done
 
-bench-arc:
+bench-arc: build-tools
 	cargo build --release --bin lockscope --example bench_arc
-	$(SUDO) target/release/examples/bench_arc target/release/lockscope $(ROUNDS)
+	$(AS_ROOT) target/release/examples/bench_arc target/release/lockscope $(ROUNDS)
