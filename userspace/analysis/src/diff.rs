@@ -4,7 +4,7 @@ use crate::report::total;
 use lockscope_model::Stack;
 use lockscope_model::diff::{CallerChange, Change, Diff, LockChange, Presence, Rates, Run, SCHEMA_VERSION};
 use lockscope_model::report::{Caller, Durations, Lock, Report};
-use lockscope_model::units::{change, duration, per_second, ratio, share};
+use lockscope_model::units::{change, duration, events, per_second, ratio, share};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -191,10 +191,9 @@ fn warnings(reports: [&Report; 2], pairs: &[Pair<Lock>]) -> Vec<String> {
     }
     for (side, report) in ["Before", "After"].into_iter().zip(reports) {
         if report.lost.total > 0 || report.lost.wait_share > 0.0 {
-            let (events, waiting) = (report.lost.total, share(report.lost.wait_share));
-            warnings.push(format!(
-                "{side}: {events} events were lost, and {waiting} of the waiting was dropped or merged."
-            ));
+            let (events, waiting) = (events(report.lost.total), share(report.lost.wait_share));
+            warnings
+                .push(format!("{side}: {events} lost, and {waiting} of the waiting was dropped or merged."));
         }
     }
     warnings

@@ -11,7 +11,6 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// The formats of one command.
 pub trait Format: ValueEnum + Copy + Send + Sync + 'static {
@@ -101,13 +100,6 @@ impl<F: Format> Outputs<F> {
 
     pub fn stdout_format(&self) -> Option<F> {
         self.0.iter().find(|(_, destination)| destination.is_stdout()).map(|(format, _)| *format)
-    }
-
-    /// Sends a launched command's output to standard error if it would mix with a machine format.
-    pub fn keep_stdout_clean(&self, command: &mut Command) {
-        if self.stdout_format().is_some_and(F::is_for_machines) {
-            command.stdout(io::stderr());
-        }
     }
 
     /// Refuses to write over a file that the command reads.

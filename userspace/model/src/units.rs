@@ -51,6 +51,11 @@ pub fn quantity(value: f64) -> String {
     scaled(value, &["", "k", "M", "G", "T"])
 }
 
+/// `1 event`, `12.3k events`.
+pub fn events(events: u64) -> String {
+    format!("{} event{}", count(events), if events == 1 { "" } else { "s" })
+}
+
 /// A share of 1 as `12.3%`. A tiny share is not rounded to nothing.
 pub fn share(share: f64) -> String {
     match share * 100.0 {

@@ -3,8 +3,8 @@
 use crate::profile::total;
 use crate::units::{duration, marked, ratio, share};
 use crate::{notes, text};
-use lockscope_model::Stack;
 use lockscope_model::report::{Lock, Report, WeightedStack};
+use lockscope_model::{Frame, Stack};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -36,14 +36,14 @@ enum Shade {
 
 type Path<'a> = Vec<(&'a str, Shade)>;
 
-/// Each distinct path from a lock to an innermost frame, with its nanoseconds, in order of name.
+/// Each distinct path from a lock to a caller, with its nanoseconds, in order of name.
 fn paths(report: &Report, by: By) -> BTreeMap<Path<'_>, u64> {
     let mut paths: BTreeMap<Path, u64> = BTreeMap::new();
     for lock in &report.locks {
         let root = (&*lock.name, if lock.wait.sampled { Shade::SampledLock } else { Shade::Lock });
         let mut unassigned_ns = lock.wait.total_ns;
         for weighted in stacks(lock, by).into_iter().filter(|weighted| weighted.ns > 0) {
-            let frames = weighted.stack.0.frames().iter().rev();
+            let frames = without_wrappers(&weighted.stack.0).iter().rev();
             let frames = frames
                 .map(|frame| (&*frame.function, if frame.kernel { Shade::Kernel } else { Shade::User }));
             let mut path: Path = [root].into_iter().chain(frames).collect();
@@ -62,6 +62,12 @@ fn paths(report: &Report, by: By) -> BTreeMap<Path<'_>, u64> {
     paths
 }
 
+/// The caller with what is inlined into it, and everything outside.
+fn without_wrappers(stack: &Stack) -> &[Frame] {
+    let inside = &stack.frames()[..stack.caller_index().unwrap_or(0)];
+    &stack.frames()[inside.iter().rposition(|frame| !frame.inlined).map_or(0, |wrapper| wrapper + 1)..]
+}
+
 fn stacks(lock: &Lock, by: By) -> Vec<&WeightedStack> {
     match by {
         By::Waiter => lock.callers.iter().flat_map(|caller| &caller.stacks).collect(),
@@ -69,7 +75,7 @@ fn stacks(lock: &Lock, by: By) -> Vec<&WeightedStack> {
     }
 }
 
-/// `lock;outermost;…;innermost nanoseconds`.
+/// `lock;outermost;…;caller nanoseconds`.
 pub fn write_folded(report: &Report, by: By, out: &mut dyn Write) -> io::Result<()> {
     for (path, ns) in paths(report, by) {
         let names: Vec<String> = path.iter().map(|(name, _)| text::safe(name).replace(';', ":")).collect();

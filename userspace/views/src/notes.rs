@@ -31,7 +31,10 @@ fn losses(report: &Report) -> Option<String> {
         lost.by_cause.iter().map(|(cause, events)| format!("{cause} {events}")).collect();
     let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
     let waiting = share(lost.wait_share);
-    let line = format!("Lost: {} events{causes}; {waiting} of the waiting was dropped or merged", lost.total);
+    let line = format!(
+        "Lost: {}{causes}; {waiting} of the waiting was dropped or merged",
+        units::events(lost.total)
+    );
     (lost.total > 0 || lost.wait_share > 0.0).then_some(line)
 }
 

@@ -129,9 +129,11 @@ fn skew(lock: &Lock) -> Option<Html> {
             title,
         );
     }
-    chart.label(
-        (0..places).map(|rank| ((rank as f64 + 0.5) / places as f64, (rank + 1).to_string())).collect(),
-    );
+    let indices = members.iter().take(places).enumerate().filter_map(|(rank, member)| {
+        let index = member.name.rsplit_once('[')?.1.split_once(']')?.0;
+        Some(((rank as f64 + 0.5) / places as f64, format!("[{index}]")))
+    });
+    chart.label(indices.collect());
     let even_ns = lock.wait.total_ns as f64 / size as f64;
     chart.line(chart::COLOURS, [(0.0, even_ns), (1.0, even_ns)], true);
     Some(html!(

@@ -6,7 +6,7 @@ use super::page::{self, Cell, Html, Tone, html, section};
 use crate::flame::{self, By};
 use crate::profile::{total, total_wait_ns};
 use crate::timeline::Slice;
-use crate::units::{count, duration, marked, or_unknown, quantity, ratio, share};
+use crate::units::{count, duration, events, marked, or_unknown, quantity, ratio, share};
 use crate::{Profile, notes, text};
 use lockscope_model::report::{Finding, Lock, Report};
 use std::io::{self, Write};
@@ -89,11 +89,7 @@ fn cards(report: &Report) -> Html {
             name(top),
         ),
         ("Longest wait", or_unknown(longest, |(ns, _)| duration(ns)), name(longest.map(|(_, lock)| lock))),
-        (
-            "Lost",
-            share(report.lost.wait_share),
-            format!("of the waiting; {} events", count(report.lost.total)),
-        ),
+        ("Lost", share(report.lost.wait_share), format!("of the waiting; {}", events(report.lost.total))),
         ("Overhead", or_unknown(report.overhead.share, share), "of the machine's CPU time".to_owned()),
     ])
 }
@@ -188,7 +184,8 @@ fn timeline(profile: &Profile) -> Option<Html> {
         .filter(|ns| *ns <= start + span);
     chart.label(marks.map(|ns| ((ns - start) / span, format!("{} s", ns / 1e9))).collect());
     let names = top.iter().map(|(lock, _)| text::fit(&lock.name, 48)).enumerate();
-    let other = (profile.report.locks.len() > top.len()).then(|| (COLOURS, "other locks".to_owned()));
+    let other = (profile.report.locks.iter().filter(|lock| lock.wait.total_ns > 0).count() > top.len())
+        .then(|| (COLOURS, "other locks".to_owned()));
     Some(html!(
         "<div class=\"panel\">{}{}</div>",
         chart.finish("Waiting threads over time"),
