@@ -7,7 +7,8 @@ use crate::debug::DebugSearch;
 use crate::frames::Stacks;
 use crate::locks::{LockUse, Locks, NamedLocks};
 use crate::primitives::Primitive;
-use crate::space::{AddressSpace, Files};
+use crate::scout::{Mappings, Scout};
+use crate::space::AddressSpace;
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
 use crate::wrappers::Wrappers;
 use lockscope_model::{Role, Stack, Text};
@@ -31,7 +32,7 @@ pub struct SpaceId(pub u64);
 /// Only `stack` and `name_locks` read debug data; the rest is cheap enough to call for each event.
 pub struct Symbolizer {
     spaces: FxHashMap<SpaceId, AddressSpace>,
-    files: Files,
+    files: Scout,
     code: Code,
     rules: Cache<(u64, u64, bool), UnwindRule, 32768>,
     stacks: Stacks,
@@ -46,7 +47,7 @@ impl Symbolizer {
     pub(crate) fn searching(search: DebugSearch, wrappers: &[String]) -> Self {
         Self {
             spaces: FxHashMap::default(),
-            files: Files::new(search),
+            files: Scout::new(search),
             code: Code::new(Wrappers::new(wrappers)),
             rules: Cache::default(),
             stacks: Stacks::default(),
@@ -58,9 +59,18 @@ impl Symbolizer {
     /// their deletion. Returns whether known code was unmapped or replaced. An error changes nothing.
     pub fn refresh(&mut self, space: SpaceId, pid: u32) -> io::Result<bool> {
         let mut known = self.spaces.get(&space).cloned().unwrap_or_default();
-        let replaced = known.refresh(pid, &mut self.files)?;
+        let replaced = known.refresh(pid, &mut self.files.files())?;
         self.spaces.insert(space, known);
         Ok(replaced)
+    }
+
+    pub fn scout(&self) -> Scout {
+        self.files.clone()
+    }
+
+    /// Takes what a scout has read, unless the space is known already.
+    pub fn adopt(&mut self, space: SpaceId, mappings: Mappings) {
+        self.spaces.entry(space).or_insert(mappings.0);
     }
 
     pub fn knows(&self, space: SpaceId) -> bool {
@@ -81,7 +91,7 @@ impl Symbolizer {
     /// Also closes the files that no other process maps.
     pub fn forget(&mut self, space: SpaceId) {
         self.spaces.remove(&space);
-        self.files.sweep();
+        self.files.files().sweep();
     }
 
     pub fn unwind(
