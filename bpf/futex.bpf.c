@@ -37,7 +37,7 @@ __noinline int report_futex_wait(struct task_state *state, struct sample *sample
 	sample->started_at = wait->started_at;
 	sample->ns = elapsed(wait->started_at, until);
 	sample->new_ns = elapsed(since, until);
-	sample->holder_stack = wait->holder_stack;
+	sample->holder_stack = wait->culprit.stack;
 	sample->part_ns = resumed_at ? wait->runnable_ns : 0;
 	/* After the copy: if the claim holds, the thread has not begun another wait in the meantime. */
 	if (!claim(&wait->reported_until, since, resumed_at ? 0 : now))
@@ -62,21 +62,22 @@ static __always_inline void finish_wait(struct task_state *state, struct task_st
 
 	if (!state->wait.reported_until)
 		return;
-	/* A switch went unseen, so the wait's end is unknown. */
-	if (!state->wait.resumed_at) {
-		struct ledger *ledger = ledger_of(&state->wait.ticket);
-
-		if (ledger)
-			ledger_leave(ledger, now);
-		state->wait.reported_until = 0;
-		count(COUNTER_LOST_SAMPLES, 1);
-		return;
-	}
 	set_thread(&sample, state, task);
 	report_futex_wait(state, &sample, now);
 	/* The task walk may have claimed a part just then; the rest is still ours. */
 	if (state->wait.reported_until)
 		report_futex_wait(state, &sample, now);
+}
+
+static __always_inline bool is_retry(const struct futex_wait *wait, const struct futex_call *call,
+				     __u64 digest, __u64 now)
+{
+	if (!wait->reported_until || !wait->registers_digest || now - wait->resumed_at >= RETRY_WINDOW_NS)
+		return false;
+	/* A writer of a glibc rwlock waits for other writers on one word, then for readers on the one before.
+	 */
+	return wait->registers_digest == digest || (wait->op == call->op && wait->value == 3 &&
+						    call->value == 2 && call->address == wait->address - 4);
 }
 
 static __always_inline void switched_out(struct task_state *state, struct task_struct *task, __u32 task_state)
@@ -85,19 +86,22 @@ static __always_inline void switched_out(struct task_state *state, struct task_s
 	__u64 now = bpf_ktime_get_ns(), stack = 0, digest;
 	struct futex_call call;
 
+	catch_up(state, task);
+	state->cpu_ns_at_departure = task->se.sum_exec_runtime;
 	if (task_state & TASK_INTERRUPTIBLE && read_futex_call(&call, task) && is_futex_wait(call.op)) {
 		state->call_started_at = 0;
 		digest = mix(mix(digest_callee_saved(user_registers(task)), user_registers(task)->sp),
 			     call.address);
-		if (wait->reported_until && wait->registers_digest == digest &&
-		    now - wait->resumed_at < RETRY_WINDOW_NS) {
+		if (is_retry(wait, &call, digest, now)) {
+			wait->address = call.address;
+			wait->value = reduced_futex_value(call.value);
 			join_futex_ledger(state, now, wait->handover_ns + (now - wait->resumed_at));
 			wait->woken_at = wait->resumed_at = 0;
 		} else {
 			finish_wait(state, task, now);
 			begin_futex_wait(state, &call, user_stack_id(state->space), 0, now);
-			wait->registers_digest = digest;
 		}
+		wait->registers_digest = digest;
 		stack = wait->stack;
 	} else {
 		finish_wait(state, task, now);
@@ -105,31 +109,37 @@ static __always_inline void switched_out(struct task_state *state, struct task_s
 	note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, now);
 }
 
-static __always_inline void switched_in(struct task_state *state)
+__noinline int note_return(struct task_state *state, __u64 ago_ns)
 {
-	struct futex_wait *wait = &state->wait;
-	bool waiting = wait->reported_until && !wait->resumed_at;
+	struct futex_wait *wait;
 	struct ledger *ledger;
+	bool waiting;
 	__u64 now;
 
+	if (!state)
+		return 0;
+	state->cpu_ns_at_departure = 0;
+	wait = &state->wait;
+	waiting = wait->reported_until && !wait->resumed_at;
 	if (!waiting && !state->absence.reported_until)
-		return;
-	now = bpf_ktime_get_ns();
+		return 0;
+	now = bpf_ktime_get_ns() - ago_ns;
 	if (state->absence.reported_until)
 		report_absence(state, now, false);
 	if (!waiting)
-		return;
+		return 0;
 	if (wait->woken_at)
 		wait->runnable_ns += elapsed(wait->woken_at, now);
 	wait->resumed_at = now;
 	wait->handover_ns = 0;
 	ledger = ledger_of(&wait->ticket);
 	if (!ledger)
-		return;
+		return 0;
 	ledger_leave(ledger, now);
 	/* After a timeout or a signal the lock is still held, and what has built up stays for its holder. */
-	if (wait->holder_stack)
+	if (wait->woken_by_release)
 		wait->handover_ns = ledger_take(ledger, now);
+	return 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -143,7 +153,7 @@ int on_switch(__u64 *arguments)
 		switched_out(state, previous, (__u8)arguments[0] ? 0 : arguments[3]);
 	state = traced(next);
 	if (state)
-		switched_in(state);
+		note_return(state, 0);
 	return run_ends(run);
 }
 
@@ -170,7 +180,9 @@ static __always_inline void blame_waker(struct task_state *sleeper, __u64 now)
 		.stack = user_stack_id(waker->space),
 		.metric = METRIC_FUTEX_BLAME,
 	};
-	wait->holder_stack = sample.key.stack;
+	wait->woken_by_release = true;
+	if (ledger)
+		ledger_find_culprit(ledger, &wait->culprit, wait->started_at, sample.key.stack, now);
 	record_sum(&sample);
 	/* It got the lock, so its next sleep is a new wait, however soon that comes. */
 	waker->wait.registers_digest = 0;
@@ -184,7 +196,7 @@ int on_waking(__u64 *arguments)
 
 	if (state && state->wait.reported_until && !state->wait.woken_at && !state->wait.resumed_at) {
 		state->wait.woken_at = bpf_ktime_get_ns();
-		state->wait.holder_stack = 0;
+		state->wait.woken_by_release = false;
 		blame_waker(state, state->wait.woken_at);
 	}
 	return run_ends(run);

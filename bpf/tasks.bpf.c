@@ -170,6 +170,7 @@ int on_exec(__u64 *arguments)
 	__u64 previous_space = 0;
 
 	if (state) {
+		catch_up(state, task);
 		report_wait(state, task, bpf_ktime_get_ns());
 		previous_space = state->space;
 		identify(state, task);
@@ -195,7 +196,8 @@ int on_exit(__u64 *arguments)
 	if (!state)
 		return 0;
 	now = bpf_ktime_get_ns();
-	if (!state->wait.holder_stack && read_futex_call(&call, task) && is_futex_wait(call.op))
+	catch_up(state, task);
+	if (!state->wait.woken_by_release && read_futex_call(&call, task) && is_futex_wait(call.op))
 		state->wait.flags |= SAMPLE_ABANDONED;
 	report_wait(state, task, now);
 	count_time(state, task, now);
@@ -218,6 +220,7 @@ static __always_inline void find_sleeper(struct task_state *state, struct task_s
 	stack = sleeper_stack_id(state->space, &registers);
 	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		return;
+	state->cpu_ns_at_departure = task->se.sum_exec_runtime;
 	begin_futex_wait(state, &call, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
 }
 
@@ -249,12 +252,14 @@ int walk_tasks(struct bpf_iter__task *walk)
 	}
 	if (control.first_walk)
 		return 0;
+	count_time(state, task, now);
+	if (run_unseen_ns(state, task))
+		return 0;
 	if (state->wait.reported_until &&
 	    (control.last_walk || elapsed(state->wait.resumed_at, now) > SETTLED_NS))
 		report_wait(state, task, now);
 	if (state->absence.reported_until)
 		report_absence(state, now, true);
-	count_time(state, task, now);
 	if (settings.scope == SCOPE_CGROUP && !state->wait.reported_until && !in_scope(task))
 		bpf_task_storage_delete(&tasks, task);
 	return 0;

@@ -8,6 +8,12 @@
 
 DEFINE_MAP(unwind_rules, BPF_MAP_TYPE_LRU_HASH, struct code_address, struct unwind_rule, 32768);
 
+/* Spaces that have sent their first stack. Its reader does nothing slow, unlike that of the events. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 16);
+} newcomers SEC(".maps");
+
 /* Stacks are copied in pieces, because one page that was never touched would fail a single read. */
 #define CHUNK_BYTES 1024
 
@@ -56,7 +62,7 @@ static __always_inline bool send_stack(const struct user_stack_event *head, cons
 	event->size = size;
 	for (__u32 offset = 0; offset < size; offset += CHUNK_BYTES)
 		bpf_probe_read_user((__u8 *)(event + 1) + offset, CHUNK_BYTES, (void *)(head->base + offset));
-	/* At once: the process may be about to exit, and its mappings with it. */
+	/* At once: until the rules come, each event here copies its stack. */
 	bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
 	return true;
 }
@@ -79,6 +85,7 @@ __noinline __u64 user_stack_id(__u64 space)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct user_stack_event head = {.space = space};
 	struct walk walk = {.at.space = space, .hash = mix(0, space)};
+	__u64 size, backlog;
 	bool sent;
 
 	read_registers(&head.registers, user_registers(task));
@@ -93,10 +100,19 @@ __noinline __u64 user_stack_id(__u64 space)
 	head.id = walk.rule_missing ? single_use_id() : walk.hash & ~(__u64)STACK_USED_ONCE;
 	if (!walk.rule_missing && was_announced(head.id))
 		return head.id;
+	/* The process may be about to exit, and its mappings with it. */
+	if (!was_announced(space) &&
+	    !bpf_ringbuf_output(&newcomers, &head.space, sizeof(head.space), BPF_RB_FORCE_WAKEUP))
+		set_announced(space);
+	size = walk.limit - head.base;
+	/* While user space is behind, the inner frames of many stacks are worth more than all of a few. */
+	backlog = walk.rule_missing ? bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) : 0;
+	if (backlog > 1 << 20)
+		size = least(size, backlog > 3 << 20 ? 2048 : 8192);
 	/* The verifier wants a constant size for each reservation. */
-	if (walk.limit - head.base <= 2048)
+	if (size <= 2048)
 		sent = send_stack(&head, 2048);
-	else if (walk.limit - head.base <= 8192)
+	else if (size <= 8192)
 		sent = send_stack(&head, 8192);
 	else
 		sent = send_stack(&head, MAX_STACK_BYTES);

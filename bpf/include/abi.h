@@ -7,7 +7,7 @@ enum limits {
 	/* Four buckets to each power of two, up to 2^41 ns (37 minutes). */
 	HISTOGRAM_BUCKETS = 160,
 	WORST_PER_ROW = 8,
-	WATCHED_LOCKS = 16,
+	WATCHED_LOCKS = 32,
 	MAX_USER_FRAMES = 48,
 	MAX_STACK_BYTES = 32768,
 	THREAD_NAME_SIZE = 16,
@@ -204,6 +204,17 @@ struct unwind_rule {
 	__s32 cfa_offset;
 	__s32 return_slot;
 	__s32 fp_slot;
+};
+
+struct wait_site {
+	__u64 stack;
+	__u64 value;
+};
+
+/* Which lock a wait is for, where its futex word does not say: `lock`, or else the word less `offset`. */
+struct ledger_choice {
+	__u64 lock;
+	__u64 offset;
 };
 
 struct watched_lock {

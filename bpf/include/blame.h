@@ -19,10 +19,21 @@ struct ledger_key {
 	__u64 lock;
 };
 
+/* The holder behind a stretch of waiting. */
+struct culprit {
+	__u64 stack;
+	__u64 ns;
+};
+
 struct ledger {
 	__u64 word;
 	/* Tells this ledger from one that the map has evicted since a waiter joined it. */
 	__u64 opened_at;
+	/* The last release, or the arrival of a first waiter after it. */
+	__u64 stretch_began_at;
+	/* The longest stretch that a present waiter may have sat through. Unlocked: it only names a stack. */
+	struct culprit longest;
+	__u64 longest_ended_at;
 };
 
 /* A waiter's place in a ledger. */
@@ -51,8 +62,9 @@ static __always_inline void ledger_join(struct ledger_ticket *ticket, __u64 now,
 		ledger = bpf_map_lookup_elem(&ledgers, &key);
 	}
 	ticket->opened_at = ledger ? ledger->opened_at : 0;
-	if (ledger)
-		__sync_fetch_and_add(&ledger->word, 1 + ledger_units(owed_ns) - ledger_units(now));
+	if (ledger &&
+	    !(__u16)__sync_fetch_and_add(&ledger->word, 1 + ledger_units(owed_ns) - ledger_units(now)))
+		ledger->stretch_began_at = now;
 }
 
 static __always_inline struct ledger *ledger_of(const struct ledger_ticket *ticket)
@@ -69,6 +81,23 @@ static __always_inline struct ledger *ledger_of(const struct ledger_ticket *tick
 static __always_inline void ledger_leave(struct ledger *ledger, __u64 now)
 {
 	__sync_fetch_and_add(&ledger->word, ledger_units(now) - 1);
+}
+
+/* At a release by `stack`: updates who has kept a waiter, who began at `started_at`, waiting longest. */
+static __always_inline void ledger_find_culprit(struct ledger *ledger, struct culprit *culprit,
+						__u64 started_at, __u64 stack, __u64 now)
+{
+	struct culprit latest = {stack, elapsed(ledger->stretch_began_at, now)};
+	__u64 overlap = least(ledger->longest.ns, elapsed(started_at, ledger->longest_ended_at));
+
+	ledger->stretch_began_at = now;
+	if (latest.ns >= overlap) {
+		ledger->longest = latest;
+		ledger->longest_ended_at = now;
+		overlap = least(latest.ns, elapsed(started_at, now));
+	}
+	if (overlap >= culprit->ns)
+		*culprit = (struct culprit){ledger->longest.stack, overlap};
 }
 
 /* Empties the ledger. Two takers at once overdraw it, and the next one makes that good. */

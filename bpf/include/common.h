@@ -40,7 +40,7 @@ struct {
 
 DEFINE_MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, COUNTER_COUNT);
 
-/* The ids of stacks and classes that user space has been told about. */
+/* The ids of stacks, classes and spaces that user space has been told about. */
 DEFINE_MAP(announced, BPF_MAP_TYPE_LRU_HASH, __u64, __u8, 32768);
 
 static __always_inline void count(__u32 counter, __u64 amount)
@@ -85,6 +85,11 @@ static __always_inline int run_ends(__u64 began_at)
 static __always_inline __u64 elapsed(__u64 from, __u64 to)
 {
 	return to > from ? to - from : 0;
+}
+
+static __always_inline __u64 least(__u64 a, __u64 b)
+{
+	return a < b ? a : b;
 }
 
 static __always_inline struct pt_regs *user_registers(struct task_struct *task)

@@ -44,13 +44,18 @@ static __always_inline __u32 reduced_futex_value(__u32 value)
 	return (value & 0xc0000000) | 4;
 }
 
+/* A rwlock has several words, and some libraries give each thread its own; their waiters share a ledger. */
+DEFINE_MAP(ledger_choices, BPF_MAP_TYPE_LRU_HASH, struct wait_site, struct ledger_choice, 4096);
+
 static __always_inline void join_futex_ledger(struct task_state *state, __u64 now, __u64 owed_ns)
 {
 	struct futex_wait *wait = &state->wait;
+	struct wait_site site = {wait->stack, wait->value};
+	struct ledger_choice *choice = bpf_map_lookup_elem(&ledger_choices, &site);
+	__u64 lock = choice ? choice->lock ?: wait->address - choice->offset : wait->address;
 
 	/* Processes that share a futex through fork see it at one address, and so share its ledger. */
-	wait->ticket.key =
-		(struct ledger_key){wait->op & FUTEX_PRIVATE_FLAG ? state->space : 0, wait->address};
+	wait->ticket.key = (struct ledger_key){wait->op & FUTEX_PRIVATE_FLAG ? state->space : 0, lock};
 	ledger_join(&wait->ticket, now, owed_ns);
 }
 
@@ -73,6 +78,16 @@ static __always_inline void begin_futex_wait(struct task_state *state, const str
 
 /* futex.bpf.c: records a wait that has ended, or else the part of it up to `now`. */
 int report_futex_wait(struct task_state *state, struct sample *sample, __u64 now);
+
+/* futex.bpf.c: the thread has been back on a CPU for `ago_ns`. */
+int note_return(struct task_state *state, __u64 ago_ns);
+
+/* Some hosts run no program at a few switches. The thread's CPU time tells when such a one was. */
+static __always_inline void catch_up(struct task_state *state, struct task_struct *task)
+{
+	if (state->cpu_ns_at_departure)
+		note_return(state, run_unseen_ns(state, task));
+}
 
 /* holders.bpf.c */
 int note_absence(struct task_state *state, __u32 holder_state, __u64 stack, __u64 now);

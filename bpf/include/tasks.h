@@ -21,12 +21,14 @@ struct futex_wait {
 	__u64 handover_ns;
 	__u64 address;
 	__u64 stack;
-	__u64 holder_stack;
+	struct culprit culprit;
 	__u64 registers_digest;
 	struct ledger_ticket ticket;
 	__u32 op;
 	__u32 value;
 	__u32 flags;
+	/* And not by a timeout or a signal. */
+	__u32 woken_by_release;
 };
 
 #define NESTED_HOLDS 3
@@ -49,6 +51,8 @@ struct task_state {
 	__u64 alive_until;
 	__u64 cpu_ns;
 	__u64 code_pages;
+	/* Its CPU time when it left the CPU, or 0 once it has been seen to return. */
+	__u64 cpu_ns_at_departure;
 	/* With --futex-calls: when the current call began, if it has not slept. */
 	__u64 call_started_at;
 	struct futex_wait wait;
@@ -65,6 +69,14 @@ struct {
 static __always_inline struct task_state *traced(struct task_struct *task)
 {
 	return bpf_task_storage_get(&tasks, task, 0, 0);
+}
+
+/* For how long a thread has run since a return to the CPU that no program saw; otherwise 0. */
+static __always_inline __u64 run_unseen_ns(const struct task_state *state, struct task_struct *task)
+{
+	__u64 at_departure = state->cpu_ns_at_departure;
+
+	return at_departure ? elapsed(at_departure, task->se.sum_exec_runtime) : 0;
 }
 
 static __always_inline void set_thread(struct sample *sample, const struct task_state *state,

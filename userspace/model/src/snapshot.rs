@@ -77,3 +77,8 @@ pub struct Snapshot {
     /// The part of it that timer samples found inside lock functions and futex calls.
     pub lock_cpu_ns: Option<u64>,
 }
+
+impl Snapshot {
+    /// Starts a blind spot that limits a detail, but hides no waiting.
+    pub const CAVEAT: &str = "Caveat: ";
+}

@@ -3,6 +3,7 @@
 mod error;
 mod events;
 mod load;
+mod newcomers;
 mod probes;
 mod ring;
 mod rows;
@@ -16,7 +17,8 @@ mod skeleton {
 pub use error::Error;
 pub use events::{Event, ProcessChange, Registers, Sample, UserStack, WaitEnd};
 pub use load::{Config, Scope, Storage};
-pub use probes::{Counters, HeaderProbe, Probes, UnwindStep, Walk, WatchedLock};
+pub use newcomers::Newcomers;
+pub use probes::{Counters, HeaderProbe, Ledger, Probes, UnwindStep, Walk, WatchedLock};
 pub use rows::{FutexKey, HolderKey, Key, Measure, Row, SleepCause};
 
 use skeleton::types as abi;
@@ -69,6 +71,7 @@ plain!(
     u64,
     abi::class_event,
     abi::code_address,
+    abi::ledger_choice,
     abi::process_event,
     abi::row_key,
     abi::sample,
@@ -77,6 +80,7 @@ plain!(
     abi::timing,
     abi::unwind_rule,
     abi::user_stack_event,
+    abi::wait_site,
     abi::watch_list,
 );
 

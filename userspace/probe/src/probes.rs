@@ -3,9 +3,9 @@
 use crate::ring::Ring;
 use crate::skeleton::LockscopeSkel;
 use crate::timer::{FAST_PERIOD_NS, SLOW_PERIOD_NS, Timer};
-use crate::{Config, Error, Event, Plain, Row, Scope, Storage, WATCHED_LOCKS, abi, load, rows};
+use crate::{Config, Error, Event, Newcomers, Plain, Row, Scope, Storage, WATCHED_LOCKS, abi, load, rows};
 use libbpf_rs::skel::Skel;
-use libbpf_rs::{Iter, Link, MapCore, MapFlags, UprobeMultiOpts, UprobeOpts, libbpf_sys};
+use libbpf_rs::{Iter, Link, MapCore, MapFlags, MapHandle, UprobeMultiOpts, UprobeOpts, libbpf_sys};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -34,6 +34,14 @@ pub struct WatchedLock {
     pub word: u64,
     pub owner_address: u64,
     pub owner_mask: u32,
+}
+
+/// Where the waiting at one stack is booked until a holder is charged with it.
+#[derive(Clone, Copy, Debug)]
+pub enum Ledger {
+    /// With the lock that starts this many bytes before the futex word.
+    BeforeWord(u64),
+    Named(u64),
 }
 
 /// File offsets of one probe of the header, and of its semaphore.
@@ -145,6 +153,12 @@ impl<'a> Probes<'a> {
         self.ring.readiness()
     }
 
+    pub fn newcomers(&self) -> Result<Newcomers, Error> {
+        MapHandle::try_from(&self.skeleton.maps.newcomers)
+            .map(Newcomers)
+            .map_err(Error::failed("share a BPF map"))
+    }
+
     /// Empty when the ring is.
     pub fn next_events(&self) -> Result<Vec<Event>, Error> {
         self.ring.next_batch()
@@ -219,6 +233,16 @@ impl<'a> Probes<'a> {
     /// Makes the programs announce this stack or class again when they next meet it.
     pub fn forget_announcement(&self, id: u64) {
         let _ = self.skeleton.maps.announced.delete(id.bytes());
+    }
+
+    /// Without a choice, each futex word has a ledger of its own.
+    pub fn choose_ledger(&self, stack: u64, futex_value: u32, ledger: Ledger) {
+        let site = abi::wait_site { stack, value: futex_value.into() };
+        let choice = match ledger {
+            Ledger::BeforeWord(offset) => abi::ledger_choice { lock: 0, offset },
+            Ledger::Named(lock) => abi::ledger_choice { lock, offset: 0 },
+        };
+        let _ = self.skeleton.maps.ledger_choices.update(site.bytes(), choice.bytes(), MapFlags::ANY);
     }
 
     /// Sets the locks of one process whose owners are sampled; false if too many processes have some.

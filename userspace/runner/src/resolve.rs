@@ -8,6 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+const SEARCHED_WORDS: usize = 64;
+
 fn check_process(pid: u32) -> Result<(), Error> {
     let status = fs::read(format!("/proc/{pid}/status")).map_err(|_| Error::NoSuchProcess(pid))?;
     let status = String::from_utf8_lossy(&status);
@@ -39,11 +41,21 @@ pub(crate) fn probe_scope(scope: &Scope) -> Result<lockscope_probe::Scope, Error
     })
 }
 
-/// The file that the command will run.
-pub(crate) fn program_file(command: &Command) -> Result<PathBuf, Error> {
+/// The file that the command will run, then those that its arguments name, as in `sh -c` and `taskset`.
+pub(crate) fn programs(command: &Command) -> Result<Vec<PathBuf>, Error> {
     let program = Path::new(command.get_program());
+    let own =
+        find_program(command, program).ok_or_else(|| Error::NoSuchCommand(program.display().to_string()))?;
+    let arguments = command.get_args().filter_map(OsStr::to_str);
+    let words = arguments.flat_map(|argument| shlex::Shlex::new(argument).chain([argument.to_owned()]));
+    let named = words.take(SEARCHED_WORDS).filter_map(|word| find_program(command, Path::new(&word)));
+    let executable = named.filter(|file| fs::metadata(file).is_ok_and(|file| file.mode() & 0o111 != 0));
+    Ok([own].into_iter().chain(executable).collect())
+}
+
+fn find_program(command: &Command, program: &Path) -> Option<PathBuf> {
     let directory = command.get_current_dir().unwrap_or(Path::new("."));
-    let found = if program.as_os_str().as_encoded_bytes().contains(&b'/') {
+    if program.as_os_str().as_encoded_bytes().contains(&b'/') {
         Some(directory.join(program)).filter(|file| file.exists())
     } else {
         let own = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "PATH"));
@@ -52,8 +64,7 @@ pub(crate) fn program_file(command: &Command) -> Result<PathBuf, Error> {
         std::env::split_paths(&search)
             .map(|folder| directory.join(folder).join(program))
             .find(|file| file.is_file())
-    };
-    found.ok_or_else(|| Error::NoSuchCommand(program.display().to_string()))
+    }
 }
 
 /// The target in words, and as arguments to lockscope.

@@ -54,7 +54,10 @@ impl Session {
     /// Loads the probes, then launches the command, if there is one.
     pub fn start(target: Target, options: &TraceOptions) -> Result<Self, Error> {
         let (description, target_arguments) = resolve::describe(&target);
-        let program = target.command.as_ref().map(resolve::program_file).transpose()?;
+        let mut programs = target.command.as_ref().map(resolve::programs).transpose()?.unwrap_or_default();
+        if !matches!(target.scope, Scope::Command | Scope::All) {
+            programs.clear();
+        }
         let scope = resolve::probe_scope(&target.scope)?;
         let attached = match target.scope {
             Scope::Pid(pid) => Some(ExitWatch::new(pid)?),
@@ -70,7 +73,7 @@ impl Session {
                 wrappers: options.wrappers.clone(),
                 debug_dirs: options.debug_dirs.clone(),
             },
-            program: program.filter(|_| matches!(target.scope, Scope::Command | Scope::All)),
+            programs,
         })?;
         LazyLock::force(&INTERRUPTED);
 

@@ -1,5 +1,6 @@
 //! Finds the files that carry the probe header, and attaches to each once.
 
+use lockscope_model::Snapshot;
 use lockscope_probe::{HeaderProbe, Probes};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ pub(super) struct Headers {
     /// With the change time, because a rebuild can reuse an inode.
     without_probes: FxHashSet<(FileId, i64, i64)>,
     /// Tracing is on, so a file that is found now has run unobserved for a moment.
-    pub attach_late: bool,
+    pub tracing: bool,
     pub blind_spots: BTreeSet<String>,
 }
 
@@ -38,7 +39,7 @@ fn code_mapping(line: &[u8]) -> Option<(u64, u64, &Path)> {
 }
 
 impl Headers {
-    pub fn attach_process(&mut self, probes: &mut Probes<'_>, pid: u32) {
+    pub fn attach_process(&mut self, probes: &mut Probes<'_>, pid: u32, late: bool) {
         let Ok(maps) = fs::read(format!("/proc/{pid}/maps")) else { return };
         for (start, end, path) in maps.split(|&byte| byte == b'\n').filter_map(code_mapping) {
             // The first reaches a deleted file too, but takes CAP_SYS_ADMIN.
@@ -46,7 +47,7 @@ impl Headers {
             if !file.exists() {
                 file = Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(path));
             }
-            self.attach_file(probes, &file, path, self.attach_late);
+            self.attach_file(probes, &file, path, late);
         }
     }
 
@@ -73,7 +74,7 @@ impl Headers {
         match probes.attach_header(file, &sites) {
             Ok(()) if late => {
                 self.blind_spots.insert(format!(
-                    "The probe header in {name} was found while that code ran, so its first moments are missing."
+                    "{}the probe header in {name} was found while that code ran, so its first moments are missing.", Snapshot::CAVEAT
                 ));
             }
             Ok(()) => {}

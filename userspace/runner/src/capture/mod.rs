@@ -1,7 +1,9 @@
 //! The thread that owns the probes: it answers their events at once, and drains their tables in turn.
 
 mod headers;
+mod ledgers;
 mod processes;
+mod scouting;
 mod stacks;
 pub(crate) mod tally;
 mod thread;
@@ -14,9 +16,11 @@ pub(crate) use thread::{CaptureThread, Plan};
 use crate::naming::{self, Namer};
 use crate::{Error, machine};
 use headers::Headers;
+use ledgers::Ledgers;
 use lockscope_model::Snapshot;
 use lockscope_probe::{Counters, Event, Key, Measure, Probes, ProcessChange, WaitEnd, Walk, monotonic_ns};
 use lockscope_symbols::{SpaceId, Symbolizer};
+use scouting::Scouting;
 use stacks::Stacks;
 use std::time::{Duration, Instant};
 use tally::Tally;
@@ -32,9 +36,11 @@ const BATCHES_IN_RING: usize = 2048;
 pub(crate) struct Capture<'a> {
     probes: Probes<'a>,
     symbols: Symbolizer,
+    scouting: Scouting,
     stacks: Stacks,
     processes: Processes,
     headers: Headers,
+    ledgers: Ledgers,
     watcher: Watcher,
     namer: Namer,
     tally: Tally,
@@ -47,12 +53,15 @@ pub(crate) struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     fn start(probes: Probes<'a>, plan: &Plan) -> Result<Self, Error> {
+        let symbols = Symbolizer::new(&plan.symbols);
         let mut capture = Self {
+            scouting: Scouting::start(probes.newcomers()?, &symbols)?,
             probes,
-            symbols: Symbolizer::new(&plan.symbols),
+            symbols,
             stacks: Stacks::default(),
             processes: Processes::default(),
             headers: Headers::default(),
+            ledgers: Ledgers::default(),
             watcher: Watcher::default(),
             namer: Namer::default(),
             tally: Tally::default(),
@@ -62,7 +71,7 @@ impl<'a> Capture<'a> {
             counted: Counters::default(),
             own_cpu_ns: 0,
         };
-        if let Some(program) = &plan.program {
+        for program in &plan.programs {
             capture.headers.attach_file(&mut capture.probes, program, program, false);
         }
         capture.own_cpu_ns = machine::process_cpu_ns();
@@ -70,7 +79,7 @@ impl<'a> Capture<'a> {
         capture.interval_started_at = capture.started_at;
         capture.probes.walk_tasks(Walk::First)?;
         capture.read_events()?;
-        capture.headers.attach_late = true;
+        capture.headers.tracing = true;
         Ok(capture)
     }
 
@@ -94,7 +103,10 @@ impl<'a> Capture<'a> {
                 self.notice(&sample.key, trace.as_ref(), heat_ns, sample.wait != Some(WaitEnd::Open));
                 self.tally.add_sample(&sample, trace, holder);
             }
-            Event::UserStack(stack) => self.stacks.add_user(&stack, &mut self.symbols, &self.probes),
+            Event::UserStack(stack) => {
+                self.scouting.hand_over(&mut self.symbols);
+                self.stacks.add_user(&stack, &mut self.symbols, &self.probes);
+            }
             Event::Class { id, name, kind } => self.namer.header.add_class(id, name, kind),
             Event::Process { space, name, change } => {
                 self.processes.apply(space, name, change, &mut self.symbols);
@@ -104,7 +116,9 @@ impl<'a> Capture<'a> {
                     _ => {}
                 }
                 if matches!(change, ProcessChange::Executed { .. } | ProcessChange::MappedCode) {
-                    self.headers.attach_process(&mut self.probes, lockscope_probe::pid_of(space));
+                    // An exec is answered within milliseconds, but new mappings only at the next walk.
+                    let late = self.headers.tracing && change == ProcessChange::MappedCode;
+                    self.headers.attach_process(&mut self.probes, lockscope_probe::pid_of(space), late);
                 }
             }
         }
@@ -119,6 +133,7 @@ impl<'a> Capture<'a> {
                 if alive && !self.namer.header.covers(key.space, futex.word) =>
             {
                 let wait = watch::Wait { space: key.space, futex, trace, ns, progressed };
+                self.ledgers.notice_wait(key.stack, &wait, &mut self.symbols, &self.probes);
                 self.watcher.notice_wait(&wait, &mut self.symbols, &self.probes);
             }
             (Measure::Holder { word, .. }, _) => self.watcher.notice_holder(key.space, word),
@@ -196,11 +211,13 @@ impl<'a> Capture<'a> {
         self.tally.carry_over(unclaimed);
         self.interval_started_at = ended_at;
         self.add_counters(&mut snapshot, counters);
+        self.ledgers.add_to(&mut snapshot);
         snapshot.blind_spots.extend(self.headers.blind_spots.iter().cloned());
         snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {
             format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured; they need CAP_PERFMON.")
         }));
 
+        self.scouting.hand_over(&mut self.symbols);
         self.stacks.forget_spaces(&gone);
         self.namer.header.forget_spaces(&gone);
         for &space in &gone {

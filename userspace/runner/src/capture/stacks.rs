@@ -2,9 +2,9 @@
 
 use super::Processes;
 use lockscope_probe::{
-    MAX_STACK_BYTES, MAX_USER_FRAMES, Probes, UnwindStep, UserStack, is_used_once, pid_of,
+    FutexKey, MAX_STACK_BYTES, MAX_USER_FRAMES, Probes, UnwindStep, UserStack, is_used_once, pid_of,
 };
-use lockscope_symbols::{Registers, SpaceId, Symbolizer, UnwindRule, Unwound};
+use lockscope_symbols::{FutexCall, FutexWait, Registers, SpaceId, Symbolizer, UnwindRule, Unwound};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
@@ -20,6 +20,11 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
+    pub fn classify(&self, futex: FutexKey, symbols: &mut Symbolizer) -> FutexWait {
+        let FutexKey { word, op, value } = futex;
+        symbols.classify(SpaceId(self.space), &self.addresses, FutexCall { address: word, op, value })
+    }
+
     pub fn is_spinning(&self, symbols: &mut Symbolizer) -> bool {
         self.addresses.first().is_some_and(|&ip| symbols.is_spinning(SpaceId(self.space), ip))
     }

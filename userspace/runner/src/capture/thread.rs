@@ -20,8 +20,8 @@ const NICENESS: i32 = -15;
 pub(crate) struct Plan {
     pub probes: Config,
     pub symbols: lockscope_symbols::Options,
-    /// The file that is about to be launched, whose probe header must be attached before it runs.
-    pub program: Option<PathBuf>,
+    /// Files that are about to run, whose probe headers must be attached before they do.
+    pub programs: Vec<PathBuf>,
 }
 
 pub(crate) struct LastWords {

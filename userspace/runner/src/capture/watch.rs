@@ -4,7 +4,7 @@ use super::Trace;
 use super::tally::Tally;
 use lockscope_model::Role;
 use lockscope_probe::{FutexKey, Probes, WATCHED_LOCKS, WatchedLock, monotonic_ns};
-use lockscope_symbols::{FutexCall, SpaceId, Symbolizer};
+use lockscope_symbols::Symbolizer;
 use rustc_hash::FxHashMap;
 
 /// How long sampling goes on after the last wait or spin.
@@ -82,12 +82,11 @@ impl Watcher {
     }
 
     pub fn notice_wait(&mut self, wait: &Wait<'_>, symbols: &mut Symbolizer, probes: &Probes<'_>) {
-        let FutexKey { word, op, value } = wait.futex;
+        let word = wait.futex.word;
         if let Some(watched) = self.find(wait.space, |lock| lock.word == word) {
             return watched.warm(wait);
         }
-        let call = FutexCall { address: word, op, value };
-        let class = symbols.classify(SpaceId(wait.space), &wait.trace.addresses, call);
+        let class = wait.trace.classify(wait.futex, symbols);
         let has_use = class.role == Role::Contention && probes.timer_failure().is_none();
         let Some(owner) = class.owner.filter(|_| has_use) else { return };
         // A rwlock has several words.

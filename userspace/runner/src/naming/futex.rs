@@ -8,8 +8,8 @@ use crate::capture::{Processes, Trace};
 use lockscope_model::{
     Blame, BlameSource, Instance, LockId, LockKind, OpenWait, Phases, Role, Site, Stack, Timing, WaitSource,
 };
-use lockscope_probe::{FutexKey, Measure};
-use lockscope_symbols::{FutexCall, FutexWait, LockUse, NamedLock, SpaceId};
+use lockscope_probe::Measure;
+use lockscope_symbols::{FutexWait, LockUse, NamedLock, SpaceId};
 use rustc_hash::FxHashMap;
 
 /// A row that tells which lock it is about: by its word, and by the stack that classifies it.
@@ -54,10 +54,8 @@ fn classify(builder: &mut Builder<'_>, key: &TallyKey) -> Option<(u64, FutexWait
     let symbols = &mut *builder.context.symbols;
     match key.measure {
         Measure::FutexWait(futex) | Measure::FutexCall(futex) | Measure::Watched(futex) => {
-            let FutexKey { word, op, value } = futex;
-            let addresses = key.trace.as_ref().map_or(&[][..], |trace| &trace.addresses);
-            let wait =
-                symbols.classify(SpaceId(key.space), addresses, FutexCall { address: word, op, value });
+            let lost = || Trace { space: key.space, addresses: Default::default() };
+            let (word, wait) = (futex.word, key.trace.clone().unwrap_or_else(lost).classify(futex, symbols));
             // Word 0 is a row that was merged for lack of room.
             Some((word, if word == 0 { FutexWait { lock_address: None, owner: None, ..wait } } else { wait }))
         }

@@ -3,8 +3,8 @@
 use super::{Builder, Rows, thread_wait};
 use crate::capture::tally::{TallyKey, Totals};
 use lockscope_model::{
-    Access, HoldSource, Instance, LockId, LockIdentity, LockKind, Occupancy, Site, Space, Stack, Text,
-    Timing, WaitSource,
+    Access, HoldSource, Instance, LockId, LockIdentity, LockKind, Occupancy, Site, Snapshot, Space, Stack,
+    Text, Timing, WaitSource,
 };
 use lockscope_probe::Measure;
 use lockscope_symbols::SpaceId;
@@ -115,7 +115,7 @@ impl HeaderLocks {
                     *held.entry((identity.id, key.space, address)).or_default() += totals.timing.total_ns;
                 }
                 Measure::HeaderHold { all_timed: false, .. } => {
-                    drop(sparsely_timed.insert(identity.name.clone()))
+                    sparsely_timed.insert(identity.name.clone());
                 }
                 _ => {}
             }
@@ -132,7 +132,10 @@ impl HeaderLocks {
             }
         }
         builder.snapshot.blind_spots.extend(sparsely_timed.into_iter().map(|name| {
-            format!("{name} is too busy to time every hold, so its rare long holds are missed; every long wait is counted.")
+            format!(
+                "{}{name} is too busy to time every hold, so its rare long holds are missed.",
+                Snapshot::CAVEAT
+            )
         }));
     }
 }
@@ -163,7 +166,11 @@ fn add_row(builder: &mut Builder<'_>, identity: &Arc<LockIdentity>, key: &TallyK
         Measure::HeaderFailure { access, .. } => {
             lock.sites.push(Site { failed_trylocks: Some(timing.count), ..site(access) });
             if timing.sampled {
-                let text = format!("The failed trylocks of {} are estimated from a sample.", identity.name);
+                let text = format!(
+                    "{}the failed trylocks of {} are estimated from a sample.",
+                    Snapshot::CAVEAT,
+                    identity.name
+                );
                 builder.snapshot.blind_spots.insert(text);
             }
         }

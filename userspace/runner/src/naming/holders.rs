@@ -4,6 +4,9 @@ use lockscope_model::{Activity, HoldSource, HolderState, LockId, LockStats, Occu
 use lockscope_probe::{HolderKey, SleepCause};
 use rustc_hash::FxHashMap;
 
+/// Twenty periods of the timer.
+const SURELY_SAMPLED_NS: u64 = 20_000_000;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Awaits {
     Input,
@@ -110,6 +113,14 @@ impl Members {
     }
 
     pub fn add_to(self, lock: &mut LockStats) {
+        // A long sleep proves a long hold. If sampling did not see it, it began too late to judge this lock.
+        let asleep_ns = lock.sites.iter().filter_map(|site| site.phases.asleep_ns).sum::<u64>();
+        let proven_ns = lock.wait().max_ns.min(asleep_ns);
+        if proven_ns >= SURELY_SAMPLED_NS
+            && self.activities.iter().map(|activity| activity.ns).sum::<u64>() < proven_ns / 2
+        {
+            return;
+        }
         let observed = self.members.into_values().filter(|member| member.observed_ns > 0);
         if let Some(busiest) = observed.max_by_key(|member| (member.held_ns, member.observed_ns)) {
             lock.hold_source = Some(HoldSource::OwnerSamples);
