@@ -1,1 +1,120 @@
-//! End-to-end tests.
+//! The probe header, traced for real against a program that also times its locks itself.
+
+use lockscope_testkit::{
+    Traced, assert_within, column, find, known_program, lockscope, number, succeed, text, trace,
+};
+
+fn run(program: &str, arguments: &str) -> Traced {
+    trace(&["-A"], known_program("header", program), &arguments.split(' ').collect::<Vec<_>>())
+}
+
+#[track_caller]
+fn assert_agrees(traced: &Traced) {
+    let (lock, truth) = (traced.lock("ledger"), traced.truth());
+    assert_eq!(column(&traced.report["locks"], "name")[0], "ledger");
+    assert_eq!(
+        (&lock["wait_source"], &lock["hold"]["source"]),
+        (&"probe-header".into(), &"probe-header".into())
+    );
+    for (figure, count) in [("wait", "waits"), ("hold", "holds")] {
+        let (total, count) = (number(&truth[format!("{figure}_ns")]), number(&truth[count]));
+        assert_within(&format!("total {figure}"), number(&lock[figure]["total_ns"]), total, 0.10);
+        assert_within(&format!("mean {figure}"), number(&lock[figure]["mean_ns"]), total / count, 0.10);
+    }
+    assert_eq!(traced.report["lost"]["total"], 0, "{}", traced.report["lost"]);
+}
+
+#[test]
+fn long_mutex_holds_are_counted_exactly() {
+    let traced = run("timed_locks", "mutex 4 1000000 100000 100");
+    assert_agrees(&traced);
+    let lock = traced.lock("ledger");
+    assert_eq!((&lock["kind"], &lock["acquisitions"]), (&"mutex".into(), &400.into()));
+    assert_eq!(lock["hold"]["sampled"], false);
+    assert_eq!(column(&lock["callers"], "function"), ["post_entry"]);
+}
+
+#[test]
+fn a_lock_that_two_sources_see_is_one_row_with_holders() {
+    let traced = run("timed_locks", "mutex 4 1000000 100000 100");
+    let locks = traced.report["locks"].as_array().unwrap();
+    let rows = locks.iter().filter(|lock| column(&lock["callers"], "function").contains(&"post_entry"));
+    assert_eq!(rows.count(), 1);
+    assert_eq!(column(&traced.lock("ledger")["holders"], "function"), ["post_entry"]);
+}
+
+#[test]
+fn short_mutex_holds_are_sampled_marked_and_unbiased() {
+    let traced = run("timed_locks", "mutex 4 10000 2000 50000");
+    assert_agrees(&traced);
+    assert_eq!(traced.lock("ledger")["hold"]["sampled"], true);
+}
+
+#[test]
+fn spinlock_waits_and_holds_agree() {
+    let traced = run("timed_locks", "spin 2 20000 5000 50000");
+    assert_agrees(&traced);
+    let lock = traced.lock("ledger");
+    assert_eq!(lock["kind"], "spinlock");
+    assert_eq!(column(&lock["callers"], "function"), ["post_spinning"]);
+}
+
+#[test]
+fn readers_and_writers_are_apart() {
+    let traced = run("timed_locks", "rwlock 4 500000 50000 200");
+    assert_agrees(&traced);
+    let lock = traced.lock("ledger");
+    let [read, write] = ["read", "write"].map(|mode| number(&lock["modes"][mode]["total_ns"]));
+    assert!(read > 0.0 && write > 0.0);
+    assert_eq!(read + write, number(&lock["wait"]["total_ns"]));
+}
+
+#[test]
+fn a_wait_belongs_to_the_function_that_locks_and_a_hold_to_the_one_that_unlocks() {
+    let traced = run("timed_locks", "split 4 500000 50000 100");
+    let lock = traced.lock("ledger");
+    let caller = |name| find(&lock["callers"], "function", name);
+    assert_eq!(caller("begin_transaction")["wait"]["total_ns"], lock["wait"]["total_ns"]);
+    assert_eq!(caller("commit_transaction")["hold"]["count"], 400);
+}
+
+#[test]
+fn failed_trylocks_are_exact_at_a_modest_rate() {
+    let traced = run("timed_locks", "trylock 2 20000000 1000000 40");
+    assert!(number(&traced.truth()["failures"]) > 0.0);
+    assert_eq!(traced.lock("ledger")["failed_trylocks"], traced.truth()["failures"]);
+}
+
+#[test]
+fn no_probe_is_missed_under_lld_or_in_cxx() {
+    for program in ["timed_locks_lld", "timed_locks_cxx"] {
+        assert_eq!(run(program, "mutex 2 500000 50000 100").lock("ledger")["acquisitions"], 200, "{program}");
+    }
+}
+
+#[test]
+fn a_program_that_a_shell_starts_is_found() {
+    let program = known_program("header", "timed_locks");
+    // The name is in no argument, so only the exec can reveal it.
+    let script = "\"$0/timed_locks\" mutex 4 1000000 100000 400; true";
+    let traced = trace(&["-A"], "sh", &["-c", script, program.parent().unwrap().to_str().unwrap()]);
+    assert_agrees(&traced);
+}
+
+#[test]
+fn compiled_out_it_leaves_an_ordinary_mutex() {
+    let traced = run("timed_locks_disabled", "mutex 4 1000000 100000 50");
+    assert_eq!(traced.lock("mutex")["wait_source"], "scheduler");
+    assert!(!column(&traced.report["locks"], "name").contains(&"ledger"));
+}
+
+#[test]
+fn the_text_has_lockstats_tables_for_waits_and_holds() {
+    let mut stat = lockscope();
+    stat.args(["stat", "-A", "--"]).arg(known_program("header", "timed_locks"));
+    let output = text(&succeed(stat.args(["mutex", "4", "1000000", "100000", "50"])).stdout);
+    assert!(
+        output.contains("Adaptive mutex block:") && output.contains("Adaptive mutex hold: 200 events"),
+        "{output}"
+    );
+}

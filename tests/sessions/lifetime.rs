@@ -1,0 +1,80 @@
+//! However a trace ends, the report is given if it can be, and nothing stays behind.
+
+use lockscope_testkit::{KillOnDrop, known_program, lockscope, number, trace, wait_until};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+#[test]
+fn the_commands_status_is_passed_on() {
+    let status =
+        |script| lockscope().args(["stat", "--", "sh", "-c", script]).output().unwrap().status.code();
+    assert_eq!(status("exit 7"), Some(7));
+    assert_eq!(status("kill -USR1 $$"), Some(128 + Signal::SIGUSR1 as i32));
+}
+
+#[test]
+fn the_duration_ends_a_command_and_its_children() {
+    let traced = trace(&["--duration", "500ms"], "sh", &["-c", "sleep 600 & echo $!; wait"]);
+    assert!(number(&traced.report["duration_ns"]) >= 5e8);
+    let status = format!("/proc/{}/status", traced.stdout.trim());
+    wait_until("the child to end", || {
+        std::fs::read_to_string(&status).map_or(true, |text| text.contains("zombie"))
+    });
+}
+
+/// Starts a process and waits for its first line.
+fn started(command: &mut Command) -> KillOnDrop {
+    let mut process = KillOnDrop(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    process
+}
+
+fn loaded_programs(pid: u32) -> Vec<String> {
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
+    let texts = descriptors.filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
+    let ids = texts.filter_map(|text| {
+        Some(text.lines().find_map(|line| line.strip_prefix("prog_id:"))?.trim().to_owned())
+    });
+    ids.collect()
+}
+
+fn is_loaded(id: &str) -> bool {
+    Command::new("bpftool").args(["prog", "show", "id", id]).output().unwrap().status.success()
+}
+
+fn trace_until(signal: Signal, report: &Path) {
+    let mut stat = lockscope();
+    stat.args(["stat", "--format", "json", "-o"]).arg(report);
+    let mut stat = started(stat.arg("--").arg(known_program("hostile", "churn")).args(["storm", "0"]));
+    let programs = loaded_programs(stat.0.id());
+    assert!(!programs.is_empty() && programs.iter().all(|id| is_loaded(id)));
+    kill(Pid::from_raw(stat.0.id() as i32), signal).unwrap();
+    wait_until("lockscope to end", || stat.0.try_wait().unwrap().is_some());
+    wait_until("the programs to be unloaded", || !programs.iter().any(|id| is_loaded(id)));
+}
+
+#[test]
+fn a_signal_gives_the_report_and_leaves_no_program_loaded() {
+    let directory = tempfile::tempdir().unwrap();
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+        let path = directory.path().join(signal.as_str());
+        trace_until(signal, &path);
+        let report: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        assert!(number(&report["duration_ns"]) > 0.0);
+    }
+    trace_until(Signal::SIGKILL, &directory.path().join("killed"));
+}
+
+#[test]
+fn a_storm_outlives_being_attached_to_again_and_again() {
+    let mut storm = started(Command::new(known_program("hostile", "churn")).args(["storm", "0"]));
+    let pid = storm.0.id().to_string();
+    for _ in 0..10 {
+        let traced = trace(&["--pid", &pid], "sleep", &["0.1"]);
+        assert!(number(&traced.report["cpu_time_ns"]) > 0.0);
+    }
+    assert!(storm.0.wait().unwrap().success());
+}
