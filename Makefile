@@ -1,0 +1,46 @@
+# `make demo` and `make test` install what is missing, then build and run. mk/ holds the other targets.
+export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+AS_ROOT := $(CURDIR)/scripts/as-root.sh
+tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.PHONY: build demo test lint format test-unit test-traced build-tools test-tools
+
+include $(sort $(wildcard mk/*.mk))
+
+build: build-tools
+	cargo build --release --locked
+
+demo: build
+	$(AS_ROOT) target/release/lockscope demo
+
+test: test-tools
+	@# Afresh, so that make looks for its tools after they are installed.
+	$(MAKE) --no-print-directory lint test-unit test-sanitizers test-traced
+
+build-tools:
+	@scripts/install-missing.sh build
+
+test-tools:
+	@scripts/install-missing.sh build test
+
+lint:
+	cargo fmt --all --check
+	@echo $(CLANG_FORMAT) --dry-run
+	@$(CLANG_FORMAT) --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cc' '*.cpp')
+	@echo shellcheck
+	@shellcheck --external-sources $(call tracked,'*.sh' .ci/run)
+	cargo clippy --workspace --all-targets --locked -- --deny warnings
+
+format:
+	cargo fmt --all
+	@$(CLANG_FORMAT) -i $(call tracked,'*.c' '*.h' '*.cc' '*.cpp')
+
+test-unit:
+	cargo test --workspace --lib --bins --locked --no-fail-fast
+
+# Only the test programs run as root, one at a time: each measures a machine that it has to itself.
+test-traced:
+	cargo test --workspace --test '*' --locked --no-fail-fast \
+		--config "target.'cfg(unix)'.runner = '$(AS_ROOT)'" -- --test-threads=1

@@ -1,0 +1,10 @@
+#!/bin/sh
+# Runs a command as root, through sudo unless we are root already.
+set -eu
+[ "$(id -u)" != 0 ] || exec "$@"
+if ! command -v sudo >/dev/null; then
+	echo "This step needs root, and sudo is not installed. Run it as root: $*" >&2
+	exit 2
+fi
+# sudo resets the environment, in which tests find the compilers and their cache.
+exec sudo --preserve-env=CI,LOCKSCOPE_TRACES,XDG_CACHE_HOME,CARGO_HOME,RUSTUP_HOME env "PATH=$PATH:/usr/sbin:/sbin" "HOME=$HOME" "$@"
