@@ -9,13 +9,12 @@
 #include <linux/uio.h>
 
 #include "device.h"
-
-#define WRITER_STRIPES 256
+#include "range_lock.h"
 
 static struct arc_disk disk __read_mostly;
 static struct file *backing __read_mostly;
 /* A write of part of a block reads the rest first, so writers of one block take turns. */
-static struct mutex writer_locks[WRITER_STRIPES];
+static struct range_lock *writers __read_mostly;
 
 /* The part of a request that lies in one block. */
 struct piece {
@@ -69,14 +68,12 @@ static int fill_dirty(const struct piece *piece, struct arc_block *dirty, struct
 
 static int write_piece(const struct piece *piece, struct iov_iter *from)
 {
-	struct mutex *turn = &writer_locks[piece->id.address / disk.block_size % WRITER_STRIPES];
 	struct arc_block *dirty = arc_new_dirty(disk.cache, piece->type, disk.block_size);
 	loff_t at = piece->id.address;
 	int error;
 
 	if (!dirty)
 		return -ENOMEM;
-	mutex_lock(turn);
 	error = fill_dirty(piece, dirty, from);
 	if (!error) {
 		arc_begin_write(disk.cache, dirty, &piece->id);
@@ -84,33 +81,63 @@ static int write_piece(const struct piece *piece, struct iov_iter *from)
 			error = -EIO;
 		arc_end_io(disk.cache, dirty, !error);
 	}
-	mutex_unlock(turn);
 	arc_release(disk.cache, dirty);
 	return error;
 }
 
-static ssize_t arc_device_transfer(struct kiocb *request, struct iov_iter *buffer)
+/* Moves at most `limit` bytes, and gives their number or an error. */
+static ssize_t transfer(struct kiocb *request, struct iov_iter *buffer, size_t limit)
 {
-	bool writing = iov_iter_rw(buffer) == WRITE;
-	ssize_t done = 0;
+	size_t done = 0;
 	int error = 0;
 
-	if (writing && iov_iter_count(buffer) && request->ki_pos >= disk.size)
-		return -ENOSPC;
-	while (iov_iter_count(buffer) && request->ki_pos < disk.size && !fatal_signal_pending(current)) {
+	while (done < limit && !fatal_signal_pending(current)) {
 		struct piece piece = {.offset = request->ki_pos & (disk.block_size - 1)};
 
 		piece.id.address = request->ki_pos - piece.offset;
 		piece.type = piece.id.address < disk.metadata_size ? ARC_METADATA : ARC_DATA;
-		piece.length = min_t(size_t, disk.block_size - piece.offset, iov_iter_count(buffer));
-		error = writing ? write_piece(&piece, buffer) : read_piece(&piece, buffer);
+		piece.length = min_t(size_t, disk.block_size - piece.offset, limit - done);
+		error = iov_iter_rw(buffer) == WRITE ? write_piece(&piece, buffer)
+						     : read_piece(&piece, buffer);
 		if (error)
 			break;
 		request->ki_pos += piece.length;
 		done += piece.length;
 		cond_resched();
 	}
-	return done ? done : error;
+	return done ? (ssize_t)done : error;
+}
+
+static size_t bytes_on_disk(const struct kiocb *request, const struct iov_iter *buffer)
+{
+	return request->ki_pos < disk.size ? min_t(u64, iov_iter_count(buffer), disk.size - request->ki_pos)
+					   : 0;
+}
+
+static ssize_t arc_device_read(struct kiocb *request, struct iov_iter *to)
+{
+	return transfer(request, to, bytes_on_disk(request, to));
+}
+
+static ssize_t arc_device_write(struct kiocb *request, struct iov_iter *from)
+{
+	ssize_t done = 0, moved = iov_iter_count(from) ? -ENOSPC : 0;
+	size_t length;
+
+	while ((length = bytes_on_disk(request, from))) {
+		u64 start = round_down(request->ki_pos, disk.block_size);
+		struct range_hold range;
+
+		if (!disk.lock_whole_range)
+			length = min_t(size_t, length, start + disk.block_size - request->ki_pos);
+		range_lock(writers, &range, start, round_up(request->ki_pos + length, disk.block_size), true);
+		moved = transfer(request, from, length);
+		range_unlock(writers, &range);
+		done += max_t(ssize_t, moved, 0);
+		if (moved != length)
+			break;
+	}
+	return done ? done : moved;
 }
 
 static loff_t arc_device_seek(struct file *file, loff_t offset, int whence)
@@ -126,8 +153,8 @@ static int arc_device_sync(struct file *file, loff_t start, loff_t end, int data
 
 static const struct file_operations operations = {
 	.owner = THIS_MODULE,
-	.read_iter = arc_device_transfer,
-	.write_iter = arc_device_transfer,
+	.read_iter = arc_device_read,
+	.write_iter = arc_device_write,
 	.llseek = arc_device_seek,
 	.fsync = arc_device_sync,
 };
@@ -144,20 +171,22 @@ int arc_device_start(const struct arc_disk *wanted)
 	int error;
 
 	disk = *wanted;
-	for (int i = 0; i < WRITER_STRIPES; i++)
-		mutex_init(&writer_locks[i]);
 	backing = shmem_file_setup(KBUILD_MODNAME, disk.size, VM_NORESERVE);
 	if (IS_ERR(backing))
 		return PTR_ERR(backing);
 	backing->f_flags |= O_LARGEFILE | O_NOATIME;
-	error = misc_register(&device);
-	if (error)
+	writers = range_lock_create(0);
+	error = writers ? misc_register(&device) : -ENOMEM;
+	if (error) {
+		range_lock_destroy(writers);
 		fput(backing);
+	}
 	return error;
 }
 
 void arc_device_stop(void)
 {
 	misc_deregister(&device);
+	range_lock_destroy(writers);
 	fput(backing);
 }

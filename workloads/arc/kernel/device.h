@@ -10,6 +10,8 @@ struct arc_disk {
 	/* Blocks that start below this offset count as metadata. */
 	u64 metadata_size;
 	u32 block_size;
+	/* A write takes one range lock, instead of one for each block. */
+	bool lock_whole_range;
 };
 
 int arc_device_start(const struct arc_disk *disk);

@@ -53,6 +53,7 @@ TEXT_PARAMETER(block_size, "8K", "Size of a block, a power of two from 512 to 1M
 TEXT_PARAMETER(lock, "mutex", "List locks: mutex or spin");
 TEXT_PARAMETER(lookup, "striped", "Lookup design: striped, global, rcu, rcu-lru or lazy");
 TEXT_PARAMETER(eviction, "background", "Who evicts: background or inline");
+TEXT_PARAMETER(range_lock, "page", "What a writer locks at a time: page (one block) or range");
 TEXT_PARAMETER(policy, "after", "Metadata policy: before or after");
 
 static char *without[ilog2(ARC_OLD_RULES) + 1];
@@ -63,6 +64,7 @@ MODULE_PARM_DESC(without, "Changes of the metadata policy to leave out, such as 
 static const char *const locks[] = {"mutex", "spin", NULL};
 static const char *const designs[] = {"striped", "global", "rcu", "rcu-lru", "lazy", NULL};
 static const char *const evictions[] = {"background", "inline", NULL};
+static const char *const ranges[] = {"page", "range", NULL};
 static const char *const policies[] = {"after", "before", NULL};
 static const char *const changes[] = {"minimum-size", "shrink-p",       "aggressive-p",   "bounds-of-p",
 				      "dampener",     "shrinker-reply", "ghost-metadata", "mru-excess",
@@ -108,6 +110,7 @@ static bool parse_parameters(struct arc_config *config, struct arc_disk *disk)
 		pr_err("block_size must be a power of two, and disk_size a multiple of it\n");
 		valid = false;
 	}
+	disk->lock_whole_range = parse_choice("range_lock", range_lock_text, ranges, &valid);
 	config->size = parse_size("size", size_text, disk->block_size, memory / 2, &valid);
 	config->block_size = disk->block_size;
 	config->spin = parse_choice("lock", lock_text, locks, &valid);
