@@ -64,3 +64,20 @@ fn only_the_rwlock_restarts_and_more_so_with_more_writes() {
 fn an_unknown_experiment_lists_the_known_ones() {
     assert!(arc_error(&["experiment", "nothing"]).contains("multilist"));
 }
+
+#[test]
+fn the_new_metadata_policy_reads_less_for_each_inode() {
+    let reads = |(start, end): &(Counters, Counters)| {
+        (end.figures[0] - start.figures[0]) as f64 / (end.ops - start.ops) as f64
+    };
+    let reads: Vec<f64> = step_through("metadata", 80_000).iter().map(reads).collect();
+    assert!(reads[0] > 10.0 * reads[1] && 0.75 * reads[2] > reads[3], "{reads:?}");
+}
+
+#[test]
+fn every_lookup_design_keeps_the_names_in_use() {
+    for (start, end) in step_through("lookup", 100_000) {
+        let hit_ratio = (end.hits - start.hits) as f64 / (end.ops - start.ops) as f64;
+        lockscope_testkit::assert_within("hit ratio", hit_ratio, 11.0 / 12.0, 0.02);
+    }
+}

@@ -1,7 +1,9 @@
 //! The bundled cache, through the `lockscope arc` commands.
 
+mod arcstats;
 mod experiments;
 mod fio;
+mod metadata;
 mod profile;
 mod replay;
 mod run;
