@@ -19,3 +19,8 @@ test-sanitizers: target/stress/arc-thread target/stress/arc-address
 		TSAN_OPTIONS=halt_on_error=1 setarch -R $$program $(STRESS_OPERATIONS) >$$program.log || \
 			{ echo "$$program failed with $$(tail -n 1 $$program.log)"; exit 1; }; \
 	done
+
+.PHONY: bench-metadata
+bench-metadata:
+	cargo build --release
+	bench/metadata.sh target/release/lockscope
