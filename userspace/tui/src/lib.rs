@@ -18,6 +18,6 @@ mod timeline;
 
 pub use app::{App, Background};
 pub use link::{Command, Link, Mode, Update, Updates, run};
-pub use panels::{capture, comparison_text, draw};
+pub use panels::{capture, comparison_recap, comparison_text, draw};
 pub use terminal::is_interactive;
 pub use timeline::Timeline;

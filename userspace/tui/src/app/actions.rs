@@ -22,7 +22,22 @@ impl App {
             (self.help, self.scroll) = (false, 0);
             return None;
         }
-        self.act(action?)
+        let was_scrolled = self.scroll > 0;
+        let command = self.act(action?);
+        self.hold_still_for_reading(was_scrolled);
+        command
+    }
+
+    /// A live page changes its length with every interval, so its text would jump once it is scrolled.
+    fn hold_still_for_reading(&mut self, was_scrolled: bool) {
+        let changes = !self.help && !matches!(self.page, Page::Output | Page::Published);
+        let reading = changes && self.scroll > 0;
+        if reading && !was_scrolled && self.paused_at.is_none() {
+            self.toggle_pause();
+            self.paused_to_read = self.paused_at.is_some();
+        } else if !reading && self.paused_to_read {
+            self.toggle_pause();
+        }
     }
 
     fn act(&mut self, action: Action) -> Option<Command> {
@@ -76,7 +91,7 @@ impl App {
         } else {
             let from_the_end = self.shows_output() && !self.help;
             let lines = if from_the_end { lines.saturating_neg() } else { lines };
-            self.scroll = self.scroll.saturating_add_signed(lines);
+            self.scroll = self.scroll.saturating_add_signed(lines).min(self.hidden_lines);
         }
     }
 
@@ -141,6 +156,7 @@ impl App {
     }
 
     fn toggle_pause(&mut self) {
+        self.paused_to_read = false;
         if self.paused_at.take().is_none() && self.source == Source::Live {
             self.paused_at = self.timeline.intervals().last().map(|interval| interval.snapshot.start_ns);
         }
@@ -160,7 +176,7 @@ impl App {
         }
         let follows_again = target > last && self.source == Source::Live;
         let start_ns = self.timeline.intervals()[target.min(last)].snapshot.start_ns;
-        self.paused_at = (!follows_again).then_some(start_ns);
+        (self.paused_at, self.paused_to_read) = ((!follows_again).then_some(start_ns), false);
         self.refresh();
     }
 
@@ -171,7 +187,7 @@ impl App {
             Window::Whole => Window::One,
         };
         if self.window == Window::Whole {
-            self.paused_at = None;
+            (self.paused_at, self.paused_to_read) = (None, false);
         }
         self.refresh();
     }

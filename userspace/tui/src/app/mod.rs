@@ -77,6 +77,8 @@ pub struct App {
     pub(crate) window: Window,
     /// A time in the last interval shown. Without one, the screen follows the newest.
     pub(crate) paused_at: Option<u64>,
+    /// The pause came from scrolling, and ends with it.
+    paused_to_read: bool,
     /// The report of `shown`, and the rows of that report.
     pub(crate) report: Report,
     pub(crate) table: Table,
@@ -100,6 +102,7 @@ pub struct App {
     /// Of the last frame.
     pub(crate) area: ratatui::layout::Rect,
     pub(crate) page_height: usize,
+    pub(crate) hidden_lines: usize,
 }
 
 impl App {
@@ -112,6 +115,7 @@ impl App {
             timeline: Timeline::default(),
             window: Window::One,
             paused_at: None,
+            paused_to_read: false,
             table: Table::default(),
             shown: 0..0,
             trend: 0..0,
@@ -128,6 +132,7 @@ impl App {
             scroll: 0,
             area: Default::default(),
             page_height: 0,
+            hidden_lines: 0,
         }
     }
 

@@ -208,10 +208,10 @@ pub fn table(plan: &Plan, summary: &Summary, width: usize, in_full: bool) -> Lin
     [grid.heading()].into_iter().chain(summary.points.iter().map(|point| grid.row(point))).collect()
 }
 
-/// Whether a figure differs by more than a tenth between variants, and so is part of the story.
+/// Whether a figure differs by more than half between variants, and so is part of the story.
 fn varies(summary: &Summary, figure: impl Fn(&Point) -> Option<f64>) -> bool {
     let values = summary.points.iter().filter_map(figure);
     let (least, most) =
         values.fold((f64::MAX, 0.0), |(least, most), value| (value.min(least), value.max(most)));
-    most > least * 1.1
+    most > least * 1.5
 }

@@ -101,7 +101,7 @@ fn figures(times: &Durations) -> Vec<String> {
 /// A share, a time and a name, with a remark after it.
 fn entry(ns: u64, whole_ns: Option<u64>, name: &str, remark: &str, width: usize) -> Line<'static> {
     let part = whole_ns.map(|whole| or_unknown(ratio(ns, whole), share)).unwrap_or_default();
-    let name = text::fit(name, width.saturating_sub(INDENT));
+    let name = marks::shorten(name, width.saturating_sub(INDENT));
     let remark = text::fit(remark, width.saturating_sub(INDENT + text::width(&name) + 2));
     let figures = Span::styled(format!("{part:>6} {:>8}  ", duration(ns)), theme::WAIT);
     Line::from(vec![figures, Span::styled(name, theme::STRONG), format!("  {remark}").into()])
@@ -114,7 +114,7 @@ fn frames(Frames(stack): &Frames, from_caller: bool, width: usize) -> Lines {
     let shown = &stack.frames()[caller - inlined.min(2)..];
     let room = width.saturating_sub(INDENT + 2);
     let lines = shown.iter().take(FRAMES).enumerate().map(|(depth, frame)| {
-        let function = text::fit(&frame.function, room);
+        let function = marks::shorten(&frame.function, room);
         let file = frame.file.as_deref().map(|path| path.rsplit('/').next().unwrap_or(path));
         let place = file.zip(frame.line).map(|(file, line)| format!("  {file}:{line}")).unwrap_or_default();
         let place = place + if frame.inlined { "  inlined" } else { "" };

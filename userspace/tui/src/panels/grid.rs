@@ -1,5 +1,6 @@
 //! Columns that give way, least important first, on a narrow screen.
 
+use super::marks::shorten;
 use crate::theme;
 use lockscope_views::text;
 use ratatui::style::Style;
@@ -54,7 +55,7 @@ impl<'a, R> Column<'a, R> {
     }
 
     fn place(&self, span: Span, line: &mut Line<'static>) {
-        let content = text::fit(&span.content, self.width);
+        let content = shorten(&span.content, self.width);
         let padding = self.width - text::width(&content);
         let (before, after) = if self.right_aligned { (padding, 0) } else { (0, padding) };
         let before = if line.spans.is_empty() { before } else { before + GAP };

@@ -55,6 +55,19 @@ pub fn panel(title: &str, remark: Span, width: u16) -> Block<'static> {
     block.title(Line::from(Span::styled(format!(" {remark_text} "), remark.style.not_dim())).right_aligned())
 }
 
+/// A name in at most `width` columns. A long one loses its middle, as paths and types differ at their ends.
+pub fn shorten(name: &str, width: usize) -> String {
+    let name = text::safe(name);
+    if text::width(&name) <= width || width < 12 {
+        return text::fit(&name, width);
+    }
+    let head = text::fit(&name, width / 3);
+    let room = width - text::width(&head);
+    let starts = name.char_indices().rev().map(|(at, _)| at);
+    let start = starts.take_while(|&at| text::width(&name[at..]) <= room).last().unwrap_or(name.len());
+    text::fit(&(head + &name[start..]), width)
+}
+
 /// Safe text cut into lines of `width`, with its spaces kept.
 pub fn fold(content: &str, width: usize) -> Vec<String> {
     let mut lines = vec![String::new()];
@@ -126,6 +139,12 @@ mod tests {
     fn marks_keep_their_proportions_and_never_hide_a_small_value() {
         assert_eq!([0.0, 0.001, 5.0, 20.0].map(|value| bar(value, 10.0, 3)), ["", "▏", "█▌", "███"]);
         assert_eq!(sparkline(&[0.0, 0.001, 4.0, 8.0]).collect::<String>(), " ▁▄█");
+    }
+
+    #[test]
+    fn a_long_name_keeps_both_ends() {
+        assert_eq!(shorten("storage::engine::Table::insert", 18), "stora…able::insert");
+        assert_eq!(shorten("ロックの名前はとても長い", 13), "ロ…とても長い");
     }
 
     #[test]

@@ -26,7 +26,7 @@ use ratatui::widgets::{Paragraph, Widget};
 const SMALLEST: (u16, u16) = (40, 12);
 /// The lock table keeps this much of its page: a frame, a heading and four rows.
 const TABLE_HEIGHT: u16 = 7;
-const PRINTED_WIDTH: usize = 110;
+const PRINTED_WIDTH: usize = 120;
 
 pub fn draw(app: &mut App, buffer: &mut Buffer, colour: bool) {
     let area = buffer.area;
@@ -66,7 +66,7 @@ fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
     };
     let height = usize::from(area.height) - 2;
     let hidden = lines.len().saturating_sub(height);
-    (app.page_height, app.scroll) = (height, app.scroll.min(hidden));
+    (app.page_height, app.hidden_lines, app.scroll) = (height, hidden, app.scroll.min(hidden));
     let first = if app.shows_output() && !app.help { hidden - app.scroll } else { app.scroll };
     let timed = !app.help && !matches!(app.page, Page::Output | Page::Published);
     let mut frame = marks::panel(&title, if timed { bars::when(app) } else { Span::default() }, area.width);
@@ -84,13 +84,13 @@ fn draw_overview(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let room = area.height.saturating_sub(TABLE_HEIGHT);
     let compared = app.tuning.as_ref().map_or(0, |tuning| comparison::height(tuning, area).min(room));
     let compared = if compared < 4 { 0 } else { compared };
-    let above = match &app.background {
-        Some(background) => {
-            marks::paragraph(&background.summary, theme::PLAIN, 1, usize::from(area.width) - 1)
-        }
-        None => bars::timeline(app, area.width.into()).into_iter().collect(),
+    let prose = |content: &str| marks::paragraph(content, theme::PLAIN, 1, usize::from(area.width) - 1);
+    let choices = match app.background.as_ref().zip(app.comparison()) {
+        Some((background, comparison)) => vec![prose(&background.summary), prose(&comparison.plan.title)],
+        None => vec![bars::timeline(app, area.width.into()).into_iter().collect()],
     };
-    let above = if above.len() <= usize::from(room - compared) { above } else { Lines::new() };
+    let above =
+        choices.into_iter().find(|lines| lines.len() <= usize::from(room - compared)).unwrap_or_default();
     let heights = [Constraint::Length(above.len() as u16), Constraint::Length(compared), Constraint::Fill(1)];
     let [top, middle, bottom] = Layout::vertical(heights).areas(area);
     Paragraph::new(above).render(top, buffer);
@@ -117,8 +117,17 @@ pub fn capture(app: &mut App, width: u16, height: u16) -> String {
     screen
 }
 
-/// The comparison as plain text. `whole` is the report of all its steps.
+/// The comparison as plain text, beside what was published. `whole` is the report of all its steps.
 pub fn comparison_text(app: &App, whole: &Report, for_stdout: bool) -> String {
-    let width = crate::terminal::stdout_width().filter(|_| for_stdout).unwrap_or(PRINTED_WIDTH);
-    marks::plain(&pages::comparison_in_full(app, Some(whole), width.clamp(70, 160)))
+    marks::plain(&pages::comparison_in_full(app, Some(whole), printed_width(for_stdout)))
+}
+
+/// Only the table and its conclusions, to leave in the terminal after the screen has closed.
+pub fn comparison_recap(app: &App) -> String {
+    let Some(comparison) = app.comparison() else { return String::new() };
+    marks::plain(&pages::results(&comparison.plan, &comparison.summary(), false, printed_width(true)))
+}
+
+fn printed_width(for_stdout: bool) -> usize {
+    crate::terminal::stdout_width().filter(|_| for_stdout).unwrap_or(PRINTED_WIDTH).clamp(70, 160)
 }

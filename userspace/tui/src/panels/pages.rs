@@ -3,6 +3,7 @@
 use super::marks::{self, Lines, paragraph, section};
 use super::{bars, comparison, conclusions};
 use crate::app::{App, Source};
+use crate::comparison::{Plan, Summary};
 use crate::keys::{self, Binding};
 use crate::theme;
 use lockscope_model::report::{Finding, Report};
@@ -99,6 +100,15 @@ pub fn published(app: &App, width: usize) -> Lines {
     comparison_in_full(app, None, width)
 }
 
+pub fn results(plan: &Plan, summary: &Summary, running: bool, width: usize) -> Lines {
+    let mut lines = comparison::table(plan, summary, width, true);
+    lines.push(Line::default());
+    for (sentence, style) in conclusions::conclusions(plan, summary, running) {
+        lines.extend(paragraph(&sentence, style, 0, width));
+    }
+    lines
+}
+
 /// The comparison with its legend, beside what was published. With `whole`, it stands alone in a log.
 pub fn comparison_in_full(app: &App, whole: Option<&Report>, width: usize) -> Lines {
     let mut lines = Lines::new();
@@ -109,11 +119,7 @@ pub fn comparison_in_full(app: &App, whole: Option<&Report>, width: usize) -> Li
     if let Some(background) = &app.background {
         section(&mut lines, &plan.title, prose(&background.summary, theme::PLAIN));
     }
-    let mut measured = comparison::table(plan, summary, width, true);
-    measured.push(Line::default());
-    for (sentence, style) in conclusions::conclusions(plan, summary, whole.is_none()) {
-        measured.extend(prose(&sentence, style));
-    }
+    let mut measured = results(plan, summary, whole.is_none(), width);
     measured.extend(prose(&conclusions::legend(plan, summary), theme::FAINT));
     if let Some(whole) = whole {
         measured.extend(prose(&bars::trust_parts(whole, 0).map(|(part, _)| part).join(" · "), theme::PLAIN));

@@ -4,7 +4,6 @@ use super::grid::{Column, Grid};
 use super::marks::{self, Lines};
 use crate::theme;
 use lockscope_model::report::{Durations, Lock};
-use lockscope_views::text;
 use lockscope_views::units::{count, duration, marked, ratio, share};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -103,7 +102,7 @@ pub fn heat_map(lock: &Lock, width: usize) -> Lines {
     lines.extend(marks::paragraph(&legend, theme::FAINT, 0, width));
     lines.extend(lock.instances.iter().take(3).map(|instance| {
         let part = share(ratio(instance.wait.total_ns, lock.wait.total_ns).unwrap_or(0.0));
-        let name = text::fit(&instance.name, width.saturating_sub(18));
+        let name = marks::shorten(&instance.name, width.saturating_sub(18));
         Line::from(format!("{part:>6} {:>8}  {name}", duration(instance.wait.total_ns)))
     }));
     lines

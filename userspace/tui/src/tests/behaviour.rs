@@ -98,6 +98,18 @@ fn a_pause_freezes_the_figures_and_loses_none() {
 }
 
 #[test]
+fn a_scrolled_page_holds_still_until_it_is_left() {
+    let mut app = live_bank(&[1]);
+    type_keys(&mut app, "\n");
+    capture(&mut app, 80, 14);
+    type_keys(&mut app, "jj");
+    app.update(Update::Interval(bank(1, 5), None));
+    assert!(capture(&mut app, 80, 14).contains("PAUSED: 1.00 s at 0:01"));
+    type_keys(&mut app, "\x1b");
+    line_with(&mut app, "live: 1.00 s at 0:02");
+}
+
+#[test]
 fn a_recording_opens_whole_and_steps_through_time() {
     let mut app = recorded_bank(&[1, 2, 6]);
     for (keys, wait) in

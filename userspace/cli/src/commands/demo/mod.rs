@@ -177,6 +177,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let on_screen = outputs.formats().count() == 1 && outputs.stdout_format().is_some();
     outputs.write(|format, out| match format {
+        Format::Text if watched && on_screen => {
+            Ok(out.write_all(lockscope_tui::comparison_recap(&app).as_bytes())?)
+        }
         Format::Text => {
             Ok(out.write_all(lockscope_tui::comparison_text(&app, &whole, on_screen).as_bytes())?)
         }

@@ -115,8 +115,7 @@ fn watch(args: &Args) -> Result<()> {
     followed.context(NO_SCREEN)??;
     finished?;
     if app.comparison().is_some_and(|comparison| comparison.summary().rounds() > 0) {
-        let whole = app.whole_report();
-        let text = lockscope_tui::comparison_text(&app, &whole, true);
+        let text = lockscope_tui::comparison_recap(&app);
         crate::output::Destination::open("-".as_ref())?.write(text.as_bytes())?;
     }
     Ok(())
