@@ -1,1 +1,5 @@
-//! End-to-end tests.
+//! `demo` and `top` with real tracing, in a real terminal.
+
+mod demo;
+mod tmux;
+mod top;
