@@ -1,7 +1,7 @@
 //! Adds up successive intervals in bounded memory.
 //!
-//! Past a limit the smallest entries fold into one named [`OTHER`]. Totals stay right, and
-//! [`Lost`] says how much went where.
+//! Past a limit the smallest entries fold into one named [`OTHER`], stacks first into one for each
+//! caller. Totals stay right, and [`Lost`] says how much went where.
 
 mod table;
 #[cfg(test)]
@@ -14,7 +14,7 @@ use crate::{
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::sync::Arc;
-use table::Table;
+use table::{Detail, Table};
 
 /// The name of a catch-all caller, holder, member or thread, and the start of a catch-all lock's.
 pub const OTHER: &str = "[other]";
@@ -156,7 +156,7 @@ fn anonymous(mut lock: LockStats, lost: &mut Lost) -> LockStats {
     lock.identity = Arc::new(LockIdentity { id, role, ..LockIdentity::named(space, kind, &name) });
     lost.count("locks_merged", 1);
     for site in &mut lock.sites {
-        if role != Role::Idle && !is_catch_all(site.stack.caller_name()) {
+        if role != Role::Idle && Detail::of(&site.stack) == Detail::Full {
             add(&mut lost.merged_wait_ns, site.wait.total_ns);
         }
         (site.hold, site.failed_trylocks) = (None, None);
@@ -220,7 +220,7 @@ impl LockSum {
         if interval == self.interval {
             self.stats.open.extend_from_slice(&lock.open);
         }
-        self.limit(2 * MAX_ENTRIES, lost);
+        self.limit(3 * MAX_ENTRIES, lost);
     }
 
     /// Holds from two sources measure different things, so only those of the better one are kept.

@@ -1,7 +1,7 @@
 //! A bounded list in which equal entries add up, and what "equal" means for each part of a lock.
 
 use super::{MAX_ENTRIES, OTHER, add, is_catch_all};
-use crate::{Activity, Blame, Instance, Lost, Process, Site, Stack, ThreadWait, Timing, add_measured};
+use crate::{Activity, Blame, Frame, Instance, Lost, Process, Site, Stack, ThreadWait, Timing, add_measured};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hash};
@@ -12,14 +12,47 @@ const SCANNED: usize = 8;
 
 static OTHER_STACK: LazyLock<Stack> = LazyLock::new(|| Stack::of_functions(&[OTHER]));
 
+/// How much an entry still says. Folding moves it one step down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Detail {
+    Full,
+    CallerOnly,
+    CatchAll,
+}
+
+impl Detail {
+    fn unless(catch_all: bool) -> Self {
+        if catch_all { Self::CatchAll } else { Self::Full }
+    }
+
+    pub fn of(stack: &Stack) -> Self {
+        match stack.frames() {
+            [_, outer] if *outer.function == *OTHER => Self::CallerOnly,
+            _ => Self::unless(*stack == *OTHER_STACK),
+        }
+    }
+}
+
+/// A stack keeps its caller as long as it can, so that the totals of callers stay exact.
+fn folded(stack: &Stack) -> Stack {
+    match stack.caller().filter(|_| Detail::of(stack) == Detail::Full) {
+        Some(caller) => {
+            let caller =
+                Frame { function: caller.function.clone(), kernel: caller.kernel, ..Frame::default() };
+            Stack::new(vec![caller, Frame::named(OTHER)], Some(0))
+        }
+        None => OTHER_STACK.clone(),
+    }
+}
+
 pub(super) trait Entry: Clone {
     /// The key in `Lost::by_cause` that counts folded entries.
     const CAUSE: &str;
     fn key(&self) -> impl Hash + Eq;
     fn add(&mut self, other: &Self);
     fn weight(&self) -> u64;
-    fn is_catch_all(&self) -> bool;
-    fn into_catch_all(self) -> Self;
+    fn detail(&self) -> Detail;
+    fn folded(self) -> Self;
 }
 
 #[derive(Clone, Debug)]
@@ -70,24 +103,32 @@ impl<T: Entry> Table<T> {
         self.entries.push(entry.clone());
     }
 
-    /// If longer than `above`, folds all but the `MAX_ENTRIES` largest, and gives the weight folded.
+    /// If longer than `above`, keeps the `MAX_ENTRIES` largest at each level of detail. Gives the
+    /// weight that lost its full detail.
     pub fn limit(&mut self, above: usize, lost: &mut Lost) -> u64 {
         if self.entries.len() <= above {
             return 0;
         }
+        let (count, weight) = self.fold(Detail::Full);
+        self.fold(Detail::CallerOnly);
+        lost.count(T::CAUSE, count);
+        weight
+    }
+
+    /// Gives the number and the weight of the entries that were folded.
+    fn fold(&mut self, detail: Detail) -> (u64, u64) {
         let mut entries = std::mem::take(self).entries;
-        entries.sort_by_key(|entry| (entry.is_catch_all(), Reverse(entry.weight())));
-        let (mut folded, mut weight) = (0, 0);
+        entries.sort_by_key(|entry| (entry.detail() != detail, Reverse(entry.weight())));
+        let (mut count, mut weight) = (0, 0);
         for (rank, mut entry) in entries.into_iter().enumerate() {
-            if rank >= MAX_ENTRIES && !entry.is_catch_all() {
-                folded += 1;
+            if rank >= MAX_ENTRIES && entry.detail() == detail {
+                count += 1;
                 add(&mut weight, entry.weight());
-                entry = entry.into_catch_all();
+                entry = entry.folded();
             }
             self.add(&entry);
         }
-        lost.count(T::CAUSE, folded);
-        weight
+        (count, weight)
     }
 }
 
@@ -111,12 +152,12 @@ impl Entry for Site {
         self.wait.total_ns
     }
 
-    fn is_catch_all(&self) -> bool {
-        self.stack == *OTHER_STACK
+    fn detail(&self) -> Detail {
+        Detail::of(&self.stack)
     }
 
-    fn into_catch_all(self) -> Self {
-        Self { stack: OTHER_STACK.clone(), ..self }
+    fn folded(self) -> Self {
+        Self { stack: folded(&self.stack), ..self }
     }
 }
 
@@ -135,12 +176,12 @@ impl Entry for Blame {
         self.blamed_ns
     }
 
-    fn is_catch_all(&self) -> bool {
-        self.stack == *OTHER_STACK
+    fn detail(&self) -> Detail {
+        Detail::of(&self.stack)
     }
 
-    fn into_catch_all(self) -> Self {
-        Self { stack: OTHER_STACK.clone(), process: None, ..self }
+    fn folded(self) -> Self {
+        Self { stack: folded(&self.stack), process: None, ..self }
     }
 }
 
@@ -160,11 +201,11 @@ impl Entry for Instance {
         self.wait.total_ns
     }
 
-    fn is_catch_all(&self) -> bool {
-        is_catch_all(&self.name)
+    fn detail(&self) -> Detail {
+        Detail::unless(is_catch_all(&self.name))
     }
 
-    fn into_catch_all(self) -> Self {
+    fn folded(self) -> Self {
         Self { name: OTHER.into(), ..self }
     }
 }
@@ -189,12 +230,12 @@ impl Entry for ThreadWait {
         self.total_ns
     }
 
-    fn is_catch_all(&self) -> bool {
-        self.tid == u32::MAX
+    fn detail(&self) -> Detail {
+        Detail::unless(self.tid == u32::MAX)
     }
 
     /// No thread has this id, whereas 0 stands for those outside the profiler's PID namespace.
-    fn into_catch_all(self) -> Self {
+    fn folded(self) -> Self {
         Self { pid: 0, tid: u32::MAX, thread: OTHER.into(), ..self }
     }
 }
@@ -214,11 +255,14 @@ impl Entry for Activity {
         self.ns
     }
 
-    fn is_catch_all(&self) -> bool {
-        self.stack == *OTHER_STACK
+    fn detail(&self) -> Detail {
+        Detail::of(&self.stack)
     }
 
-    fn into_catch_all(self) -> Self {
+    fn folded(self) -> Self {
+        if self.detail() == Detail::Full {
+            return Self { stack: folded(&self.stack), ..self };
+        }
         Self { stack: OTHER_STACK.clone(), syscall: None, inner_lock: None, ..self }
     }
 }
@@ -236,11 +280,11 @@ impl Entry for Process {
         0
     }
 
-    fn is_catch_all(&self) -> bool {
-        self.pid == 0 && is_catch_all(&self.name)
+    fn detail(&self) -> Detail {
+        Detail::unless(self.pid == 0 && is_catch_all(&self.name))
     }
 
-    fn into_catch_all(self) -> Self {
+    fn folded(self) -> Self {
         Self { pid: 0, name: OTHER.into() }
     }
 }

@@ -113,10 +113,25 @@ fn the_smallest_entries_fold_and_are_counted_once() {
     let all = merged((1..=count).map(|n| interval(vec![lock("a", &format!("f{n}"), n)])));
     let lock = &all.locks[0];
     assert_eq!(sums(lock), [count * (count + 1) / 2; 5]);
-    assert_eq!([lock.sites.len(), lock.instances.len(), lock.threads.len()], [MAX_ENTRIES + 1; 3]);
+    assert_eq!(
+        [lock.sites.len(), lock.instances.len(), lock.threads.len()],
+        [2 * MAX_ENTRIES + 1, MAX_ENTRIES + 1, MAX_ENTRIES + 1]
+    );
     let folded = count - MAX_ENTRIES as u64;
     assert_eq!(all.lost.merged_wait_ns, folded * (folded + 1) / 2);
     assert_eq!(all.lost.by_cause["stacks_merged"], folded);
+}
+
+#[test]
+fn folded_stacks_keep_their_caller() {
+    let site = |n: u64| {
+        let stack = Stack::of_functions(&[["even", "odd"][n as usize % 2], &n.to_string()]);
+        Site { wait: timing(1), ..Site::new(stack, Access::Exclusive) }
+    };
+    let mut lock = LockStats { sites: (0..10_000).map(site).collect(), ..lock("a", "f", 1) };
+    compact(&mut lock, &mut Lost::default());
+    let odd = lock.sites.iter().filter(|site| site.stack.caller_name() == "odd");
+    assert_eq!((lock.sites.len(), odd.map(|site| site.wait.total_ns).sum()), (MAX_ENTRIES + 2, 5000));
 }
 
 #[test]
