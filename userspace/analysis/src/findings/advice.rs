@@ -120,7 +120,7 @@ impl Advice {
 
     fn answers(&self, kind: Kind) -> bool {
         self.findings.contains(&kind)
-            || self.findings.is_empty() && !matches!(kind, Kind::Stuck | Kind::WorkQueue)
+            || self.findings.is_empty() && !matches!(kind, Kind::Stuck | Kind::SendQueue | Kind::WorkQueue)
     }
 }
 

@@ -30,8 +30,12 @@ fn tune(name: &str, values: &[u64], command: &[String]) -> Option<String> {
 
 /// Sweeps an environment variable.
 pub(super) fn tune_variable(info: &TraceInfo, name: &str, values: &[u64]) -> Option<String> {
-    let env = ["env".to_owned(), format!("{name}={{{name}}}")];
-    tune(name, values, &[&env, launched(info)?].concat())
+    // An assignment of the command's own, as after `env`, would override the sweep.
+    let assignment = format!("{name}=");
+    let rest = launched(info)?.iter().filter(|word| !word.starts_with(&assignment)).cloned();
+    let mut command = vec!["env".to_owned(), format!("{assignment}{{{name}}}")];
+    command.extend(rest);
+    tune(name, values, &command)
 }
 
 /// Sweeps the first number on the command line whose option has one of `words` in its name, as in

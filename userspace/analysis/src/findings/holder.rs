@@ -16,7 +16,8 @@ const THREAD_OPTIONS: [&str; 3] = ["threads", "workers", "jobs"];
 
 /// The observed holding of a lock, or a part of it.
 pub(super) struct Holding<'a> {
-    activities: Vec<&'a Activity>,
+    /// By time.
+    pub activities: Vec<&'a Activity>,
     all_ns: u64,
 }
 
@@ -31,21 +32,21 @@ impl<'a> Holding<'a> {
         self.only(|activity| activity.state == state).fraction()
     }
 
-    fn only(&self, wanted: impl Fn(&Activity) -> bool) -> Self {
+    pub fn only(&self, wanted: impl Fn(&Activity) -> bool) -> Self {
         let activities = self.activities.iter().copied().filter(|activity| wanted(activity));
         Self { activities: activities.collect(), all_ns: self.all_ns }
     }
 
-    fn fraction(&self) -> f64 {
+    pub fn fraction(&self) -> f64 {
         share(total(self.activities.iter().map(|activity| activity.ns)), self.all_ns).unwrap_or(0.0)
     }
 
-    fn at_least(self, fraction: f64) -> Option<Self> {
+    pub fn at_least(self, fraction: f64) -> Option<Self> {
         (self.fraction() >= fraction).then_some(self)
     }
 
     /// ` in fsync, called from f`, for the commonest such pair.
-    fn call(&self) -> String {
+    pub fn call(&self) -> String {
         let call = |activity: &&'a Activity| {
             ((activity.syscall.as_deref(), places::function(&activity.stack.0)), activity.ns)
         };
@@ -65,24 +66,6 @@ impl<'a> Holding<'a> {
         );
         Diagnosis::new(kind, part(lock.wait.total_ns, self.fraction()), text)
     }
-}
-
-/// Why this lock is only the line in which idle workers stand.
-pub(crate) fn work_queue_reason(lock: &Lock) -> Option<String> {
-    let waiting = Holding::of(lock)?.only(|activity| activity.state == HolderState::AwaitingInput);
-    let waiting = waiting.at_least(0.5)?;
-    let (call, share) = (waiting.call(), units::share(waiting.fraction()));
-    Some(format!("a work queue: its holder waits for input{call} for {share} of the time that it is held"))
-}
-
-pub(super) fn work_queue(run: &Run, lock: &Lock) -> Option<Diagnosis> {
-    let reason =
-        work_queue_reason(lock).filter(|_| lock.idle_reason.is_some() && run.matters(lock.wait.total_ns))?;
-    let waited = units::duration(lock.wait.total_ns);
-    let text = format!("{} is {reason}. Its {waited} of waiting is filed as idle.", lock.name);
-    let diagnosis = Diagnosis::new(Kind::WorkQueue, 0, text)
-        .remedy("None is needed, unless the waiters have other work to do; --not-idle then ranks it.");
-    Some(diagnosis.command(command::stat(run.info, &["--not-idle", &lock.id])))
 }
 
 /// The lock that a holder waits for, unless that is a condition variable or the like.
@@ -153,7 +136,9 @@ pub(super) fn computes(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     if utilization * hot.fraction() < 0.2 {
         return None;
     }
-    let does = format!("computes{}", places::path(&hot.activities.first()?.stack.0));
+    let stack = &hot.activities.first()?.stack.0;
+    let library = places::library_call(stack).map(|call| format!(" (most of all in {call})"));
+    let does = format!("computes{}{}", places::path(stack), library.unwrap_or_default());
     let diagnosis = hot.diagnosis(run, lock, Kind::ComputesWhileHolding, &does, "");
     Some(diagnosis.remedy(format!(
         "Make {function} cheaper, or run it on a private copy outside the lock and lock only to publish the result."

@@ -4,6 +4,7 @@ mod advice;
 mod command;
 mod holder;
 mod places;
+mod queues;
 mod shards;
 mod stuck;
 #[cfg(test)]
@@ -12,7 +13,7 @@ mod verdict;
 mod waiters;
 
 pub use advice::{Advice, AdviceError};
-pub(crate) use holder::work_queue_reason;
+pub(crate) use queues::work_queue_reason;
 
 use crate::report::{share, total};
 use lockscope_model::merge::is_catch_all;
@@ -56,6 +57,7 @@ enum Kind {
     Spinning,
     RareLongWait,
     Contended,
+    SendQueue,
     WorkQueue,
     NotRuledOut,
     NoContention,
@@ -165,13 +167,17 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
     let stuck = stuck::find(run);
     let mut found: Vec<(&Lock, Diagnosis)> = Vec::new();
     for lock in run.with_role(Role::Contention) {
-        if !is_catch_all(&lock.name) && !stuck.locks.contains(&*lock.id) {
-            found.extend(explain(run, lock).into_iter().map(|diagnosis| (lock, diagnosis)));
+        if !is_catch_all(&lock.name) && !stuck.deadlocked.contains(&*lock.id) {
+            let endless = stuck.found.iter().any(|(stuck, _)| stuck.id == lock.id);
+            let news = |diagnosis: &Diagnosis| {
+                !(endless && matches!(diagnosis.kind, Kind::Contended | Kind::RareLongWait))
+            };
+            found.extend(explain(run, lock).into_iter().filter(news).map(|diagnosis| (lock, diagnosis)));
         }
     }
     found.extend(stuck.found);
     let explained = !found.is_empty();
-    found.extend(report.idle.iter().filter_map(|lock| Some((lock, holder::work_queue(run, lock)?))));
+    found.extend(report.idle.iter().filter_map(|lock| Some((lock, queues::work_queue(run, lock)?))));
     found.sort_by_key(|(_, diagnosis)| (diagnosis.kind != Kind::Stuck, Reverse(diagnosis.at_stake_ns)));
     for kind in [Kind::RareLongWait, Kind::Contended, Kind::WorkQueue] {
         let mut seen = 0;
@@ -189,12 +195,18 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
 
 fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
     let matters = run.matters(lock.wait.total_ns);
+    if matters && let Some(queue) = queues::send_queue(run, lock) {
+        return vec![queue];
+    }
     let mut found: Vec<_> = RULES.iter().filter(|_| matters).filter_map(|rule| rule(run, lock)).collect();
     if found.iter().all(|diagnosis| diagnosis.kind != Kind::TooFewShards) {
         found.extend(waiters::rare_long_wait(run, lock));
     }
     if found.is_empty() && matters {
         found.push(waiters::contended(run, lock));
+    }
+    if matters && let Some(first) = found.first_mut() {
+        first.text += &queues::shared_by_connections(run, lock);
     }
     found
 }

@@ -1,6 +1,6 @@
 //! Names places in a program, as a person would in a sentence.
 
-use crate::report::share;
+use crate::report::{share, total};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::Lock;
 use lockscope_model::{Frame, Stack, units};
@@ -26,6 +26,11 @@ fn outwards(stack: &Stack) -> impl Iterator<Item = &Frame> {
 pub(super) fn function(stack: &Stack) -> Option<&str> {
     let own = outwards(stack).find(|frame| !is_system(frame));
     own.or_else(|| outwards(stack).next()).map(|frame| &*frame.function)
+}
+
+/// The library function that the program's own code had called, if the stack ends in one.
+pub(super) fn library_call(stack: &Stack) -> Option<&str> {
+    stack.frames().iter().take_while(|frame| is_system(frame)).last().map(|frame| &*frame.function)
 }
 
 /// ` in f`, or nothing for a lost stack.
@@ -58,12 +63,24 @@ pub(super) fn blame(lock: &Lock) -> String {
     let Some(holder) = lock.holders.first().filter(|holder| known(&holder.function)) else {
         return String::new();
     };
-    let share = units::or_unknown(share(holder.blamed_ns, lock.wait.total_ns), units::share);
+    let of = |whole_ns| units::or_unknown(share(holder.blamed_ns, whole_ns), units::share);
+    let blamed_ns = total(lock.holders.iter().map(|holder| holder.blamed_ns));
+    // Waits that end without a sleep have no waker to blame.
+    let waiting = match share(blamed_ns, lock.wait.total_ns).filter(|&known| known < 0.8) {
+        Some(known) => {
+            format!(
+                "A holder is known for {} of the waiting, and {} of that",
+                units::share(known),
+                of(blamed_ns)
+            )
+        }
+        None => format!("{} of the waiting", of(lock.wait.total_ns)),
+    };
     let process = match &holder.processes[..] {
         [process] if lock.processes != holder.processes => {
             format!(" in {} (pid {})", process.name, process.pid)
         }
         _ => String::new(),
     };
-    format!(" {share} of the waiting is behind {}{process}.", holder.function)
+    format!(" {waiting} is behind {}{process}.", holder.function)
 }

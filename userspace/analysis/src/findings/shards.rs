@@ -5,7 +5,7 @@ use super::{Diagnosis, Kind, Run, advice, command, places};
 use crate::report::share;
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Instance, Lock};
-use lockscope_model::{HolderState, WaitSource, units};
+use lockscope_model::{HolderState, LockKind, WaitSource, units};
 
 const SHARD_OPTIONS: [&str; 6] = ["shards", "sublists", "stripes", "partitions", "buckets", "instances"];
 /// Fewer waits than this land on one member by chance, as when one holder is preempted once.
@@ -40,7 +40,7 @@ pub(super) fn hot_shard(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         run.cost(member.wait.total_ns),
         places::blame(lock),
     );
-    Some(Diagnosis::new(Kind::HotShard, member.wait.total_ns, text).remedy(
+    Some(Diagnosis::new(Kind::HotShard, lock.wait.total_ns, text).remedy(
         "More shards will not help: one key, or a poor hash, sends the load to one member. \
          Cache or replicate that key, batch its updates, or fix the hash.",
     ))
@@ -69,13 +69,18 @@ fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
         let busy = contended >= 0.05 && utilization >= 0.1 || contended >= 0.01 && utilization >= 0.5;
         return busy.then(|| format!("{held}, {} of acquisitions wait", units::share(contended)));
     }
-    let working = utilization * Holding::of(lock).map_or(1.0, |held| held.share(HolderState::Running));
-    (working >= 0.6 || working >= 0.25 && queue >= 0.25).then_some(held)
+    let running = Holding::of(lock).map_or(1.0, |held| held.share(HolderState::Running));
+    let working = utilization * running;
+    // In a convoy the lock lies free while the waiter that it woke looks for a CPU.
+    let convoy = queue >= 1.0 && running >= 0.5 && utilization >= 0.1;
+    let busy = working >= 0.6 || working >= 0.25 && queue >= 0.25 || convoy;
+    busy.then(|| format!("{held}, with a mean queue of {queue:.1} threads"))
 }
 
 pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let size = size(run, lock);
-    if dominant(lock, size).is_some() {
+    // A range lock is divided already, by the ranges that its callers ask for.
+    if lock.kind == LockKind::Range || dominant(lock, size).is_some() {
         return None;
     }
     let evidence = saturation(run, lock, size)?;

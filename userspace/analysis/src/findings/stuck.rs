@@ -18,8 +18,8 @@ type Waiters<'a> = FxHashMap<u32, Waiter<'a>>;
 #[derive(Default)]
 pub(super) struct Stuck<'a> {
     pub found: Vec<(&'a Lock, Diagnosis)>,
-    /// The ids of the locks that need no further explanation.
-    pub locks: FxHashSet<&'a str>,
+    /// The ids of the locks in a cycle, which need no further explanation.
+    pub deadlocked: FxHashSet<&'a str>,
 }
 
 pub(super) fn find<'a>(run: &Run<'a>) -> Stuck<'a> {
@@ -29,10 +29,10 @@ pub(super) fn find<'a>(run: &Run<'a>) -> Stuck<'a> {
     let waiters: Waiters = lasting.map(|waiter| (waiter.1.tid, waiter)).collect();
     let mut stuck = Stuck::default();
     for cycle in cycles(&waiters) {
-        stuck.locks.extend(cycle.iter().map(|(lock, _)| &*lock.id));
+        stuck.deadlocked.extend(cycle.iter().map(|(lock, _)| &*lock.id));
         stuck.found.push((cycle[0].0, deadlock(&cycle, &waiters)));
     }
-    for lock in run.with_role(Role::Contention).filter(|lock| !stuck.locks.contains(&*lock.id)) {
+    for lock in run.with_role(Role::Contention).filter(|lock| !stuck.deadlocked.contains(&*lock.id)) {
         stuck.found.extend(endless(run, lock, &waiters).map(|diagnosis| (lock, diagnosis)));
     }
     stuck

@@ -6,7 +6,7 @@ use crate::report::{Options, build};
 use lockscope_model::HolderState::{Asleep, AwaitingInput, AwaitingLock, Preempted, Running};
 use lockscope_model::report::{Finding, Report};
 use lockscope_model::{
-    Access, Activity, HoldSource, LockStats, OpenWait, Role, Snapshot, Space, Stack, WorstWait,
+    Access, Activity, HoldSource, LockKind, LockStats, OpenWait, Role, Snapshot, Space, Stack, WorstWait,
 };
 use std::sync::Arc;
 
@@ -60,6 +60,14 @@ fn timed_holds_tell_saturation_from_long_holds_and_bad_luck() {
 }
 
 #[test]
+fn a_range_lock_has_no_utilisation_and_no_shards() {
+    let mut lock = timed(busy("file"), HoldSource::ProbeHeader, 200_000, 20 * US);
+    Arc::make_mut(&mut lock.identity).kind = LockKind::Range;
+    assert_eq!(report(vec![lock.clone()]).locks[0].hold.as_ref().unwrap().utilization, None);
+    says(&expect(vec![lock], &["contended"]).remedy.unwrap(), "lock smaller ones");
+}
+
+#[test]
 fn the_holders_state_names_the_cause() {
     let sleep = call(activity(Asleep, "commit", 900), "fsync");
     let asleep = expect(vec![slow(vec![sleep, activity(Running, "commit", 50)])], &["sleeps-while-holding"]);
@@ -94,6 +102,21 @@ fn a_work_queue_is_idle_unless_the_user_says_otherwise() {
 }
 
 #[test]
+fn a_loaded_servers_connection_locks_give_way_to_the_shared_one() {
+    let per_connection =
+        |name, activities| class(sampled(mutex(name, 900, 9 * MS), activities), None, &[50, 50]);
+    let input =
+        per_connection("in", vec![activity(AwaitingInput, "read", 200), activity(Preempted, "read", 700)]);
+    let sends = || vec![activity(Preempted, "__libc_send", 900)];
+    let shared = sampled(mutex("store", 500, 4 * MS), vec![activity(Running, "copy", 150)]);
+    let locks = vec![input, per_connection("out", sends()), shared];
+    says(&expect(locks, &["too-few-shards", "send-queue", "work-queue"]).text, "shared between connections");
+    expect(vec![slow(sends())], &["holder-preempted"]);
+    let parsing = vec![activity(AwaitingInput, "read", 200), activity(Running, "parse", 700)];
+    assert!(report(vec![slow(parsing)]).idle.is_empty());
+}
+
+#[test]
 fn stalled_readers_and_spinning_need_a_large_share() {
     let rwlock = |read, write| {
         let mode = |access, count| site(&["f"], access, timing(count, 4 * MS));
@@ -123,7 +146,11 @@ fn a_stall_is_found_though_its_total_is_negligible() {
             vec![WorstWait { at_ns: 5, wait_ns: stall_ns, tid: 2, thread: "t".into(), stack, holder_stack }];
         vec![lock]
     };
-    says(&expect(stalled(30 * MS), &["rare-long-wait"]).text, "behind rehash");
+    let mut locks = stalled(30 * MS);
+    let woken_by_a_waiter = Some(Stack::of_functions(&["get"]));
+    let second = WorstWait { wait_ns: 31 * MS, holder_stack: woken_by_a_waiter, ..locks[0].worst[0].clone() };
+    locks[0].worst.push(second);
+    says(&expect(locks, &["rare-long-wait"]).text, "behind rehash");
     expect(stalled(5 * MS), &["no-contention"]);
     expect(vec![mutex("always", 100, 30 * MS)], &["contended"]);
 }
@@ -157,16 +184,18 @@ fn a_cycle_of_owners_is_one_deadlock() {
 #[test]
 fn a_long_open_wait_is_stuck_unless_it_is_idle_or_the_lock_moves() {
     let mut lock = blocked("a", SECOND, &[(1, None)]);
+    lock.sites[0].wait.record(SECOND, 1);
     says(&expect(vec![lock.clone()], &["stuck"]).text, "owner is not known");
     expect(vec![with_role(lock.clone(), Role::Idle)], &["no-contention"]);
     let (thread, stack, holder_stack) = Default::default();
     lock.worst = vec![WorstWait { at_ns: SECOND / 2, wait_ns: MS, tid: 2, thread, stack, holder_stack }];
-    expect(vec![lock], &["no-contention"]);
+    expect(vec![lock], &["contended"]);
 }
 
 #[test]
 fn locks_are_cleared_only_when_nothing_could_hide_them() {
-    let quiet = || snapshot(vec![mutex("a", 100, 40 * US)]);
+    let caveat = || [format!("{}names are missing.", Snapshot::CAVEAT)].into();
+    let quiet = || Snapshot { blind_spots: caveat(), ..snapshot(vec![mutex("a", 100, 40 * US)]) };
     says(
         &report_of(&quiet()).findings[0].text,
         "not the problem: waiting for them costs 4.00 ms (0.1% of thread",
@@ -179,6 +208,7 @@ fn locks_are_cleared_only_when_nothing_could_hide_them() {
         (snapshot((0..100).map(|n| mutex(&n.to_string(), 10, MS)).collect()), "spread thinly over 100 locks"),
         (dropped, "99.0% of the waiting was dropped"),
         (uncounted, "50 events lost"),
+        (Snapshot { blind_spots: ["Goroutines.".to_owned()].into(), ..quiet() }, "1 blind spot may hide"),
         (Snapshot { lock_cpu_ns: Some(SECOND), ..quiet() }, "50.0% of CPU time"),
         (Snapshot { lock_cpu_ns: None, ..quiet() }, "not measured"),
     ] {

@@ -2,9 +2,10 @@
 
 use super::{Diagnosis, Kind, Run, command, counted, part};
 use crate::report::{share, total};
-use lockscope_model::{Role, units};
+use lockscope_model::{Role, Snapshot, units};
 
-/// Uncontended lock calls and the futex calls of idle threads stay below this share of CPU time.
+/// Uncontended lock calls and the futex calls of idle threads stay below this share of the target's
+/// CPU time or, in a program that mostly sleeps and so yields few samples, of one CPU.
 const LOCK_CPU: f64 = 0.1;
 
 /// Something that was not ruled out, and the time that it may hide.
@@ -13,8 +14,11 @@ type Doubt = (String, u64);
 /// Where locks have findings of their own, speaks only of doubts that outweigh them.
 pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
     let waited_ns = total(run.with_role(Role::Contention).map(|lock| lock.wait.total_ns));
+    // Contention that was found accounts for the CPU time in lock functions.
+    let lock_cpu = lock_cpu(run).filter(|_| !explained);
+    let burns_cpu = lock_cpu.as_ref().is_some_and(|(_, ns)| *ns > 0);
     let mut doubts: Vec<Doubt> =
-        [unclassified(run), losses(run), lock_cpu(run)].into_iter().flatten().collect();
+        [unclassified(run), losses(run), lock_cpu, blind_spots(run)].into_iter().flatten().collect();
     if explained {
         doubts.retain(|(_, ns)| *ns > waited_ns);
     } else if run.matters(waited_ns) {
@@ -24,9 +28,7 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
             (format!("{} of waiting is spread thinly over {locks}", run.cost(waited_ns)), waited_ns),
         );
     } else if doubts.is_empty() {
-        let unseen = if run.report.blind_spots.is_empty() { "" } else { ", blind spots aside" };
-        let text =
-            format!("Locks are not the problem{unseen}: waiting for them costs {}.", run.cost(waited_ns));
+        let text = format!("Locks are not the problem: waiting for them costs {}.", run.cost(waited_ns));
         return Some(Diagnosis::new(Kind::NoContention, 0, text));
     }
     let at_stake_ns = doubts.iter().map(|(_, ns)| *ns).max()?;
@@ -37,7 +39,7 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
         Diagnosis::new(Kind::NotRuledOut, at_stake_ns, format!("{opening}: {}.", doubts.join("; ")));
     Some(if unclassified(run).is_some() {
         diagnosis.remedy("Read the stacks of the unclassified rows, and file each with --idle or --not-idle.")
-    } else if lock_cpu(run).is_some_and(|(_, ns)| ns > 0) {
+    } else if burns_cpu {
         let remedy = "Look for locks that are taken very often, or whose waits end before the thread sleeps.";
         diagnosis.remedy(remedy).command(command::stat(run.info, &["--futex-calls"]))
     } else {
@@ -54,6 +56,11 @@ fn unclassified(run: &Run) -> Option<Doubt> {
         largest.name
     );
     run.matters(ns).then_some((text, ns))
+}
+
+fn blind_spots(run: &Run) -> Option<Doubt> {
+    let hiding = run.report.blind_spots.iter().filter(|spot| !spot.starts_with(Snapshot::CAVEAT)).count();
+    (hiding > 0).then(|| (format!("{} may hide waiting", counted(hiding, "blind spot")), 0))
 }
 
 fn losses(run: &Run) -> Option<Doubt> {
@@ -77,7 +84,8 @@ fn lock_cpu(run: &Run) -> Option<Doubt> {
         let idle = cpu_ns.is_some_and(|ns| !run.matters(ns));
         return (!idle).then(|| ("CPU time inside lock functions was not measured".to_owned(), 0));
     };
-    let share = share(in_locks_ns, cpu_ns).filter(|&share| share >= LOCK_CPU && run.matters(in_locks_ns))?;
+    let share = share(in_locks_ns, cpu_ns)
+        .filter(|&share| share >= LOCK_CPU && run.mean_threads(in_locks_ns) >= LOCK_CPU)?;
     Some((
         format!("{} of CPU time is inside lock functions and futex calls", units::share(share)),
         in_locks_ns,

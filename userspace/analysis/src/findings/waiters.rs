@@ -1,9 +1,9 @@
 //! What the waits themselves show.
 
-use super::{Diagnosis, Kind, Run, command, counted, places};
+use super::{Diagnosis, Kind, Run, command, places};
 use crate::report::{share, total};
-use lockscope_model::report::Lock;
-use lockscope_model::units;
+use lockscope_model::report::{Lock, Worst};
+use lockscope_model::{LockKind, units};
 
 /// Longer than the few scheduler slices for which any holder may lose its CPU.
 const STALL_NS: u64 = 20_000_000;
@@ -51,7 +51,9 @@ pub(super) fn rare_long_wait(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let (stalls, waits) = (total(long().map(|bucket| bucket.count)).max(1), lock.wait.count?);
     // One stall stops every thread that comes along, so both tests are for each thread.
     let threads = lock.threads.len().max(1) as f64;
-    let small = run.mean_threads(lock.wait.total_ns) / threads <= 0.2;
+    let stalled_ns = total(long().map(|bucket| bucket.count.saturating_mul(bucket.low_ns))).max(longest_ns);
+    let queue = run.mean_threads(lock.wait.total_ns);
+    let small = queue / threads <= 0.2 && (queue <= 0.5 || stalled_ns >= lock.wait.total_ns / 2);
     let rare = stalls <= waits / 100 || stalls as f64 / threads <= 1.0 + 2e-9 * run.report.duration_ns as f64;
     if !(small && rare) {
         return None;
@@ -60,17 +62,23 @@ pub(super) fn rare_long_wait(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     if let Some(worst) = lock.worst.first() {
         let (at, place) = (units::duration(worst.at_ns), places::within(places::function(&worst.stack.0)));
         text += &format!(": thread {} ({}){place}, {at} into the trace", worst.tid, worst.thread);
-        let holder = worst.holder_stack.as_ref().and_then(|stack| places::function(&stack.0));
+        // The holder wakes only the first waiter of a stall, and the waiters then wake each other.
+        let end = |wait: &Worst| wait.at_ns.saturating_add(wait.wait_ns);
+        let meantime = worst.at_ns.saturating_add(worst.wait_ns / 2)..=end(worst);
+        let first = lock
+            .worst
+            .iter()
+            .filter(|wait| wait.wait_ns >= worst.wait_ns / 2 && meantime.contains(&end(wait)));
+        let holder = first.min_by_key(|wait| end(wait)).and_then(|wait| wait.holder_stack.as_ref());
+        let holder = holder.and_then(|stack| places::function(&stack.0));
         text += &holder.map(|holder| format!(", behind {holder}")).unwrap_or_default();
     }
-    text += &format!(". {stalls} of its {} took about that long", counted(waits as usize, "wait"));
-    text += &format!(", and all of them cost {}.", run.cost(lock.wait.total_ns));
-    let at_stake_ns = total(long().map(|bucket| bucket.count.saturating_mul(bucket.low_ns)));
-    let diagnosis =
-        Diagnosis::new(Kind::RareLongWait, at_stake_ns.max(longest_ns).min(lock.wait.total_ns), text).remedy(
-            "This hurts tail latency more than throughput. Break the holder's occasional long job into \
+    text += &format!(". Waits about that long: {stalls} of {}.", units::count(waits));
+    text += &format!(" All its waiting costs {}.", run.cost(lock.wait.total_ns));
+    let diagnosis = Diagnosis::new(Kind::RareLongWait, stalled_ns.min(lock.wait.total_ns), text).remedy(
+        "This hurts tail latency more than throughput. Break the holder's occasional long job into \
              steps that release the lock.",
-        );
+    );
     Some(diagnosis.command(command::stat(run.info, &["--sort", "max"])))
 }
 
@@ -81,11 +89,20 @@ pub(super) fn contended(run: &Run, lock: &Lock) -> Diagnosis {
     let mut text = format!("Waiting for {} costs {}{caller}.", lock.name, run.cost(lock.wait.total_ns));
     text += &places::blame(lock);
     let runnable = lock.modes.runnable_ns.and_then(|ns| share(ns, lock.wait.total_ns));
-    let remedy = if let Some(runnable) = runnable.filter(|&share| share >= 0.5) {
+    let remedy = if lock.kind == LockKind::Range {
+        "The ranges overlap: lock smaller ones, hold them for less time, or give each thread its own region."
+    } else if let Some(runnable) = runnable.filter(|&share| share >= 0.5) {
         text +=
             &format!(" For {} of it, the waiter is already woken and lacks a CPU.", units::share(runnable));
-        "The CPUs are the scarcer resource: run fewer threads, or add CPUs."
-    } else if lock.hold.as_ref().is_none_or(|hold| hold.activities.is_empty()) {
+        if lock.threads.len() > run.info.machine.cpus as usize {
+            "The CPUs are the scarcer resource: run fewer threads, or add CPUs."
+        } else {
+            "Waking up takes longer than the hold: spin briefly before sleeping, as an adaptive mutex does."
+        }
+    } else if lock.modes.write.as_ref().is_some_and(|write| write.total_ns > lock.wait.total_ns / 2) {
+        text += " Writers do most of the waiting.";
+        "A writer waits for every reader to leave: shorten the longest read sections, or write less often."
+    } else if lock.hold.is_none() {
         text += " What its holder does meanwhile was not seen.";
         "Read the holders' stacks, and shorten the critical section that causes the most waiting."
     } else {

@@ -149,7 +149,8 @@ impl Flattener {
     }
 
     fn utilization(&self, stats: &LockStats) -> Option<f64> {
-        if stats.hold_source == Some(HoldSource::ContendedRelease) {
+        // The holds of a range lock overlap, so their sum is no share of time.
+        if stats.hold_source == Some(HoldSource::ContendedRelease) || stats.identity.kind == LockKind::Range {
             return None;
         }
         if let Some(occupancy) = &stats.occupancy {
