@@ -1,0 +1,29 @@
+use crate::{play, raised, silent};
+
+#[test]
+fn readers_stall_behind_a_slow_writer_but_not_a_slow_reader() {
+    raised(&play(&[], "waiters slow-writer"), "readers-stalled", &["routes_lock", "rebuild_routes"]);
+    let report = play(&[], "waiters slow-reader");
+    raised(&report, "contended", &["routes_lock", "rebuild_routes"]);
+    silent(&report, "readers-stalled");
+}
+
+#[test]
+fn a_spinlock_burns_cpu() {
+    raised(&play(&[], "probed spinlock"), "spinning", &["counter"]);
+}
+
+#[test]
+fn a_stall_is_rare_only_if_it_is_not_the_rule() {
+    let report = play(&[], "waiters rare-stall --ms 1000");
+    raised(&report, "rare-long-wait", &["index_lock", "look_up", "behind rehash"]);
+    silent(&play(&[], "waiters steady-stalls"), "rare-long-wait");
+}
+
+#[test]
+fn locks_are_cleared_only_when_every_wait_is_understood() {
+    raised(&play(&[], "waiters condition"), "no-contention", &["of thread time"]);
+    let report = play(&[], "waiters bare-futex");
+    raised(&report, "not-ruled-out", &["bare_word"]);
+    silent(&report, "no-contention");
+}

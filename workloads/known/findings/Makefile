@@ -1,0 +1,5 @@
+OUT ?= .
+CFLAGS = -O2 -g -Wall -Wextra -Werror -pthread -D_GNU_SOURCE -I../../../bpf/include
+
+$(OUT)/%: %.c scene.h ../../../bpf/include/lockscope.h
+	$(CC) $(CFLAGS) -o $@ $<
