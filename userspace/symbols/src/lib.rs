@@ -7,6 +7,7 @@ mod debug;
 mod elf;
 mod frames;
 mod image;
+pub mod kernel;
 mod locks;
 mod names;
 mod primitives;

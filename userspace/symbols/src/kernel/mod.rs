@@ -1,0 +1,143 @@
+//! Names of kernel functions and locks. Nothing is read from the kernel until it is needed.
+
+mod btf;
+mod classes;
+mod debug;
+mod kallsyms;
+mod locks;
+mod objects;
+mod stacks;
+
+pub use kallsyms::{Kallsyms, Symbol};
+pub use objects::Container;
+pub use stacks::KernelStack;
+
+use crate::cache::Cache;
+use crate::names::{matches, without_suffix};
+use crate::{Options, Wrappers};
+use lockscope_model::{LockIdentity, LockKind, Space};
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// OpenZFS's locks that sleep on condition variables: a name, and the functions that take it.
+const ZFS_WAIT_QUEUE_LOCKS: [(&str, LockKind, &[&str]); 3] = [
+    ("zfs_rangelock", LockKind::Range, &["zfs_rangelock_enter*", "rangelock_enter*", "zfs_range_lock*"]),
+    ("rrw_lock", LockKind::WaitQueue, &["rrw_enter*", "rrm_enter*"]),
+    ("zrlock", LockKind::WaitQueue, &["zrl_add*"]),
+];
+
+/// A lock that fires no tracepoint, and is known by the functions in which its waiters sleep.
+pub struct WaitQueueLock {
+    pub identity: LockIdentity,
+    pub functions: Vec<Range<u64>>,
+}
+
+#[derive(Default)]
+struct LazyKallsyms(OnceCell<Kallsyms>);
+
+impl LazyKallsyms {
+    fn get(&self) -> &Kallsyms {
+        self.0.get_or_init(Kallsyms::read)
+    }
+}
+
+pub struct KernelSymbols {
+    kallsyms: LazyKallsyms,
+    /// The modules and their addresses, as they were when `kallsyms` was last known to be good.
+    modules: Vec<String>,
+    configured_wrappers: Vec<String>,
+    stacks: stacks::StackNamer,
+    named_stacks: Cache<Arc<[u64]>, KernelStack, 4096>,
+    objects: objects::Objects,
+    debug: debug::DebugData,
+    locks: locks::Locks,
+}
+
+impl KernelSymbols {
+    pub fn new(options: &Options) -> Self {
+        let wrappers = Wrappers::new(&options.wrappers);
+        Self {
+            kallsyms: LazyKallsyms::default(),
+            modules: loaded_modules(),
+            configured_wrappers: wrappers.configured().to_vec(),
+            stacks: stacks::StackNamer::new(wrappers),
+            named_stacks: Cache::default(),
+            objects: objects::Objects::default(),
+            debug: debug::DebugData::new(&options.debug_dirs),
+            locks: locks::Locks::default(),
+        }
+    }
+
+    pub fn kallsyms(&self) -> &Kallsyms {
+        self.kallsyms.get()
+    }
+
+    /// Reads the symbols again if a module has been loaded. Those of an unloaded one serve until then.
+    pub fn notice_new_modules(&mut self) -> bool {
+        let before = std::mem::replace(&mut self.modules, loaded_modules());
+        let any_new = self.modules != before && self.modules.iter().any(|module| !before.contains(module));
+        if any_new {
+            self.forget_functions();
+            self.kallsyms();
+        }
+        any_new
+    }
+
+    pub fn forget_functions(&mut self) {
+        (self.kallsyms, self.named_stacks) = Default::default();
+    }
+
+    /// The address of each CPU's run queue, or 0 where it is not known.
+    pub fn set_run_queues(&mut self, addresses: Vec<u64>) {
+        self.objects.run_queues = addresses;
+    }
+
+    pub fn stack(&mut self, return_addresses: &Arc<[u64]>) -> KernelStack {
+        let name = || self.stacks.name(self.kallsyms.get(), return_addresses);
+        self.named_stacks.get_or_insert_with(return_addresses.clone(), name)
+    }
+
+    /// Where the functions, or else the variables, whose names match a pattern lie.
+    pub fn find_all(&self, pattern: &str, functions: bool) -> Vec<Range<u64>> {
+        let pattern = pattern.trim_start_matches('_');
+        let symbols = self.kallsyms().symbols().filter(|symbol| {
+            let name = symbol.name.trim_start_matches('_');
+            symbol.is_function == functions
+                && name.starts_with(pattern.split('*').next().unwrap_or_default())
+                && matches(pattern, without_suffix(name))
+        });
+        symbols.map(|symbol| symbol.address..symbol.address.saturating_add(symbol.extent)).collect()
+    }
+
+    fn has_zfs(&self) -> bool {
+        self.modules.iter().any(|module| module.starts_with("zfs "))
+    }
+
+    /// Known without reading any symbols.
+    pub fn may_have_wait_queue_locks(&self) -> bool {
+        self.has_zfs() || !self.configured_wrappers.is_empty()
+    }
+
+    /// OpenZFS's if it is loaded, and one for each of the user's wrappers that matches a kernel function.
+    pub fn wait_queue_locks(&self) -> Vec<WaitQueueLock> {
+        let lock = |name: &str, kind, patterns: &[&str]| {
+            let functions: Vec<_> =
+                patterns.iter().flat_map(|pattern| self.find_all(pattern, true)).collect();
+            let identity = LockIdentity::named(Space::Kernel, kind, name);
+            (!functions.is_empty()).then_some(WaitQueueLock { identity, functions })
+        };
+        let zfs = ZFS_WAIT_QUEUE_LOCKS.iter().filter(|_| self.has_zfs());
+        let configured = self.configured_wrappers.iter();
+        let configured =
+            configured.map(|pattern| lock(pattern.trim_matches(['*', '_']), LockKind::WaitQueue, &[pattern]));
+        zfs.map(|&(name, kind, patterns)| lock(name, kind, patterns)).chain(configured).flatten().collect()
+    }
+}
+
+/// `name address` of each module that has finished loading.
+fn loaded_modules() -> Vec<String> {
+    let list = std::fs::read_to_string("/proc/modules").unwrap_or_default();
+    let live = list.lines().filter_map(|line| Some((line.split(' ').next()?, line.split_once(" Live ")?.1)));
+    live.map(|(name, address)| format!("{name} {address}")).collect()
+}
