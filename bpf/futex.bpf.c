@@ -5,6 +5,7 @@
  * Calls that return without sleeping are invisible, unless the two system call programs are loaded.
  */
 #include "futex.h"
+#include "kernel_locks.h"
 #include "user_stacks.h"
 
 /*
@@ -199,6 +200,8 @@ int on_waking(__u64 *arguments)
 		state->wait.woken_by_release = false;
 		blame_waker(state, state->wait.woken_at);
 	}
+	if (state)
+		blame_kernel_waker(arguments, &state->kernel_wait);
 	return run_ends(run);
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Decides which threads belong to the target, follows them from fork to exit, and walks over them all. */
 #include "futex.h"
+#include "kernel_locks.h"
 #include "user_stacks.h"
 
 #define MAX_PID_NAMESPACE_DEPTH 8
@@ -258,6 +259,8 @@ int walk_tasks(struct bpf_iter__task *walk)
 	if (state->wait.reported_until &&
 	    (control.last_walk || elapsed(state->wait.resumed_at, now) > SETTLED_NS))
 		report_wait(state, task, now);
+	if (state->kernel_wait.reported_until)
+		report_thread_kernel_wait(state, task, now, false);
 	if (state->absence.reported_until)
 		report_absence(state, now, true);
 	if (settings.scope == SCOPE_CGROUP && !state->wait.reported_until && !in_scope(task))

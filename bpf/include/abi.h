@@ -80,6 +80,18 @@ enum metric {
 	/* lock: class id; detail: the lock's address; aux: its index. */
 	METRIC_HEADER_MEMBER_WAIT,
 	METRIC_HEADER_MEMBER_HOLD,
+	/* From here on, lock is a group (kernel_abi.h). aux: enum kernel_kind. part_ns: spinning. */
+	METRIC_KERNEL_WAIT,
+	/* space: the waiter's; detail: the instance; aux also has the thread id, from bit 8. */
+	METRIC_KERNEL_OPEN_WAIT,
+	METRIC_KERNEL_HOLD,
+	METRIC_KERNEL_CONTENDED_HOLD,
+	/* From here on, access is the kind. space: the waiter's; detail: the instance; aux: thread id. */
+	METRIC_KERNEL_THREAD,
+	/* stack: the holder's; detail: its process id; aux: enum kernel_blame. */
+	METRIC_KERNEL_BLAME,
+	/* detail: the instance. */
+	METRIC_KERNEL_MEMBER_HOLD,
 };
 
 struct row_key {
@@ -120,6 +132,8 @@ enum event_type {
 	/* A process was found running, or has mapped more code. */
 	EVENT_CODE_MAPPED,
 	EVENT_EXIT,
+	EVENT_KERNEL_STACK,
+	EVENT_KERNEL_GROUP,
 };
 
 enum sample_flags {
@@ -254,6 +268,8 @@ enum counter {
 	COUNTER_LOST_BLAME,
 	COUNTER_UNREADABLE_RECORDS,
 	COUNTER_OUTLYING_HOLDS,
+	COUNTER_UNPAIRED_WAITS,
+	COUNTER_UNPAIRED_HOLDS,
 	COUNTER_THREAD_NS,
 	COUNTER_CPU_NS,
 	COUNTER_PROGRAM_RUNS,

@@ -4,6 +4,7 @@
 #define TASKS_H
 
 #include "blame.h"
+#include "kernel_state.h"
 
 /* A wait for a futex, from its first sleep through any retries. */
 struct futex_wait {
@@ -57,6 +58,8 @@ struct task_state {
 	__u64 call_started_at;
 	struct futex_wait wait;
 	struct absence absence;
+	struct kernel_wait kernel_wait;
+	struct kernel_holds kernel_holds;
 };
 
 struct {

@@ -1,5 +1,6 @@
 //! The ring buffer's events, as typed values.
 
+use crate::kernel::KernelEvent;
 use crate::{Key, Plain, abi, text};
 use lockscope_model::{LockKind, Text};
 
@@ -71,6 +72,7 @@ pub enum Event {
         name: Text,
         change: ProcessChange,
     },
+    Kernel(KernelEvent),
 }
 
 fn sample(raw: &abi::sample) -> Option<Sample> {
@@ -128,7 +130,7 @@ impl Event {
             e::EVENT_EXEC => process(|previous| ProcessChange::Executed { previous }),
             e::EVENT_CODE_MAPPED => process(|_| ProcessChange::MappedCode),
             e::EVENT_EXIT => process(|_| ProcessChange::Exited),
-            _ => None,
+            other => KernelEvent::decode(other, bytes).map(Self::Kernel),
         }
     }
 }

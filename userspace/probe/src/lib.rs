@@ -2,6 +2,7 @@
 
 mod error;
 mod events;
+pub mod kernel;
 mod load;
 mod newcomers;
 mod probes;
@@ -72,6 +73,8 @@ plain!(
     abi::class_event,
     abi::code_address,
     abi::ledger_choice,
+    abi::kernel_group_event,
+    abi::kernel_stack_event,
     abi::process_event,
     abi::row_key,
     abi::sample,

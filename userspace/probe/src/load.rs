@@ -1,7 +1,7 @@
 //! Configures the programs and loads them into the kernel.
 
 use crate::skeleton::{LockscopeSkel, LockscopeSkelBuilder, OpenLockscopeSkel};
-use crate::{Error, abi, error};
+use crate::{Error, abi, error, kernel};
 use libbpf_rs::OpenObject;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use std::mem::MaybeUninit;
@@ -30,6 +30,7 @@ pub struct Config {
     pub futex_calls: bool,
     /// Rows with a histogram that one drain can bring.
     pub capacity: Option<u32>,
+    pub kernel: kernel::KernelPrograms,
 }
 
 /// Each row takes about 800 bytes of kernel memory, twice.
@@ -57,6 +58,7 @@ fn configure(open: &mut OpenLockscopeSkel<'_>, config: &Config) -> Result<(), Er
             table.set_max_entries(capacity.clamp(1, MAX_CAPACITY)).map_err(Error::of_loading)?;
         }
     }
+    kernel::choose_programs(open, &config.kernel);
     let programs = &mut open.progs;
     programs.on_syscall_entry.set_autoload(config.futex_calls);
     programs.on_syscall_exit.set_autoload(config.futex_calls);

@@ -1,5 +1,6 @@
 //! The loaded programs: attaching, steering and draining them.
 
+use crate::kernel::{self, KernelFacts, KernelSetup};
 use crate::ring::Ring;
 use crate::skeleton::LockscopeSkel;
 use crate::timer::{FAST_PERIOD_NS, SLOW_PERIOD_NS, Timer};
@@ -148,6 +149,15 @@ impl<'a> Probes<'a> {
         Ok(())
     }
 
+    pub fn attach_kernel(&mut self, setup: &KernelSetup) -> Result<KernelFacts, Error> {
+        kernel::attach(&mut self.skeleton, setup, &mut self.links)
+    }
+
+    /// False if no module with the probe header is loaded.
+    pub fn attach_module_probe(&mut self) -> bool {
+        kernel::attach_module_probe(&self.skeleton).map(|link| self.links.push(link)).is_some()
+    }
+
     /// Readable when an event is urgent, or the ring is filling.
     pub fn readiness(&self) -> BorrowedFd<'_> {
         self.ring.readiness()
@@ -286,6 +296,8 @@ impl<'a> Probes<'a> {
             ("blame-dropped", c::COUNTER_LOST_BLAME),
             ("unreadable-header-records", c::COUNTER_UNREADABLE_RECORDS),
             ("outlying-holds-counted-once", c::COUNTER_OUTLYING_HOLDS),
+            ("unpaired-kernel-waits", c::COUNTER_UNPAIRED_WAITS),
+            ("unpaired-kernel-holds", c::COUNTER_UNPAIRED_HOLDS),
         ];
         let lost = causes.into_iter().map(|(cause, counter)| (cause, self.counter(counter)));
         Counters {

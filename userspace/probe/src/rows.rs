@@ -1,5 +1,6 @@
 //! The rows of the kernel's tables, as typed values.
 
+use crate::kernel::{KernelLock, KernelMeasure};
 use crate::{Error, Plain, abi, text};
 use libbpf_rs::libbpf_sys;
 use lockscope_model::{Access, Text, Timing};
@@ -85,6 +86,7 @@ pub enum Measure {
         address: u64,
         index: u32,
     },
+    Kernel(KernelLock, KernelMeasure),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -148,7 +150,7 @@ impl Key {
             m::METRIC_HEADER_MEMBER_HOLD => {
                 Measure::HeaderMemberHold { class, access, address: detail, index: aux }
             }
-            _ => return None,
+            _ => KernelMeasure::decode(raw, access).map(|(lock, measure)| Measure::Kernel(lock, measure))?,
         };
         Some(Self { space: raw.space, stack: raw.stack, measure })
     }

@@ -2,6 +2,7 @@
 
 mod capture;
 mod error;
+mod kernel;
 mod launch;
 mod machine;
 mod naming;
@@ -11,6 +12,7 @@ mod target;
 pub mod trials;
 
 pub use error::Error;
+pub use kernel::{Capability, capabilities};
 pub use machine::this_machine;
 pub use session::{Ended, Finished, Session};
 pub use target::{Scope, Target, TraceOptions};

@@ -1,6 +1,7 @@
 //! One trace, from loading the probes to the last snapshot.
 
 use crate::capture::{CaptureThread, Plan};
+use crate::kernel::KernelSource;
 use crate::launch::{ExitWatch, Launched};
 use crate::{Error, Scope, Target, TraceOptions, machine, resolve};
 use lockscope_model::{Snapshot, TraceInfo};
@@ -63,18 +64,22 @@ impl Session {
             Scope::Pid(pid) => Some(ExitWatch::new(pid)?),
             _ => None,
         };
-        let mut capture = CaptureThread::start(Plan {
+        let symbols = lockscope_symbols::Options {
+            wrappers: options.wrappers.clone(),
+            debug_dirs: options.debug_dirs.clone(),
+        };
+        let kernel = KernelSource::new(options, &symbols);
+        let plan = Plan {
             probes: lockscope_probe::Config {
                 scope,
                 futex_calls: options.futex_calls,
                 capacity: options.capacity,
+                kernel: kernel.programs.clone(),
             },
-            symbols: lockscope_symbols::Options {
-                wrappers: options.wrappers.clone(),
-                debug_dirs: options.debug_dirs.clone(),
-            },
+            symbols,
             programs,
-        })?;
+        };
+        let mut capture = CaptureThread::start(plan, kernel)?;
         LazyLock::force(&INTERRUPTED);
 
         let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -88,7 +93,7 @@ impl Session {
             machine: machine::this_machine(),
             started_unix_ns: started.as_nanos() as u64,
             lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
-            settings: Default::default(),
+            settings: crate::kernel::settings(),
         };
         let traces_command = target.scope == Scope::Command;
         Ok(Self { info, launched, exit: exit.or(attached), deadline, traces_command, capture })

@@ -1,8 +1,70 @@
 //! `lockscope doctor`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::exit;
+use crate::output::{self, OutputArgs};
+use lockscope_runner::{Capability, capabilities};
+use lockscope_views::text::{safe, wrap};
+use std::io::{self, Write};
+use std::process::ExitCode;
 
-pub fn run(_args: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`doctor` is not built yet")
+const SCHEMA_VERSION: u32 = 1;
+const NAME_WIDTH: usize = 24;
+const TEXT_WIDTH: usize = 90;
+
+/// Show what this machine allows, and the fix for what it does not
+///
+/// The exit status is 0 if anything can be traced, and 2 if not.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    output: OutputArgs<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl output::Format for Format {
+    const DEFAULT: Self = Self::Text;
+
+    fn is_for_machines(self) -> bool {
+        self == Self::Json
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Diagnosis {
+    schema: u32,
+    can_trace: bool,
+    capabilities: Vec<Capability>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let outputs = args.output.open()?;
+    let capabilities = capabilities();
+    let can_trace = capabilities.iter().all(|capability| capability.present || !capability.required);
+    let diagnosis = Diagnosis { schema: SCHEMA_VERSION, can_trace, capabilities };
+    outputs.write(|format, out| match format {
+        Format::Text => Ok(write_text(&diagnosis, out)?),
+        Format::Json => Ok(writeln!(out, "{}", serde_json::to_string_pretty(&diagnosis)?)?),
+    })?;
+    Ok(if can_trace { ExitCode::SUCCESS } else { ExitCode::from(exit::FAILED) })
+}
+
+fn write_text(diagnosis: &Diagnosis, out: &mut dyn Write) -> io::Result<()> {
+    for capability in &diagnosis.capabilities {
+        writeln!(out, "{:NAME_WIDTH$}{}", capability.name, if capability.present { "yes" } else { "NO" })?;
+        let lost = format!("{}.", capability.lost_without);
+        let notes =
+            [("why", capability.reason.as_deref()), ("lost", Some(&lost)), ("fix", Some(capability.fix))];
+        for (label, text) in notes.into_iter().filter(|_| !capability.present) {
+            let lines = text.into_iter().flat_map(str::lines).flat_map(|line| wrap(&safe(line), TEXT_WIDTH));
+            for (index, line) in lines.enumerate() {
+                writeln!(out, "    {:6}{line}", if index == 0 { label } else { "" })?;
+            }
+        }
+    }
+    writeln!(out, "\nlockscope {} trace on this machine.", if diagnosis.can_trace { "can" } else { "cannot" })
 }

@@ -13,12 +13,15 @@ pub(crate) use processes::Processes;
 pub(crate) use stacks::Trace;
 pub(crate) use thread::{CaptureThread, Plan};
 
+use crate::kernel::KernelSource;
 use crate::naming::{self, Namer};
 use crate::{Error, machine};
 use headers::Headers;
 use ledgers::Ledgers;
 use lockscope_model::Snapshot;
+use lockscope_probe::kernel::KernelEvent;
 use lockscope_probe::{Counters, Event, Key, Measure, Probes, ProcessChange, WaitEnd, Walk, monotonic_ns};
+use lockscope_symbols::kernel::Container;
 use lockscope_symbols::{SpaceId, Symbolizer};
 use scouting::Scouting;
 use stacks::Stacks;
@@ -37,6 +40,7 @@ pub(crate) struct Capture<'a> {
     probes: Probes<'a>,
     symbols: Symbolizer,
     scouting: Scouting,
+    kernel: KernelSource,
     stacks: Stacks,
     processes: Processes,
     headers: Headers,
@@ -52,12 +56,13 @@ pub(crate) struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
-    fn start(probes: Probes<'a>, plan: &Plan) -> Result<Self, Error> {
+    fn start(probes: Probes<'a>, kernel: KernelSource, plan: &Plan) -> Result<Self, Error> {
         let symbols = Symbolizer::new(&plan.symbols);
         let mut capture = Self {
             scouting: Scouting::start(probes.newcomers()?, &symbols)?,
             probes,
             symbols,
+            kernel,
             stacks: Stacks::default(),
             processes: Processes::default(),
             headers: Headers::default(),
@@ -74,6 +79,7 @@ impl<'a> Capture<'a> {
         for program in &plan.programs {
             capture.headers.attach_file(&mut capture.probes, program, program, false);
         }
+        capture.kernel.attach(&mut capture.probes)?;
         capture.own_cpu_ns = machine::process_cpu_ns();
         capture.started_at = monotonic_ns();
         capture.interval_started_at = capture.started_at;
@@ -108,6 +114,12 @@ impl<'a> Capture<'a> {
                 self.stacks.add_user(&stack, &mut self.symbols, &self.probes);
             }
             Event::Class { id, name, kind } => self.namer.header.add_class(id, name, kind),
+            Event::Kernel(KernelEvent::Stack { id, return_addresses }) => {
+                self.stacks.add(id, Trace { space: 0, addresses: return_addresses.into() });
+            }
+            Event::Kernel(KernelEvent::Group { id, container: name, object_size, offset }) => {
+                self.kernel.symbols.add_container(id, Container { name, object_size, offset });
+            }
             Event::Process { space, name, change } => {
                 self.processes.apply(space, name, change, &mut self.symbols);
                 match change {
@@ -183,6 +195,7 @@ impl<'a> Capture<'a> {
         self.watcher.review(now, &mut self.tally, &self.probes, |space, word| header.covers(space, word));
         self.probes.set_timer(self.watcher.is_sampling());
         self.stacks.age(&self.probes);
+        self.kernel.follow_modules(&mut self.probes);
         let cost = Duration::from_nanos(machine::thread_cpu_ns() - cpu_before);
         self.next_drain =
             Instant::now() + (cost * DRAIN_SPACING).clamp(DRAIN_INTERVAL, LONGEST_DRAIN_INTERVAL);
@@ -201,6 +214,7 @@ impl<'a> Capture<'a> {
         let interval = self.tally.take_interval(walk == Walk::Last);
         let context = naming::Context {
             symbols: &mut self.symbols,
+            kernel: &mut self.kernel,
             processes: &self.processes,
             trace_started_at: self.started_at,
             start_ns: self.interval_started_at - self.started_at,

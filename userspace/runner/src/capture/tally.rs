@@ -61,16 +61,20 @@ pub(crate) struct Tally {
 
 fn is_wait(measure: Measure) -> bool {
     matches!(measure, Measure::FutexWait(_) | Measure::FutexCall(_) | Measure::HeaderWait { .. })
+        || matches!(measure, Measure::Kernel(_, kernel) if kernel.is_wait())
 }
 
 fn has_histogram(measure: Measure) -> bool {
-    is_wait(measure) || matches!(measure, Measure::HeaderHold { .. })
+    is_wait(measure)
+        || matches!(measure, Measure::HeaderHold { .. })
+        || matches!(measure, Measure::Kernel(_, kernel) if kernel.is_use())
 }
 
 fn without_address(measure: Measure) -> Measure {
     match measure {
         Measure::FutexWait(futex) => Measure::FutexWait(FutexKey { word: 0, ..futex }),
         Measure::FutexCall(futex) => Measure::FutexCall(FutexKey { word: 0, ..futex }),
+        Measure::Kernel(lock, kernel) => Measure::Kernel(lock.without_address(), kernel),
         other => other,
     }
 }

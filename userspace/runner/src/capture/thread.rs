@@ -2,6 +2,7 @@
 
 use super::Capture;
 use crate::Error;
+use crate::kernel::KernelSource;
 use lockscope_model::Snapshot;
 use lockscope_probe::{Config, Probes, Storage, Walk};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -43,16 +44,19 @@ pub(crate) struct CaptureThread {
 
 impl CaptureThread {
     /// Returns once tracing is on.
-    pub fn start(plan: Plan) -> Result<Self, Error> {
+    pub fn start(plan: Plan, mut kernel: KernelSource) -> Result<Self, Error> {
         let (requests, inbox) = mpsc::channel();
         let (bell, bell_pull) = std::io::pipe().map_err(Error::Thread)?;
         let (started, has_started) = mpsc::channel();
         let thread = std::thread::Builder::new().name("capture".into()).spawn(move || {
-            let mut storage = Storage::uninit();
-            let probes = Probes::start(&mut storage, &plan.probes)?;
+            let (mut storage, mut spare) = (Storage::uninit(), Storage::uninit());
+            let probes = Probes::start(&mut storage, &plan.probes).or_else(|error| {
+                let kernel = kernel.do_without(error)?;
+                Probes::start(&mut spare, &Config { kernel, ..plan.probes.clone() })
+            })?;
             // SAFETY: the call takes no pointer. On Linux it affects this thread alone.
             unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) };
-            let capture = Capture::start(probes, &plan)?;
+            let capture = Capture::start(probes, kernel, &plan)?;
             let _ = started.send(());
             serve(capture, &inbox, bell)
         });

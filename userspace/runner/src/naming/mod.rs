@@ -3,9 +3,11 @@
 mod futex;
 mod header;
 mod holders;
+mod kernel;
 
 use crate::capture::tally::{Episode, Interval, TallyKey, Totals};
 use crate::capture::{Processes, Trace};
+use crate::kernel::KernelSource;
 use lockscope_model::{
     LockId, LockIdentity, LockStats, Snapshot, Stack, ThreadWait, WaitSource, WorstWait, merge,
 };
@@ -18,6 +20,7 @@ type Rows = Vec<(TallyKey, Totals)>;
 
 pub(crate) struct Context<'a> {
     pub symbols: &'a mut Symbolizer,
+    pub kernel: &'a mut KernelSource,
     pub processes: &'a Processes,
     pub trace_started_at: u64,
     pub start_ns: u64,
@@ -50,7 +53,10 @@ impl Namer {
 
         builder.add_lock_cpu(&other_rows);
         self.header.add(&mut builder, &header_rows);
-        let unclaimed = futex::add(&mut builder, &mut self.header, other_rows);
+        let (kernel_rows, user_rows): (Rows, Rows) =
+            other_rows.into_iter().partition(|(key, _)| matches!(key.measure, Measure::Kernel(..)));
+        let mut unclaimed = futex::add(&mut builder, &mut self.header, user_rows);
+        unclaimed.extend(kernel::add(&mut builder, &mut self.header, kernel_rows));
         (builder.finish(), unclaimed)
     }
 }
@@ -58,6 +64,9 @@ impl Namer {
 impl Builder<'_> {
     fn stack(&mut self, trace: Option<&Trace>) -> Stack {
         let Some(trace) = trace else { return Stack::default() };
+        if trace.space == 0 {
+            return self.context.kernel.symbols.stack(&trace.addresses).stack;
+        }
         self.context.symbols.stack(SpaceId(trace.space), &trace.addresses)
     }
 

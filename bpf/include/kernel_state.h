@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What a thread, or a CPU, remembers about kernel locks; part of struct task_state. */
+#ifndef KERNEL_STATE_H
+#define KERNEL_STATE_H
+
+#include "common.h"
+
+/* A thread that holds, or held, a lock. */
+struct kernel_holder {
+	__u64 task;
+	__u64 stack;
+	__u32 pid;
+	__u32 source;
+	__u8 name[THREAD_NAME_SIZE];
+};
+
+struct kernel_wait {
+	/* As in struct futex_wait. */
+	__u64 reported_until;
+	__u64 address;
+	__u64 started_at;
+	__u64 group;
+	__u64 instance;
+	__u64 stack;
+	__u64 holder_stack;
+	__u64 ledger_opened_at;
+	/* 0 while it sleeps. */
+	__u64 spinning_since;
+	__u64 spinning_ns;
+	__u32 kind;
+	__u32 access;
+	/* From the lock's owner field, when the wait began. */
+	struct kernel_holder owner;
+};
+
+#define NESTED_KERNEL_HOLDS 6
+
+struct kernel_hold {
+	__u64 address;
+	__u64 acquired_at;
+	__u64 group;
+	__u64 instance;
+	__u64 stack;
+};
+
+struct kernel_holds {
+	struct kernel_hold slots[NESTED_KERNEL_HOLDS];
+};
+
+#endif

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Kernel stacks at a fraction of the 3 us that the kernel's unwinder takes.
+ *
+ * A return address fixes the size of the frame above it. So if the words that held a stack's return
+ * addresses, counted from the program's context, hold them again, it is the same stack. Stale copies of
+ * an address cannot be told from the real one and become witnesses too: they can cost a miss, but never
+ * give a wrong stack.
+ */
+#include "kernel_stacks.h"
+
+struct kernel_setup kernel_setup;
+
+/* The frames of the program itself and of its dispatch lie below the context. */
+#define FRAMES_BELOW_CONTEXT 3
+/* Learning costs more than unwinding, which would hurt where stacks seldom repeat. */
+#define LEARN_ONE_IN 4
+#define CODE_RANGE_SEARCH_STEPS 10
+
+_Static_assert(1 << CODE_RANGE_SEARCH_STEPS == MAX_CODE_RANGES, "the search must cover the table");
+
+/* Clang drops a mask that it can prove needless, and older verifiers cannot follow the proof. */
+static __always_inline __u64 below(__u64 limit, __u64 index)
+{
+	barrier_var(index);
+	return index & (limit - 1);
+}
+
+/* Outermost first: a stack of another depth then fails at once. */
+__noinline int stack_matches(const struct cached_stack *stack, __u64 anchor)
+{
+	__u64 left;
+	__u32 found;
+
+	if (!stack || !stack->witness_count)
+		return false;
+	left = stack->witness_count;
+	for (int step = 0; step < MAX_KERNEL_FRAMES && left; step++) {
+		const struct stack_witness *witness = &stack->witnesses[--left % MAX_KERNEL_FRAMES];
+
+		bpf_probe_read_kernel(&found, sizeof(found), (void *)(anchor + witness->offset));
+		if (found != witness->low_bits)
+			return false;
+	}
+	return true;
+}
+
+/* How much of the thread's stack lies above the anchor; 0 on an interrupt's own stack. */
+static __always_inline __u64 bytes_above(__u64 anchor, struct task_struct *task)
+{
+	__u64 bottom = (__u64)BPF_CORE_READ((struct task_struct___locks *)task, stack);
+	__u64 top = number_of(user_registers(task));
+
+	return anchor >= bottom && anchor < top ? top - anchor : 0;
+}
+
+__noinline __u64 recall_kernel_stack(struct unwinder *unwinder, __u32 hint)
+{
+	struct system_call call;
+	__u64 set;
+
+	if (!unwinder)
+		return 0;
+	read_system_call(&call, user_registers(bpf_get_current_task_btf()));
+	set = below(STACK_CACHE_SETS, mix(mix(0, call.number), hint) >> 32);
+	unwinder->set = set;
+	for (int way = 0; way < STACK_CACHE_WAYS; way++) {
+		struct cached_stack *stack = &unwinder->cache[set][way];
+
+		if (!stack_matches(stack, unwinder->anchor))
+			continue;
+		if (stack->epoch != control.epoch && !(stack->marked_id & MARK_OWN_PROGRAM) &&
+		    !was_announced(without_marks(stack->marked_id)))
+			return stack->witness_count = 0;
+		stack->epoch = control.epoch;
+		return stack->marked_id;
+	}
+	return 0;
+}
+
+__noinline __u64 marks_at(__u64 address)
+{
+	const struct code_range *range;
+	__u64 at = 0;
+
+	/* No branches, which the verifier would multiply. */
+	for (int step = CODE_RANGE_SEARCH_STEPS - 1; step >= 0; step--) {
+		__u64 start =
+			kernel_setup.code_ranges[below(MAX_CODE_RANGES, at | 1 << step)].addresses.start;
+
+		at |= (1 ^ (address - start) >> 63) << step;
+	}
+	range = &kernel_setup.code_ranges[below(MAX_CODE_RANGES, at)];
+	return address >= range->addresses.start && address < range->addresses.end ? range->marks : 0;
+}
+
+struct survey {
+	struct unwinder *unwinder;
+	__u64 hash;
+	__u64 marks;
+	__u64 past_program;
+};
+
+static long survey_frame(__u32 index, struct survey *survey)
+{
+	__u64 address = survey->unwinder->event.frames[index % MAX_KERNEL_FRAMES];
+	__u64 marks = marks_at(address - 1);
+
+	/* The first frames are those of the program that asks. */
+	if (!survey->past_program && marks & MARK_OWN_PROGRAM)
+		return 0;
+	survey->past_program = 1;
+	survey->hash = mix(survey->hash, address);
+	if (survey->marks >> MARK_WAIT_QUEUE_SHIFT)
+		marks &= (1 << MARK_WAIT_QUEUE_SHIFT) - 1;
+	survey->marks |= marks;
+	return 0;
+}
+
+/* A bit for each frame but the outermost, whose place the kernel's stack randomisation moves. */
+__noinline __u64 frames_equal_to(const struct kernel_stack_event *event, __u64 word)
+{
+	__u64 equal = 0;
+
+	/* Code lies within a few gigabytes, and most words are nowhere near it. */
+	if (!event || (word - event->frames[FRAMES_BELOW_CONTEXT] + (1ull << 32)) >> 33)
+		return 0;
+	for (int i = 0; i < MAX_KERNEL_FRAMES; i++) {
+		__u64 difference = event->frames[i] ^ word;
+
+		barrier_var(difference);
+		equal |= (1 ^ (difference | -difference) >> 63) << i;
+	}
+	return equal & ((1ull << ((event->depth - 1) % MAX_KERNEL_FRAMES)) - 1);
+}
+
+struct search {
+	struct unwinder *unwinder;
+	struct cached_stack *stack;
+	__u64 frames_found;
+};
+
+static long find_witness(__u32 index, struct search *search)
+{
+	__u64 at = index, word, frames, slot;
+
+	barrier_var(at);
+	if (at >= STACK_WINDOW_WORDS)
+		return 1;
+	word = search->unwinder->window[at];
+	frames = frames_equal_to(&search->unwinder->event, word);
+	if (!frames)
+		return 0;
+	search->frames_found |= frames;
+	slot = search->stack->witness_count++;
+	search->stack->witnesses[slot % MAX_KERNEL_FRAMES] = (struct stack_witness){at * sizeof(word), word};
+	return 0;
+}
+
+__noinline int remember_kernel_stack(struct unwinder *unwinder, __u64 marked_id)
+{
+	__u64 bytes, needed, way = bpf_get_prandom_u32() % STACK_CACHE_WAYS;
+	struct search search = {.unwinder = unwinder};
+	struct cached_stack *set;
+
+	if (!unwinder || unwinder->event.depth <= FRAMES_BELOW_CONTEXT + 1)
+		return 0;
+	bytes = bytes_above(unwinder->anchor, bpf_get_current_task_btf());
+	/* The real return addresses must all be in the window, or a stale copy could stand in for one. */
+	barrier_var(bytes);
+	if (!bytes || bytes > sizeof(unwinder->window) ||
+	    bpf_probe_read_kernel(unwinder->window, bytes, (void *)unwinder->anchor))
+		return 0;
+	set = unwinder->cache[unwinder->set % STACK_CACHE_SETS];
+	for (int other = STACK_CACHE_WAYS - 1; other >= 0; other--) {
+		if (!set[other].witness_count)
+			way = other;
+	}
+	barrier_var(way);
+	if (way >= STACK_CACHE_WAYS)
+		return 0;
+	search.stack = &set[way];
+	search.stack->witness_count = 0;
+	search.stack->marked_id = marked_id;
+	bpf_loop(bytes / sizeof(__u64), find_witness, &search, 0);
+	needed = (1ull << ((unwinder->event.depth - 1) % MAX_KERNEL_FRAMES)) - (1 << FRAMES_BELOW_CONTEXT);
+	if (needed & ~search.frames_found || search.stack->witness_count > MAX_KERNEL_FRAMES)
+		search.stack->witness_count = 0;
+	return 0;
+}
+
+/* Takes the frames that the kernel has just unwound into unwinder->event. */
+__noinline __u64 learn_kernel_stack(struct unwinder *unwinder)
+{
+	struct survey survey = {.unwinder = unwinder};
+	__u64 id;
+
+	if (!unwinder || !unwinder->event.depth) {
+		count(COUNTER_LOST_STACKS, 1);
+		return MARK_OWN_PROGRAM;
+	}
+	bpf_loop(unwinder->event.depth, survey_frame, &survey, 0);
+	id = without_marks(survey.hash);
+	if (!(survey.marks & MARK_OWN_PROGRAM) && !was_announced(id)) {
+		unwinder->event.type = EVENT_KERNEL_STACK;
+		unwinder->event.id = id;
+		if (bpf_ringbuf_output(&events, &unwinder->event, sizeof(unwinder->event),
+				       BPF_RB_NO_WAKEUP)) {
+			count(COUNTER_LOST_STACKS, 1);
+			return survey.marks;
+		}
+		set_announced(id);
+	}
+	if (bpf_get_prandom_u32() % LEARN_ONE_IN == 0)
+		remember_kernel_stack(unwinder, id | survey.marks);
+	return id | survey.marks;
+}

@@ -1,0 +1,135 @@
+//! The rows and events of the kernel sources, as typed values.
+
+use crate::{Plain, abi, text};
+use lockscope_model::{Access, BlameSource, HoldSource, LockKind};
+
+/// A lock, or all the locks at one place in one kind of object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelLock {
+    /// An address, the id of a [`KernelEvent::Group`], or for a wait queue its number from 1.
+    pub group: u64,
+    /// As the tracepoint gives it. On `PREEMPT_RT`, a stack may know better.
+    pub kind: LockKind,
+}
+
+impl KernelLock {
+    /// Only kernel addresses have the top bit set.
+    pub fn without_address(self) -> Self {
+        Self { group: if self.group >> 63 == 1 { 0 } else { self.group }, ..self }
+    }
+}
+
+/// An instance is the lock's address, or for an `mmap_lock` the id of its process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum KernelMeasure {
+    Wait(Access),
+    /// The part so far of a wait that has not ended, which no thread row has yet.
+    OpenWait {
+        access: Access,
+        instance: u64,
+        tid: u32,
+    },
+    Hold(Access, HoldSource),
+    Thread {
+        instance: u64,
+        tid: u32,
+    },
+    Blame {
+        pid: u32,
+        source: BlameSource,
+    },
+    MemberHold {
+        instance: u64,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum KernelEvent {
+    Stack {
+        id: u64,
+        return_addresses: Vec<u64>,
+    },
+    /// `object_size` is null when the container is a structure, and not a slab cache.
+    Group {
+        id: u64,
+        container: String,
+        object_size: Option<u64>,
+        offset: u64,
+    },
+}
+
+fn kind(raw: u32) -> Option<LockKind> {
+    use abi::kernel_kind as k;
+    Some(match abi::kernel_kind(raw) {
+        k::KERNEL_SPINLOCK => LockKind::Spinlock,
+        k::KERNEL_RWLOCK => LockKind::Rwlock,
+        k::KERNEL_MUTEX => LockKind::Mutex,
+        k::KERNEL_RWSEM | k::KERNEL_RT_RWBASE => LockKind::Rwsem,
+        k::KERNEL_PERCPU_RWSEM => LockKind::PercpuRwsem,
+        k::KERNEL_SEMAPHORE => LockKind::Semaphore,
+        k::KERNEL_RT_MUTEX => LockKind::RtMutex,
+        k::KERNEL_WAIT_QUEUE => LockKind::WaitQueue,
+        _ => return None,
+    })
+}
+
+fn blame_source(raw: u32) -> Option<BlameSource> {
+    use abi::kernel_blame as b;
+    Some(match abi::kernel_blame(raw) {
+        b::KERNEL_BLAME_RELEASE => BlameSource::ContendedRelease,
+        b::KERNEL_BLAME_WAKER => BlameSource::Waker,
+        b::KERNEL_BLAME_ACQUIRER => BlameSource::PreviousAcquirer,
+        b::KERNEL_BLAME_OWNER => BlameSource::OwnerField,
+        _ => return None,
+    })
+}
+
+impl KernelMeasure {
+    pub(crate) fn decode(raw: &abi::row_key, access: Access) -> Option<(KernelLock, Self)> {
+        use abi::metric as m;
+        let (&abi::row_key { aux, detail: instance, .. }, in_access) = (raw, raw.access.into());
+        let (raw_kind, measure) = match abi::metric(raw.metric.into()) {
+            m::METRIC_KERNEL_WAIT => (aux, Self::Wait(access)),
+            m::METRIC_KERNEL_OPEN_WAIT => (aux & 0xff, Self::OpenWait { access, instance, tid: aux >> 8 }),
+            m::METRIC_KERNEL_HOLD => (aux, Self::Hold(access, HoldSource::Fentry)),
+            m::METRIC_KERNEL_CONTENDED_HOLD => (aux, Self::Hold(access, HoldSource::ContendedRelease)),
+            m::METRIC_KERNEL_THREAD => (in_access, Self::Thread { instance, tid: aux }),
+            m::METRIC_KERNEL_BLAME => {
+                (in_access, Self::Blame { pid: raw.detail as u32, source: blame_source(aux)? })
+            }
+            m::METRIC_KERNEL_MEMBER_HOLD => (in_access, Self::MemberHold { instance }),
+            _ => return None,
+        };
+        Some((KernelLock { group: raw.lock, kind: kind(raw_kind)? }, measure))
+    }
+
+    pub fn is_wait(self) -> bool {
+        matches!(self, Self::Wait(_) | Self::OpenWait { .. })
+    }
+
+    /// A wait or a hold, whose stack is the one that took the lock.
+    pub fn is_use(self) -> bool {
+        self.is_wait() || matches!(self, Self::Hold(..))
+    }
+}
+
+impl KernelEvent {
+    pub(crate) fn decode(kind: abi::event_type, bytes: &[u8]) -> Option<Self> {
+        match kind {
+            abi::event_type::EVENT_KERNEL_STACK => {
+                let raw = abi::kernel_stack_event::read(bytes)?;
+                Some(Self::Stack {
+                    id: raw.id,
+                    return_addresses: raw.frames.get(..raw.depth as usize)?.to_vec(),
+                })
+            }
+            abi::event_type::EVENT_KERNEL_GROUP => {
+                let raw = abi::kernel_group_event::read(bytes)?;
+                let (container, object_size) =
+                    (text(&raw.container).into(), Some(raw.object_size).filter(|&size| size > 0));
+                Some(Self::Group { id: raw.id, container, object_size, offset: raw.offset.into() })
+            }
+            _ => None,
+        }
+    }
+}

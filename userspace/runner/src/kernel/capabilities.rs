@@ -1,0 +1,174 @@
+//! What this machine allows, what is lost without each part, and the fix.
+
+use super::PROGRAMS_REFUSED;
+use crate::{Scope, Session, Target, TraceOptions};
+use lockscope_probe::kernel::{Features, SpinlockWaits};
+use lockscope_symbols::kernel::Kallsyms;
+use serde::Serialize;
+use std::path::Path;
+use std::process::Command;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Capability {
+    pub name: &'static str,
+    pub present: bool,
+    /// Nothing can be traced without it.
+    pub required: bool,
+    /// Why it is absent, where the system said.
+    pub reason: Option<String>,
+    pub lost_without: &'static str,
+    pub fix: &'static str,
+}
+
+impl Capability {
+    fn new(name: &'static str, present: bool, lost_without: &'static str, fix: &'static str) -> Self {
+        Self { name, present, required: false, reason: None, lost_without, fix }
+    }
+
+    fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
+    fn because(self, error: Option<impl ToString>) -> Self {
+        Self { reason: error.map(|error| error.to_string()), ..self }
+    }
+
+    /// The sentence for a report, if it is absent.
+    pub(super) fn blind_spot(&self) -> Option<String> {
+        let reason = self.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        (!self.present).then(|| format!("{}{reason}.", self.lost_without))
+    }
+}
+
+/// Tries each capability for real, which includes a short trace.
+pub fn capabilities() -> Vec<Capability> {
+    let (features, symbols) = (Features::probe(), Kallsyms::read());
+    let target = Target { scope: Scope::Command, command: Some(Command::new("true")), duration: None };
+    let trace = Session::start(target, &TraceOptions::default()).and_then(Session::finish);
+    let loads_all = trace
+        .as_ref()
+        .is_ok_and(|end| !end.snapshot.blind_spots.iter().any(|spot| spot.starts_with(PROGRAMS_REFUSED)));
+    let failure = trace.err();
+    let exists = |path| Path::new(path).exists();
+    let mounts = std::fs::read_to_string("/proc/mounts").unwrap_or_default();
+    let nothing = "Nothing can be traced";
+    let mut all = vec![
+        Capability::new(
+            "privileges",
+            is_privileged(),
+            nothing,
+            "Run lockscope as root, for example with sudo.",
+        )
+        .required(),
+        Capability::new("btf", features.has_btf(), nothing, "Use a kernel built with CONFIG_DEBUG_INFO_BTF.")
+            .required(),
+        Capability::new(
+            "bpf-programs",
+            failure.is_none(),
+            nothing,
+            "Use Linux 6.1 or later, outside lockdown; a container needs --privileged.",
+        )
+        .required()
+        .because(failure),
+        Capability::new(
+            "uprobes",
+            exists("/sys/bus/event_source/devices/uprobe"),
+            "The probe header is not seen in programs",
+            "Use a kernel built with CONFIG_UPROBE_EVENTS.",
+        ),
+        Capability::new(
+            "cgroup-v2",
+            mounts.contains(" cgroup2 "),
+            "--cgroup does not work",
+            "Mount it: mount -t cgroup2 none /sys/fs/cgroup/unified",
+        ),
+        Capability::new(
+            "kernel-lock-programs",
+            loads_all,
+            PROGRAMS_REFUSED,
+            "Meet the needs above. If they are met, report it with the output of uname -a.",
+        ),
+        kernel_addresses(!symbols.is_empty()),
+    ];
+    all.extend(waits(&features));
+    all.extend([
+        Capability::new(
+            "contended-release",
+            features.has_contended_release(),
+            "Holders of kernel locks come only from wake-ups, owner fields and previous acquirers",
+            "Use Linux 7.2 or later.",
+        ),
+        fentry(&features),
+        variables(symbols.has_variables()),
+        Capability::new(
+            "slab-names",
+            features.has_slab_lookup() || (cfg!(target_arch = "x86_64") && symbols.has_variables()),
+            "Kernel locks in slab objects are named after a function that takes them, not as struct.member",
+            "Use Linux 6.13 or later, or on x86-64 a kernel built with CONFIG_KALLSYMS_ALL.",
+        ),
+    ]);
+    all
+}
+
+/// Of two gaps where one implies the other, a report mentions only the first.
+pub(super) fn waits(features: &Features) -> [Capability; 3] {
+    let (traced, spinlocks) = (features.has_contention_tracepoints(), features.spinlock_waits());
+    [
+        Capability::new(
+            "contention-tracepoints",
+            traced,
+            "Waits for kernel locks are invisible: the contention tracepoints are absent",
+            "Use Linux 5.19 or later, and do not list them in LOCKSCOPE_WITHOUT.",
+        ),
+        Capability::new(
+            "spinlock-waits",
+            traced && spinlocks != SpinlockWaits::Hidden,
+            "Waits for kernel spinlocks are invisible: a guest without paravirtual spinlocks never queues",
+            "Give the guest paravirtual spinlocks (KVM: kvm-pv-unhalt), or hide the hypervisor flag from it.",
+        ),
+        Capability::new(
+            "first-spinlock-waiter",
+            traced && spinlocks == SpinlockWaits::AllSeen,
+            "The first waiter for a kernel spinlock is invisible, so a fight between two CPUs barely shows",
+            "Only paravirtual spinlocks show it. In your own modules, use the probe header.",
+        ),
+    ]
+}
+
+pub(super) fn kernel_addresses(present: bool) -> Capability {
+    Capability::new(
+        "kernel-addresses",
+        present,
+        "Kernel locks are not traced: the kernel hides its addresses",
+        "Run as root, with: sysctl kernel.kptr_restrict=1",
+    )
+}
+
+pub(super) fn fentry(features: &Features) -> Capability {
+    let refusal = features.try_fentry().err();
+    Capability::new(
+        "fentry",
+        refusal.is_none(),
+        "Exact holds of kernel locks (-H) are not measured: fentry programs are refused",
+        "Use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS whose security policy allows them.",
+    )
+    .because(refusal)
+}
+
+pub(super) fn variables(present: bool) -> Capability {
+    Capability::new(
+        "kernel-variables",
+        present,
+        "Static kernel locks are named after a function that takes them: kallsyms lists no variables",
+        "Use a kernel built with CONFIG_KALLSYMS_ALL.",
+    )
+}
+
+fn is_privileged() -> bool {
+    const SYS_ADMIN: u64 = 1 << 21;
+    const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let effective =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    effective.is_some_and(|bits| bits & SYS_ADMIN != 0 || bits & PERFMON_AND_BPF == PERFMON_AND_BPF)
+}
