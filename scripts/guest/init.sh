@@ -12,7 +12,7 @@
 /busybox mount -t devpts devpts /dev/pts
 /busybox ln -s /proc/self/fd /dev/fd
 for module in /boot-modules/*.ko; do
-	/busybox insmod "$module"
+	[ ! -e "$module" ] || /busybox insmod "$module"
 done
 /busybox mount -t virtiofs host /host || /busybox poweroff -f
 while read -r number path; do
