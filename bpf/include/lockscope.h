@@ -107,6 +107,7 @@ struct lockscope_hold {
 	lockscope_u8 pending;
 	lockscope_u8 mode;
 	lockscope_u8 shift;
+	lockscope_u8 wait_shift;
 	lockscope_u32 draw;
 	lockscope_u64 acquired_at;
 	lockscope_u64 wait_ns;
@@ -231,8 +232,9 @@ LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 #define LOCKSCOPE_LONG_BITS 17
 /* Up to this shift (about 200,000 holds a second) two clock reads per hold cost 1% of a CPU at most. */
 #define LOCKSCOPE_TIME_ALL_SHIFT 7
-/* Under sparser sampling, 1 in 2^10 holds still checks whether the load has fallen. */
+/* Under sparser sampling, 1 in 2^10 holds and 1 in 2^6 waits still check whether the load has fallen. */
 #define LOCKSCOPE_TICK_SHIFT 10
+#define LOCKSCOPE_WAIT_TICK_SHIFT 6
 
 /* Bits of lockscope_hold.pending. */
 #define LOCKSCOPE_WAITED 1
@@ -353,10 +355,8 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 				LOCKSCOPE_BUDGET_BITS, now);
 	if (hold->pending & LOCKSCOPE_WAITED) {
 		/* The same draw as for the hold, so that one probe often serves both. */
-		lockscope_u32 shift = LOCKSCOPE_LOAD(lock_class->waits.shift);
-
-		wait_weight = lockscope_weight(hold->draw, shift, hold->wait_ns);
-		lockscope_adapt(&lock_class->waits, lockscope_picked(hold->draw, shift),
+		wait_weight = lockscope_weight(hold->draw, hold->wait_shift, hold->wait_ns);
+		lockscope_adapt(&lock_class->waits, lockscope_picked(hold->draw, hold->wait_shift),
 				LOCKSCOPE_BUDGET_BITS, now);
 	}
 	if (!wait_weight && !hold_weight)
@@ -425,10 +425,16 @@ LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct loc
 	if (LOCKSCOPE_UNLIKELY(pending)) {
 		hold->mode = (lockscope_u8)mode;
 		hold->shift = (lockscope_u8)shift;
+		hold->wait_shift = (lockscope_u8)LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
 		hold->draw = draw;
 		hold->acquire_pc = wait.pc;
 		hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
 		hold->wait_ns = wait.started_at ? hold->acquired_at - wait.started_at : 0;
+		/* Most waits of a busy lock are short and not picked; their release then has nothing to do.
+		 */
+		if (pending == LOCKSCOPE_WAITED && !lockscope_picked(draw, LOCKSCOPE_WAIT_TICK_SHIFT) &&
+		    !lockscope_weight(draw, hold->wait_shift, hold->wait_ns))
+			hold->pending = 0;
 	}
 }
 
