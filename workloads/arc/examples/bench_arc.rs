@@ -1,26 +1,70 @@
 //! What 32 sublists gain over one, and what tracing costs. Usage: `bench_arc LOCKSCOPE [ROUNDS [RUN_FLAGS…]]`.
 //!
-//! Each round runs every arm once, in a new order. A second untraced arm shows what noise alone gives.
+//! Throughput drifts by tens of percent from one second to the next on a shared machine. So the arms of a
+//! round run at once and take turns of 50 ms, the others stopped; a traced arm's profiler stops with it.
 
 use anyhow::{Context, Result, ensure};
-use lockscope_analysis::trials::{Schedule, median, paired_ratio};
-use std::process::{Command, ExitCode, Stdio};
+use lockscope_analysis::trials::paired_ratio;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
 
-const SUBLISTS: [&str; 2] = ["1", "32"];
-const MODES: [&str; 3] = ["untraced", "control", "traced"];
+const TURN: Duration = Duration::from_millis(50);
+/// Whole cycles of turns, so that each arm gets the same time wherever its run begins.
+const CYCLES: u32 = 22;
 
-fn throughput(lockscope: &str, sublists: &str, traced: bool, flags: &[String]) -> Result<f64> {
+struct Arm {
+    sublists: &'static str,
+    traced: bool,
+}
+
+const ARMS: [Arm; 4] = [
+    Arm { sublists: "1", traced: false },
+    Arm { sublists: "1", traced: true },
+    Arm { sublists: "32", traced: false },
+    Arm { sublists: "32", traced: true },
+];
+
+fn signal(arm: &Child, signal: libc::c_int) {
+    // SAFETY: the call takes no pointer, and the group is that of a child which has not been reaped.
+    unsafe { libc::killpg(arm.id() as libc::pid_t, signal) };
+}
+
+/// A probe is set in a file, so each arm runs a copy of its own.
+fn start(arm: &Arm, lockscope: &Path, flags: &[String]) -> Result<Child> {
     let mut command = Command::new(lockscope);
-    if traced {
-        command.args(["stat", "-A", "-o", "/dev/null", "--", lockscope]);
+    if arm.traced {
+        command.args(["stat", "-A", "-o", "/dev/null", "--"]).arg(lockscope);
     }
-    command.args(["arc", "run", "--runtime", "1s", "--format", "json", "--sublists", sublists]).args(flags);
-    let output =
-        command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {lockscope}"))?;
-    ensure!(output.status.success(), "{command:?} failed");
-    serde_json::from_slice::<serde_json::Value>(&output.stdout)?["ops_per_s"]
-        .as_f64()
-        .context("no throughput")
+    let runtime = format!("{}ms", (TURN * CYCLES * ARMS.len() as u32).as_millis());
+    command.args(["arc", "run", "--runtime", &runtime, "--format", "json", "--sublists", arm.sublists]);
+    let child = command.args(flags).process_group(0).stdout(Stdio::piped()).spawn()?;
+    signal(&child, libc::SIGSTOP);
+    Ok(child)
+}
+
+/// The operations that each arm completes.
+fn round(copies: &[impl AsRef<Path>], flags: &[String]) -> Result<Vec<f64>> {
+    let arms = ARMS.iter().zip(copies).map(|(arm, copy)| start(arm, copy.as_ref(), flags));
+    let arms = arms.collect::<Result<Vec<_>>>()?;
+    // The extra cycles cover start-up, which takes turns too.
+    let turns = arms.iter().cycle().take(arms.len() * (CYCLES + 8) as usize);
+    let began = Instant::now();
+    for (turn, arm) in (1..).zip(turns) {
+        signal(arm, libc::SIGCONT);
+        std::thread::sleep((TURN * turn).saturating_sub(began.elapsed()));
+        signal(arm, libc::SIGSTOP);
+    }
+    arms.iter().for_each(|arm| signal(arm, libc::SIGCONT));
+    let operations = arms.into_iter().map(|arm| {
+        let output = arm.wait_with_output()?;
+        ensure!(output.status.success(), "an arm ended with {}", output.status);
+        serde_json::from_slice::<serde_json::Value>(&output.stdout)?["ops"]
+            .as_f64()
+            .context("no count of operations")
+    });
+    operations.collect()
 }
 
 /// Prints a ratio, and says whether its interval leaves room for the target.
@@ -47,24 +91,30 @@ fn compare(
 fn main() -> Result<ExitCode> {
     let mut arguments = std::env::args().skip(1);
     let lockscope = arguments.next().context("give the path of lockscope")?;
-    let rounds = arguments.next().map_or(Ok(30), |rounds| rounds.parse())?;
+    let rounds: u32 = arguments.next().map_or(Ok(12), |rounds| rounds.parse())?;
     let flags: Vec<_> = arguments.collect();
-    let mut samples: [[Vec<f64>; MODES.len()]; SUBLISTS.len()] = Default::default();
-    for (round, arm) in Schedule::random(SUBLISTS.len() * MODES.len()).trials(rounds) {
-        let (count, mode) = (arm / MODES.len(), arm % MODES.len());
-        let rate = throughput(&lockscope, SUBLISTS[count], MODES[mode] == "traced", &flags)?;
-        eprintln!("round {round}: {} sublists, {}: {rate:.0} ops/s", SUBLISTS[count], MODES[mode]);
-        samples[count][mode].push(rate);
+    let folder = tempfile::tempdir()?;
+    let copies: Vec<_> = (0..ARMS.len()).map(|arm| folder.path().join(format!("lockscope-{arm}"))).collect();
+    for copy in &copies {
+        std::fs::copy(&lockscope, copy).with_context(|| format!("cannot copy {lockscope}"))?;
     }
+    // Turns must end on time while the arms keep every CPU busy; the arms themselves must not inherit this.
+    let urgent = libc::sched_param { sched_priority: 1 };
+    // SAFETY: the parameters outlive the call.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, &urgent) };
+
+    let mut samples: [Vec<f64>; ARMS.len()] = Default::default();
+    for number in 1..=rounds {
+        let operations = round(&copies, &flags)?;
+        eprintln!("round {number}: {operations:?}");
+        samples.iter_mut().zip(operations).for_each(|(arm, operations)| arm.push(operations));
+    }
+    let [one, one_traced, many, many_traced] = &samples;
     println!("Ratios of throughput with 95% intervals, from {rounds} rounds");
-    let mut passed = compare("32 sublists / 1", &samples[0][0], &samples[1][0], 1.5..=f64::INFINITY)?;
-    for (sublists, [untraced, control, traced]) in SUBLISTS.iter().zip(&samples) {
-        println!(
-            "--sublists {sublists}: {:.2} M ops/s untraced",
-            median(untraced).context("no rounds")? / 1e6
-        );
-        passed &= compare("  traced / untraced", untraced, traced, 0.95..=1.05)?;
-        compare("  control / untraced", untraced, control, 0.95..=1.05)?;
-    }
-    Ok(ExitCode::from(u8::from(!passed)))
+    let verdicts = [
+        compare("32 sublists / 1", one, many, 1.5..=f64::INFINITY)?,
+        compare("traced / untraced, 1 sublist", one, one_traced, 0.95..=1.05)?,
+        compare("traced / untraced, 32 sublists", many, many_traced, 0.95..=1.05)?,
+    ];
+    Ok(ExitCode::from(u8::from(verdicts.contains(&false))))
 }
