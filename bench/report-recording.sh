@@ -1,6 +1,6 @@
 #!/bin/bash
 # The time and peak memory of `lockscope report` on made-up recordings of 1,000 locks.
-# Usage: bench/report-recording.sh [HOURS...]   Needs GNU time, and 500 MB of $TMPDIR for each hour.
+# Usage: bench/report-recording.sh [HOURS...]   Needs GNU time, and 300 MB of $TMPDIR for each hour.
 set -euo pipefail
 
 release=${RELEASE_DIR:-target/release}
@@ -12,6 +12,8 @@ for hours in "$@"; do
     "$release/examples/synthetic" $((hours * 3600)) 1000 >"$file"
     echo "$hours h: $(($(stat -c %s "$file") / 1000000)) MB"
     for _ in $(seq "${RUNS:-3}"); do
-        command time -f '  %e s, %M KiB' "$release/lockscope" report "$file" -o /dev/null
+        for format in lockstat html; do
+            command time -f "  $format: %e s, %M KiB" "$release/lockscope" report "$file" --format "$format" -o /dev/null
+        done
     done
 done

@@ -184,3 +184,18 @@ fn hostile_names_stay_text_in_every_format() {
     succeed(report_of(&file, "-o").arg(&profile));
     assert_inert("pprof", &pprof(&profile, &["-raw"]));
 }
+
+#[test]
+fn a_long_recording_adds_up_the_same_from_its_stored_sums() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("long.lsr");
+    let mut snapshot = fixture::snapshots().remove(0);
+    snapshot.locks.truncate(1);
+    let at = |second| lockscope_model::Snapshot { start_ns: second * fixture::SECOND, ..snapshot.clone() };
+    save(&file, &(0..1260).map(at).collect::<Vec<_>>());
+    let [from_sums, from_each] = ["", "--interval 1h"]
+        .map(|flags| json(&stdout(&mut report_of(&file, &format!("--format json {flags}")))));
+    assert_eq!(from_sums, from_each);
+    assert_eq!(from_sums["locks"][0]["wait"]["total_ns"], 1260 * snapshot.locks[0].wait_ns());
+    assert_eq!(stdout(&mut report_of(&file, "--format html")).matches(" threads</title>").count(), 21);
+}

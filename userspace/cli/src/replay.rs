@@ -27,6 +27,16 @@ pub struct ReplayArgs {
     debug_dirs: Vec<PathBuf>,
 }
 
+/// From this many snapshots on, the sums of segments alone give a timeline 20 bars.
+const LONG_TIMELINE_SNAPSHOTS: usize = 1200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Sum,
+    Timeline,
+    EachSnapshot,
+}
+
 pub struct Replayed {
     pub info: TraceInfo,
     /// What is missing from the recording.
@@ -38,14 +48,35 @@ impl ReplayArgs {
     pub fn replay(
         &self,
         path: &Path,
+        take: impl FnMut(&Snapshot, &TraceInfo) -> Result<()>,
+    ) -> Result<Replayed> {
+        self.replay_for(Purpose::EachSnapshot, path, take)
+    }
+
+    /// As `replay`, but hands on the stored sums of many snapshots where `purpose` allows.
+    pub fn replay_for(
+        &self,
+        purpose: Purpose,
+        path: &Path,
         mut take: impl FnMut(&Snapshot, &TraceInfo) -> Result<()>,
     ) -> Result<Replayed> {
         let range = self.from.map_or(0, nanoseconds)..self.to.map_or(u64::MAX, nanoseconds);
         if range.is_empty() {
             bail!("the time range is empty; --to must be later than --from");
         }
+        let is_long = || {
+            let count =
+                || Reader::open(path).map_or(0, |reader| reader.within(range.clone()).count_quickly());
+            path.is_file() && count() >= LONG_TIMELINE_SNAPSHOTS
+        };
+        // Naming picks the busiest member of a class in each snapshot, which a sum no longer shows.
+        let summarised = self.debug_dirs.is_empty()
+            && (purpose == Purpose::Sum || purpose == Purpose::Timeline && is_long());
         let reader = Reader::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
-        let mut reader = reader.with_context(|| format!("cannot read {}", path.display()))?.within(range);
+        let mut reader = reader
+            .with_context(|| format!("cannot read {}", path.display()))?
+            .within(range)
+            .summarised(summarised);
         let (mut snapshot, mut any) = (Snapshot::default(), false);
         let mut naming = (!self.debug_dirs.is_empty()).then(|| Naming::new(&self.debug_dirs)).transpose()?;
         while reader.read_into(&mut snapshot) {

@@ -8,6 +8,7 @@ pub use digest::{Digest, Digested};
 pub use flags::{FilterArgs, JudgementArgs, nanoseconds, parse_interval};
 
 use crate::output::{self, Format, OutputArgs, Outputs};
+use crate::replay::Purpose;
 use anyhow::{Result, bail};
 use flags::TableArgs;
 use intervals::Intervals;
@@ -123,6 +124,10 @@ impl Reporter {
 
     pub fn draws_timeline(&self) -> bool {
         self.digest.timeline.is_some()
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        if self.intervals.is_some() { Purpose::EachSnapshot } else { self.digest.purpose() }
     }
 
     pub fn keep_stdout_clean(&self, command: &mut Command) {

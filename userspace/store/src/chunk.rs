@@ -18,6 +18,11 @@ pub const INFO: u8 = 1;
 pub const SEGMENT_START: u8 = 2;
 pub const SNAPSHOT: u8 = 3;
 pub const END: u8 = 4;
+/// The sum of the full segment before it. It refers to no other chunk, and a reader may ignore it.
+pub const SUMMARY: u8 = 5;
+
+/// The snapshots of a full segment, which is the most that one damaged byte can cost.
+pub const SEGMENT_SNAPSHOTS: usize = 60;
 
 #[derive(Default)]
 pub struct Chunk {
@@ -65,6 +70,10 @@ pub fn check_preamble(input: &mut impl Read) -> Result<(), Error> {
 }
 
 impl Chunk {
+    pub fn middle_ns(&self) -> u64 {
+        self.start_ns.saturating_add(self.duration_ns / 2)
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut header = [&MARKER[..], &[self.kind]].concat();
         header

@@ -1,9 +1,10 @@
 //! Reads what is intact of a recording, one snapshot at a time.
 
 use crate::Error;
-use crate::chunk::{self, Chunk, Scanner};
+use crate::chunk::{self, Chunk, SEGMENT_SNAPSHOTS, Scanner};
 use crate::codec::{Decoded, Decoder, Malformed, Tables, Wire};
 use lockscope_model::{Snapshot, TraceInfo};
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
@@ -15,8 +16,11 @@ pub struct Reader<R = File> {
     unpacker: Unpacker,
     info: TraceInfo,
     range_ns: Range<u64>,
-    /// The chunks of this segment that lie before the range. They are decoded only if the range needs them.
-    passed: Vec<Chunk>,
+    summarised: bool,
+    /// Chunks that may never need decoding: they lie before the range, or their sum may follow.
+    pending: VecDeque<Chunk>,
+    /// So many at the front of `pending` do need it.
+    due: usize,
     /// All of this segment has been intact so far.
     in_segment: bool,
     next_sequence: u64,
@@ -36,10 +40,18 @@ struct Unpacker {
     decompressor: zstd::bulk::Decompressor<'static>,
     bytes: Vec<u8>,
     tables: Tables,
+    /// A chunk of this segment was malformed, so later ones lack its definitions.
+    broken: bool,
 }
 
 impl Unpacker {
     fn unpack(&mut self, chunk: &Chunk, into: &mut impl Wire) -> Decoded<()> {
+        if chunk.kind != chunk::SNAPSHOT {
+            self.tables.start_segment();
+        } else if self.broken {
+            return Err(Malformed);
+        }
+        self.broken = true;
         let size = zstd::zstd_safe::get_frame_content_size(&chunk.payload).ok().flatten();
         let size = size.filter(|&size| size <= chunk::MAX_PAYLOAD_BYTES as u64).ok_or(Malformed)?;
         self.bytes.clear();
@@ -47,7 +59,8 @@ impl Unpacker {
         self.decompressor.decompress_to_buffer(&chunk.payload, &mut self.bytes).map_err(|_| Malformed)?;
         let mut decoder = Decoder { bytes: &self.bytes, tables: &mut self.tables };
         into.refill(&mut decoder)?;
-        if decoder.bytes.is_empty() { Ok(()) } else { Err(Malformed) }
+        self.broken = !decoder.bytes.is_empty();
+        if self.broken { Err(Malformed) } else { Ok(()) }
     }
 }
 
@@ -63,7 +76,8 @@ impl<R: Read> Reader<R> {
         chunk::check_preamble(&mut input)?;
         let mut scanner = Scanner::new(input);
         let decompressor = zstd::bulk::Decompressor::new()?;
-        let mut unpacker = Unpacker { decompressor, bytes: Vec::new(), tables: Tables::default() };
+        let mut unpacker =
+            Unpacker { decompressor, bytes: Vec::new(), tables: Tables::default(), broken: false };
         let first =
             scanner.next_chunk()?.filter(|chunk| chunk.kind == chunk::INFO).ok_or(Error::DamagedHeader)?;
         let mut info = TraceInfo::default();
@@ -73,7 +87,9 @@ impl<R: Read> Reader<R> {
             unpacker,
             info,
             range_ns: 0..u64::MAX,
-            passed: Vec::new(),
+            summarised: false,
+            pending: VecDeque::new(),
+            due: 0,
             in_segment: false,
             next_sequence: 0,
             lost_snapshots: 0,
@@ -91,6 +107,12 @@ impl<R: Read> Reader<R> {
         Self { range_ns, ..self }
     }
 
+    /// Gives the stored sum of a segment in place of its snapshots, where there is one. Merging gives the
+    /// same result as without this, many times sooner.
+    pub fn summarised(self, summarised: bool) -> Self {
+        Self { summarised, ..self }
+    }
+
     /// Where the last snapshot that was seen ends, also if it lay outside the range.
     pub fn end_ns(&self) -> u64 {
         self.end_ns
@@ -98,31 +120,32 @@ impl<R: Read> Reader<R> {
 
     /// As `next`, but faster, since it keeps the allocations of `snapshot`. False at the end.
     pub fn read_into(&mut self, snapshot: &mut Snapshot) -> bool {
-        while let Some(chunk) = self.next_usable_chunk() {
-            let middle_ns = chunk.start_ns.saturating_add(chunk.duration_ns / 2);
-            if middle_ns < self.range_ns.start {
-                self.passed.push(chunk);
-            } else if middle_ns >= self.range_ns.end {
-                self.ending = Some(Ending::Complete);
-            } else if self
-                .passed
-                .drain(..)
-                .chain([chunk])
-                .all(|chunk| self.unpacker.unpack(&chunk, snapshot).is_ok())
-            {
-                return true;
-            } else {
-                self.in_segment = false;
-                self.lose(1);
+        while let Some(chunk) = self.next_due_chunk() {
+            match self.unpacker.unpack(&chunk, snapshot) {
+                Ok(()) if self.is_in_range(&chunk) => return true,
+                Ok(()) => {}
+                Err(Malformed) => self.lose(1),
             }
         }
         false
     }
 
+    /// How many snapshots lie in the range. It decodes none.
+    pub fn count_quickly(mut self) -> usize {
+        let range_ns = self.range_ns.clone();
+        let chunks =
+            std::iter::from_fn(|| self.next_usable_chunk()).filter(|chunk| chunk.kind != chunk::SUMMARY);
+        let middles = chunks.map(|chunk| chunk.middle_ns());
+        middles.take_while(|&ns| ns < range_ns.end).filter(|&ns| ns >= range_ns.start).count()
+    }
+
     /// What was wrong with the part read so far.
     pub fn notices(&self) -> Vec<String> {
         let damage = match self.lost_snapshots {
-            0 => self.scanner.saw_damage.then(|| "the recording is damaged near its end".to_owned()),
+            0 => self
+                .scanner
+                .saw_damage
+                .then(|| "the recording is damaged, but no snapshot is known to be missing".to_owned()),
             lost => Some(format!("the recording is damaged, and {lost} of its snapshots are left out")),
         };
         let seconds = self.end_ns as f64 / 1e9;
@@ -141,7 +164,47 @@ impl<R: Read> Reader<R> {
         self.lost_snapshots = self.lost_snapshots.saturating_add(snapshots);
     }
 
-    /// The next snapshot whose definitions are all at hand.
+    fn is_in_range(&self, chunk: &Chunk) -> bool {
+        self.range_ns.contains(&chunk.middle_ns())
+    }
+
+    fn next_due_chunk(&mut self) -> Option<Chunk> {
+        while self.due == 0 {
+            match self.next_usable_chunk() {
+                None if self.pending.is_empty() => return None,
+                None => self.settle_pending(),
+                Some(sum) if sum.kind == chunk::SUMMARY => {
+                    let wanted = self.pending.iter().filter(|chunk| self.is_in_range(chunk)).count();
+                    if self.summarised && self.in_segment && wanted == SEGMENT_SNAPSHOTS {
+                        (self.pending, self.due) = ([sum].into(), 1);
+                    }
+                }
+                Some(chunk) if chunk.middle_ns() >= self.range_ns.end => self.ending = Some(Ending::Complete),
+                Some(chunk) => {
+                    if chunk.kind == chunk::SEGMENT_START {
+                        self.settle_pending();
+                    }
+                    let may_wait = self.summarised && self.pending.len() <= SEGMENT_SNAPSHOTS;
+                    if self.is_in_range(&chunk) && !may_wait {
+                        self.due = self.pending.len() + 1;
+                    }
+                    self.pending.push_back(chunk);
+                }
+            }
+        }
+        self.due -= 1;
+        self.pending.pop_front()
+    }
+
+    /// The segment is over, and no sum stands in for it.
+    fn settle_pending(&mut self) {
+        if !self.pending.iter().any(|chunk| self.is_in_range(chunk)) {
+            self.pending.clear();
+        }
+        self.due = self.pending.len();
+    }
+
+    /// The next sum, or snapshot whose definitions are all at hand.
     fn next_usable_chunk(&mut self) -> Option<Chunk> {
         while self.ending.is_none() {
             let chunk = match self.scanner.next_chunk() {
@@ -158,6 +221,10 @@ impl<R: Read> Reader<R> {
             }
             self.in_segment &= chunk.sequence == self.next_sequence;
             self.lose(chunk.sequence - self.next_sequence);
+            self.next_sequence = chunk.sequence;
+            if chunk.kind == chunk::SUMMARY {
+                return Some(chunk);
+            }
             self.next_sequence = chunk.sequence.saturating_add(1);
             if chunk.kind == chunk::END {
                 self.ending =
@@ -165,11 +232,7 @@ impl<R: Read> Reader<R> {
                 break;
             }
             self.end_ns = chunk.start_ns.saturating_add(chunk.duration_ns);
-            if chunk.kind == chunk::SEGMENT_START {
-                self.unpacker.tables.start_segment();
-                self.passed.clear();
-                self.in_segment = true;
-            }
+            self.in_segment |= chunk.kind == chunk::SEGMENT_START;
             if self.in_segment {
                 return Some(chunk);
             }

@@ -72,7 +72,11 @@ fn check_flip(recording: &Recording, bit: usize) {
         Ok((seconds, notices)) => {
             let intact =
                 (0..recording.ends.len() as u64).filter(|&second| second < hit || second / 60 > hit / 60);
-            assert!(intact.eq(seconds) && notices[0].contains("damaged"), "bit {bit}: {notices:?}");
+            let in_a_sum = hit.is_multiple_of(60) && seconds.len() == recording.ends.len();
+            assert!(
+                (in_a_sum || intact.eq(seconds)) && notices[0].contains("damaged"),
+                "bit {bit}: {notices:?}"
+            );
         }
         Err(error) => assert!(hit == 0 && matches!(error, Error::NotARecording | Error::DamagedHeader)),
     }
@@ -106,7 +110,43 @@ fn a_second_recording_in_the_file_is_left_out() {
     }
 }
 
+/// How many snapshots a reader gives, their sum, and its notices.
+fn merged(mut reader: Reader<&[u8]>) -> (usize, Snapshot, Vec<String>) {
+    let mut merger = merge::Merger::default();
+    let count = reader.by_ref().map(|snapshot| merger.add(&snapshot)).count();
+    (count, merger.finish(), reader.notices())
+}
+
+#[test]
+fn sums_stand_in_for_full_segments_unless_they_had_to_fold() {
+    let originals: Vec<Snapshot> = Reader::new(VERSION_1).unwrap().collect();
+    let mut writer = Writer::new(Vec::new(), &TraceInfo::default()).unwrap();
+    for (second, original) in (0..185).zip(originals.iter().cycle()) {
+        let mut snapshot = Snapshot { start_ns: second * SECOND, ..original.clone() };
+        if second == 100 {
+            let site =
+                |number: usize| Site::new(Stack::of_functions(&[&number.to_string()]), Access::Exclusive);
+            snapshot.locks[0].sites.extend((0..merge::MAX_ENTRIES + 10).map(site));
+        }
+        writer.append(&snapshot).unwrap();
+    }
+    let bytes = writer.finish().unwrap();
+    let [plain, summarised] = [false, true].map(|on| merged(Reader::new(&bytes[..]).unwrap().summarised(on)));
+    assert_eq!(Reader::new(&bytes[..]).unwrap().within(SECOND..99 * SECOND).count_quickly(), 98);
+    assert_eq!((plain.0, summarised.0), (185, 1 + 60 + 1 + 5));
+    assert_eq!((plain.1, plain.2), (summarised.1, summarised.2));
+}
+
 proptest! {
+    #[test]
+    fn sums_change_no_result(from in 0..70u64, to in 50..140u64, damage: Option<Index>) {
+        let mut bytes = THREE_SEGMENTS.bytes.clone();
+        damage.iter().for_each(|at| *at.get_mut(&mut bytes[THREE_SEGMENTS.ends[0]..]) ^= 1);
+        let from = from.saturating_sub(20);
+        let [plain, summarised] = [false, true].map(|on| merged(Reader::new(&bytes[..]).unwrap().within(from * SECOND..to * SECOND).summarised(on)));
+        prop_assert_eq!((plain.1, plain.2), (summarised.1, summarised.2));
+    }
+
     #[test]
     fn a_cut_costs_only_the_snapshot_in_progress(at: Index) {
         check_cut(&THREE_SEGMENTS, at.index(THREE_SEGMENTS.bytes.len()));

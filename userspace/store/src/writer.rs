@@ -1,13 +1,12 @@
 //! Appends snapshots to a recording.
 
 use crate::FORMAT_VERSION;
-use crate::chunk::{self, Chunk};
+use crate::chunk::{self, Chunk, SEGMENT_SNAPSHOTS};
 use crate::codec::{Encoder, Wire};
+use lockscope_model::merge::Merger;
 use lockscope_model::{Snapshot, TraceInfo};
 use std::io::{self, Write};
 
-/// The most snapshots that one damaged byte can cost.
-const SEGMENT_SNAPSHOTS: u64 = 60;
 /// A target that keeps making new locks or stacks ends its segment early, which bounds the tables.
 const SEGMENT_DEFINITIONS: usize = 200_000;
 
@@ -17,8 +16,15 @@ pub struct Writer<W> {
     encoder: Encoder,
     compressor: zstd::bulk::Compressor<'static>,
     snapshots: u64,
-    /// 0 where the next snapshot starts a segment.
-    left_in_segment: u64,
+    /// Null where the next snapshot starts a segment.
+    segment: Option<Segment>,
+}
+
+#[derive(Default)]
+struct Segment {
+    snapshots: usize,
+    sum: Merger,
+    lost_events: u64,
 }
 
 impl<W: Write> Writer<W> {
@@ -26,22 +32,29 @@ impl<W: Write> Writer<W> {
         output.write_all(&chunk::preamble(FORMAT_VERSION, env!("CARGO_PKG_VERSION")))?;
         let compressor = zstd::bulk::Compressor::new(1)?;
         let mut writer =
-            Self { output, encoder: Encoder::default(), compressor, snapshots: 0, left_in_segment: 0 };
+            Self { output, encoder: Encoder::default(), compressor, snapshots: 0, segment: None };
         writer.write(Chunk { kind: chunk::INFO, ..Chunk::default() }, info)?;
         Ok(writer)
     }
 
     pub fn append(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        // If this write fails, the next snapshot must not refer to what it defined.
-        let mut left = std::mem::take(&mut self.left_in_segment);
-        let mut kind = chunk::SNAPSHOT;
-        if left == 0 || self.encoder.definitions() > SEGMENT_DEFINITIONS {
-            (kind, left, self.encoder) = (chunk::SEGMENT_START, SEGMENT_SNAPSHOTS, Encoder::default());
+        // If a write fails, the next snapshot must not refer to what it defined.
+        let mut segment = self.segment.take().filter(|_| self.encoder.definitions() <= SEGMENT_DEFINITIONS);
+        if let Some(full) = segment.take_if(|segment| segment.snapshots == SEGMENT_SNAPSHOTS) {
+            let sum = full.sum.finish();
+            // A sum that had to fold small entries together cannot stand in for its snapshots.
+            if sum.lost.total() == full.lost_events {
+                self.write_snapshot(chunk::SUMMARY, &sum)?;
+            }
         }
-        let (sequence, start_ns, duration_ns) = (self.snapshots, snapshot.start_ns, snapshot.duration_ns);
+        let kind = if segment.is_some() { chunk::SNAPSHOT } else { chunk::SEGMENT_START };
+        let written = self.write_snapshot(kind, snapshot);
         self.snapshots += 1;
-        self.write(Chunk { kind, sequence, start_ns, duration_ns, payload: Vec::new() }, snapshot)?;
-        self.left_in_segment = left - 1;
+        written?;
+        let segment = self.segment.insert(segment.unwrap_or_default());
+        segment.snapshots += 1;
+        segment.sum.add(snapshot);
+        segment.lost_events = segment.lost_events.saturating_add(snapshot.lost.total());
         Ok(())
     }
 
@@ -56,6 +69,14 @@ impl<W: Write> Writer<W> {
         )?;
         self.output.flush()?;
         Ok(self.output)
+    }
+
+    fn write_snapshot(&mut self, kind: u8, snapshot: &Snapshot) -> io::Result<()> {
+        if kind != chunk::SNAPSHOT {
+            self.encoder = Encoder::default();
+        }
+        let (sequence, start_ns, duration_ns) = (self.snapshots, snapshot.start_ns, snapshot.duration_ns);
+        self.write(Chunk { kind, sequence, start_ns, duration_ns, payload: Vec::new() }, snapshot)
     }
 
     fn write(&mut self, chunk: Chunk, value: &impl Wire) -> io::Result<()> {

@@ -9,8 +9,8 @@ const MAX_LOCKS_PER_SLICE: usize = 32;
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     slices: Vec<Slice>,
-    /// A slice takes 2 to this power of intervals.
-    halvings: u32,
+    /// The time that a slice should cover.
+    width_ns: u64,
 }
 
 /// Some adjacent intervals.
@@ -23,7 +23,6 @@ pub(crate) struct Slice {
     pub contended: Largest,
     /// Kept apart so that they crowd out no lock, and kept at all since a report may rank one after all.
     pub idle: Largest,
-    intervals: u64,
 }
 
 /// The locks that were most waited for, and the sum of the rest.
@@ -52,16 +51,13 @@ impl Timeline {
             largest
         });
         let (start_ns, observed_ns) = (snapshot.start_ns, snapshot.duration_ns);
-        let slice = Slice {
-            start_ns,
-            end_ns: start_ns.saturating_add(observed_ns),
-            observed_ns,
-            contended,
-            idle,
-            intervals: 1,
-        };
+        let slice =
+            Slice { start_ns, end_ns: start_ns.saturating_add(observed_ns), observed_ns, contended, idle };
+        self.width_ns = self.width_ns.max(observed_ns);
         match self.slices.last_mut() {
-            Some(last) if last.intervals < 1 << self.halvings => last.absorb(slice),
+            Some(last) if last.observed_ns.saturating_add(observed_ns / 2) <= self.width_ns => {
+                last.absorb(slice)
+            }
             _ => self.slices.push(slice),
         }
         if self.slices.len() > MAX_SLICES {
@@ -74,7 +70,7 @@ impl Timeline {
     }
 
     fn halve(&mut self) {
-        self.halvings += 1;
+        self.width_ns = self.width_ns.saturating_mul(2);
         let mut old = std::mem::take(&mut self.slices).into_iter();
         while let Some(mut first) = old.next() {
             if let Some(second) = old.next() {
@@ -89,7 +85,6 @@ impl Slice {
     fn absorb(&mut self, later: Self) {
         self.end_ns = later.end_ns;
         self.observed_ns = self.observed_ns.saturating_add(later.observed_ns);
-        self.intervals += later.intervals;
         self.contended.absorb(later.contended);
         self.idle.absorb(later.idle);
     }

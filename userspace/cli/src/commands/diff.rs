@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let read = |path: &Path| {
         outputs.spare(path)?;
         let mut digest = Digest::new(&args.filters.selection());
-        let replayed = args.replay.replay(path, |snapshot, _| {
+        let replayed = args.replay.replay_for(digest.purpose(), path, |snapshot, _| {
             digest.add(snapshot);
             Ok(())
         })?;

@@ -47,7 +47,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
     }
     let mut reporter = Reporter::open(&args.reporting, Some(file))?;
-    let replayed = args.replay.replay(file, |snapshot, info| reporter.add(snapshot, info))?;
+    let replayed =
+        args.replay.replay_for(reporter.purpose(), file, |snapshot, info| reporter.add(snapshot, info))?;
     reporter.finish(&replayed.info, &replayed.notices)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! Adds up snapshots, filters them and ranks the sum.
 
+use crate::replay::Purpose;
 use lockscope_analysis::report::{self, Options};
 use lockscope_analysis::select::Selection;
 use lockscope_model::merge::Merger;
@@ -25,6 +26,14 @@ impl Digest {
     pub fn new(selection: &Selection) -> Self {
         let selected = (!selection.keeps_everything()).then(Merger::default);
         Self { selection: selection.clone(), whole: Merger::default(), selected, timeline: None }
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        // A sum keeps only its longest waits, of which -f and -d might then find none.
+        if !self.selection.callers.is_empty() || self.selection.at_least_ns > 0 {
+            return Purpose::EachSnapshot;
+        }
+        if self.timeline.is_some() { Purpose::Timeline } else { Purpose::Sum }
     }
 
     pub fn add(&mut self, snapshot: &Snapshot) {
