@@ -1,6 +1,6 @@
 //! However a trace ends, the report is given if it can be, and nothing stays behind.
 
-use lockscope_testkit::{KillOnDrop, known_program, lockscope, number, trace, wait_until};
+use lockscope_testkit::{KillOnDrop, known_program, lockscope, lockscope_path, number, trace, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io::{BufRead, BufReader};
@@ -46,8 +46,9 @@ fn is_loaded(id: &str) -> bool {
 }
 
 fn trace_until(signal: Signal, report: &Path) {
-    let mut stat = lockscope();
-    stat.args(["stat", "--format", "json", "-o"]).arg(report);
+    // Whatever runs the tests may ignore hang-ups, which lockscope would inherit.
+    let mut stat = Command::new("env");
+    stat.arg("--default-signal").arg(lockscope_path()).args(["stat", "--format", "json", "-o"]).arg(report);
     let mut stat = started(stat.arg("--").arg(known_program("hostile", "churn")).args(["storm", "0"]));
     let programs = loaded_programs(stat.0.id());
     assert!(!programs.is_empty() && programs.iter().all(|id| is_loaded(id)));
@@ -66,6 +67,14 @@ fn a_signal_gives_the_report_and_leaves_no_program_loaded() {
         assert!(number(&report["duration_ns"]) > 0.0);
     }
     trace_until(Signal::SIGKILL, &directory.path().join("killed"));
+}
+
+#[test]
+fn under_nohup_a_hang_up_does_not_end_the_trace() {
+    let script = "kill -HUP $PPID; sleep 0.5; exit 7";
+    let mut stat = Command::new("nohup");
+    stat.arg(lockscope_path()).args(["stat", "--", "sh", "-c", script]);
+    assert_eq!(stat.output().unwrap().status.code(), Some(7));
 }
 
 #[test]

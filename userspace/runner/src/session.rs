@@ -16,12 +16,21 @@ const WAIT_SLICE: Duration = Duration::from_millis(50);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let flag = Arc::default();
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    // Under nohup, a hang-up must stay ignored.
+    for signal in [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)) {
         // Without the handler the signal ends the process, and the kernel detaches the probes.
         let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
     }
     flag
 });
+
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ended {
