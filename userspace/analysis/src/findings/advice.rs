@@ -96,6 +96,8 @@ impl Advice {
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if self.locks.is_empty() && self.functions.is_empty() {
             Some("matches no lock; give it `locks` or `functions`")
+        } else if self.remedy.trim().is_empty() {
+            Some("has an empty `remedy`; say what to do")
         } else if self.tune.as_ref().is_some_and(|tune| !is_name(&tune.variable) || tune.values.len() < 2) {
             Some(
                 "has a `tune` that cannot run; give it the name of an environment variable and two or more values",

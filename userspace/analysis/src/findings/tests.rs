@@ -268,6 +268,7 @@ fn bad_advice_is_refused_with_its_cause() {
         ("[[advice]]\nlock = 'a'\nremedy = 'x'", "unknown field `lock`"),
         ("[[advice]]\nlocks = 'a'\nfindings = 'hot'\nremedy = 'x'", "`hot-shard`"),
         ("[[advice]]\nlocks = 'a'\nremedy = 'x'\ntune = { variable = 'A;b', values = [1, 2] }", "cannot run"),
+        ("[[advice]]\nlocks = 'a'\nremedy = ' '", "empty `remedy`"),
         ("version = 2\nfuture = true", "version 2"),
     ] {
         says(&Advice::parse(text).unwrap_err().to_string(), cause);
