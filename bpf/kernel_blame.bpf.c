@@ -23,6 +23,16 @@ static __always_inline void identify_holder(struct kernel_holder *holder, __u64 
 	BPF_CORE_READ_INTO(&holder->name, leader, comm);
 }
 
+/* Without the helper calls, which add up on this path. */
+static __always_inline void identify_current(struct kernel_holder *holder, __u32 pid)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	holder->task = bpf_get_current_task();
+	holder->pid = pid;
+	__builtin_memcpy(holder->name, task->group_leader->comm, sizeof(holder->name));
+}
+
 __noinline int charge_holder(const struct kernel_holder *holder, __u64 group, __u32 kind, __u64 ns)
 {
 	struct sample sample = {.weight = 1, .ns = ns, .new_ns = ns};
@@ -69,10 +79,14 @@ static __always_inline __u64 waiters_of(const struct kernel_lock *lock)
 __noinline int blame_current_thread(__u64 address, struct kernel_wait *sleeper, __u64 stack, __u32 source)
 {
 	struct kernel_holder holder = {.stack = stack, .source = source};
+	struct task_state *state = traced(bpf_get_current_task_btf());
 	__u64 now = bpf_ktime_get_ns();
 	struct kernel_lock *lock;
 
-	identify_holder(&holder, bpf_get_current_task());
+	if (state)
+		identify_current(&holder, state->space);
+	else
+		identify_holder(&holder, bpf_get_current_task());
 	if (sleeper && sleeper->kind == KERNEL_WAIT_QUEUE) {
 		/* With no address there is no ledger, so the waker answers for this one sleep. */
 		sleeper->holder_stack = stack;
@@ -100,7 +114,6 @@ static __always_inline bool acquirer_held_it(const struct kernel_lock *lock, con
 /* Takes a waiter out of the ledger. If it has the lock now, what has built up is the last holder's. */
 __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now, bool acquired)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
 	struct kernel_lock *lock;
 	__u64 address, unassigned_ns;
 
@@ -129,11 +142,9 @@ __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now
 		return 0;
 	lock->acquired_at = now;
 	lock->hold_is_timed = waiters_of(lock);
-	lock->acquirer.task = bpf_get_current_task();
+	identify_current(&lock->acquirer, pid);
 	lock->acquirer.stack = wait->stack;
-	lock->acquirer.pid = pid;
 	lock->acquirer.source = KERNEL_BLAME_ACQUIRER;
-	bpf_probe_read_kernel(lock->acquirer.name, sizeof(lock->acquirer.name), task->group_leader->comm);
 	return 0;
 }
 

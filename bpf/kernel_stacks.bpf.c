@@ -27,47 +27,55 @@ static __always_inline __u64 below(__u64 limit, __u64 index)
 }
 
 /* Outermost first: a stack of another depth then fails at once. */
-__noinline int stack_matches(const struct cached_stack *stack, __u64 anchor)
+__noinline int stack_matches(const struct cached_stack *stack, const struct unwinder *unwinder)
 {
 	__u64 left;
-	__u32 found;
 
-	if (!stack || !stack->witness_count)
+	if (!stack || !unwinder)
 		return false;
 	left = stack->witness_count;
 	for (int step = 0; step < MAX_KERNEL_FRAMES && left; step++) {
-		const struct stack_witness *witness = &stack->witnesses[--left % MAX_KERNEL_FRAMES];
+		const struct stack_witness *witness = &stack->witnesses[below(MAX_KERNEL_FRAMES, --left)];
+		__u64 word = witness->word;
 
-		bpf_probe_read_kernel(&found, sizeof(found), (void *)(anchor + witness->offset));
-		if (found != witness->low_bits)
+		if (word >= unwinder->window_words ||
+		    (__u32)unwinder->window[below(STACK_WINDOW_WORDS, word)] != witness->low_bits)
 			return false;
 	}
 	return true;
 }
 
-/* How much of the thread's stack lies above the anchor; 0 on an interrupt's own stack. */
-static __always_inline __u64 bytes_above(__u64 anchor, struct task_struct *task)
+/* Copies the thread's stack from the context up. That fails on an interrupt's own stack, or a deep one. */
+static __always_inline bool copy_window(struct unwinder *unwinder, const struct pt_regs *regs)
 {
-	__u64 bottom = (__u64)BPF_CORE_READ((struct task_struct___locks *)task, stack);
-	__u64 top = number_of(user_registers(task));
+	__u64 bytes;
 
-	return anchor >= bottom && anchor < top ? top - anchor : 0;
+	unwinder->top = (__u64)regs;
+	bytes = unwinder->top - unwinder->context;
+	unwinder->window_words = 0;
+	barrier_var(bytes);
+	if (bytes > sizeof(unwinder->window) ||
+	    bpf_probe_read_kernel(unwinder->window, bytes, (void *)unwinder->context))
+		return false;
+	unwinder->window_words = bytes / sizeof(__u64);
+	return true;
 }
 
 __noinline __u64 recall_kernel_stack(struct unwinder *unwinder, __u32 hint)
 {
+	const struct pt_regs *regs = user_registers(bpf_get_current_task_btf());
 	struct system_call call;
 	__u64 set;
 
-	if (!unwinder)
+	if (!unwinder || !copy_window(unwinder, regs))
 		return 0;
-	read_system_call(&call, user_registers(bpf_get_current_task_btf()));
+	read_system_call(&call, regs);
 	set = below(STACK_CACHE_SETS, mix(mix(0, call.number), hint) >> 32);
 	unwinder->set = set;
 	for (int way = 0; way < STACK_CACHE_WAYS; way++) {
 		struct cached_stack *stack = &unwinder->cache[set][way];
 
-		if (!stack_matches(stack, unwinder->anchor))
+		if (!stack->witness_count || !stack_matches(stack, unwinder))
 			continue;
 		if (stack->epoch != control.epoch && !(stack->marked_id & MARK_OWN_PROGRAM) &&
 		    !was_announced(without_marks(stack->marked_id)))
@@ -153,23 +161,18 @@ static long find_witness(__u32 index, struct search *search)
 		return 0;
 	search->frames_found |= frames;
 	slot = search->stack->witness_count++;
-	search->stack->witnesses[slot % MAX_KERNEL_FRAMES] = (struct stack_witness){at * sizeof(word), word};
+	search->stack->witnesses[slot % MAX_KERNEL_FRAMES] = (struct stack_witness){at, word};
 	return 0;
 }
 
 __noinline int remember_kernel_stack(struct unwinder *unwinder, __u64 marked_id)
 {
-	__u64 bytes, needed, way = bpf_get_prandom_u32() % STACK_CACHE_WAYS;
+	__u64 needed, way = bpf_get_prandom_u32() % STACK_CACHE_WAYS;
 	struct search search = {.unwinder = unwinder};
 	struct cached_stack *set;
 
-	if (!unwinder || unwinder->event.depth <= FRAMES_BELOW_CONTEXT + 1)
-		return 0;
-	bytes = bytes_above(unwinder->anchor, bpf_get_current_task_btf());
 	/* The real return addresses must all be in the window, or a stale copy could stand in for one. */
-	barrier_var(bytes);
-	if (!bytes || bytes > sizeof(unwinder->window) ||
-	    bpf_probe_read_kernel(unwinder->window, bytes, (void *)unwinder->anchor))
+	if (!unwinder || !unwinder->window_words || unwinder->event.depth <= FRAMES_BELOW_CONTEXT + 1)
 		return 0;
 	set = unwinder->cache[unwinder->set % STACK_CACHE_SETS];
 	for (int other = STACK_CACHE_WAYS - 1; other >= 0; other--) {
@@ -182,7 +185,7 @@ __noinline int remember_kernel_stack(struct unwinder *unwinder, __u64 marked_id)
 	search.stack = &set[way];
 	search.stack->witness_count = 0;
 	search.stack->marked_id = marked_id;
-	bpf_loop(bytes / sizeof(__u64), find_witness, &search, 0);
+	bpf_loop(unwinder->window_words, find_witness, &search, 0);
 	needed = (1ull << ((unwinder->event.depth - 1) % MAX_KERNEL_FRAMES)) - (1 << FRAMES_BELOW_CONTEXT);
 	if (needed & ~search.frames_found || search.stack->witness_count > MAX_KERNEL_FRAMES)
 		search.stack->witness_count = 0;

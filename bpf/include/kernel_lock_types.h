@@ -56,7 +56,6 @@ struct sched_entity___locks {
 };
 
 struct task_struct___locks {
-	void *stack;
 	struct sighand_struct *sighand;
 	struct sched_entity___locks se;
 };

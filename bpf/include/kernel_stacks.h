@@ -10,11 +10,11 @@ extern struct kernel_setup kernel_setup;
 
 #define STACK_CACHE_SETS 8
 #define STACK_CACHE_WAYS 6
-#define STACK_WINDOW_WORDS 384
+#define STACK_WINDOW_WORDS 512
 
 /* A word of the raw stack that held one of the return addresses. */
 struct stack_witness {
-	__u32 offset;
+	__u32 word;
 	__u32 low_bits;
 };
 
@@ -37,7 +37,9 @@ enum unwinder_use {
 
 struct unwinder {
 	__u64 busy;
-	__u64 anchor;
+	/* The program's context, and the top of the thread's stack. Stored in a map, they become numbers. */
+	volatile __u64 context, top;
+	__u64 window_words;
 	__u64 set;
 	struct kernel_stack_event event;
 	__u64 window[STACK_WINDOW_WORDS];
@@ -80,7 +82,7 @@ static __always_inline __u64 marked_kernel_stack(void *context, __u32 use, __u32
 		count(COUNTER_LOST_STACKS, 1);
 		return MARK_OWN_PROGRAM;
 	}
-	unwinder->anchor = number_of(context);
+	unwinder->context = (__u64)context;
 	marked_id = recall_kernel_stack(unwinder, hint);
 	if (!marked_id) {
 		bytes = bpf_get_stack(context, unwinder->event.frames, sizeof(unwinder->event.frames), 0);

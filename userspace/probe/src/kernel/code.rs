@@ -34,7 +34,7 @@ pub fn own_programs(object: &Object) -> Option<Vec<Range<u64>>> {
         }
         touches
     });
-    Some(functions)
+    (functions.len() <= abi::kernel_limits::MAX_CODE_RANGES.0 as usize).then_some(functions)
 }
 
 fn functions_of(program: BorrowedFd<'_>) -> Vec<Range<u64>> {

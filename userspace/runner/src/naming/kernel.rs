@@ -4,13 +4,13 @@ use super::header::{Call, HeaderLocks};
 use super::{Builder, Rows, thread_wait};
 use crate::capture::tally::{TallyKey, Totals};
 use lockscope_model::{
-    Access, Blame, Instance, LockId, LockKind, LockStats, Occupancy, OpenWait, Phases, Process, Site, Stack,
-    Text, Timing, WaitSource,
+    Access, Blame, BlameSource, Instance, LockId, LockKind, LockStats, Occupancy, OpenWait, Phases, Process,
+    Site, Stack, Text, Timing, WaitSource,
 };
 use lockscope_probe::kernel::{KernelLock, KernelMeasure};
 use lockscope_probe::{Measure, pid_of};
 use lockscope_symbols::NamedLock;
-use lockscope_symbols::kernel::KernelStack;
+use lockscope_symbols::kernel::{KernelStack, is_interruption};
 use rustc_hash::FxHashMap;
 
 struct Row {
@@ -111,7 +111,10 @@ fn destinations(
 
 fn add_use(builder: &mut Builder<'_>, row: &Row, to: &Destination) {
     let (stack, timing) = (&row.stack.stack, row.totals.timing.clone());
-    let worst = builder.worst(&row.totals.worst, stack);
+    let mut worst = builder.worst(&row.totals.worst, stack);
+    for wait in &mut worst {
+        wait.holder_stack.take_if(|holder| is_interruption(holder));
+    }
     let lock = builder.lock(&to.lock.identity, to.source, row.key.space);
     lock.members = lock.members.max(to.lock.members);
     if let KernelMeasure::OpenWait { instance, .. } = row.measure {
@@ -149,6 +152,7 @@ fn add_detail(builder: &mut Builder<'_>, row: &Row, to: &Destination) {
     let (timing, space) = (&row.totals.timing, row.key.space);
     let lock = builder.lock(&to.lock.identity, to.source, space);
     match row.measure {
+        KernelMeasure::Blame { source: BlameSource::Waker, .. } if is_interruption(&row.stack.stack) => {}
         KernelMeasure::Blame { pid, source } => lock.holders.push(Blame {
             stack: row.stack.stack.clone(),
             process: Some(Process { pid, name: row.totals.thread.clone().unwrap_or_default() }),

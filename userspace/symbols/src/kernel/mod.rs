@@ -10,7 +10,7 @@ mod stacks;
 
 pub use kallsyms::{Kallsyms, Symbol};
 pub use objects::Container;
-pub use stacks::KernelStack;
+pub use stacks::{KernelStack, is_interruption};
 
 use crate::cache::Cache;
 use crate::names::{matches, without_suffix};

@@ -58,6 +58,22 @@ const HAS_WAIT_LOCK: [(&str, &str); 6] = [
 /// Wrappers that say more about a lock than its type does.
 const FAMILIES: [&str; 5] = ["multilist", "aggsum", "rrw", "rrm", "zfs_rangelock"];
 
+/// A timeout or a signal wakes a waiter from one of these, on behalf of no holder.
+const INTERRUPTIONS: [&str; 8] = [
+    "call_timer_fn",
+    "process_timeout",
+    "hrtimer_wakeup",
+    "hrtimer_run_queues",
+    "signal_wake_up*",
+    "complete_signal",
+    "zap_other_threads",
+    "zap_process",
+];
+
+pub fn is_interruption(waker: &Stack) -> bool {
+    any(&INTERRUPTIONS, waker.caller_name().trim_start_matches('_'))
+}
+
 /// The call that takes a lock: the first frame above the wrappers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallSite {
