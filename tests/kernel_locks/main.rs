@@ -1,1 +1,136 @@
-//! End-to-end tests.
+//! Kernel locks on the machine that runs the tests.
+
+use lockscope_testkit::{
+    KillOnDrop, assert_within, column, find, known_program, lockscope, lockscope_path, number, repository,
+    succeed, text, trace,
+};
+use serde_json::Value;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+fn storm() -> String {
+    known_program("kernel", "mmap_storm").to_str().unwrap().to_owned()
+}
+
+fn json_of(command: &mut Command) -> Value {
+    serde_json::from_slice(&succeed(command).stdout).unwrap()
+}
+
+fn has(capability: &str) -> bool {
+    let doctor = json_of(lockscope().args(["doctor", "--format", "json"]));
+    find(&doctor["capabilities"], "name", capability)["present"] == true
+}
+
+#[test]
+fn an_mmap_storm_agrees_with_perf() {
+    let perf = text(&succeed(&mut Command::new(repository().join("scripts/guest/perf.sh"))).stdout);
+    let directory = tempfile::tempdir().unwrap();
+    let table = directory.path().join("perf.csv");
+    let peer = ["lock", "contention", "-ablq", "-x,", "--output", table.to_str().unwrap(), "--"];
+    let traced = trace(&[], perf.trim(), &[&peer[..], &[&storm(), "2", "2000"]].concat());
+    let first = &traced.report["locks"][0];
+    assert_eq!((&first["name"], &first["kind"]), (&"mmap_lock".into(), &"rwsem".into()));
+
+    // Count, total, maximum, mean, address and name.
+    let table = std::fs::read_to_string(table).unwrap();
+    let row =
+        table.lines().find(|row| row.contains("mmap_lock")).unwrap_or_else(|| panic!("perf gave {table}"));
+    let figure = |at| row.split(',').nth(at).unwrap().trim().parse().unwrap();
+    assert_within("waits", number(&first["wait"]["count"]), figure(0), 0.1);
+    assert_within("wait", number(&first["wait"]["total_ns"]), figure(1), 0.1);
+    assert_eq!(first["wait"]["sampled"], false);
+    assert_eq!(first["instances"][0]["name"], format!("mmap_lock (pid {})", traced.truth()["pid"]));
+    for caller in ["vm_mmap_pgoff", "__vm_munmap"] {
+        find(&first["callers"], "function", caller);
+    }
+}
+
+#[test]
+fn a_reader_in_another_process_is_blamed_for_mmap_lock() {
+    // Newer kernels read smaps without mmap_lock, but not its sum.
+    for without in ["", "contended-release"] {
+        let mut stat = lockscope();
+        stat.env("LOCKSCOPE_WITHOUT", without).args(["stat", "--format", "json", "--"]);
+        let report = json_of(stat.args([&storm(), "1", "700", "smaps_rollup"]));
+        let holder = &find(&report["locks"], "name", "mmap_lock")["holders"][0];
+        assert_eq!(column(&holder["processes"], "name"), ["snoop"], "{holder}");
+        let by_release = without.is_empty() && has("contended-release");
+        assert_eq!(holder["source"], if by_release { "contended-release" } else { "waker" });
+    }
+}
+
+#[test]
+fn the_locks_of_other_processes_stay_out() {
+    let _neighbour =
+        KillOnDrop(Command::new(storm()).args(["2", "60000"]).stdout(Stdio::null()).spawn().unwrap());
+    let waits_for_mmap_lock =
+        |flags| column(&trace(flags, "sleep", &["0.3"]).report["locks"], "name").contains(&"mmap_lock");
+    assert!(waits_for_mmap_lock(&["-a"]));
+    assert!(!waits_for_mmap_lock(&[]));
+}
+
+#[test]
+fn dbench_gives_named_file_system_locks() {
+    let directory = tempfile::tempdir().unwrap();
+    let traced = trace(&[], "dbench", &["-t", "2", "-D", directory.path().to_str().unwrap(), "8"]);
+    let names = column(&traced.report["locks"], "name");
+    assert!(names.iter().all(|name| !name.starts_with("0x")), "{names:?}");
+    let named =
+        |name: &&str| ["inode", "dentry", "journal", "xfs", "btrfs"].iter().any(|part| name.contains(part));
+    assert!(names.iter().any(named), "{names:?}");
+    assert!(!has("slab-names") || names.iter().any(|name| named(name) && !name.contains('@')), "{names:?}");
+}
+
+#[test]
+fn a_wrapper_makes_a_wait_queue_a_lock() {
+    let program = known_program("kernel", "file_locks");
+    let traced = trace(&["--wrapper", "locks_lock_inode_wait"], &program, &[]);
+    let (lock, truth) = (traced.lock("locks_lock_inode_wait"), traced.truth());
+    assert_eq!((&lock["kind"], &lock["wait_source"]), (&"waitqueue".into(), &"scheduler".into()));
+    assert_eq!(lock["wait"]["count"], truth["waits"]);
+    assert_within("wait", number(&lock["wait"]["total_ns"]), number(&truth["wait_ns"]), 0.05);
+    assert_within("blame", number(&lock["holders"][0]["blamed_ns"]), number(&truth["wait_ns"]), 0.1);
+    assert!(!column(&trace(&[], &program, &[]).report["locks"], "kind").contains(&"waitqueue"));
+}
+
+#[test]
+fn without_the_tracepoints_user_locks_and_the_probe_header_still_work() {
+    let mut stat = lockscope();
+    stat.env("LOCKSCOPE_WITHOUT", "contention-tracepoints").args(["stat", "--format", "json", "--"]);
+    let arc = format!("{} arc run --sublists 1 --runtime 1s", lockscope_path().display());
+    let script = format!(
+        "{} 2 200 && {arc} && {} steady 2 300 1000 100",
+        storm(),
+        known_program("user", "ledger").display()
+    );
+    let report = json_of(stat.args(["sh", "-c", &script]));
+    assert!(report["blind_spots"].to_string().contains("the contention tracepoints are absent"));
+    assert!(!column(&report["locks"], "space").contains(&"kernel"));
+    let sources = column(&report["locks"], "wait_source");
+    assert!(sources.contains(&"probe-header") && sources.contains(&"scheduler"), "{sources:?}");
+}
+
+#[test]
+fn holds_without_fentry_are_a_marked_sample_or_nothing() {
+    let mut stat = lockscope();
+    stat.env("LOCKSCOPE_WITHOUT", "fentry").args(["stat", "-H", "--format", "json", "--"]);
+    let report = json_of(stat.args([&storm(), "8", "500"]));
+    assert!(report["blind_spots"].to_string().contains("fentry programs are refused"));
+    let hold = &find(&report["locks"], "name", "mmap_lock")["hold"];
+    if has("contended-release") {
+        assert_eq!((&hold["source"], &hold["utilization"]), (&"contended-release".into(), &Value::Null));
+    } else {
+        assert_eq!(*hold, Value::Null);
+    }
+}
+
+#[test]
+fn doctor_tells_a_user_without_privileges_the_fix() {
+    assert!(text(&succeed(lockscope().arg("doctor")).stdout).contains("lockscope can trace"));
+    // Through a descriptor, because that user may not enter the build directory.
+    let mut doctor = Command::new("/proc/self/fd/0");
+    doctor.stdin(std::fs::File::open(lockscope_path()).unwrap());
+    let output = doctor.arg("doctor").uid(65534).gid(65534).current_dir("/").output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(text(&output.stdout).contains("as root"), "{}", text(&output.stdout));
+}
