@@ -2,7 +2,6 @@
 # Shared by the guest scripts: where things are cached, and how Debian packages get there.
 
 scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-# shellcheck disable=SC2034 # read by the scripts that source this one
 repository=$(dirname "$(dirname "$scripts")")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/lockscope
 
@@ -46,9 +45,7 @@ cached() {
 
 # guest ARGUMENT...: run.sh as root, with the cache of the user who asks.
 guest() {
-	local as_root=()
-	[ "$(id -u)" = 0 ] || as_root=(sudo)
-	"${as_root[@]}" env XDG_CACHE_HOME="${cache%/*}" "$scripts/run.sh" "$@"
+	"$repository/scripts/as-root.sh" "$scripts/run.sh" "$@"
 }
 
 set -euo pipefail

@@ -7,6 +7,7 @@
  *	crowd	takes one mutex again and again, for many readers at once
  */
 #include <linux/delay.h>
+#include <linux/file.h>
 #include <linux/kthread.h>
 #include <linux/module.h>
 #include <linux/percpu-rwsem.h>
@@ -14,6 +15,7 @@
 #include <linux/rtmutex.h>
 #include <linux/semaphore.h>
 #include <linux/seq_file.h>
+#include <linux/shmem_fs.h>
 #include <linux/slab.h>
 
 #define ROUNDS 3
@@ -37,6 +39,7 @@ static DEFINE_RT_MUTEX(priority_mutex);
 DEFINE_STATIC_PERCPU_RWSEM(freeze_rwsem);
 static struct semaphore counted_semaphore, abandoned_semaphore;
 static struct mutex *heap_mutex;
+static struct file *slab_file;
 
 static DECLARE_COMPLETION(finished);
 static bool held, waiting;
@@ -78,6 +81,7 @@ static void keep_holding(bool may_sleep)
 EXCLUSIVE(asleep, true, mutex_lock(&plain_mutex), mutex_unlock(&plain_mutex))
 EXCLUSIVE(running, false, mutex_lock(&ledger.shards[2].lock), mutex_unlock(&ledger.shards[2].lock))
 EXCLUSIVE(heap, true, mutex_lock(heap_mutex), mutex_unlock(heap_mutex))
+EXCLUSIVE(slab, true, inode_lock(file_inode(slab_file)), inode_unlock(file_inode(slab_file)))
 EXCLUSIVE(priority, true, rt_mutex_lock(&priority_mutex), rt_mutex_unlock(&priority_mutex))
 EXCLUSIVE(counted, true, down(&counted_semaphore), up(&counted_semaphore))
 SCENARIO(reader, true, down_write(&read_rwsem), up_write(&read_rwsem), down_read(&read_rwsem),
@@ -119,8 +123,8 @@ static int play(struct seq_file *out, const char *name, int (*hold)(void *), u64
 static int show_types(struct seq_file *out, void *unused)
 {
 	seq_puts(out, "{");
-	if (PLAY(asleep) || PLAY(running) || PLAY(heap) || PLAY(priority) || PLAY(counted) || PLAY(reader) ||
-	    PLAY(writer) || PLAY(table) || PLAY(freeze) || PLAY(abandoned))
+	if (PLAY(asleep) || PLAY(running) || PLAY(heap) || PLAY(slab) || PLAY(priority) || PLAY(counted) ||
+	    PLAY(reader) || PLAY(writer) || PLAY(table) || PLAY(freeze) || PLAY(abandoned))
 		return -ENOMEM;
 	seq_printf(out, "\"rounds\": %d}\n", ROUNDS);
 	return 0;
@@ -158,6 +162,11 @@ static int __init start(void)
 	heap_mutex = kmalloc(sizeof(*heap_mutex), GFP_KERNEL);
 	if (!heap_mutex)
 		return -ENOMEM;
+	slab_file = shmem_file_setup("known_locks", 0, 0);
+	if (IS_ERR(slab_file)) {
+		kfree(heap_mutex);
+		return PTR_ERR(slab_file);
+	}
 	mutex_init(heap_mutex);
 	for (shard = 0; shard < ARRAY_SIZE(ledger.shards); shard++)
 		mutex_init(&ledger.shards[shard].lock);
@@ -172,6 +181,7 @@ static int __init start(void)
 static void __exit stop(void)
 {
 	proc_remove(directory);
+	fput(slab_file);
 	kfree(heap_mutex);
 }
 

@@ -1,0 +1,22 @@
+# Kernel modules run only in guests, which scripts/guest builds and boots.
+
+.PHONY: demo-kernel test-guests bench-kernel check-arm64
+demo-kernel: test-tools build
+	scripts/guest/demo.sh target/release/lockscope
+
+test-guests: test-tools
+	cargo test --package lockscope --test guests --locked \
+		--config "target.'cfg(unix)'.runner = '$(AS_ROOT)'" -- --ignored --test-threads=1
+
+bench-kernel: test-tools build
+	$(AS_ROOT) bench/kernel-waits.sh target/release/lockscope
+
+# No test runs on arm64, so at least its side of the BPF programs must compile.
+test-unit: check-arm64
+check-arm64:
+	cargo check --quiet --locked --package lockscope-probe
+	for libbpf in $${CARGO_TARGET_DIR:-target}/debug/build/libbpf-sys-*/out/include; do :; done; \
+	for source in bpf/*.bpf.c; do \
+		$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_arm64 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
+			-Ibpf/include -I$$libbpf -idirafter /usr/include/$$(uname -m)-linux-gnu -c $$source -o /dev/null || exit 1; \
+	done
