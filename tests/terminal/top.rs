@@ -121,6 +121,12 @@ fn a_recording_can_be_stepped_through_without_colour() {
 }
 
 #[test]
+fn a_time_range_is_refused_for_a_live_target() {
+    let output = lockscope().args(["top", "--from", "1s", "--", "true"]).output().unwrap();
+    assert!(text(&output.stderr).contains("--from"), "{}", text(&output.stderr));
+}
+
+#[test]
 fn without_a_terminal_it_points_to_stat() {
     let output = lockscope().args(["top", "-a"]).output().unwrap();
     assert_eq!(output.status.code(), Some(2));

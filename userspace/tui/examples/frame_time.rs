@@ -1,4 +1,6 @@
 //! Times the interface with 10,000 locks: a frame, a key that reorders them, and a new interval.
+//!
+//! Usage: `frame_time [ROUNDS]`
 
 use lockscope_analysis::trials::estimate;
 use lockscope_model::*;
@@ -11,8 +13,6 @@ use std::io;
 use std::time::Instant;
 
 const LOCKS: u64 = 10_000;
-const WARM_UP_ROUNDS: u64 = 40;
-const ROUNDS: u64 = 60;
 const SECOND: u64 = 1_000_000_000;
 
 /// Locks with two callers each, whose waits and ranks change every second.
@@ -34,13 +34,16 @@ fn snapshot(second: u64, stacks: &[Stack]) -> Snapshot {
 }
 
 fn main() -> io::Result<()> {
+    let rounds: u64 =
+        std::env::args().nth(1).map_or(60, |rounds| rounds.parse().expect("a number of rounds"));
+    let warm_up = rounds * 2 / 3;
     let stacks: Vec<_> = (0..500).map(|n| Stack::of_functions(&[&format!("query_{n}"), "worker"])).collect();
     let options = TerminalOptions { viewport: Viewport::Fixed(Rect::new(0, 0, 200, 50)) };
     let mut terminal = Terminal::with_options(CrosstermBackend::new(io::sink()), options)?;
     let mut app = App::live(TraceInfo::default(), Default::default());
     let mut times = ["page down, and its frame", "reorder, and its frame", "new interval, and its frame"]
         .map(|name| (name, Vec::new()));
-    for second in 0..WARM_UP_ROUNDS + ROUNDS {
+    for second in 0..warm_up + rounds {
         let mut interval = Some(Update::Interval(snapshot(second, &stacks), None));
         for (case, (_, milliseconds)) in times.iter_mut().enumerate() {
             let began = Instant::now();
@@ -50,10 +53,10 @@ fn main() -> io::Result<()> {
                 _ => app.update(interval.take().expect("one a round")),
             }
             terminal.draw(|frame| draw(&mut app, frame.buffer_mut(), true))?;
-            milliseconds.extend((second >= WARM_UP_ROUNDS).then(|| began.elapsed().as_secs_f64() * 1e3));
+            milliseconds.extend((second >= warm_up).then(|| began.elapsed().as_secs_f64() * 1e3));
         }
     }
-    println!("{LOCKS} locks at 200x50, {ROUNDS} interleaved rounds: median (95% interval), longest");
+    println!("{LOCKS} locks at 200x50, {rounds} interleaved rounds: median (95% interval), longest");
     for (name, milliseconds) in times {
         let time = estimate(&milliseconds).expect("some rounds");
         let (low, high) = (time.low.unwrap_or(f64::NAN), time.high.unwrap_or(f64::NAN));

@@ -69,6 +69,11 @@ pub struct Step {
     pub work: Work,
 }
 
+/// The share of acquisitions that waited. Sampled waits can add up to more than there were acquisitions.
+pub(crate) fn contended(lock: &Lock) -> Option<f64> {
+    ratio(lock.wait.count?, lock.acquisitions?).map(|share| share.min(1.0))
+}
+
 struct LockSample {
     id: String,
     name: Text,
@@ -87,7 +92,7 @@ impl LockSample {
             name: lock.name.clone(),
             wait_rate: per_second(lock.wait.total_ns, duration_ns).unwrap_or(0.0),
             hold_ns: hold.and_then(|hold| ratio(hold.total_ns, hold.count?)),
-            contention: lock.wait.count.zip(lock.acquisitions).and_then(|(waits, all)| ratio(waits, all)),
+            contention: contended(lock),
             acquisition_rate: lock.acquisitions.and_then(|all| per_second(all, duration_ns)),
             hold_sampled: hold.is_some_and(|hold| hold.sampled),
         }

@@ -29,6 +29,7 @@ pub struct Entry {
     /// Nanoseconds per second, now and in the baseline.
     pub rate: f64,
     pub baseline_rate: Option<f64>,
+    pub baseline_sampled: bool,
     /// Of all rows' time, those that the filter hides included.
     pub share: f64,
     pub running_share: f64,
@@ -87,22 +88,29 @@ impl Table {
     }
 
     fn entries_of(&self, report: &Report) -> Vec<Entry> {
-        let entry =
-            |row, rate, baseline_rate| Entry { row, rate, baseline_rate, share: 0.0, running_share: 0.0 };
+        let entry = |row, rate, baseline_rate, baseline_sampled| Entry {
+            row,
+            rate,
+            baseline_rate,
+            baseline_sampled,
+            share: 0.0,
+            running_share: 0.0,
+        };
         let rows = self.rows_of(report);
         let Some(baseline) = &self.baseline else {
-            return rows.map(|(row, rate)| entry(row, rate, None)).collect();
+            return rows.map(|(row, rate)| entry(row, rate, None, false)).collect();
         };
         let mut before: FxHashMap<_, _> = self.rows_of(baseline).map(|old| (old.0.key, old)).collect();
-        let with_baseline = rows.map(|(row, rate)| {
-            let baseline_rate = before.remove(&row.key).map_or(0.0, |(_, rate)| rate);
-            entry(row, rate, Some(baseline_rate))
+        let with_baseline = rows.map(|(row, rate)| match before.remove(&row.key) {
+            Some((old, old_rate)) => entry(row, rate, Some(old_rate), old.figures.sampled),
+            None => entry(row, rate, Some(0.0), false),
         });
         let mut entries: Vec<Entry> = with_baseline.collect();
         // What has vanished is the best news of all, so it keeps its row.
         entries.extend(before.into_values().map(|(old, rate)| {
-            let figures = Figures { count: old.figures.count.map(|_| 0), ..Figures::default() };
-            entry(Row { figures, mean_hold: None, utilization: None, ..old }, 0.0, Some(rate))
+            let Figures { count, sampled, .. } = old.figures;
+            let figures = Figures { count: count.map(|_| 0), ..Figures::default() };
+            entry(Row { figures, mean_hold: None, utilization: None, ..old }, 0.0, Some(rate), sampled)
         }));
         entries
     }

@@ -31,7 +31,10 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
 
 /// Which part of the trace the figures are of, and whether they move.
 pub fn when(app: &App) -> Span<'static> {
+    let stepping =
+        app.window == Window::One && app.tuning.as_ref().is_some_and(|tuning| tuning.mode == Mode::Rounds);
     let (state, style) = match (&app.source, app.paused_at) {
+        (Source::Live, None) if stepping => ("last step", theme::PLAIN),
         (Source::Live, None) => ("live", theme::PLAIN),
         (Source::Live, Some(_)) => ("PAUSED", theme::WARNING),
         (Source::Ended(_), _) => ("ENDED", theme::WARNING),
@@ -115,14 +118,23 @@ pub fn trust(app: &App, width: usize) -> Line<'static> {
     }
     let sampled = app.shows_table() && app.report.locks.iter().any(|lock| lock.wait.sampled);
     let damage = (!app.warnings.is_empty()).then(|| ("file damaged".to_owned(), true));
-    let parts = damage.into_iter().chain(trust_parts(&app.report, app.timeline.lost));
+    let mut parts: Vec<_> = damage.into_iter().chain(trust_parts(&app.report, app.timeline.lost)).collect();
+    for spare_words in [" of all CPUs", " events", " of waiting"] {
+        if parts.iter().map(|(part, _)| text::width(part) + 3).sum::<usize>() > width + 3 {
+            parts.iter_mut().for_each(|(part, _)| *part = part.replace(spare_words, ""));
+        }
+    }
     let mut line = Line::default();
-    for (part, worrying) in parts.chain(sampled.then(|| ("~ sampled".to_owned(), false))) {
+    for (part, worrying) in parts {
         if line.width() > 0 {
             line.push_span(Span::styled(" · ", theme::FAINT));
         }
         let part = text::fit(&part, width.saturating_sub(line.width()));
         line.push_span(Span::styled(part, if worrying { theme::WAIT } else { theme::FAINT }));
+    }
+    let legend = Span::styled(" · ~ sampled", theme::FAINT);
+    if sampled && line.width() + legend.width() <= width {
+        line.push_span(legend);
     }
     line
 }

@@ -21,6 +21,7 @@ use ratatui::widgets::{Paragraph, Widget};
 const CHART_FROM: (u16, u16) = (170, 32);
 const CHART_WIDTH: u16 = 64;
 const CHART_HEIGHT: u16 = 18;
+const HOLD: &str = "Hold";
 
 fn has_chart(tuning: &Tuning, width: u16) -> bool {
     width >= CHART_FROM.0 && tuning.comparison.plan.has_throughput
@@ -58,12 +59,10 @@ pub fn draw(tuning: &Tuning, live: bool, mut area: Rect, buffer: &mut Buffer) {
     let status = if live { status(tuning) } else { Span::default() };
     let mut frame = marks::panel(&format!("Comparison by {}", plan.knob), status, area.width);
     if let Some(lock) =
-        summary.lock.as_ref().filter(|_| summary.points.iter().any(|point| point.hold_ns.is_some()))
+        summary.lock.as_ref().filter(|_| lines[0].spans.iter().any(|span| span.content == HOLD))
     {
-        frame = frame.title_bottom(format!(
-            " {} ",
-            text::fit(&format!("Wait: all locks. Hold, Contended: {lock}"), width)
-        ));
+        let scope = text::fit(&format!("Wait is for all locks; hold and contention for {lock}"), width);
+        frame = frame.title_bottom(format!(" {scope} "));
     }
     Paragraph::new(lines).block(frame).render(area, buffer);
     if let Some(at) = current {
@@ -149,7 +148,8 @@ pub fn table(plan: &Plan, summary: &Summary, width: usize, in_full: bool) -> Lin
         columns.extend([
             Column::number("Ops/s", 5, |point: &Point| or_unknown(median(point.throughput), quantity)),
             spread_column(|point| point.throughput),
-            bar_column(summary, |point| point.throughput, theme::WORK).rank(if in_full { 4 } else { 1 }),
+            bar_column(summary, |point| point.throughput, theme::WORK)
+                .rank(if in_full || !plan.metrics.is_empty() { 4 } else { 1 }),
             Column::number("Gain", 5, |point: &Point| ratio_cell(point.gain, (theme::GOOD, theme::BAD))),
             Column::number("Interval", 9, move |point: &Point| {
                 Span::styled(interval(point).unwrap_or_default(), theme::FAINT)
@@ -173,7 +173,7 @@ pub fn table(plan: &Plan, summary: &Summary, width: usize, in_full: bool) -> Lin
         let hold = |point: &Point| {
             marked(or_unknown(median(point.hold_ns), fractional_duration), point.hold_sampled)
         };
-        columns.push(Column::number("Hold", 8, hold).rank(2));
+        columns.push(Column::number(HOLD, 8, hold).rank(2));
     }
     if any(|point| point.contention) {
         let contended =
@@ -181,7 +181,9 @@ pub fn table(plan: &Plan, summary: &Summary, width: usize, in_full: bool) -> Lin
         columns.push(Column::number("Contended", 6, contended).rank(3));
     }
     if varies(summary, |point| median(point.acquisitions_per_op)) {
-        let taken = |point: &Point| or_unknown(median(point.acquisitions_per_op), quantity);
+        let taken = |point: &Point| {
+            marked(or_unknown(median(point.acquisitions_per_op), quantity), point.hold_sampled)
+        };
         columns.push(Column::number("Taken/op", 5, taken).rank(2));
     }
     if any(|point| point.hit_ratio) {

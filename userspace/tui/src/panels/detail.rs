@@ -77,10 +77,10 @@ fn summary(lock: &Lock, width: usize) -> Lines {
         timed.into_iter().flatten().chain(busy).chain([format!("from {}", hold.source)]).collect()
     });
     fact("Holds", holds);
-    let contended = lock.wait.count.zip(lock.acquisitions).and_then(|(waits, all)| ratio(waits, all));
+    let contended = crate::comparison::contended(lock).map(|part| marked(share(part), lock.wait.sampled));
     let taken = [
         lock.acquisitions.map(|all| format!("{} times", count(all))),
-        contended.map(|contended| format!("{} contended", share(contended))),
+        contended.map(|contended| format!("{contended} contended")),
         lock.failed_trylocks.map(|failed| format!("{} failed trylocks", count(failed))),
     ];
     fact("Taken", taken.into_iter().flatten().collect());

@@ -119,8 +119,10 @@ fn columns<'a>(app: &'a App, visible: &[Entry]) -> Vec<Column<'a, Entry>> {
         .sorted(arrow(Order::Total)),
     ];
     if table.baseline.is_some() {
-        let before = |entry: &Entry| or_unknown(entry.baseline_rate, fractional_duration);
-        columns.push(Column::number("Before", 7, before).rank(1));
+        let before = |entry: &Entry| {
+            marked(or_unknown(entry.baseline_rate, fractional_duration), entry.baseline_sampled)
+        };
+        columns.push(Column::number("Before", 8, before).rank(1));
         columns.push(Column::number("Change", 7, change).sorted(arrow(Order::Change)));
     }
     columns.push(Column::number("indv", 5, |entry: &Entry| share(entry.share)).rank(if by_site {

@@ -146,6 +146,7 @@ fn an_earlier_loss_stays_in_view() {
         line_with(&mut app, "lost"),
         "lost events 12 (20.0% of waiting) · blind spots 1 · own cost 0.4% of all CPUs"
     );
+    assert!(capture(&mut app, 60, 24).contains("lost 12 (20.0% of waiting) · blind spots 1 · own cost 0.4%"));
     type_keys(&mut app, "3");
     line_with(&mut app, "ring-full: 12");
     line_with(&mut app, "Spinlocks are invisible.");

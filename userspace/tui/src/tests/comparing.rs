@@ -18,6 +18,14 @@ fn lock_columns_are_the_trace_divided_by_the_work() {
 }
 
 #[test]
+fn no_more_than_every_acquisition_is_contended() {
+    let mut app = demo(0, rising);
+    let step = Step { variant: 0, round: Some(0), work: Work::default() };
+    app.update(Update::Interval(cache(0, 0, 360_000.0), Some(step)));
+    assert_eq!(app.comparison().unwrap().summary().points[0].contention.unwrap().median, 1.0);
+}
+
+#[test]
 fn drift_between_rounds_cancels_in_the_gain() {
     let mut app = demo(6, |variant, round| rising(variant, round) * (1 + round) as f64);
     let gain = app.comparison().unwrap().summary().points[5].gain.unwrap();

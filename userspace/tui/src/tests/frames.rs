@@ -61,7 +61,7 @@ fn every_screen_fits_every_size_and_keeps_the_losses_in_view() {
                 type_keys(&mut app, keys);
                 let screen = capture(&mut app, width, height);
                 assert_eq!(
-                    screen.contains("lost events 0"),
+                    screen.contains("0 · blind spots 0"),
                     width >= 40,
                     "{keys:?} at {width}x{height}:\n{screen}"
                 );

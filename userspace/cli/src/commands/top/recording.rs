@@ -1,7 +1,7 @@
 //! The flags for a recording.
 
 use crate::replay::ReplayArgs;
-use clap::{ArgMatches, Args, Command, Error, FromArgMatches};
+use clap::{Arg, ArgMatches, Args, Command, Error, FromArgMatches};
 
 /// [`ReplayArgs`], reading the target's `--debug-dir`, as one command cannot define a flag twice.
 pub struct RecordingArgs(pub ReplayArgs);
@@ -20,7 +20,10 @@ impl Args for RecordingArgs {
     fn augment_args(command: Command) -> Command {
         let all = ReplayArgs::augment_args(Command::new("recording"));
         let range = all.get_arguments().filter(|argument| argument.get_long() != Some("debug-dir"));
-        command.args(range.map(|argument| argument.clone().requires("file")))
+        // clap waives a requirement that conflicts with something given, so the conflicts are spelled out.
+        let for_a_file =
+            |argument: &Arg| argument.clone().requires("file").conflicts_with_all(["scope", "command"]);
+        command.args(range.map(for_a_file))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
