@@ -1,6 +1,7 @@
 //! `tune` and `check`, end to end. Scripts that print set figures test the wiring; real programs the tracing.
 
 mod check;
+mod traced;
 mod tune;
 
 use lockscope_testkit::{lockscope, text};

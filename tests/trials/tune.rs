@@ -174,3 +174,14 @@ fn mistakes_are_refused_before_any_trial() {
     }
     assert!(!scratch.path("ran").exists());
 }
+
+#[test]
+fn runs_are_added_while_noise_hides_a_large_difference() {
+    let scratch = Scratch::new();
+    scratch.write("trial", "echo >> log$n; echo rate $((n * (100 + ($(wc -l < log$n) + n) % 2 * 100)))");
+    let result = scratch.json(0, &format!("{TUNE} --warmup 0 --param n=1,2 -- sh trial"));
+    assert_eq!(
+        (&result["points"][0]["throughput"]["runs"], &result["recommended"]),
+        (&json!(20), &json!({"n": "2"}))
+    );
+}

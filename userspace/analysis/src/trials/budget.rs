@@ -17,6 +17,8 @@ pub enum BudgetError {
     Version(i64),
     #[error("it sets no limit; add one, such as max_wait = \"2us\" under [locks.\"NAME\"]")]
     Empty,
+    #[error("the table of {0} sets no limit; add one, or remove the table")]
+    EmptyTable(String),
     #[error("[metrics.{0}] names no figure of this check; the figures are {1}")]
     UnknownFigure(String, String),
     #[error("[metrics.{0}] has its min above its max")]
@@ -145,6 +147,13 @@ impl Budgets {
                 return Err(BudgetError::Crossed(name.clone()));
             }
         }
+        let bare_figures = budgets.metrics.iter().filter(|(_, limits)| **limits == FigureLimits::default());
+        let is_bare =
+            |limits: &LockLimits| *limits == LockLimits { optional: limits.optional, ..Default::default() };
+        let bare_locks = budgets.locks.iter().filter(|(_, limits)| is_bare(limits));
+        if let Some(name) = bare_figures.map(|entry| entry.0).chain(bare_locks.map(|entry| entry.0)).next() {
+            return Err(BudgetError::EmptyTable(name.clone()));
+        }
         if budgets.figure_limits(&[]).is_empty() && !budgets.limits_locks() {
             Err(BudgetError::Empty)
         } else {
@@ -256,7 +265,8 @@ mod tests {
     fn mistakes_are_refused_with_their_cause() {
         let cases = [
             ("", "sets no limit"),
-            ("[locks.a]\noptional = true", "sets no limit"),
+            ("[total]\nmax_wait = '1us'\n[locks.a]\noptional = true", "table of a sets no limit"),
+            ("[total]\nmax_wait = '1us'\n[metrics.p99]", "table of p99 sets no limit"),
             ("[locks.a]\nmax_wiat = '1us'", "unknown field `max_wiat`"),
             ("[locks.a]\nmax_wait = 5", "needs its unit"),
             ("[locks.a]\nmax_wait = '-5us'", "needs its unit"),

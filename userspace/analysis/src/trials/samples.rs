@@ -9,6 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Past this many, each lock waits for less than 0.1% of thread time.
 const MAX_LOCKS: usize = 1000;
 const MAX_CALLERS: usize = 8;
+/// Causes of loss that leave each lock's totals as they are.
+const DETAILS: [&str; 4] = ["stacks-", "blame-", "details-", "outlying-"];
+/// One event lost in a run that has a handful of waits is no heavy loss.
+const FEWEST_EVENTS: f64 = 200.0;
 
 /// What a traced trial keeps of its report.
 pub fn profile(report: &Report, lost: &Lost) -> Profile {
@@ -19,13 +23,15 @@ pub fn profile(report: &Report, lost: &Lost) -> Profile {
         .filter_map(|lock| lock.wait.count)
         .map(|count| count as f64)
         .sum();
-    let missed = lost.total() as f64;
+    let counted =
+        lost.by_cause.iter().filter(|(cause, _)| !DETAILS.iter().any(|detail| cause.starts_with(detail)));
+    let missed = counted.fold(0.0, |sum, (_, events)| sum + *events as f64);
     Profile {
         duration_ns: report.duration_ns,
         thread_time_ns: report.thread_time_ns,
         cpu_time_ns: report.cpu_time_ns,
         lost_wait_ns: lost.dropped_wait_ns.saturating_add(lost.merged_wait_ns),
-        lost_event_share: missed / (seen + missed).max(1.0),
+        lost_event_share: missed / (seen + missed).max(FEWEST_EVENTS),
         blind_spots: report.blind_spots.clone(),
         locks: report.locks.iter().take(MAX_LOCKS).map(|lock| sample(lock, report.duration_ns)).collect(),
     }

@@ -15,6 +15,8 @@ use std::collections::{BTreeMap, BTreeSet};
 const SIGNIFICANCE: f64 = 0.01;
 /// Smaller differences come from the length of an argument or the layout of memory as easily as from a setting.
 const SMALLEST_DIFFERENCE: f64 = 0.02;
+const TOO_NOISY: &str =
+    "No value differs from the others by more than the noise, which longer runs or more --runs would lessen";
 const MAX_LOCKS: usize = 10;
 const MAX_MOVED: usize = 5;
 
@@ -32,6 +34,8 @@ pub struct SweepPlan {
     /// With at least one figure.
     pub measures: Measures,
     pub tolerance: f64,
+    /// The numbers of rounds after which the sweep may end; they share the significance.
+    pub looks: Vec<usize>,
     /// The parameter that counts threads or CPUs, where its name does not tell.
     pub scale: Option<String>,
 }
@@ -68,6 +72,11 @@ impl SweepPlan {
             failures: results.iter().flat_map(|result| result.failures.clone()).collect(),
             warnings,
         }
+    }
+
+    /// The medians lie further apart than the tolerance, but noise could explain that.
+    pub fn needs_more_runs(&self, results: &[PointTrials]) -> bool {
+        self.recommend(results).is_err_and(|why| why == TOO_NOISY)
     }
 
     fn point(&self, params: &Params, PointTrials { trials, failures }: &PointTrials) -> Point {
@@ -138,11 +147,10 @@ impl SweepPlan {
             .ok_or("One run cannot tell a difference from noise")?;
         let is_within =
             |point: &usize, share: f64| merit(&best) - merit(point) <= share * medians[&best] * (1.0 + 1e-9);
-        if p > SIGNIFICANCE && !is_within(&worst, self.tolerance) {
-            return Err(format!(
-                "No value differs from the others in {name} by more than the noise, which more --runs would lessen"
-            ));
-        } else if p > SIGNIFICANCE || is_within(&worst, SMALLEST_DIFFERENCE.min(self.tolerance)) {
+        let is_significant = p <= SIGNIFICANCE / self.looks.len() as f64;
+        if !is_significant && !is_within(&worst, self.tolerance) {
+            return Err(TOO_NOISY.to_owned());
+        } else if !is_significant || is_within(&worst, SMALLEST_DIFFERENCE.min(self.tolerance)) {
             return Err(format!("No value differs from the others in {name}"));
         }
 
@@ -305,7 +313,7 @@ fn warnings(results: &[PointTrials]) -> Vec<String> {
     let (usual, rare) = super::gate::blind_spots(&trials);
     let spots: BTreeSet<&str> = &usual | &rare;
     let mut warnings = super::gate::doubts("sweep", &trials, &Default::default());
-    warnings.extend(spots.into_iter().map(|spot| format!("Blind spot: {spot}")));
+    warnings.extend(spots.into_iter().map(str::to_owned));
     warnings
 }
 
@@ -338,6 +346,7 @@ mod tests {
                 grid,
                 measures,
                 tolerance: 0.1,
+                looks: vec![5],
                 scale: None,
             },
             results,

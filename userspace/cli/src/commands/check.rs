@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Slot, looks, parse_share};
 use lockscope_model::Machine;
 use lockscope_model::trials::{Check, FailedTrial, Params, SCHEMA_VERSION, Thresholds, Verdict};
-use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template, machine};
+use lockscope_runner::this_machine;
+use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template};
 use lockscope_views::{data, html, trials as views};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -198,7 +199,7 @@ impl Args {
                 .candidate
                 .clone()
                 .unwrap_or_else(|| self.candidate().map_or_else(watching, |command| command.to_string())),
-            machine: machine(),
+            machine: this_machine(),
             measures,
             thresholds: Thresholds {
                 significance: self.significance,
@@ -237,7 +238,7 @@ impl Args {
         if stored.patterns != runner.readings.patterns() {
             warnings.push("The baseline's figures were read with other patterns.".to_owned());
         }
-        warnings.extend(machine_difference(&stored.machine, &machine()));
+        warnings.extend(machine_difference(&stored.machine, &this_machine()));
         Ok(Baseline::Stored {
             command: stored.command,
             file: path.display().to_string(),

@@ -12,9 +12,8 @@ use lockscope_analysis::trials::{
     Grid, Parameter, PointTrials, Schedule, SweepPlan, parse_number, parse_share,
 };
 use lockscope_model::trials::{CPUS, Params};
-use lockscope_runner::trials::{
-    Job, Runner, SettingFile, SweepHeader, SweepRecord, Template, allowed_cpus, machine,
-};
+use lockscope_runner::this_machine;
+use lockscope_runner::trials::{Job, Runner, SettingFile, SweepHeader, SweepRecord, Template, allowed_cpus};
 use lockscope_views::{data, html, trials as views};
 use projection::ProjectionArgs;
 use std::ffi::OsString;
@@ -22,13 +21,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+const LOOKS: [usize; 3] = [5, 10, 20];
 /// Lock figures only describe a point and decide nothing, so a few runs do.
 const TRACED_RUNS: usize = 3;
 /// A point that failed this often, and never succeeded, is not tried again.
 const HOPELESS: usize = 2;
 
 const EXAMPLES: &str = r"Examples:
-  lockscope tune --param n=1..64:x2 --metric '(\d+) ops/s' -- lockscope arc run --sublists {n}
+  lockscope tune --param N=1..64:x2 --metric '(\d+) ops/s' -- lockscope arc run --sublists {N}
   lockscope tune --param MALLOC_ARENA_MAX=1,2,4,8 -- ./server-bench
   lockscope tune --param shards=1,8 --cpus 1,2,4,8 -- ./bench --shards {shards}
   lockscope tune --param pool=4,16,64 --apply 'dbctl set pool {pool}' --pid 1234 -- ./load
@@ -48,9 +48,9 @@ pub struct Args {
     /// Write a parameter to a file such as a sysctl before every trial, and restore the file after it
     #[arg(long = "write", value_name = "NAME=FILE", value_parser = parse_write)]
     writes: Vec<(String, PathBuf)>,
-    /// Untraced runs of each point
-    #[arg(long, value_name = "N", value_parser = run_count(), default_value_t = 5)]
-    runs: usize,
+    /// Untraced runs of each point [default: 5, then 10 and 20 if noise hides a large difference]
+    #[arg(long, value_name = "N", value_parser = run_count())]
+    runs: Option<usize>,
     /// Traced runs of each point [default: 3, or --runs if that is less]
     #[arg(long, value_name = "N", value_parser = run_count(), conflicts_with = "no_trace")]
     traced_runs: Option<usize>,
@@ -148,8 +148,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
             results[point].trials.push(trial);
         }
     }
+    let kept: usize = results.iter().map(|result| result.trials.len()).sum();
+    if kept > 0 {
+        notice(&format!("resuming after {kept} finished trials"));
+    }
 
-    let complete = args.sweep(&plan.grid, &command, &runner, &mut journal, &mut results);
+    let mut complete = Ok(true);
+    for (look, &runs) in plan.looks.iter().enumerate() {
+        if look > 0 {
+            notice(&format!("noise may hide a difference, so the sweep goes on to {runs} runs"));
+        }
+        let steps = args.steps(&results, runs, if look == 0 { args.trials.warmup } else { 0 });
+        complete = args.sweep(&plan.grid, &command, &runner, &steps, &mut journal, &mut results);
+        if !matches!(complete, Ok(true)) || !plan.needs_more_runs(&results) {
+            break;
+        }
+    }
     let succeeded = matches!(complete, Ok(true)) && results.iter().all(|result| result.failures.is_empty());
     journal.close(succeeded);
     let mut sweep = plan.summarize(&results, complete?);
@@ -219,10 +233,11 @@ impl Args {
         }
         Ok(SweepPlan {
             command: command.to_string(),
-            machine: machine(),
+            machine: this_machine(),
             grid,
             measures,
             tolerance: self.tolerance,
+            looks: self.runs.map_or(LOOKS.into(), |runs| vec![runs]),
             scale: self.scale.clone(),
         })
     }
@@ -252,14 +267,14 @@ impl Args {
     }
 
     /// The trials that `results` lacks, after a warm-up of each point that has any.
-    fn steps(&self, results: &[PointTrials]) -> Vec<Step> {
+    fn steps(&self, results: &[PointTrials], runs: usize, warmup: usize) -> Vec<Step> {
         let traced_runs =
-            if self.trials.no_trace { 0 } else { self.traced_runs.unwrap_or(self.runs.min(TRACED_RUNS)) };
+            if self.trials.no_trace { 0 } else { self.traced_runs.unwrap_or(runs.min(TRACED_RUNS)) };
         let schedule = Schedule::random(results.len());
         let mut steps = Vec::new();
-        for round in 0..self.runs.max(traced_runs) {
+        for round in 0..runs.max(traced_runs) {
             for (traced, _) in
-                [(false, self.runs), (true, traced_runs)].into_iter().filter(|(_, runs)| round < *runs)
+                [(false, runs), (true, traced_runs)].into_iter().filter(|(_, runs)| round < *runs)
             {
                 let is_done = |point: usize| {
                     results[point]
@@ -275,7 +290,7 @@ impl Args {
             }
         }
         let warmups = Schedule::random(results.len())
-            .trials(self.trials.warmup)
+            .trials(warmup)
             .filter(|(_, point)| steps.iter().any(|step| step.point == *point));
         [warmups.map(|(_, point)| Step { point, round: None, traced: false }).collect(), steps].concat()
     }
@@ -286,14 +301,10 @@ impl Args {
         grid: &Grid,
         command: &Template,
         runner: &Runner,
+        steps: &[Step],
         journal: &mut Journal,
         results: &mut [PointTrials],
     ) -> Result<bool> {
-        let steps = self.steps(results);
-        let kept: usize = results.iter().map(|result| result.trials.len()).sum();
-        if kept > 0 {
-            notice(&format!("resuming after {kept} finished trials"));
-        }
         let mut progress = Progress::new();
         for (done, &Step { point, round, traced }) in steps.iter().enumerate() {
             let (params, result): (&Params, _) = (&grid.points[point], &mut results[point]);

@@ -2,19 +2,17 @@
 
 mod command;
 mod files;
-mod machine;
 mod process;
 mod readings;
 mod setting;
 
 pub use command::{Template, shell_command};
 pub use files::{FileError, StoredBaseline, SweepHeader, SweepRecord};
-pub use machine::machine;
 pub use process::allowed_cpus;
 pub use readings::{Pattern, Readings};
 pub use setting::SettingFile;
 
-use crate::{Ended, Scope, Session, Target, TraceOptions};
+use crate::{Ended, Error, Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
 use lockscope_model::merge::Merger;
 use lockscope_model::trials::{Params, Profile, Trial};
@@ -36,7 +34,7 @@ pub enum TrialError {
     #[error("interrupted")]
     Interrupted,
     #[error(transparent)]
-    Tracing(#[from] crate::Error),
+    Tracing(#[from] Error),
     #[error("cannot keep a command's output in a temporary file; set TMPDIR to a writable directory")]
     Capture(#[source] io::Error),
 }
@@ -199,9 +197,18 @@ impl Runner {
             .ok_or_else(|| failed(format!("{} does not start with a process id", path.display())))
     }
 
+    fn start(&self, target: Target) -> Result<Session, TrialError> {
+        Session::start(target, &self.trace).map_err(|error| match error {
+            // A value may name the program, and a hook may have failed to start the server.
+            Error::NoSuchCommand(_) | Error::Launch { .. } => failed(error.to_string()),
+            Error::NoSuchProcess(_) if self.pid_file.is_some() => failed(error.to_string()),
+            _ => error.into(),
+        })
+    }
+
     fn trace(&self, command: Command) -> Result<(Ran, Profile), TrialError> {
         let target = Target { scope: self.scope()?, command: Some(command), duration: None };
-        let mut session = Session::start(target, &self.trace)?;
+        let mut session = self.start(target)?;
         let child = session.child().expect("a command was launched");
         let group = Pid::from_raw(child.id() as i32);
         let (ended, cut) = self.limits().watch(group, |timeout| session.wait(timeout).transpose());
@@ -212,7 +219,7 @@ impl Runner {
 
     fn watch_without_load(&self, job: Job) -> Result<Trial, TrialError> {
         let target = Target { scope: self.scope()?, command: None, duration: self.duration };
-        let mut session = Session::start(target, &self.trace)?;
+        let mut session = self.start(target)?;
         loop {
             match session.wait(Duration::from_secs(1))? {
                 None => {}

@@ -1,12 +1,14 @@
 //! The verdict of `check`, and the figures behind it.
 
-use super::{Document, add_problems, change, figure, with_interval};
+use super::{Document, add_problems, change, figure, lock_name, with_interval};
 use crate::table::Align::{Left, Right};
 use crate::units;
 use lockscope_model::trials::{BudgetCheck, Check, Compared, LockCheck, Matched, Per, Side, Unit, Verdict};
 
 /// Locks and budgets that pass are shown until the table is this long.
 const ROWS: usize = 10;
+/// Of thread time.
+const NEGLIGIBLE: f64 = 0.001;
 
 pub fn check(check: &Check) -> Document {
     let mut document = Document::default();
@@ -27,12 +29,14 @@ pub fn check(check: &Check) -> Document {
     });
     document.table([("Figure", Left)].into_iter().chain(columns), metrics);
 
-    let shown = shown(check.locks.iter().map(|lock| lock.verdict));
+    let matters = |lock: &&LockCheck| lock.verdict != Verdict::Pass || lock.cost >= NEGLIGIBLE;
+    let shown = shown(check.locks.iter().map(|lock| lock.verdict))
+        .min(check.locks.iter().take_while(matters).count());
     let per = format!("Per {}", check.per.as_str());
     let first = [("Lock", Left), ("Thread time", Right), (per.as_str(), Left)];
     document.table(first.into_iter().chain(columns), check.locks[..shown].iter().flat_map(lock_rows));
     if shown < check.locks.len() {
-        document.paragraph(format!("{} more locks pass.", check.locks.len() - shown));
+        document.paragraph(format!("Locks that pass and are not shown: {}.", check.locks.len() - shown));
     }
     if check.per == Per::Run && !check.locks.is_empty() {
         document.paragraph("Lock figures are per run. If runs differ in their work, give --ops or --metric.");
@@ -78,12 +82,13 @@ pub(super) fn compared_row(
 }
 
 fn lock_rows(lock: &LockCheck) -> Vec<Vec<String>> {
-    let name = match lock.matched {
-        Matched::Id => lock.name.clone(),
-        Matched::Callers => format!("{} (by callers)", lock.name),
-        Matched::New => format!("{} (new)", lock.name),
-        Matched::Gone => format!("{} (gone)", lock.name),
-    };
+    let name = lock_name(&lock.name)
+        + match lock.matched {
+            Matched::Id => "",
+            Matched::Callers => " (by callers)",
+            Matched::New => " (new)",
+            Matched::Gone => " (gone)",
+        };
     let wait = (vec![name, units::share(lock.cost), "wait".to_owned()], &lock.wait);
     let hold = lock.hold.as_ref().map(|hold| (vec![String::new(), String::new(), "hold".to_owned()], hold));
     [wait]
@@ -107,7 +112,13 @@ fn add_budgets(document: &mut Document, check: &Check) {
     let shown = shown(check.budgets.iter().map(|budget| budget.verdict));
     let row = |budget: &BudgetCheck| {
         let [limit, measured] = budget_figures(budget);
-        vec![budget.subject.clone(), budget.key.clone(), limit, measured, budget.verdict.as_str().to_owned()]
+        vec![
+            lock_name(&budget.subject),
+            budget.key.clone(),
+            limit,
+            measured,
+            budget.verdict.as_str().to_owned(),
+        ]
     };
     let columns =
         [("Budget of", Left), ("Key", Left), ("Limit", Right), ("Measured", Left), ("Verdict", Left)];

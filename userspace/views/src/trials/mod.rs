@@ -12,15 +12,20 @@ pub use document::Document;
 pub use junit::{junit, junit_without_verdict};
 pub use sweep::{scaling, sweep};
 
-use crate::units;
+use crate::{text, units};
 use lockscope_model::trials::{Estimate, FailedTrial, Ratio, WALL_TIME};
+
+/// A name made from a C++ or Rust function can be hundreds of columns long.
+fn lock_name(name: &str) -> String {
+    text::fit(name, 48)
+}
 
 /// A figure of unknown unit, to four significant digits where it is small.
 fn figure(name: &str, value: f64) -> String {
     match value {
         _ if name == WALL_TIME => units::fractional_duration(value * 1e9),
         1000.0.. => units::quantity(value),
-        _ if value.fract() == 0.0 => format!("{value:.0}"),
+        _ if (value - value.round()).abs() <= value * 5e-5 => format!("{value:.0}"),
         _ => format!("{value:.*}", (3.0 - value.log10().floor()) as usize),
     }
 }

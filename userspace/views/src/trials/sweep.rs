@@ -1,6 +1,6 @@
 //! The table and the recommendation of `tune`, and scaling fits.
 
-use super::{Document, add_problems, change, figure, with_interval};
+use super::{Document, add_problems, change, figure, lock_name, with_interval};
 use crate::table::Align::{self, Left, Right};
 use crate::units::{self, fractional_duration, or_unknown, quantity};
 use lockscope_model::trials::{
@@ -59,7 +59,7 @@ fn add_points(document: &mut Document, sweep: &Sweep) {
         if traced {
             row.extend([
                 or_unknown(point.wait_ns, fractional_duration),
-                or_unknown(point.top_lock.clone(), |name| name),
+                or_unknown(point.top_lock.as_deref(), lock_name),
             ]);
         }
         row.push(match &sweep.recommendation {
@@ -109,10 +109,9 @@ fn add_advice(document: &mut Document, sweep: &Sweep, advice: &Recommendation) {
         ]
     });
     document.table([("Figure", Left), (&from, Right), (&to, Right), ("Change", Left), ("", Left)], figures);
-    let moved = advice
-        .moved
-        .iter()
-        .map(|row| vec![row.lock.clone(), fractional_duration(row.from_ns), fractional_duration(row.to_ns)]);
+    let moved = advice.moved.iter().map(|row| {
+        vec![lock_name(&row.lock), fractional_duration(row.from_ns), fractional_duration(row.to_ns)]
+    });
     document
         .table([(format!("Wait per {} on", sweep.per.as_str()), Left), (from, Right), (to, Right)], moved);
 }
@@ -127,8 +126,13 @@ fn add_saturation(document: &mut Document, limits: Vec<(String, &Saturation)>, p
     let columns = [("Point", Left), ("Lock", Left), ("Held", Right), (&hold, Right), ("Saturates at", Right)];
     let rows = limits.into_iter().map(|(label, limit)| {
         let rate = format!("{}/s", quantity(limit.projected_throughput));
-        [label, limit.lock.clone(), units::share(limit.utilization), fractional_duration(limit.hold_ns), rate]
-            [skipped..]
+        [
+            label,
+            lock_name(&limit.lock),
+            units::share(limit.utilization),
+            fractional_duration(limit.hold_ns),
+            rate,
+        ][skipped..]
             .to_vec()
     });
     document.table(columns[skipped..].iter().copied(), rows);

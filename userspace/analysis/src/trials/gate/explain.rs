@@ -86,7 +86,9 @@ pub(super) fn is_suspect(lock: &LockCheck, thresholds: &Thresholds) -> bool {
             (part.baseline.map_or(0.0, |old| old.median), part.candidate.map_or(0.0, |new| new.median));
         part.verdict == Verdict::Inconclusive && new > old * (1.0 + thresholds.lock_effect)
     };
-    lock.cost >= thresholds.lock_cost && [&lock.wait].into_iter().chain(&lock.hold).any(looks_worse)
+    lock.verdict == Verdict::Inconclusive
+        && lock.cost >= thresholds.lock_cost
+        && [&lock.wait].into_iter().chain(&lock.hold).any(looks_worse)
 }
 
 pub(super) fn reasons(check: &Check) -> Vec<String> {
@@ -105,12 +107,11 @@ pub(super) fn reasons(check: &Check) -> Vec<String> {
     if locks.len() > MAX_NAMED {
         reasons.push(format!("The same goes for {} more locks.", locks.len() - MAX_NAMED));
     }
-    if *verdict == Verdict::Regression && locks.is_empty() {
+    if *verdict == Verdict::Regression {
         let suspect = check.locks.iter().find(|lock| is_suspect(lock, thresholds));
-        reasons
-            .extend(suspect.map(|lock| {
-                format!("The likely cause, which more runs may confirm: {}.", lock_change(lock))
-            }));
+        reasons.extend(
+            suspect.map(|lock| format!("Also suspect, but not beyond doubt: {}.", lock_change(lock))),
+        );
     }
     for budget in check.budgets.iter().filter(|budget| budget.verdict == *verdict) {
         reasons.push(match (&budget.note, verdict) {

@@ -140,17 +140,17 @@ impl LockRule {
 
 /// The holds of both sides, where there is something to compare. An unmeasured hold is not a short one.
 fn holds(pair: &Pair, rule: LockRule) -> Option<(Series, Series)> {
-    let source = pair.candidate.samples().find_map(|lock| lock.hold_source)?;
+    let source = pair.candidate.samples().chain(pair.baseline.samples()).find_map(|lock| lock.hold_source)?;
     let [old, new] = [&pair.baseline, &pair.candidate].map(|side| {
         side.series(|lock, trial, _| {
             Some(lock.filter(|lock| lock.hold_source == Some(source))?.hold_ns? as f64 / trial.work)
         })
     });
-    if !pair.candidate.mostly_has(&new) {
-        None
-    } else if pair.matched == Matched::New {
-        Some((pair.baseline.wait(), new))
-    } else {
-        (old.len() >= 2 || new.largest() > rule.floor).then_some((old, new))
+    if pair.matched == Matched::New {
+        return pair.candidate.mostly_has(&new).then(|| (pair.baseline.wait(), new));
     }
+    let is_seen = pair.candidate.mostly_has(&pair.candidate.series(|lock, _, _| lock.and(Some(0.0))));
+    let is_measured = pair.baseline.mostly_has(&old) || pair.candidate.mostly_has(&new);
+    let can_tell = old.len().min(new.len()) >= 2 || old.largest().max(new.largest()) > rule.floor;
+    (is_seen && is_measured && can_tell).then_some((old, new))
 }

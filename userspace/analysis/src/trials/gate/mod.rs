@@ -10,10 +10,10 @@ use super::samples::{Series, thread_time_ns};
 use super::{Budgets, Schedule};
 pub(super) use explain::{blind_spots, doubts};
 use judge::{Judge, LockRule};
-use lockscope_model::Machine;
 use lockscope_model::trials::{
     Check, LockCheck, Measures, MetricCheck, SCHEMA_VERSION, Side, Thresholds, Trial, Verdict,
 };
+use lockscope_model::{Machine, Snapshot};
 use std::collections::BTreeSet;
 
 /// The chance of passing a change that is exactly the minimum effect, over all looks: one tail of 95%.
@@ -122,10 +122,9 @@ impl Gate {
 
     fn still_wanted(&self, check: &Check) -> Wanted {
         if check.verdict == Verdict::Regression {
-            // The verdict stands, but it is worth more with the name of a lock.
-            let named = check.locks.iter().any(|lock| lock.verdict == Verdict::Regression);
+            // The verdict stands, but the first lock to be confirmed need not be the cause.
             let suspected = check.locks.iter().any(|lock| explain::is_suspect(lock, &self.thresholds));
-            return Wanted { untraced: false, traced: suspected && !named };
+            return Wanted { untraced: false, traced: suspected };
         }
         let open_budget = |of_figure: bool| {
             let mut open = check
@@ -260,7 +259,8 @@ impl Gate {
             let (usual, rare) = explain::blind_spots(trials);
             noted.extend(rare);
             for spot in usual {
-                let accepted = self.accepted_blind_spots.iter().any(|part| spot.contains(part.as_str()));
+                let accepted = spot.starts_with(Snapshot::CAVEAT)
+                    || self.accepted_blind_spots.iter().any(|part| spot.contains(part.as_str()));
                 if accepted { &mut noted } else { &mut blocking }.insert(spot);
             }
         }
@@ -268,6 +268,6 @@ impl Gate {
         check.doubts.extend(blocking.iter().map(|spot| {
             format!("The trace could not see everything: {}. {advice}", spot.trim_end_matches('.'))
         }));
-        check.warnings.extend(noted.difference(&blocking).map(|spot| format!("Blind spot: {spot}")));
+        check.warnings.extend(noted.difference(&blocking).map(|spot| (*spot).to_owned()));
     }
 }

@@ -121,10 +121,11 @@ fn a_lock_whose_id_changed_is_matched_by_its_callers() {
 }
 
 #[test]
-fn a_hold_that_the_baseline_did_not_measure_is_not_taken_for_zero() {
+fn a_hold_that_one_side_did_not_measure_is_not_taken_for_zero() {
     let new = Program::with_locks(1);
     let mut old = new.clone();
     old.locks[0].hold_ns = None;
+    assert_eq!(check(&gate(), &new, &old).verdict, Verdict::Inconclusive);
     assert_eq!(check(&gate(), &old, &new).verdict, Verdict::Inconclusive);
 }
 
@@ -159,6 +160,10 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
     ];
     assert_eq!(faults.map(|fault| verdict(&gate(), fault)), [Verdict::Inconclusive; 4]);
     assert_eq!(verdict(&gate(), |_| ()), Verdict::Pass);
+    assert_eq!(
+        verdict(&gate(), |profile| profile.blind_spots.push(Snapshot::CAVEAT.to_owned())),
+        Verdict::Pass
+    );
     assert_eq!(
         verdict(&Gate { accepted_blind_spots: vec!["Go's".to_owned()], ..gate() }, blind),
         Verdict::Pass
