@@ -84,7 +84,11 @@ pub(super) fn is_suspect(lock: &LockCheck, thresholds: &Thresholds) -> bool {
     let looks_worse = |part: &Compared| {
         let (old, new) =
             (part.baseline.map_or(0.0, |old| old.median), part.candidate.map_or(0.0, |new| new.median));
-        part.verdict == Verdict::Inconclusive && new > old * (1.0 + thresholds.lock_effect)
+        let limit = old * (1.0 + thresholds.lock_effect);
+        // Among many noisy locks, some median is always past the limit.
+        let stands_out =
+            new > 2.0 * limit || (new > limit && part.change.is_some_and(|change| change.low > 1.0));
+        part.verdict == Verdict::Inconclusive && stands_out
     };
     lock.verdict == Verdict::Inconclusive
         && lock.cost >= thresholds.lock_cost
