@@ -41,7 +41,7 @@ run_case() {
 	server)
 		rm -f socket
 		echo 2000 >baseline
-		echo 4200 >candidate
+		echo 5600 >candidate
 		./server serve socket flush >/dev/null &
 		background=$!
 		until [ -S socket ]; do sleep 0.01; done
@@ -49,7 +49,7 @@ run_case() {
 	esac
 	case $1 in
 	arc)
-		local run="'$lockscope' arc run --runtime 200ms --sublists"
+		local run="'$lockscope' arc run --runtime 500ms --sublists"
 		"$lockscope" check "${out[@]}" "${arc_rate[@]}" --baseline "$run 32" --candidate "$run 1"
 		;;
 	server)

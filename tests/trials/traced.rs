@@ -37,7 +37,7 @@ fn one_doubled_hold_among_twenty_is_named() {
 
 #[test]
 fn the_cache_with_one_sublist_fails_and_its_list_lock_is_named() {
-    let run = format!("{} arc run --threads 2 --runtime 150ms --sublists", lockscope_path().display());
+    let run = format!("{} arc run --threads 2 --runtime 400ms --sublists", lockscope_path().display());
     let check = Scratch::new().json(
         1,
         &format!(

@@ -79,24 +79,26 @@ fn lock_change(lock: &LockCheck) -> String {
     format!("{}: {}, at {cost} of thread time", lock.name, changes.collect::<Vec<_>>().join(" and "))
 }
 
-/// A lock that looks much worse, but not yet beyond doubt.
-pub(super) fn is_suspect(lock: &LockCheck, thresholds: &Thresholds) -> bool {
-    let looks_worse = |part: &Compared| {
-        let (old, new) =
-            (part.baseline.map_or(0.0, |old| old.median), part.candidate.map_or(0.0, |new| new.median));
-        let limit = old * (1.0 + thresholds.lock_effect);
-        // Among many noisy locks, some median is always past the limit.
-        let stands_out =
-            new > 2.0 * limit || (new > limit && part.change.is_some_and(|change| change.low > 1.0));
-        part.verdict == Verdict::Inconclusive && stands_out
+/// The largest rise among those of a lock's wait and hold that have this verdict.
+fn rise(lock: &LockCheck, verdict: Verdict) -> f64 {
+    let ratio = |part: &Compared| {
+        let [old, new] = [part.baseline, part.candidate].map(|side| side.map_or(0.0, |side| side.median));
+        part.change.map_or(new / old, |change| change.ratio)
     };
-    lock.verdict == Verdict::Inconclusive
-        && lock.cost >= thresholds.lock_cost
-        && [&lock.wait].into_iter().chain(&lock.hold).any(looks_worse)
+    let parts = [&lock.wait].into_iter().chain(&lock.hold).filter(|part| part.verdict == verdict);
+    parts.map(ratio).fold(0.0, f64::max)
+}
+
+/// A lock that is not beyond doubt, but looks worse than the minimum effect and than any lock that is.
+pub(super) fn suspect(check: &Check) -> Option<&LockCheck> {
+    let confirmed = check.locks.iter().map(|lock| rise(lock, Verdict::Regression));
+    let bar = confirmed.fold(1.0 + check.thresholds.lock_effect, f64::max);
+    let mut open = check.locks.iter().filter(|lock| lock.verdict == Verdict::Inconclusive);
+    open.find(|lock| lock.cost >= check.thresholds.lock_cost && rise(lock, Verdict::Inconclusive) > bar)
 }
 
 pub(super) fn reasons(check: &Check) -> Vec<String> {
-    let Check { verdict, thresholds, .. } = check;
+    let verdict = &check.verdict;
     if *verdict == Verdict::Pass {
         return passed(check);
     }
@@ -112,9 +114,8 @@ pub(super) fn reasons(check: &Check) -> Vec<String> {
         reasons.push(format!("The same goes for {} more locks.", locks.len() - MAX_NAMED));
     }
     if *verdict == Verdict::Regression {
-        let suspect = check.locks.iter().find(|lock| is_suspect(lock, thresholds));
         reasons.extend(
-            suspect.map(|lock| format!("Also suspect, but not beyond doubt: {}.", lock_change(lock))),
+            suspect(check).map(|lock| format!("Also suspect, but not beyond doubt: {}.", lock_change(lock))),
         );
     }
     for budget in check.budgets.iter().filter(|budget| budget.verdict == *verdict) {

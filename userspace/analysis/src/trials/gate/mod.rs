@@ -123,8 +123,7 @@ impl Gate {
     fn still_wanted(&self, check: &Check) -> Wanted {
         if check.verdict == Verdict::Regression {
             // The verdict stands, but the first lock to be confirmed need not be the cause.
-            let suspected = check.locks.iter().any(|lock| explain::is_suspect(lock, &self.thresholds));
-            return Wanted { untraced: false, traced: suspected };
+            return Wanted { untraced: false, traced: explain::suspect(check).is_some() };
         }
         let open_budget = |of_figure: bool| {
             let mut open = check

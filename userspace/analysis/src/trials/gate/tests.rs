@@ -89,6 +89,23 @@ fn a_real_change_below_the_minimum_effect_passes_and_one_at_it_rarely_does() {
 }
 
 #[test]
+fn runs_go_on_until_the_lock_behind_a_regression_is_named() {
+    let old = Program::with_locks(2);
+    let mut new = Program { throughput: old.throughput / 2.0, ..old.clone() };
+    new.locks[0].hold_ns = Some(100e3);
+    new.locks[1].wait_ns *= 8.0;
+    for seed in 0..10 {
+        let check = gate().judge(&gather(&gate(), &old, &new, Noise { wait: 0.6, ..Noise::QUIET }, seed));
+        assert!(
+            check.reasons.iter().any(|reason| reason.starts_with("lock1: wait rose")),
+            "{:?}",
+            check.reasons
+        );
+        assert_eq!(check.candidate.untraced_runs, 5);
+    }
+}
+
+#[test]
 fn too_few_runs_are_inconclusive() {
     let program = Program::with_locks(1);
     assert_eq!(check(&Gate { looks: vec![1], ..gate() }, &program, &program).verdict, Verdict::Inconclusive);
