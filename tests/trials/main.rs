@@ -4,11 +4,10 @@ mod check;
 mod traced;
 mod tune;
 
-use lockscope_testkit::{lockscope, text};
+use lockscope_testkit::{lockscope, text, wait_until};
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::{Command, Output};
-use std::time::{Duration, Instant};
 
 /// A working directory, which also takes the state of sweeps.
 struct Scratch(tempfile::TempDir);
@@ -64,10 +63,6 @@ impl Scratch {
 
     #[track_caller]
     fn await_file(&self, name: &str) {
-        let start = Instant::now();
-        while self.read(name).is_empty() {
-            assert!(start.elapsed() < Duration::from_secs(30), "{name} never appeared");
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        wait_until(name, || !self.read(name).is_empty());
     }
 }
