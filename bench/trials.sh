@@ -3,7 +3,7 @@
 #
 # Usage: trials.sh LOCKSCOPE DIRECTORY [CASE...]
 # Each result is a file in DIRECTORY, so a second call goes on where the first stopped.
-# SLICE=N starts nothing new after N seconds.
+# SLICE=N starts nothing new after N seconds. The summary needs jq.
 set -euo pipefail
 
 lockscope=$(realpath "$1")
