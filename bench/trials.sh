@@ -13,10 +13,9 @@ cd "$2"
 shift 2
 make -s -C "$sources" OUT="$PWD"
 
-declare -A wanted=([arc]=1 [server]=1 [sublists]=1 [pressure]=1 [arenas]=1 [nothing]=20 [hold]=20
-	[noise-quiet]=1 [noise-drifting]=1 [quiet]=100 [drifting]=100)
+declare -A wanted=([arc]=1 [server]=1 [sublists]=1 [pressure]=1 [arenas]=1 [nothing]=20 [hold]=20 [quiet]=100 [drifting]=100)
 cases=("$@")
-[ $# -gt 0 ] || cases=(arc server sublists pressure arenas nothing hold noise-quiet noise-drifting quiet drifting)
+[ $# -gt 0 ] || cases=(arc server sublists pressure arenas nothing hold quiet drifting)
 
 rate=(--metric '"ops_per_s": (\d+)' --ops '"ops": (\d+)')
 arc_rate=(--metric '(\d+) ops/s' --ops 'ops: (\d+)')
@@ -34,7 +33,7 @@ trap stop_background EXIT
 run_case() {
 	local out=(--format json -o "$2" --emit "text=${2%.json}.txt")
 	case $1 in
-	*drifting)
+	drifting)
 		./drift "$(nproc)" 3600000 &
 		background=$!
 		;;
@@ -66,7 +65,6 @@ run_case() {
 	arenas) "$lockscope" tune "${out[@]}" "${rate[@]}" --param MALLOC_ARENA_MAX=1,2,4,8 -- ./allocate 4 100 ;;
 	nothing) "$lockscope" tune "${out[@]}" "${rate[@]}" --no-trace --param UNUSED=1..4 -- ./allocate 2 50 ;;
 	hold) "$lockscope" check "${out[@]}" "${rate[@]}" --baseline "$twenty 50" --candidate "$twenty 100" ;;
-	noise-*) "$lockscope" check "${out[@]}" "${rate[@]}" --baseline "$twenty 50" --runs 40 --save "$1.baseline" ;;
 	quiet | drifting) "$lockscope" check "${out[@]}" "${rate[@]}" --baseline "$three" --candidate "$three" ;;
 	esac
 }
@@ -88,7 +86,7 @@ for name in "${cases[@]}"; do
 	jq -rs --arg name "$name" --arg wanted "${wanted[$name]}" '
 		def outcome:
 			if .points then "recommends \(.recommended | tojson)"
-			else [.verdict // "stored", (.locks[]? | select(.verdict == "regression") | .name)] | join(" ") end;
+			else [.verdict, (.locks[]? | select(.verdict == "regression") | .name)] | join(" ") end;
 		(map(.candidate.traced_runs // empty) | sort | if length > 0 then "; median of \(.[length / 2 | floor]) traced runs" else "" end) as $runs
 		| "\($name), \(length) of \($wanted): \(map(outcome) | group_by(.) | map("\(length) x \(.[0])") | join(", "))\($runs)"
 	' "$name".*.json

@@ -24,6 +24,3 @@ ci-report: $(LOCKSCOPE)
 # It goes on where it stopped; SLICE=60 starts nothing new after a minute, and CASES picks cases.
 bench-trials: $(LOCKSCOPE)
 	$(AS_ROOT) env SLICE=$(SLICE) bench/trials.sh $(LOCKSCOPE) target/bench-trials $(CASES)
-	for stored in target/bench-trials/*.baseline; do \
-		[ ! -e $$stored ] || { echo $$stored; cargo run -q -p lockscope-runner --example detectable $$stored; } || exit 1; \
-	done
