@@ -1,1 +1,68 @@
-//! End-to-end tests.
+//! User locks of unmodified programs, traced for real and compared with what the programs measured.
+
+mod attach;
+mod classes;
+mod kinds;
+mod nbdkit;
+mod timing;
+
+use lockscope_testkit::{Traced, known_program, number, text};
+use serde_json::Value;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// Runs `lockscope stat FLAGS` as on a machine without debug packages, after `prepare` has had its say.
+fn stat_with(flags: &[&str], prepare: impl FnOnce(&mut Command)) -> Traced {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("report.json");
+    let mut stat = lockscope_testkit::lockscope();
+    stat.env("LOCKSCOPE_DEBUG_PATH", "").env_remove("DEBUGINFOD_URLS");
+    prepare(stat.args(["stat", "--format", "json", "-o"]).arg(&path).args(flags));
+    let stdout = text(&lockscope_testkit::succeed(&mut stat).stdout);
+    Traced { report: serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap(), stdout }
+}
+
+/// Traces a known program, given with its arguments.
+fn run_with(flags: &[&str], command: &str) -> Traced {
+    let mut words = command.split(' ');
+    let program = known_program("user", words.next().unwrap());
+    stat_with(flags, |stat| {
+        stat.arg("--").arg(program).args(words);
+    })
+}
+
+fn run(command: &str) -> Traced {
+    run_with(&[], command)
+}
+
+fn rows(array: &Value) -> &[Value] {
+    array.as_array().expect("an array")
+}
+
+fn total_wait(row: &Value) -> f64 {
+    number(&row["wait"]["total_ns"])
+}
+
+/// Sorted, and without namespaces.
+fn functions(array: &Value) -> Vec<&str> {
+    let names = lockscope_testkit::column(array, "function").into_iter();
+    let mut names: Vec<_> = names.map(|name| name.rsplit("::").next().unwrap()).collect();
+    names.sort_unstable();
+    names
+}
+
+fn called_from<'a>(locks: &'a Value, function: &str) -> Vec<&'a Value> {
+    rows(locks).iter().filter(|lock| functions(&lock["callers"]).contains(&function)).collect()
+}
+
+#[track_caller]
+fn wait_until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(20), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -29,6 +29,9 @@ $(OUT)/%-stripped: $(OUT)/%
 $(OUT)/kinds-cpp: kinds.cpp known.h
 	$(CXX) -std=c++17 $(FLAGS) -o $@ $< -labsl_synchronization
 
+$(OUT)/ledger-absl: ledger.c known.h
+	$(CXX) -std=c++17 $(FLAGS) -x c++ -o $@ $< -labsl_synchronization
+
 $(OUT)/kinds-rust: rust/Cargo.toml rust/src/main.rs
 	cargo build --quiet --release --locked --manifest-path $< --target-dir $(OUT)/cargo
 	cp $(OUT)/cargo/release/kinds-rust $@

@@ -2,7 +2,21 @@
 // Contends for one mutex in the way that its arguments name, and times its own waits and holds.
 #include "known.h"
 
-static pthread_mutex_t ledger_lock, journal_lock, queue_lock;
+// Built as C++, it uses a mutex whose waiters each sleep on a word of their own.
+#ifdef __cplusplus
+#include <absl/synchronization/mutex.h>
+static absl::Mutex ledger_lock, journal_lock;
+#define TRY_LOCK(mutex) (mutex).TryLock()
+#define LOCK(mutex) (mutex).Lock()
+#define UNLOCK(mutex) (mutex).Unlock()
+#else
+static pthread_mutex_t ledger_lock, journal_lock;
+#define TRY_LOCK(mutex) !pthread_mutex_trylock(&(mutex))
+#define LOCK(mutex) pthread_mutex_lock(&(mutex))
+#define UNLOCK(mutex) pthread_mutex_unlock(&(mutex))
+#endif
+
+static pthread_mutex_t queue_lock;
 static pthread_cond_t queue_ready;
 static pthread_spinlock_t counter_spinlock;
 static pthread_barrier_t start_line;
@@ -15,10 +29,10 @@ static void (*hold_for)(uint64_t) = compute_for;
 
 static inline __attribute__((always_inline)) void enter(void)
 {
-	if (pthread_mutex_trylock(&ledger_lock)) {
+	if (!TRY_LOCK(ledger_lock)) {
 		uint64_t start = now();
 
-		pthread_mutex_lock(&ledger_lock);
+		LOCK(ledger_lock);
 		wait_ns += waits[wait_count++ % COUNT(waits)] = now() - start;
 	}
 	acquired_at = now();
@@ -28,7 +42,7 @@ static inline __attribute__((always_inline)) void enter(void)
 static inline __attribute__((always_inline)) void leave(void)
 {
 	held_ns += now() - acquired_at;
-	pthread_mutex_unlock(&ledger_lock);
+	UNLOCK(ledger_lock);
 }
 
 static NAMED void update_ledger(void)
@@ -153,9 +167,9 @@ static void *spinning(void *unused)
 
 static NAMED void *deadlock(void *number)
 {
-	pthread_mutex_lock(number ? &ledger_lock : &journal_lock);
+	LOCK(*(number ? &ledger_lock : &journal_lock));
 	pthread_barrier_wait(&start_line);
-	pthread_mutex_lock(number ? &journal_lock : &ledger_lock);
+	LOCK(*(number ? &journal_lock : &ledger_lock));
 	return NULL;
 }
 

@@ -1,0 +1,111 @@
+//! Times, percentiles and blame.
+
+use crate::*;
+use lockscope_testkit::{assert_within, column, find};
+
+fn compare(traced: &Traced, field: &str, own_field: &str, tolerance: f64) {
+    let measured = number(&traced.lock("ledger_lock")["wait"][field]);
+    assert_within(field, measured, number(&traced.truth()[own_field]), tolerance);
+}
+
+fn compare_utilization(traced: &Traced) {
+    let measured = number(&traced.lock("ledger_lock")["hold"]["utilization"]);
+    let truth = number(&traced.truth()["utilization"]);
+    println!("utilization: {measured} against {truth}");
+    assert!((measured - truth).abs() <= 0.05, "utilization {measured} is not within 5 points of {truth}");
+}
+
+fn blame_share(lock: &Value, function: &str) -> f64 {
+    let share = number(&find(&lock["holders"], "function", function)["blamed_ns"]) / total_wait(lock);
+    println!("blame on {function}: {share}");
+    share
+}
+
+#[test]
+fn millisecond_holds() {
+    let traced = run("ledger steady 2 2000 2000 3000");
+    compare(&traced, "total_ns", "wait_ns", 0.05);
+    compare(&traced, "p99_ns", "p99_ns", 0.2);
+    compare(&traced, "max_ns", "max_ns", 0.2);
+    compare_utilization(&traced);
+    let lock = traced.lock("ledger_lock");
+    assert_eq!(functions(&lock["callers"]), ["update_ledger"]);
+    let parts = number(&lock["modes"]["asleep_ns"]) + number(&lock["modes"]["runnable_ns"]);
+    assert_within("asleep and runnable", parts, total_wait(lock), 0.05);
+}
+
+#[test]
+fn holds_of_60_microseconds() {
+    let traced = run("ledger steady 2 1500 60 30");
+    compare(&traced, "total_ns", "wait_ns", 0.2);
+    compare_utilization(&traced);
+}
+
+#[test]
+fn a_holder_that_sleeps_still_holds() {
+    let traced = run("ledger sleepy 2 1500 2000 3000");
+    compare(&traced, "total_ns", "wait_ns", 0.05);
+    compare_utilization(&traced);
+    assert_eq!(traced.lock("ledger_lock")["hold"]["activities"][0]["state"], "asleep");
+}
+
+#[test]
+fn the_slow_holder_gets_the_blame_and_retries_count_once() {
+    for program in ["ledger", "ledger-musl"] {
+        let traced = run(&format!("{program} mixed 5 1000"));
+        compare(&traced, "total_ns", "wait_ns", 0.05);
+        let lock = traced.lock("ledger_lock");
+        assert!((0.8..=1.02).contains(&blame_share(lock, "slow_holder")));
+        assert!(number(&lock["wait"]["count"]) <= number(&traced.truth()["count"]));
+    }
+}
+
+#[test]
+fn blame_is_right_where_each_waiter_sleeps_on_its_own_word() {
+    let traced = run("ledger-absl mixed 5 1000");
+    assert!((0.8..=1.02).contains(&blame_share(traced.lock("ledger_lock"), "slow_holder")));
+}
+
+#[test]
+fn a_hundred_waiters_cost_a_hundred_times_one() {
+    let [one, hundred] = [2, 101].map(|threads| {
+        let traced = run(&format!("ledger crowd {threads} 0"));
+        compare(&traced, "total_ns", "wait_ns", 0.05);
+        number(&find(&traced.lock("ledger_lock")["holders"], "function", "hold_up_crowd")["blamed_ns"])
+    });
+    assert_within("blame with 100 waiters", hundred, 100.0 * one, 0.2);
+}
+
+#[test]
+fn one_stall_among_many_short_waits_is_kept_whole() {
+    let traced = run("ledger stall 3 1200");
+    let (lock, truth) = (traced.lock("ledger_lock"), traced.truth());
+    assert!(number(&lock["wait"]["count"]) > 1000.0);
+    compare(&traced, "max_ns", "max_ns", 0.2);
+    let by_stall = |worst: &&Value| {
+        worst["holder_stack"].is_array() && functions(&worst["holder_stack"]).contains(&"stall_once")
+    };
+    let stall = rows(&lock["worst"]).iter().find(by_stall).expect("no worst wait names the stall");
+    assert!(number(&stall["wait_ns"]) > 40e6);
+    let began = number(&traced.report["started_unix_ns"]) + number(&stall["at_ns"]);
+    let error = began - number(&truth["stall_unix_ns"]);
+    assert!(error.abs() < 25e6, "the stall is placed {error} ns off");
+}
+
+#[test]
+fn idle_workers_never_outrank_a_hot_mutex() {
+    for program in ["ledger", "ledger-musl"] {
+        let report = run(&format!("{program} idle 34 500 500 200")).report;
+        assert_eq!(column(&report["locks"], "name")[0], "ledger_lock");
+        assert_eq!(functions(&report["idle"][0]["callers"]), ["await_work"]);
+        assert!(total_wait(&report["idle"][0]) > 10.0 * total_wait(&report["locks"][0]));
+    }
+}
+
+#[test]
+fn spinning_is_found_by_the_timer() {
+    let traced = run("ledger spin 2 1500");
+    let lock = traced.lock("counter_spinlock");
+    assert_eq!((&lock["kind"], functions(&lock["callers"])), (&"spinlock".into(), vec!["bump_counter"]));
+    assert_within("spinning", number(&lock["modes"]["spinning_ns"]), number(&traced.truth()["wait_ns"]), 0.2);
+}
