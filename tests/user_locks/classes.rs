@@ -50,6 +50,8 @@ fn a_stripped_program_gives_offsets_and_unstable_ids() {
     let traced = run("classes-stripped");
     let shards = user_locks(&traced).find(|lock| rows(&lock["instances"]).len() == 64).unwrap();
     assert!(shards["name"].as_str().unwrap().contains("classes-stripped+0x") && shards["id_stable"] == false);
+    // Six heap classes and four static locks: the wrapper is known without its name.
+    assert_eq!(ids(&traced).len(), 10, "{:?}", ids(&traced));
 }
 
 #[test]

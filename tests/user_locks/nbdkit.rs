@@ -32,4 +32,9 @@ fn nbdkit_has_a_few_classes_with_callers_in_the_right_library() {
     assert!(per_connection.count() >= 2);
     let shared = mutexes.iter().find(|lock| called_in(lock, "nbdkit-memory-plugin.so+0x"));
     assert_eq!(rows(&shared.expect("no lock of the plugin")["instances"]).len(), 1);
+    // Its unlocks go through one helper, which has lost its name and must not take the blame.
+    let plugin_lock = shared.unwrap();
+    assert!(
+        functions(&plugin_lock["callers"]).contains(&plugin_lock["holders"][0]["function"].as_str().unwrap())
+    );
 }

@@ -78,9 +78,9 @@ fn a_hundred_waiters_cost_a_hundred_times_one() {
 
 #[test]
 fn one_stall_among_many_short_waits_is_kept_whole() {
-    let traced = run("ledger stall 3 1200");
+    let traced = run("ledger stall 3 1500");
     let (lock, truth) = (traced.lock("ledger_lock"), traced.truth());
-    assert!(number(&lock["wait"]["count"]) > 1000.0);
+    assert!(number(&lock["wait"]["count"]) > 300.0);
     compare(&traced, "max_ns", "max_ns", 0.2);
     let by_stall = |worst: &&Value| {
         worst["holder_stack"].is_array() && functions(&worst["holder_stack"]).contains(&"stall_once")

@@ -28,8 +28,14 @@ impl Function {
         self.name.as_deref() == Some("syscall")
     }
 
-    fn new(name: Option<String>, start: Option<u64>, wrappers: &Wrappers) -> Self {
-        let Some(name) = name else { return Self { start, ..Self::default() } };
+    fn new(image: &Image, name: Option<String>, start: Option<u64>, wrappers: &Wrappers) -> Self {
+        let Some(name) = name else {
+            return Self {
+                start,
+                wrapper: start.is_some_and(|start| image.has_shape_of_wrapper(start)),
+                ..Self::default()
+            };
+        };
         let path = plain(&name);
         Self {
             start,
@@ -66,7 +72,7 @@ impl Code {
     pub fn function(&mut self, image: &Image, address: u64) -> Arc<Function> {
         self.functions.get_or_insert_with((image.generation(), address), || {
             let name = image.function(address).map(|symbol| symbol.name());
-            let mut function = Function::new(name, image.function_start(address), &self.wrappers);
+            let mut function = Function::new(image, name, image.function_start(address), &self.wrappers);
             function.lock_code |= function.start.is_some_and(|start| image.is_lock_helper(start));
             Arc::new(Function { in_c_library: image.is_c_library(), libc: image.libc(), ..function })
         })
@@ -79,7 +85,7 @@ impl Code {
             Some(Arc::new(Function {
                 in_c_library,
                 libc: called.start.and(image.libc()),
-                ..Function::new(called.name, called.start, &self.wrappers)
+                ..Function::new(image, called.name, called.start, &self.wrappers)
             }))
         })
     }

@@ -76,7 +76,8 @@ impl Image {
     }
 
     pub fn is_c_library(&self) -> bool {
-        self.library().is_some_and(|name| matches!(name, "libc" | "libpthread") || name.contains("ld-musl"))
+        self.library()
+            .is_some_and(|name| matches!(name, "libc" | "libpthread" | "ld") || name.starts_with("ld-"))
     }
 
     /// The C library that this file is, or is statically linked with.
@@ -168,6 +169,33 @@ impl Image {
         cfg!(target_arch = "x86_64")
             && self.is_c_library()
             && self.lock_helpers.get_or_init(find).contains(&start)
+    }
+
+    /// Whether a function is short, and either only takes or only releases a lock, error paths aside.
+    /// That tells the wrappers of a stripped file.
+    pub fn has_shape_of_wrapper(&self, start: u64) -> bool {
+        const LONGEST: u64 = 192;
+        const ERROR_PATHS: &str =
+            "assert_fail abort exit stack_chk_fail errno_location perror strerror fprintf fprintf_chk";
+        let size = self.tables().and_then(|tables| tables.function_size(start));
+        let Some(size) = size.filter(|&size| cfg!(target_arch = "x86_64") && size <= LONGEST) else {
+            return false;
+        };
+        let (mut takes, mut releases) = (false, false);
+        for target in
+            self.targets(start, size).into_iter().filter(|target| target.wrapping_sub(start) >= size)
+        {
+            let Some(Callee::Imported(name)) = self.slots().destination(&self.elf, target) else {
+                return false;
+            };
+            match plain(&readable(&name)) {
+                name if is_lock_code(&name) && name.to_lowercase().contains("unlock") => releases = true,
+                name if is_lock_code(&name) => takes = true,
+                name if ERROR_PATHS.split(' ').any(|known| known == name) => {}
+                _ => return false,
+            }
+        }
+        takes != releases
     }
 
     /// Where a function calls or jumps to.

@@ -48,13 +48,18 @@ impl Slots {
     /// `None` for a call through a register. The caller checks that a local callee is a function's start.
     pub fn callee(&self, file: &Elf, return_address: u64) -> Option<Callee> {
         let code = file.loaded(return_address.checked_sub(LONGEST_CALL)?, LONGEST_CALL)?;
-        let slot = match call_ending(&code, return_address)? {
-            Call::Direct(to) if file.section_at(to).is_some_and(|s| s.name.contains("plt")) => {
-                stub_slot(&file.loaded(to, 16)?, to)?
-            }
-            Call::Direct(to) => return Some(Callee::Local(to)),
-            Call::Through(slot) => slot,
-        };
+        match call_ending(&code, return_address)? {
+            Call::Direct(to) => self.destination(file, to),
+            Call::Through(slot) => self.0.get(&slot).cloned(),
+        }
+    }
+
+    /// Where a direct call or jump ends up.
+    pub fn destination(&self, file: &Elf, to: u64) -> Option<Callee> {
+        if !file.section_at(to).is_some_and(|section| section.name.contains("plt")) {
+            return Some(Callee::Local(to));
+        }
+        let slot = stub_slot(&file.loaded(to, 16)?, to)?;
         self.0.get(&slot).cloned()
     }
 }

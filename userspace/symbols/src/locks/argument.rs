@@ -2,6 +2,7 @@
 
 use super::Label;
 use super::values::{Origin, Value, Values};
+use crate::cache::Cache;
 use crate::code::Step;
 use crate::elf::table::Symbol;
 use crate::image::Image;
@@ -16,6 +17,8 @@ pub struct Argument {
     pub by_type: Option<Label>,
     /// `*pointer`, after the static variable that points to it.
     pub by_pointer: Option<Label>,
+    /// The register in which the call site's function was given the pointer to the lock.
+    pub received_in: Option<u8>,
 }
 
 /// `steps` ends at the call site. Each wrapper on the way must hand on one of its own arguments.
@@ -33,9 +36,9 @@ pub fn trace(steps: &[Step<'_>]) -> Option<Argument> {
         let lock = Value { offset: passed.offset.wrapping_add(offset), ..passed };
         found.by_type = found.by_type.or_else(|| by_type(image, call, &values, lock));
         match lock.origin {
-            // The start of a function's cold part is not where its arguments arrive.
-            Origin::Argument(from) if !function.raw_name.contains(".cold") => {
+            Origin::Argument(from) if is_entered_at_start(&function) => {
                 (register, offset) = (from, lock.offset);
+                found.received_in = steps.last().is_some_and(|site| std::ptr::eq(site, step)).then_some(from);
                 continue;
             }
             Origin::Zero if image.key == site.key => found.address = Some(lock.offset as u64),
@@ -51,6 +54,44 @@ pub fn trace(steps: &[Step<'_>]) -> Option<Argument> {
     }
     found.address = found.address.filter(|&address| site.elf.has_variable_at(address));
     Some(found)
+}
+
+#[derive(Clone)]
+enum Source {
+    Argument(u8),
+    Pointer(Label),
+}
+
+/// Follows a pointer from function to function, out to the static variable that it was read from.
+#[derive(Default)]
+pub struct Callers(Cache<(u64, u64, u8), Option<Source>, 4096>);
+
+impl Callers {
+    /// `steps` starts at the function that passes the pointer in `register`.
+    pub fn pointer(&mut self, steps: &[Step<'_>], mut register: u8) -> Option<Label> {
+        const DEPTH: usize = 4;
+        for step in steps.iter().take(DEPTH).take_while(|step| !step.jumped) {
+            let (image, call) = step.place?;
+            let source = self.0.get_or_insert_with((image.key, call, register), || {
+                let (function, values) = analyse(image, call)?;
+                match values.passed(call, register)?.origin {
+                    Origin::Argument(from) if is_entered_at_start(&function) => Some(Source::Argument(from)),
+                    Origin::Static(slot) => by_pointer(image, slot).map(Source::Pointer),
+                    _ => None,
+                }
+            });
+            match source? {
+                Source::Argument(from) => register = from,
+                Source::Pointer(label) => return Some(label),
+            }
+        }
+        None
+    }
+}
+
+/// The start of a function's cold part is not where its arguments arrive.
+fn is_entered_at_start(function: &Symbol<'_>) -> bool {
+    !function.raw_name.contains(".cold")
 }
 
 fn analyse(image: &Image, call: u64) -> Option<(Symbol<'_>, Values)> {

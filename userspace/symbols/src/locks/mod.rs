@@ -110,6 +110,7 @@ pub struct Locks {
     classes: Classes,
     statics: Cache<(u64, u64, LockKind), NamedLock, 16384>,
     owners: Owners,
+    callers: argument::Callers,
 }
 
 enum Naming {
@@ -129,8 +130,8 @@ impl Locks {
         let namings = uses.iter().map(|used| {
             let space = spaces.get(&used.space).unwrap_or(&unknown);
             let key = (space.version, used.addresses, used.wait.kind, used.wait.role);
-            self.place(space, used, |classes| {
-                sites.entry(key).or_insert_with(|| site(classes, code, space, used)).clone()
+            self.place(space, used, |locks| {
+                sites.entry(key).or_insert_with(|| site(locks, code, space, used)).clone()
             })
         });
         let namings: Vec<_> = namings.collect();
@@ -148,7 +149,7 @@ impl Locks {
         &mut self,
         space: &AddressSpace,
         used: &LockUse<'_>,
-        find_site: impl FnOnce(&mut Classes) -> Option<(usize, Arc<Image>)>,
+        find_site: impl FnOnce(&mut Self) -> Option<(usize, Arc<Image>)>,
     ) -> Naming {
         let wait = used.wait;
         let key = wait.lock_address.map(|address| match space.shared_place(address) {
@@ -171,10 +172,10 @@ impl Locks {
             return fixed(hint.to_owned(), instance);
         }
         let variable = wait.lock_address.and_then(|address| space.locate_variable(address));
-        let site = variable.is_none().then(|| find_site(&mut self.classes)).flatten();
+        let site = variable.is_none().then(|| find_site(self)).flatten();
         // A thread that sleeps on a word of its own shows its lock only in the code of the call.
         let in_code = site.as_ref().filter(|_| key.is_none());
-        let in_code = in_code.and_then(|(site, image)| Some((image, self.classes.static_address(*site)?)));
+        let in_code = in_code.and_then(|(site, image)| Some((image, self.classes.argument(*site).address?)));
         if let Some((image, address)) = variable.or(in_code) {
             let name = || statics::name(image, address, wait, &mut self.owners);
             return Naming::Done(self.statics.get_or_insert_with((image.key, address, wait.kind), name));
@@ -191,7 +192,7 @@ impl Locks {
 
 /// The call that takes the lock. A stack that ends among the wrappers has none: it would join every class.
 fn site(
-    classes: &mut Classes,
+    Locks { classes, callers, .. }: &mut Locks,
     code: &mut Code,
     space: &AddressSpace,
     used: &LockUse<'_>,
@@ -218,5 +219,10 @@ fn site(
         };
         SiteNames { argument: argument::trace(&steps[..=at]).unwrap_or_default(), by_function, place }
     })?;
+    if let Some(pointer) =
+        classes.argument(site).received_in.and_then(|from| callers.pointer(&steps[at + 1..], from))
+    {
+        classes.offer_pointer(site, pointer);
+    }
     Some((site, image.clone()))
 }

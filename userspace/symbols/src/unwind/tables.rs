@@ -77,6 +77,10 @@ impl UnwindTables {
         Some(self.entry(address)?.initial_address())
     }
 
+    pub fn function_size(&self, address: u64) -> Option<u64> {
+        Some(self.entry(address)?.len())
+    }
+
     /// `None` where the tables say nothing.
     pub fn rule(&self, address: u64) -> Option<UnwindRule> {
         let (entry, mut context) = (self.entry(address)?, UnwindContext::new());

@@ -92,7 +92,7 @@ impl Classes {
         self.sites[site].waits = self.sites[site].waits.saturating_add(waits.max(1));
         self.waits = self.waits.saturating_add(waits);
         let Argument { by_type, by_pointer, .. } = &self.sites[site].names.argument;
-        let named = || by_pointer.as_ref().or(by_type.as_ref()).map(|label| LockKey::Named(label.id()));
+        let named = || by_type.as_ref().or(by_pointer.as_ref()).map(|label| LockKey::Named(label.id()));
         let Some(lock) = lock.or_else(named) else { return };
         let other = self.takers.get_or_insert_with((lock, self.sites[site].wait.kind), || site);
         let (a, b) = (self.root(site), self.root(other));
@@ -102,8 +102,19 @@ impl Classes {
         }
     }
 
-    pub fn static_address(&self, site: usize) -> Option<u64> {
-        self.sites[site].names.argument.address
+    pub fn argument(&self, site: usize) -> &Argument {
+        &self.sites[site].names.argument
+    }
+
+    /// A caller passed this pointer to the site's function. One that serves several is named after none.
+    pub fn offer_pointer(&mut self, site: usize, pointer: Label) {
+        let argument = &mut self.sites[site].names.argument;
+        match &argument.by_pointer {
+            Some(known) if known.parts == pointer.parts => return,
+            Some(_) => (argument.by_pointer, argument.received_in) = (None, None),
+            None => argument.by_pointer = Some(pointer),
+        }
+        self.changed = true;
     }
 
     /// A site that is known to have taken the lock.
