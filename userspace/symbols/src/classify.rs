@@ -104,6 +104,12 @@ pub fn classify(steps: &[Step<'_>], call: FutexCall) -> FutexWait {
         Some(Primitive::QueuedMutex) if primitives.any(|outer| outer == Primitive::Condition) => {
             FutexWait::new(LockKind::Condvar)
         }
+        Some(Primitive::Semaphore) if primitives.any(|outer| outer == Primitive::Park) => {
+            FutexWait::new(LockKind::Park)
+        }
+        Some(Primitive::PthreadCond) if primitives.any(|outer| outer == Primitive::Gil) => {
+            FutexWait { class_hint: Some("Python GIL"), ..FutexWait::new(LockKind::Mutex) }
+        }
         Some(Primitive::Internal) => FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) },
         Some(primitive) => by_primitive(primitive, libc, call),
         None if libc.is_some() && class_hint.is_some() => {
@@ -157,7 +163,7 @@ fn by_primitive(primitive: Primitive, libc: Option<Libc>, call: FutexCall) -> Fu
         Primitive::Semaphore => call.on(Semaphore, 0),
         Primitive::Internal | Primitive::Once | Primitive::Mutex => call.on(Mutex, 0),
         Primitive::Park => FutexWait::new(Park),
-        Primitive::QueuedMutex => FutexWait::new(Mutex),
+        Primitive::QueuedMutex | Primitive::Gil => FutexWait::new(Mutex),
         Primitive::QueuedRead => FutexWait::new(Rwlock).by(Read),
         Primitive::QueuedWrite => FutexWait::new(Rwlock).by(Write),
     }

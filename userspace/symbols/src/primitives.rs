@@ -28,6 +28,8 @@ pub enum Primitive {
     QueuedCondvar,
     /// Waits for a condition by way of a mutex's slow path.
     Condition,
+    /// Python's interpreter lock, which is built on a condition variable.
+    Gil,
 }
 
 static TABLE: LazyLock<Vec<(Primitive, &str)>> = LazyLock::new(|| {
@@ -65,6 +67,7 @@ impl Primitive {
             "queued-read" => Self::QueuedRead,
             "queued-write" => Self::QueuedWrite,
             "queued-condvar" => Self::QueuedCondvar,
+            "gil" => Self::Gil,
             "condition" => Self::Condition,
             _ => unreachable!("primitives.txt has the unknown meaning {meaning}"),
         }
@@ -74,7 +77,16 @@ impl Primitive {
         use Primitive::*;
         !matches!(
             self,
-            PthreadCond | Join | Barrier | Semaphore | Once | Condvar | Park | QueuedCondvar | Condition
+            PthreadCond
+                | Join
+                | Barrier
+                | Semaphore
+                | Once
+                | Condvar
+                | Park
+                | QueuedCondvar
+                | Condition
+                | Gil
         )
     }
 }

@@ -11,7 +11,7 @@ use crate::scout::{Mappings, Scout};
 use crate::space::AddressSpace;
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
 use crate::wrappers::Wrappers;
-use lockscope_model::{Role, Stack, Text};
+use lockscope_model::{Role, Snapshot, Stack, Text};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -183,7 +183,8 @@ impl Symbolizer {
         }
         spots.extend(space.unreadable().map(|path| {
             format!(
-                "{path} could not be read as a 64-bit ELF file, so its functions and locks have no names."
+                "{}{path} could not be read as a 64-bit ELF file, so its functions and locks have no names.",
+                Snapshot::CAVEAT
             )
         }));
         spots.into_iter().collect()

@@ -199,9 +199,8 @@ fn site(
 ) -> Option<(usize, Arc<Image>)> {
     load_debug_data(space, used.addresses);
     let steps = code.steps(space, used.addresses);
-    let at = (caller(&steps)?..steps.len()).find(|&at| !steps[at].jumped)?;
-    let step = &steps[at];
-    let (image, address) = step.place.filter(|_| !step.function.wrapper && !step.function.in_c_library)?;
+    let at = (caller(&steps)?..steps.len()).find(|&at| !steps[at].jumped && !steps[at].function.wrapper)?;
+    let (image, address) = steps[at].place.filter(|_| !steps[at].function.in_c_library)?;
     let FutexWait { kind, role, .. } = used.wait;
     let site = classes.site(SiteKey { image: image.key, address, kind, role }, used.wait, || {
         let place = image.unnamed(address);
