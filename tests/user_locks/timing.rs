@@ -36,7 +36,8 @@ fn millisecond_holds() {
 
 #[test]
 fn holds_of_60_microseconds() {
-    let traced = run("ledger steady 2 1500 60 30");
+    // Samples of so short a hold need a few seconds to settle.
+    let traced = run("ledger steady 2 4000 60 30");
     compare(&traced, "total_ns", "wait_ns", 0.2);
     compare_utilization(&traced);
 }
