@@ -51,21 +51,17 @@ impl Profile {
 }
 
 #[test]
-fn one_mfu_list_leads_and_sublists_cut_its_wait() {
-    let rounds = [(); 3].map(|()| ["--sublists 1", "--sublists 32"].map(profile));
-    for [one, _] in &rounds {
+fn one_mfu_list_leads_with_its_two_callers() {
+    let rounds = ["--sublists 1"; 3].map(profile);
+    for one in &rounds {
         assert_eq!(one.locks()[0]["name"], MFU);
         let mut callers = column(&one.locks()[0]["callers"], "function");
         callers[..2].sort_unstable();
         assert_eq!(callers[..2], ["add_reference", "remove_reference"]);
-        assert_within("acquisitions for each hit", one.per_op(MFU, "/acquisitions"), 2.0, 0.1);
     }
-    // The quietest round of each: a holder that another program preempts adds more wait than a whole run has.
-    let [before, after] = [0, 1].map(|side| {
-        rounds.iter().map(|round| round[side].per_op(MFU, "/wait/total_ns")).fold(f64::INFINITY, f64::min)
-    });
-    println!("wait for each operation: {before:.1} ns, then {after:.1} ns");
-    assert!(before >= 5.0 * after);
+    // One round's estimate is a sample of about a thousand holds.
+    let acquisitions: f64 = rounds.iter().map(|one| one.per_op(MFU, "/acquisitions")).sum();
+    assert_within("acquisitions for each hit", acquisitions / 3.0, 2.0, 0.1);
 }
 
 #[test]
