@@ -66,7 +66,7 @@ fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
     }
     if let Some(contended) = lock.acquisitions.and_then(|all| share(lock.wait.count?, all)) {
         // A preempted holder also keeps a lock busy, but stops few acquisitions.
-        let busy = contended >= 0.05 && utilization >= 0.1 || contended >= 0.01 && utilization >= 0.5;
+        let busy = contended >= 0.02 && utilization >= 0.1 || contended >= 0.01 && utilization >= 0.5;
         return busy.then(|| format!("{held}, {} of acquisitions wait", units::share(contended)));
     }
     let running = Holding::of(lock).map_or(1.0, |held| held.share(HolderState::Running));
