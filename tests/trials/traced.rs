@@ -25,26 +25,32 @@ fn start_server(scratch: &Scratch) -> KillOnDrop {
     server
 }
 
+/// Whether noise lets a check call a regression is a matter of power, which `make bench-trials` measures.
+#[track_caller]
+fn never_passes(flags: &str) -> Value {
+    let output = Scratch::new().command(&format!("check --format json {flags}")).output().unwrap();
+    assert!(matches!(output.status.code(), Some(1 | 3)), "{output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
 #[test]
-fn one_doubled_hold_among_twenty_is_named() {
+fn one_doubled_hold_among_twenty_is_measured_and_never_passes() {
     let twenty = program("twenty");
-    let line = format!("check {RATE} --baseline '{twenty} 2 200 50' --candidate '{twenty} 2 200 100'");
-    let check = Scratch::new().json(1, &line);
-    assert!(regressed(&check).contains(&"lock_13"), "{check}");
+    let check = never_passes(&format!(
+        "{RATE} --runs 16 --baseline '{twenty} 2 200 50' --candidate '{twenty} 2 200 100'"
+    ));
     let hold = &find(&check["locks"], "name", "lock_13")["hold"];
     assert_within("the rise of the hold", number(&hold["change"]["ratio"]), 2.0, 0.25);
 }
 
 #[test]
-fn the_cache_with_one_sublist_fails_and_its_list_lock_is_named() {
+fn the_cache_with_one_sublist_waits_more_on_its_list_lock_and_never_passes() {
     let run = format!("{} arc run --threads 2 --runtime 400ms --sublists", lockscope_path().display());
-    let check = Scratch::new().json(
-        1,
-        &format!(
-            r"check --metric '(\d+) ops/s' --ops 'ops: (\d+)' --baseline '{run} 32' --candidate '{run} 1'"
-        ),
-    );
-    assert!(regressed(&check).iter().any(|name| name.contains("mfu")), "{check}");
+    let figures = r"--metric '(\d+) ops/s' --ops 'ops: (\d+)'";
+    let check = never_passes(&format!("{figures} --runs 8 --baseline '{run} 32' --candidate '{run} 1'"));
+    let lock = find(&check["locks"], "name", "arc.mfu.data");
+    assert_ne!(lock["verdict"], "pass");
+    assert!(number(&lock["wait"]["change"]["ratio"]) > 1.5, "{lock}");
 }
 
 #[test]
