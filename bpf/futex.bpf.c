@@ -120,6 +120,7 @@ __noinline int note_return(struct task_state *state, __u64 ago_ns)
 	if (!state)
 		return 0;
 	state->cpu_ns_at_departure = 0;
+	state->sampled_until = now_if_sampling_holders();
 	wait = &state->wait;
 	waiting = wait->reported_until && !wait->resumed_at;
 	if (!waiting && !state->absence.reported_until)

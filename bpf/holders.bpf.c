@@ -159,6 +159,17 @@ __noinline int sample_lock_code(__u64 space, __u64 period_ns)
 	return record_sum(&sample);
 }
 
+/* A virtual CPU that is paused misses ticks, while its thread goes on holding; the next tick makes up. */
+static __always_inline __u64 sample_weight_ns(struct task_state *state, __u64 period_ns)
+{
+	__u64 now = now_if_sampling_holders(), gap_ns = 0;
+
+	if (state->sampled_until && !state->cpu_ns_at_departure)
+		gap_ns = elapsed(state->sampled_until, now);
+	state->sampled_until = now;
+	return gap_ns > 2 * period_ns ? gap_ns - gap_ns % period_ns : period_ns;
+}
+
 /* User space changes the period at random, so that no periodic workload can lock on to it. */
 SEC("perf_event")
 int on_timer(void *context)
@@ -168,7 +179,7 @@ int on_timer(void *context)
 	struct task_state *state = traced(task);
 
 	if (state && task->mm && !(task->flags & PF_EXITING)) {
-		sample_holder(state, period_ns);
+		sample_holder(state, sample_weight_ns(state, period_ns));
 		sample_lock_code(state->space, period_ns);
 	}
 	return run_ends(run);

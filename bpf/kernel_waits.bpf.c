@@ -304,8 +304,11 @@ int on_queue_switch(__u64 *arguments)
 
 	if (state && state->kernel_wait.reported_until && state->kernel_wait.kind == KERNEL_WAIT_QUEUE)
 		report_thread_kernel_wait(state, next, bpf_ktime_get_ns(), true);
-	state = (__u8)arguments[0] || !(__u32)arguments[3] ? NULL : traced(previous);
-	if (!state || state->kernel_wait.reported_until)
+	state = traced(previous);
+	/* Its return to the CPU went unseen; the wait must not run on through the next sleep. */
+	if (state && state->kernel_wait.reported_until && state->kernel_wait.kind == KERNEL_WAIT_QUEUE)
+		report_thread_kernel_wait(state, previous, bpf_ktime_get_ns(), true);
+	if (!state || (__u8)arguments[0] || !(__u32)arguments[3] || state->kernel_wait.reported_until)
 		return run_ends(run);
 	stack = marked_kernel_stack(arguments, UNWINDER_SCHEDULER, KERNEL_WAIT_QUEUE);
 	if (!((stack & MARK_BITS) >> MARK_WAIT_QUEUE_SHIFT))

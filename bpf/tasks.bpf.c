@@ -118,6 +118,7 @@ static __always_inline void announce(__u16 type, struct task_struct *task, __u64
 {
 	struct process_event event = {.type = type, .space = space, .previous_space = previous_space};
 
+	event.at = bpf_ktime_get_ns();
 	bpf_probe_read_kernel(event.name, sizeof(event.name), task->group_leader->comm);
 	/* After an exec there may be a probe header to attach to, and no time to lose. */
 	if (bpf_ringbuf_output(&events, &event, sizeof(event),

@@ -197,6 +197,7 @@ struct process_event {
 	__u64 space;
 	/* The parent's space after a fork; the space that ends after an exec. */
 	__u64 previous_space;
+	__u64 at;
 	__u8 name[THREAD_NAME_SIZE];
 };
 

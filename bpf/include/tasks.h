@@ -54,6 +54,8 @@ struct task_state {
 	__u64 code_pages;
 	/* Its CPU time when it left the CPU, or 0 once it has been seen to return. */
 	__u64 cpu_ns_at_departure;
+	/* While holders are sampled: its last return to a CPU or timer sample. Otherwise 0. */
+	__u64 sampled_until;
 	/* With --futex-calls: when the current call began, if it has not slept. */
 	__u64 call_started_at;
 	struct futex_wait wait;

@@ -51,6 +51,14 @@ fn short_mutex_holds_are_sampled_marked_and_unbiased() {
 }
 
 #[test]
+fn a_lock_too_busy_to_time_every_hold_keeps_its_counts() {
+    let traced = run("timed_locks", "spin 2 0 0 8000000");
+    let (lock, truth) = (traced.lock("ledger"), traced.truth());
+    assert_within("acquisitions", number(&lock["acquisitions"]), number(&truth["holds"]), 0.15);
+    assert_within("waits", number(&lock["wait"]["count"]), number(&truth["waits"]), 0.15);
+}
+
+#[test]
 fn spinlock_waits_and_holds_agree() {
     let traced = run("timed_locks", "spin 2 20000 5000 50000");
     assert_agrees(&traced);

@@ -23,7 +23,7 @@ fn blame_share(lock: &Value, function: &str) -> f64 {
 
 #[test]
 fn millisecond_holds() {
-    let traced = run("ledger steady 2 2000 2000 3000");
+    let traced = run("ledger steady 2 4000 2000 3000");
     compare(&traced, "total_ns", "wait_ns", 0.05);
     compare(&traced, "p99_ns", "p99_ns", 0.2);
     compare(&traced, "max_ns", "max_ns", 0.2);

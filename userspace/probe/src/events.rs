@@ -71,6 +71,7 @@ pub enum Event {
         space: u64,
         name: Text,
         change: ProcessChange,
+        at: u64,
     },
     Kernel(KernelEvent),
 }
@@ -120,7 +121,7 @@ impl Event {
         let process = |change: fn(u64) -> ProcessChange| {
             let raw = abi::process_event::read(bytes)?;
             let (name, change) = (text(&raw.name).into(), change(raw.previous_space));
-            Some(Self::Process { space: raw.space, name, change })
+            Some(Self::Process { space: raw.space, name, change, at: raw.at })
         };
         match abi::event_type(u16::read(bytes)?.into()) {
             e::EVENT_SAMPLE => sample(&abi::sample::read(bytes)?).map(Self::Sample),

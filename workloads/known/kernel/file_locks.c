@@ -8,7 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ROUNDS 10
+/* Enough that one preemption outside the sleep, which only this clock sees, is a small share. */
+#define ROUNDS 60
 #define HOLD_US 30000
 
 static pthread_barrier_t turn;

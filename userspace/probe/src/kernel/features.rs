@@ -24,6 +24,7 @@ pub struct Features {
 
 impl Features {
     pub fn probe() -> Self {
+        crate::error::capture_log();
         Self { btf: Btf::from_vmlinux().ok(), without: std::env::var(WITHOUT).unwrap_or_default() }
     }
 

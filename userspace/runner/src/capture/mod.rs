@@ -120,11 +120,11 @@ impl<'a> Capture<'a> {
             Event::Kernel(KernelEvent::Group { id, container: name, object_size, offset }) => {
                 self.kernel.symbols.add_container(id, Container { name, object_size, offset });
             }
-            Event::Process { space, name, change } => {
+            Event::Process { space, name, change, at } => {
                 self.processes.apply(space, name, change, &mut self.symbols);
                 match change {
-                    ProcessChange::Exited => self.watcher.forget(space, &self.probes),
-                    ProcessChange::Executed { previous } => self.watcher.forget(previous, &self.probes),
+                    ProcessChange::Exited => self.watcher.forget(space, at, &self.probes),
+                    ProcessChange::Executed { previous } => self.watcher.forget(previous, at, &self.probes),
                     _ => {}
                 }
                 if matches!(change, ProcessChange::Executed { .. } | ProcessChange::MappedCode) {

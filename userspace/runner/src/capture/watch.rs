@@ -143,10 +143,9 @@ impl Watcher {
     }
 
     /// The process has ended, and its locks are not idle but gone.
-    pub fn forget(&mut self, space: u64, probes: &Probes<'_>) {
+    pub fn forget(&mut self, space: u64, ended_at: u64, probes: &Probes<'_>) {
         if let Some(list) = self.spaces.remove(&space) {
-            let now = monotonic_ns();
-            self.displaced.extend(list.into_iter().map(|watched| (space, watched, now)));
+            self.displaced.extend(list.into_iter().map(|watched| (space, watched, ended_at)));
             probes.watch(space, &[]);
         }
     }
