@@ -2,7 +2,6 @@
 
 pub mod diff;
 pub mod findings;
-pub mod pattern;
 pub mod report;
 pub mod select;
 pub mod trials;

@@ -1,6 +1,6 @@
 //! Narrows a snapshot to some locks, callers or durations: lockstat's `-l`, `-f` and `-d`.
 
-use crate::pattern;
+use lockscope_model::pattern;
 use lockscope_model::report::Report;
 use lockscope_model::{FileAddress, Histogram, LockIdentity, LockStats, Phases, Snapshot, Stack, Timing};
 use std::fmt;

@@ -25,6 +25,21 @@ pub trait Format: ValueEnum + Copy + Send + Sync + 'static {
     }
 }
 
+/// The formats of a command that has no others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum TextOrJson {
+    Text,
+    Json,
+}
+
+impl Format for TextOrJson {
+    const DEFAULT: Self = Self::Text;
+
+    fn is_for_machines(self) -> bool {
+        self == Self::Json
+    }
+}
+
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs<F: Format> {

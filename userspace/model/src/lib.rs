@@ -7,6 +7,7 @@ pub mod diff;
 mod histogram;
 mod lock;
 pub mod merge;
+pub mod pattern;
 pub mod report;
 mod snapshot;
 mod stack;

@@ -55,18 +55,6 @@ pub fn plain(function: &str) -> String {
     path.trim_start_matches("__GI_").trim_start_matches('_').to_owned()
 }
 
-/// Matches a whole name against a pattern in which `*` stands for any text.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == name };
-    let Some(mut rest) = name.strip_prefix(head) else { return false };
-    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    for piece in middle.split('*') {
-        let Some(at) = rest.find(piece) else { return false };
-        rest = &rest[at + piece.len()..];
-    }
-    rest.ends_with(last)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -104,13 +92,5 @@ mod tests {
         ] {
             assert_eq!(plain(function), expected);
         }
-    }
-
-    #[test]
-    fn patterns_match_whole_names() {
-        assert!(matches("pthread_*lock", "pthread_rwlock_rdlock"));
-        assert!(matches("*a*b*", "xaybz"));
-        assert!(!matches("ab*b", "ab"));
-        assert!(!matches("lock", "locks"));
     }
 }

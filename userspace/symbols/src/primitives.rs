@@ -1,6 +1,6 @@
 //! The functions whose futex waits have a known meaning.
 
-use crate::names::matches;
+use lockscope_model::pattern::matches;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! Tells functions that only pass a lock on from those that use it.
 
-use crate::names::{matches, plain};
+use crate::names::plain;
 use crate::primitives::Primitive;
+use lockscope_model::pattern::matches;
 use std::path::PathBuf;
 
 #[derive(Clone, Debug)]

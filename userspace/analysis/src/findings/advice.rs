@@ -1,8 +1,8 @@
 //! Advice on known locks, from data files.
 
 use super::{Diagnosis, Kind, Run, command};
-use crate::pattern;
 use lockscope_model::Space;
+use lockscope_model::pattern;
 use lockscope_model::report::Lock;
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;

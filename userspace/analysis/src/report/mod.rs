@@ -7,7 +7,7 @@ mod flatten;
 mod tests;
 
 use crate::findings::{self, Advice};
-use crate::pattern;
+use lockscope_model::pattern;
 use lockscope_model::report::{Lock, Losses, Overhead, Report, SCHEMA_VERSION};
 use lockscope_model::{Role, Snapshot, TraceInfo};
 use std::cmp::Reverse;

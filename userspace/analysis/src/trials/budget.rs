@@ -2,7 +2,7 @@
 
 use super::samples::{History, Series, thread_time_ns, total_wait_ns};
 use super::{decode_text, parse_number, parse_share};
-use crate::pattern;
+use lockscope_model::pattern;
 use lockscope_model::trials::{Better, Figure, Trial, Unit};
 use serde::Deserialize;
 use std::collections::BTreeMap;

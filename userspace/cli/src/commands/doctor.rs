@@ -1,7 +1,7 @@
 //! `lockscope doctor`.
 
 use crate::exit;
-use crate::output::{self, OutputArgs};
+use crate::output::{OutputArgs, TextOrJson as Format};
 use lockscope_runner::{Capability, capabilities};
 use lockscope_views::text::{safe, wrap};
 use std::io::{self, Write};
@@ -18,20 +18,6 @@ const TEXT_WIDTH: usize = 90;
 pub struct Args {
     #[command(flatten)]
     output: OutputArgs<Format>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-impl output::Format for Format {
-    const DEFAULT: Self = Self::Text;
-
-    fn is_for_machines(self) -> bool {
-        self == Self::Json
-    }
 }
 
 #[derive(serde::Serialize)]

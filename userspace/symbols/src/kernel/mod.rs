@@ -13,8 +13,9 @@ pub use objects::Container;
 pub use stacks::{KernelStack, is_interruption};
 
 use crate::cache::Cache;
-use crate::names::{matches, without_suffix};
+use crate::names::without_suffix;
 use crate::{Options, Wrappers};
+use lockscope_model::pattern::matches;
 use lockscope_model::{LockIdentity, LockKind, Space};
 use std::cell::OnceCell;
 use std::ops::Range;

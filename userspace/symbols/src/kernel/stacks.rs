@@ -2,7 +2,8 @@
 
 use super::kallsyms::Kallsyms;
 use crate::Wrappers;
-use crate::names::{matches, plain, without_suffix};
+use crate::names::{plain, without_suffix};
+use lockscope_model::pattern::matches;
 use lockscope_model::{Access, Frame, LockKind, Stack, Text};
 
 /// What lies between a tracepoint and a BPF program.

@@ -10,7 +10,7 @@ mod serve;
 mod settings;
 mod stats;
 
-use crate::output;
+use crate::output::{self, TextOrJson as Format};
 use anyhow::Result;
 use std::io::Write;
 use std::process::ExitCode;
@@ -47,20 +47,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// The version of the JSON that these commands print.
 const SCHEMA: u32 = 1;
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-impl output::Format for Format {
-    const DEFAULT: Self = Self::Text;
-
-    fn is_for_machines(self) -> bool {
-        matches!(self, Self::Json)
-    }
-}
 
 /// A result that prints as text through `Display`, and as JSON through `Serialize`.
 fn print(

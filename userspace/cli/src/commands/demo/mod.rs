@@ -4,7 +4,7 @@ mod experiment;
 mod kernel;
 
 use crate::live::{Feed, Front, Pace, Stop};
-use crate::output::{self, OutputArgs};
+use crate::output::{self, OutputArgs, TextOrJson as Format};
 use crate::reporting::parse_interval;
 use anyhow::{Context, Result, anyhow, bail};
 use experiment::Running;
@@ -71,20 +71,6 @@ pub struct Args {
     step: Option<Duration>,
     #[command(flatten)]
     output: OutputArgs<Format>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-impl output::Format for Format {
-    const DEFAULT: Self = Self::Text;
-
-    fn is_for_machines(self) -> bool {
-        self == Self::Json
-    }
 }
 
 #[derive(Serialize)]

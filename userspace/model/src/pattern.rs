@@ -16,12 +16,17 @@ mod tests {
 
     #[test]
     fn only_the_star_is_special() {
-        for (pattern, text) in
-            [("*", ""), ("a[].b", "a[].b"), ("a*", "ab"), ("*b*d*", "abcde"), ("a**b", "ab")]
-        {
+        for (pattern, text) in [
+            ("*", ""),
+            ("a[].b", "a[].b"),
+            ("a*", "ab"),
+            ("*b*d*", "abcde"),
+            ("a**b", "ab"),
+            ("*a*b*", "xaybz"),
+        ] {
             assert!(matches(pattern, text), "{pattern} {text}");
         }
-        for (pattern, text) in [("a", "ab"), ("a*a", "a"), ("*d*b*", "abcde"), ("a?", "ab")] {
+        for (pattern, text) in [("a", "ab"), ("a*a", "a"), ("*d*b*", "abcde"), ("a?", "ab"), ("ab*b", "ab")] {
             assert!(!matches(pattern, text), "{pattern} {text}");
         }
     }
