@@ -13,4 +13,5 @@ test-store-sanitizers: target/stress/store-thread target/stress/store-address
 
 bench-arc: build-tools
 	cargo build --release --bin lockscope --example bench_arc
+	$(AS_ROOT) bench/sublist-waits.sh target/release/lockscope
 	$(AS_ROOT) target/release/examples/bench_arc target/release/lockscope $(ROUNDS)
