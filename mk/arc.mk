@@ -15,7 +15,7 @@ target/stress/arc-%: workloads/arc/stress/stress.c $(ARC_SOURCES) $(ARC_HEADERS)
 # The sanitizers of GCC 12 cannot place their shadow memory under the wider address randomisation of newer kernels.
 .PHONY: test-sanitizers
 test-sanitizers: target/stress/arc-thread target/stress/arc-address
-	for program in $^; do \
+	for program in $(filter target/%,$^); do \
 		TSAN_OPTIONS=halt_on_error=1 setarch -R $$program $(STRESS_OPERATIONS) >$$program.log || \
 			{ echo "$$program failed with $$(tail -n 1 $$program.log)"; exit 1; }; \
 	done
