@@ -54,6 +54,22 @@ fn the_cache_with_one_sublist_has_its_list_lock_compared_and_never_passes() {
 }
 
 #[test]
+fn a_server_that_is_not_the_commands_child_fails_on_its_lock() {
+    let scratch = Scratch::new();
+    let server = start_server(&scratch);
+    scratch.write("baseline", "2000");
+    scratch.write("candidate", "4200");
+    let load = format!("'{} load socket 100'", program("server"));
+    let flags = format!(
+        r#"--pid {} --apply 'cp {{side}} flush' --minimize 'p99="p99_us": (\d+)' {RATE}"#,
+        server.0.id()
+    );
+    let check = scratch.json(1, &format!("check {flags} --baseline {load} --candidate {load}"));
+    assert_eq!(column(&check["metrics"], "name"), ["p99", "throughput"]);
+    assert!(regressed(&check).contains(&"table_lock"), "{check}");
+}
+
+#[test]
 fn a_target_that_the_load_never_reaches_is_no_pass() {
     let scratch = Scratch::new();
     let server = start_server(&scratch);
