@@ -6,9 +6,9 @@ mod protocol;
 mod tests;
 
 pub use disk::Disk;
+pub use protocol::Connection;
 
 use anyhow::{Context, Result, bail};
-use protocol::Connection;
 use std::io::{self, BufReader, ErrorKind};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
