@@ -15,7 +15,7 @@ target/debug/lockscope: build-tools
 # Shared CI machines are noisy, so the verdict is reported; only a check that could not run fails.
 ci-report: $(LOCKSCOPE)
 	mkdir -p $(REPORTS)
-	$(AS_ROOT) $(LOCKSCOPE) check --baseline '$(BASELINE) $(ARC_RUN)' --candidate '$(LOCKSCOPE) $(ARC_RUN)' \
+	$(AS_ROOT) --for-caller $(LOCKSCOPE) check --baseline '$(BASELINE) $(ARC_RUN)' --candidate '$(LOCKSCOPE) $(ARC_RUN)' \
 		--metric '(\d+) ops/s' --ops 'ops: (\d+)' --maximize 'hit_ratio=hit ratio: ([\d.]+)' \
 		--budget bench/arc-budget.toml --max-runs 12 \
 		--emit markdown=$(REPORTS)/arc.md --emit junit=$(REPORTS)/arc.xml --emit json=$(REPORTS)/arc.json; \

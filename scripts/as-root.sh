@@ -1,6 +1,13 @@
 #!/bin/sh
-# Runs a command as root, through sudo unless we are root already.
+# Runs a command as root, through sudo unless we are root already. Usage: as-root.sh [--for-caller] CMD...
+# With --for-caller, lockscope sees who called sudo, and gives them its files and launched commands.
+# Tests and benchmarks go without: their scratch directories are root's.
 set -eu
+if [ "$1" = --for-caller ]; then
+	shift
+else
+	set -- env -u SUDO_UID -u SUDO_GID "$@"
+fi
 [ "$(id -u)" != 0 ] || exec "$@"
 if ! command -v sudo >/dev/null; then
 	echo "This step needs root, and sudo is not installed. Run it as root: $*" >&2

@@ -1,5 +1,5 @@
 use crate::{arc_error, arc_json};
-use lockscope_testkit::{number, repository};
+use lockscope_testkit::{number, repository, skip};
 use std::path::PathBuf;
 
 /// The traces of Megiddo and Modha (FAST 2003), which are not ours to distribute.
@@ -7,7 +7,7 @@ fn traces() -> Option<PathBuf> {
     let beside = || repository().join("../shared/traces");
     let directory = std::env::var_os("LOCKSCOPE_TRACES").map_or_else(beside, PathBuf::from);
     if !directory.is_dir() {
-        println!("skipped: no block traces in {}; set LOCKSCOPE_TRACES", directory.display());
+        skip(&format!("no block traces in {}; set LOCKSCOPE_TRACES", directory.display()));
         return None;
     }
     Some(directory)

@@ -4,7 +4,7 @@ use lockscope_testkit::{lockscope, lockscope_path, text};
 use std::process::Command;
 
 #[track_caller]
-fn assert_fails(command: &mut Command, status: i32, phrases: &[&str]) {
+pub fn assert_fails(command: &mut Command, status: i32, phrases: &[&str]) {
     let output = command.output().unwrap();
     let message = text(&output.stderr);
     assert_eq!(output.status.code(), Some(status), "{message}");

@@ -1,6 +1,9 @@
 //! However a trace ends, the report is given if it can be, and nothing stays behind.
 
-use lockscope_testkit::{KillOnDrop, known_program, lockscope, lockscope_path, number, trace, wait_until};
+use lockscope_runner::{Scope, Session, Target, TraceOptions};
+use lockscope_testkit::{
+    KillOnDrop, known_program, lockscope, lockscope_path, number, succeed, text, trace, wait_until,
+};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io::{BufRead, BufReader};
@@ -26,13 +29,13 @@ fn the_duration_ends_a_command_and_its_children() {
 }
 
 /// Starts a process and waits for its first line.
-fn started(command: &mut Command) -> KillOnDrop {
+pub fn started(command: &mut Command) -> KillOnDrop {
     let mut process = KillOnDrop(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
     BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     process
 }
 
-fn loaded_programs(pid: u32) -> Vec<String> {
+pub fn loaded_programs(pid: u32) -> Vec<String> {
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
     let texts = descriptors.filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
     let ids = texts.filter_map(|text| {
@@ -41,7 +44,7 @@ fn loaded_programs(pid: u32) -> Vec<String> {
     ids.collect()
 }
 
-fn is_loaded(id: &str) -> bool {
+pub fn is_loaded(id: &str) -> bool {
     Command::new("bpftool").args(["prog", "show", "id", id]).output().unwrap().status.success()
 }
 
@@ -75,15 +78,58 @@ fn under_nohup_a_hang_up_does_not_end_the_trace() {
     let mut stat = Command::new("nohup");
     stat.arg(lockscope_path()).args(["stat", "--", "sh", "-c", script]);
     assert_eq!(stat.output().unwrap().status.code(), Some(7));
+
+    let mut tune = Command::new("nohup");
+    tune.arg(lockscope_path()).args([
+        "tune",
+        "--no-trace",
+        "--runs",
+        "1",
+        "--warmup",
+        "0",
+        "--param",
+        "n=1,2",
+    ]);
+    succeed(tune.args(["--save", "/dev/null", "--", "sh", "-c", "kill -HUP $PPID; sleep 0.2 # {n}"]));
 }
 
 #[test]
-fn a_storm_outlives_being_attached_to_again_and_again() {
-    let mut storm = started(Command::new(known_program("hostile", "churn")).args(["storm", "0"]));
-    let pid = storm.0.id().to_string();
-    for _ in 0..10 {
-        let traced = trace(&["--pid", &pid], "sleep", &["0.1"]);
-        assert!(number(&traced.report["cpu_time_ns"]) > 0.0);
+fn a_closed_pipe_ends_every_command_quietly() {
+    for line in [
+        "stat -- true",
+        "stat -a --interval 100ms",
+        "record -a --interval 100ms -o -",
+        "doctor",
+        "arc run --runtime 50ms",
+        "arc run --dry-run",
+        "tune --no-trace --runs 1 --param n=1,2 --save /dev/null -- true {n}",
+        "generate completions bash",
+        "report --json-schema",
+        "--help",
+    ] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let said = text(&succeed(lockscope().args(line.split(' ')).stdout(closed)).stderr);
+        assert!(!said.contains("pipe") && !said.contains("panic"), "{line}: {said}");
     }
+}
+
+#[test]
+fn a_storm_outlives_a_hundred_attachments() {
+    let mut storm = started(Command::new(known_program("hostile", "churn")).args(["storm", "0"]));
+    let pid = storm.0.id();
+    // In this process, where a descriptor that is left open would add up.
+    let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+    let cycle = || {
+        let target = Target { scope: Scope::Pid(pid), command: None, duration: None };
+        let mut session = Session::start(target, &TraceOptions::default()).unwrap();
+        wait_until("the storm to be seen", || session.snapshot().unwrap().cpu_time_ns > Some(0));
+        session.finish().unwrap();
+    };
+    cycle();
+    let before = descriptors();
+    (1..100).for_each(|_| cycle());
+    assert_eq!(loaded_programs(std::process::id()), Vec::<String>::new());
+    // A helper thread closes its own a moment after the session has ended.
+    wait_until("the descriptors to be closed", || descriptors() <= before);
     assert!(storm.0.wait().unwrap().success());
 }

@@ -35,6 +35,7 @@ fn a_setting_is_stepped_compared_and_restored_and_the_screen_saved() {
     let files = fs::read_dir(terminal.path("")).unwrap().map(|entry| entry.unwrap().path());
     let recording =
         files.into_iter().find(|path| path.extension().is_some_and(|kind| kind == "lsr")).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&recording.metadata().unwrap()) & 0o777, 0o600);
     assert!(fs::read_to_string(recording.with_extension("txt")).unwrap().contains("PINNED at n=32"));
     let report = succeed(lockscope().args(["report", "--format", "json"]).arg(recording));
     assert!(text(&report.stdout).contains("add_reference"));
@@ -60,6 +61,20 @@ fn a_hook_that_fails_is_reported_and_a_signal_still_restores_everything() {
     kill(Pid::from_raw(pid.trim().parse().unwrap()), Signal::SIGTERM).unwrap();
     terminal.assert_restored(0);
     terminal.wait_for_file("log", "2\n3\n1\n2\n1\n");
+}
+
+#[test]
+fn after_kill_9_the_hook_still_restores_the_setting() {
+    let terminal = Terminal::open(80, 24);
+    let load = "sh -c 'echo $PPID > pid; while kill -0 $PPID; do sleep 0.1; done'";
+    terminal.run(&format!("lockscope top --param n=2 --original 1 --apply 'echo {{n}} >> log' -- {load}"));
+    terminal.wait_for("original: n=1");
+    terminal.press("Right");
+    terminal.wait_for_file("log", "2\n");
+    let pid = || fs::read_to_string(terminal.path("pid")).ok()?.trim().parse().ok();
+    lockscope_testkit::wait_until("the load", || pid().is_some());
+    kill(Pid::from_raw(pid().unwrap()), Signal::SIGKILL).unwrap();
+    terminal.wait_for_file("log", "2\n1\n");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output};
 
@@ -65,6 +66,13 @@ pub fn trace(flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> 
 }
 
 impl Traced {
+    /// Runs a command that prints a JSON report.
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = succeed(command);
+        Self { report: serde_json::from_slice(&output.stdout).unwrap(), stdout: text(&output.stderr) }
+    }
+
     /// What a known program printed about itself: one JSON object on its last line.
     #[track_caller]
     pub fn truth(&self) -> Value {
@@ -101,6 +109,14 @@ pub fn assert_within(what: &str, measured: f64, truth: f64, tolerance: f64) {
     let error = (measured - truth) / truth;
     println!("{what}: {measured} against {truth} ({:+.1}%)", error * 100.0);
     assert!(error.abs() <= tolerance, "{what}: {measured} is not within {tolerance} of {truth}");
+}
+
+/// For a test that this machine cannot run. In CI that is a failure.
+#[track_caller]
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "a test cannot be skipped in CI: {reason}");
+    // The harness would hide a `println!` of a test that passes.
+    let _ = writeln!(std::io::stderr(), "skipped: {reason}");
 }
 
 /// Kills a process that a test started, also when the test fails.

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{self, AssertUnwindSafe};
 use std::process::{ExitCode, ExitStatus};
 
 pub const REGRESSION: u8 = 1;
@@ -24,7 +25,15 @@ pub fn passed_on(status: Option<ExitStatus>) -> ExitCode {
     ExitCode::from(code.unwrap_or(0) as u8)
 }
 
-pub fn report_error(error: &anyhow::Error, failure: u8) -> ExitCode {
+/// A panic would end with 101, which could pass for the status of a launched command.
+pub fn status_of(work: impl FnOnce() -> anyhow::Result<ExitCode>, failure: u8) -> ExitCode {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(anyhow::anyhow!("this is a bug in lockscope; please report it with the lines above"))
+    });
+    outcome.unwrap_or_else(|error| report_error(&error, failure))
+}
+
+fn report_error(error: &anyhow::Error, failure: u8) -> ExitCode {
     let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     if io_errors.any(|cause| cause.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
@@ -45,4 +54,14 @@ pub fn report_error(error: &anyhow::Error, failure: u8) -> ExitCode {
 pub fn report_usage(usage: &clap::Error, failure: u8) -> ExitCode {
     let _ = usage.print();
     if usage.use_stderr() { ExitCode::from(failure) } else { ExitCode::SUCCESS }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_gives_the_status_of_an_own_failure() {
+        assert_eq!(status_of(|| panic!("on purpose"), WRAPPER_FAILED), ExitCode::from(125));
+    }
 }

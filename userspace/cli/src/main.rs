@@ -2,6 +2,7 @@
 
 mod commands;
 mod exit;
+mod input;
 mod live;
 mod output;
 mod replay;
@@ -41,7 +42,7 @@ enum Command {
 fn main() -> ExitCode {
     let failure = exit::own_failure_status(std::env::args_os().nth(1).as_deref());
     match Cli::try_parse() {
-        Ok(cli) => run(cli.command).unwrap_or_else(|error| exit::report_error(&error, failure)),
+        Ok(cli) => exit::status_of(|| run(cli.command), failure),
         Err(usage) => exit::report_usage(&usage, failure),
     }
 }

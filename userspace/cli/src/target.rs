@@ -1,7 +1,8 @@
 //! The TARGET arguments that every tracing command shares.
 
+use crate::output::notice;
 use anyhow::{Result, bail};
-use lockscope_runner::{Scope, Target, TraceOptions};
+use lockscope_runner::{Caller, Scope, Target, TraceOptions};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -29,9 +30,19 @@ pub struct ScopeArgs {
     /// Also count futex calls that never sleep; this slows every system call on the machine
     #[arg(long)]
     pub futex_calls: bool,
+    /// Under sudo, run the command as root, and not as the user who called sudo
+    #[arg(long)]
+    pub as_root: bool,
 }
 
 impl ScopeArgs {
+    /// It is announced, because a root shell that came from sudo looks the same.
+    pub fn run_as(&self) -> Option<Caller> {
+        let caller = Caller::behind_sudo().filter(|_| !self.as_root)?;
+        notice(&format!("the command runs as {}; --as-root keeps root", caller.name()));
+        Some(caller)
+    }
+
     pub fn scope(&self) -> Scope {
         match (self.pid, &self.cgroup, self.all) {
             (Some(pid), ..) => Scope::Pid(pid),
@@ -70,6 +81,7 @@ impl TargetArgs {
         let command = self.command.split_first().map(|(program, arguments)| {
             let mut command = Command::new(program);
             command.args(arguments);
+            self.scope.run_as().inspect(|caller| caller.adopt(&mut command));
             command
         });
         let scope = self.scope.scope();

@@ -10,8 +10,8 @@ use crate::target::{ScopeArgs, parse_duration};
 use anyhow::{Result, bail};
 use figures::FigureArgs;
 use lockscope_model::trials::{FailedTrial, Measures};
-use lockscope_runner::Scope;
-use lockscope_runner::trials::{Hooks, Runner, TrialError, catch_interrupts};
+use lockscope_runner::trials::{Hooks, Runner, TrialError};
+use lockscope_runner::{Scope, catch_interrupts};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -92,6 +92,7 @@ impl TrialArgs {
                 apply: self.apply.clone(),
                 cleanup: self.cleanup.clone(),
             },
+            run_as: self.scope.run_as(),
             duration: self.duration,
             timeout: self.timeout,
             show_output: self.show_output,

@@ -1,17 +1,23 @@
 //! Launches or attaches to a target, traces it and runs trials.
 
+mod caller;
 mod capture;
 mod error;
+mod interrupts;
 mod kernel;
 mod launch;
 mod machine;
 mod naming;
+pub mod paths;
+mod privileges;
 mod resolve;
 mod session;
 mod target;
 pub mod trials;
 
+pub use caller::{Caller, give_to_caller};
 pub use error::Error;
+pub use interrupts::catch_interrupts;
 pub use kernel::{Capability, capabilities};
 pub use machine::this_machine;
 pub use session::{Ended, Finished, Session};

@@ -3,9 +3,8 @@
 use crate::capture::{CaptureThread, Plan};
 use crate::kernel::KernelSource;
 use crate::launch::{ExitWatch, Launched};
-use crate::{Error, Scope, Target, TraceOptions, machine, resolve};
+use crate::{Error, Scope, Target, TraceOptions, catch_interrupts, machine, resolve};
 use lockscope_model::{Snapshot, TraceInfo};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::process::{Child, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -14,23 +13,8 @@ use std::time::{Duration, Instant, SystemTime};
 /// A signal may be delivered to another thread, so waiting is cut into slices.
 const WAIT_SLICE: Duration = Duration::from_millis(50);
 
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
-    let flag = Arc::default();
-    // Under nohup, a hang-up must stay ignored.
-    for signal in [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)) {
-        // Without the handler the signal ends the process, and the kernel detaches the probes.
-        let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
-    }
-    flag
-});
-
-fn is_ignored(signal: libc::c_int) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
-    }
-}
+/// Without the handlers a signal ends the process, and the kernel detaches the probes.
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| catch_interrupts().unwrap_or_default());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ended {

@@ -1,6 +1,7 @@
 //! `lockscope check`.
 
 use crate::exit;
+use crate::input;
 use crate::output::{Destination, Format, OutputArgs, Outputs, notice};
 use crate::trials::{Progress, TrialArgs, failure, run_count};
 use anyhow::{Context, Result, bail};
@@ -178,7 +179,8 @@ impl Args {
     fn gate(&self, runner: &Runner, warnings: &mut Vec<String>) -> Result<Gate> {
         let measures = self.trials.measures();
         let read_budgets = |path: &PathBuf| {
-            let read = || anyhow::Ok(Budgets::parse(&std::fs::read(path)?, &measures.figures)?);
+            let read =
+                || anyhow::Ok(Budgets::parse(&input::read(path, input::TYPED_MIB)?, &measures.figures)?);
             read().with_context(|| format!("cannot use the budgets in {}", path.display()))
         };
         let budgets = self.budget.as_ref().map(read_budgets).transpose()?.unwrap_or_default();
@@ -218,8 +220,8 @@ impl Args {
     }
 
     fn load(&self, path: &Path, runner: &Runner, warnings: &mut Vec<String>) -> Result<Baseline> {
-        let bytes =
-            std::fs::read(path).context("store one with `lockscope check --baseline 'CMD' --save FILE`")?;
+        let bytes = input::read(path, input::STORED_MIB)
+            .context("store one with `lockscope check --baseline 'CMD' --save FILE`")?;
         let stored = StoredBaseline::parse(&bytes)?;
         let wanted = self.trials.measures();
         if stored.measures.per != wanted.per

@@ -1,9 +1,10 @@
 //! `lockscope generate`: the files that a package installs beside the binary.
 
-use anyhow::{Context, Result};
+use crate::output::Destination;
+use anyhow::Result;
 use clap::CommandFactory;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Write shell completions or man pages
@@ -36,9 +37,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut cli, "lockscope", &mut script);
             std::io::stdout().write_all(&script)?;
         }
-        What::Man { directory } => std::fs::create_dir_all(&directory)
-            .and_then(|()| clap_mangen::generate_to(cli, &directory))
-            .with_context(|| format!("cannot write man pages to {}", directory.display()))?,
+        What::Man { directory } => {
+            cli = cli.disable_help_subcommand(true);
+            cli.build();
+            write_man_pages(&cli, &directory)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_man_pages(command: &clap::Command, directory: &Path) -> Result<()> {
+    let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
+    page.render(&mut text)?;
+    Destination::open_creating(&directory.join(page.get_filename()))?.write(&text)?;
+    let mut shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+    shown.try_for_each(|command| write_man_pages(command, directory))
 }

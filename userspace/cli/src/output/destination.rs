@@ -1,23 +1,19 @@
-//! One place to write to. lockscope often runs as root in directories that others can write, so a path
-//! is resolved once, without following their links, and all later steps go through descriptors.
+//! One place to write to: standard output, a stream, or a file that is replaced in one step.
 
-use anyhow::{Context, Result, bail};
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, readlinkat, renameat};
+use anyhow::{Context, Result};
+use lockscope_runner::give_to_caller;
+use lockscope_runner::paths::{self, Kind, Resolved, is_trusted};
+use nix::fcntl::{AtFlags, OFlag, openat, renameat};
 use nix::sys::stat::Mode;
-use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
-use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, geteuid, unlinkat};
+use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, unlinkat};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
-
-const MAX_LINKS: usize = 40;
 
 pub struct Destination {
     path: PathBuf,
@@ -33,8 +29,7 @@ enum Place {
 
 /// A name in a directory. What it holds is replaced in one step, by a rename.
 struct Entry {
-    directory: File,
-    name: OsString,
+    at: Resolved,
     /// Of a new file, before the umask.
     mode: u32,
 }
@@ -45,6 +40,12 @@ impl Destination {
         let place = if path == Path::new("-") { Ok(Place::Stdout) } else { resolve(path) };
         let place = place.with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Self { path: path.to_owned(), place })
+    }
+
+    /// As `open`, after making the directories that are missing.
+    pub fn open_creating(path: &Path) -> Result<Self> {
+        paths::resolve_creating(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Self::open(path)
     }
 
     /// Lets only its owner read a new file.
@@ -71,7 +72,7 @@ impl Destination {
         match (&self.place, &other.place) {
             (Place::Stdout, Place::Stdout) => true,
             (Place::Entry(a), Place::Entry(b)) => {
-                a.name == b.name && same_file(a.directory.metadata(), b.directory.metadata())
+                a.at.name == b.at.name && same_file(a.at.directory.metadata(), b.at.directory.metadata())
             }
             _ => false,
         }
@@ -126,6 +127,13 @@ impl Appender {
         self.destination.is_terminal()
     }
 
+    /// Deletes the file, in the directory where it was written.
+    pub fn discard(self) {
+        if let Place::Entry(entry) = &self.destination.place {
+            entry.remove(&entry.at.name);
+        }
+    }
+
     /// A pipe or a terminal cannot be synced, and need not be.
     pub fn sync(&self) {
         let _ = self.file.as_ref().map(File::sync_data);
@@ -161,83 +169,27 @@ fn same_file(a: io::Result<Metadata>, b: io::Result<Metadata>) -> bool {
     matches!((a, b), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
 }
 
-fn open_in(directory: impl AsFd, name: &OsStr, flags: OFlag) -> io::Result<File> {
-    let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
-    Ok(openat(directory, name, flags, Mode::empty())?.into())
-}
-
-/// The user and group behind sudo.
-fn sudo_caller() -> Option<(u32, u32)> {
-    let id = |name| std::env::var(name).ok()?.parse().ok();
-    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| geteuid().is_root())
-}
-
-fn is_trusted(file: &Metadata) -> bool {
-    [Some(0), Some(geteuid().as_raw()), sudo_caller().map(|(user, _)| user)].contains(&Some(file.uid()))
-}
-
-/// The parts of a path, last first. An absolute path starts with `/`, which `openat` takes as it is.
-fn steps(path: &Path) -> impl Iterator<Item = OsString> {
-    path.components().rev().map(|part| part.as_os_str().to_owned())
-}
-
 fn resolve(path: &Path) -> Result<Place> {
-    let mut directory = open_in(AT_FDCWD, ".".as_ref(), OFlag::O_PATH)?;
-    let mut remaining: Vec<OsString> = steps(path).collect();
-    if path.as_os_str().as_bytes().ends_with(b"/") {
-        remaining.clear();
-    }
-    let mut links = 0;
-    while let Some(name) = remaining.pop() {
-        let last = remaining.is_empty();
-        let next = match open_in(&directory, &name, OFlag::O_PATH | OFlag::O_NOFOLLOW) {
-            Err(error) if error.kind() == ErrorKind::NotFound && last => {
-                return Entry { directory, name, mode: 0o666 }.checked();
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                bail!("there is no directory {}; create it first", name.display())
-            }
-            next => next?,
-        };
-        let found = next.metadata()?;
-        if found.is_symlink() && fstatfs(&next)?.filesystem_type() == PROC_SUPER_MAGIC {
-            // Only the kernel can follow links such as /proc/self/fd/1, and nobody can plant one.
-            let target = open_in(&directory, &name, OFlag::O_PATH)?;
-            if last && same_file(target.metadata(), stdout()?.metadata()) {
-                return Ok(Place::Stdout);
-            } else if last {
-                return Ok(Place::Stream(open_in(&directory, &name, OFlag::O_WRONLY | OFlag::O_APPEND)?));
-            }
-            directory = target;
-        } else if found.is_dir() || !(last || found.is_symlink()) {
-            directory = next;
-        } else if found.is_file() {
-            return Entry { directory, name, mode: 0o666 }.checked();
-        } else if !is_trusted(&found) {
-            let kind = if found.is_symlink() { "symbolic link" } else { "special file" };
-            bail!("{} is a {kind} of another user ({}); choose another path", name.display(), found.uid());
-        } else if found.is_symlink() {
-            links += 1;
-            if links > MAX_LINKS {
-                return Err(io::Error::from(Errno::ELOOP).into());
-            }
-            remaining.extend(steps(readlinkat(&next, "")?.as_ref()));
-        } else {
-            return Ok(Place::Stream(open_in(&directory, &name, OFlag::O_WRONLY | OFlag::O_NOFOLLOW)?));
+    let at = paths::resolve(path)?;
+    Ok(match at.kind {
+        Kind::Absent | Kind::Regular => Entry { at, mode: 0o666 }.checked()?,
+        Kind::Special => Place::Stream(at.open(OFlag::O_WRONLY)?),
+        Kind::KernelLink if same_file(at.open(OFlag::O_PATH)?.metadata(), stdout()?.metadata()) => {
+            Place::Stdout
         }
-    }
-    bail!("it names a directory; give a file name")
+        Kind::KernelLink => Place::Stream(at.open(OFlag::O_WRONLY | OFlag::O_APPEND)?),
+    })
 }
 
 impl Entry {
     fn metadata(&self) -> io::Result<Metadata> {
-        open_in(&self.directory, &self.name, OFlag::O_PATH | OFlag::O_NOFOLLOW)?.metadata()
+        self.at.open(OFlag::O_PATH)?.metadata()
     }
 
     fn checked(self) -> Result<Place> {
         let exists = self.metadata().is_ok();
         if exists {
-            faccessat(&self.directory, self.name.as_os_str(), AccessFlags::W_OK, AtFlags::AT_EACCESS)
+            faccessat(&self.at.directory, self.at.name.as_os_str(), AccessFlags::W_OK, AtFlags::AT_EACCESS)
                 .map_err(io::Error::from)?;
         }
         match self.create_sibling() {
@@ -253,19 +205,19 @@ impl Entry {
         let name = OsString::from(format!(".lockscope-{}-{:x}", std::process::id(), now.as_nanos()));
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         Ok((
-            openat(&self.directory, name.as_os_str(), flags, Mode::from_bits_truncate(self.mode))?.into(),
+            openat(&self.at.directory, name.as_os_str(), flags, Mode::from_bits_truncate(self.mode))?.into(),
             name,
         ))
     }
 
-    fn remove(&self, sibling: &OsStr) {
-        let _ = unlinkat(&self.directory, sibling, UnlinkatFlags::NoRemoveDir);
+    fn remove(&self, name: &OsStr) {
+        let _ = unlinkat(&self.at.directory, name, UnlinkatFlags::NoRemoveDir);
     }
 
     fn replace(&self, bytes: &[u8]) -> io::Result<File> {
         match self.replace_by_rename(bytes) {
             Err(error) if forbids_renaming(&error) && self.metadata().is_ok() => {
-                let mut file = open_in(&self.directory, &self.name, OFlag::O_WRONLY | OFlag::O_NOFOLLOW)?;
+                let mut file = self.at.open(OFlag::O_WRONLY)?;
                 file.write_all(bytes)?;
                 file.set_len(bytes.len() as u64)?;
                 Ok(file)
@@ -280,11 +232,12 @@ impl Entry {
         if let Some(old) = self.metadata().ok().filter(|old| old.is_file() && is_trusted(old)) {
             let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
             let _ = file.set_permissions(Permissions::from_mode(old.mode() & 0o777));
-        } else if let Some((user, group)) = sudo_caller() {
-            let _ = fchown(&file, Some(user), Some(group));
+        } else {
+            give_to_caller(&file);
         }
-        let rename =
-            || renameat(&self.directory, sibling.as_os_str(), &self.directory, self.name.as_os_str());
+        let rename = || {
+            renameat(&self.at.directory, sibling.as_os_str(), &self.at.directory, self.at.name.as_os_str())
+        };
         let placed = file.write_all(bytes).and_then(|()| Ok(rename()?));
         placed.map(|()| file).inspect_err(|_| self.remove(&sibling))
     }

@@ -1,5 +1,6 @@
 //! The flags that `stat` and `report` share. Short ones mean what they mean to lockstat.
 
+use crate::input;
 use crate::target::parse_duration;
 use anyhow::{Context, Result, bail};
 use lockscope_analysis::findings::Advice;
@@ -28,7 +29,9 @@ impl JudgementArgs {
     pub fn options(&self) -> Result<Options> {
         let mut advice = Vec::new();
         for path in &self.advice {
-            let read = || anyhow::Ok(Advice::parse(&String::from_utf8_lossy(&std::fs::read(path)?))?);
+            let read = || {
+                anyhow::Ok(Advice::parse(&String::from_utf8_lossy(&input::read(path, input::TYPED_MIB)?))?)
+            };
             advice.extend(read().with_context(|| format!("cannot read the advice in {}", path.display()))?);
         }
         Ok(Options { idle: self.idle.clone(), not_idle: self.not_idle.clone(), advice, ..Options::default() })

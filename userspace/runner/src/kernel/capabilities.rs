@@ -1,7 +1,7 @@
 //! What this machine allows, what is lost without each part, and the fix.
 
 use super::PROGRAMS_REFUSED;
-use crate::{Scope, Session, Target, TraceOptions};
+use crate::{Scope, Session, Target, TraceOptions, privileges};
 use lockscope_probe::kernel::{Features, SpinlockWaits};
 use lockscope_symbols::kernel::Kallsyms;
 use serde::Serialize;
@@ -55,9 +55,9 @@ pub fn capabilities() -> Vec<Capability> {
     let mut all = vec![
         Capability::new(
             "privileges",
-            is_privileged(),
+            privileges::can_trace(),
             nothing,
-            "Run lockscope as root, for example with sudo.",
+            "Run lockscope with sudo, or give it CAP_BPF and CAP_PERFMON.",
         )
         .required(),
         Capability::new("btf", features.has_btf(), nothing, "Use a kernel built with CONFIG_DEBUG_INFO_BTF.")
@@ -70,6 +70,12 @@ pub fn capabilities() -> Vec<Capability> {
         )
         .required()
         .because(failure),
+        Capability::new(
+            "other-users",
+            privileges::can_read_any_process(),
+            "The locks and functions of other users' processes have no names",
+            "Run lockscope with sudo, or give it CAP_SYS_PTRACE.",
+        ),
         Capability::new(
             "uprobes",
             exists("/sys/bus/event_source/devices/uprobe"),
@@ -99,7 +105,8 @@ pub fn capabilities() -> Vec<Capability> {
             "Use Linux 7.2 or later.",
         ),
         fentry(&features),
-        variables(symbols.has_variables()),
+        // Hidden addresses hide the variables too, which is no fault of the kernel's build.
+        variables(symbols.has_variables() || symbols.is_empty()),
         Capability::new(
             "slab-names",
             features.has_slab_lookup() || (cfg!(target_arch = "x86_64") && symbols.has_variables()),
@@ -139,8 +146,8 @@ pub(super) fn kernel_addresses(present: bool) -> Capability {
     Capability::new(
         "kernel-addresses",
         present,
-        "Kernel locks are not traced: the kernel hides its addresses",
-        "Run as root, with: sysctl kernel.kptr_restrict=1",
+        "Kernel locks are not traced: the kernel hides its addresses without CAP_SYSLOG, or if kptr_restrict is 2",
+        "Run lockscope with sudo or give it CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1.",
     )
 }
 
@@ -162,13 +169,4 @@ pub(super) fn variables(present: bool) -> Capability {
         "Static kernel locks are named after a function that takes them: kallsyms lists no variables",
         "Use a kernel built with CONFIG_KALLSYMS_ALL.",
     )
-}
-
-fn is_privileged() -> bool {
-    const SYS_ADMIN: u64 = 1 << 21;
-    const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let effective =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    effective.is_some_and(|bits| bits & SYS_ADMIN != 0 || bits & PERFMON_AND_BPF == PERFMON_AND_BPF)
 }

@@ -104,6 +104,7 @@ impl Builder<'_> {
     }
 
     fn finish(mut self) -> Snapshot {
+        self.snapshot.blind_spots.extend(crate::privileges::closed_processes(self.context.processes.alive()));
         for space in self.context.processes.spaces() {
             self.snapshot.blind_spots.extend(self.context.symbols.blind_spots(SpaceId(space)));
         }

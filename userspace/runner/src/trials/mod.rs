@@ -1,27 +1,29 @@
 //! Runs one trial of a command, traced or not, between its hooks.
 
 mod command;
+mod fallback;
 mod files;
 mod process;
 mod readings;
 mod setting;
 
 pub use command::{Template, shell_command};
+pub use fallback::Fallback;
 pub use files::{FileError, StoredBaseline, SweepHeader, SweepRecord};
 pub use process::allowed_cpus;
 pub use readings::{Pattern, Readings};
 pub use setting::SettingFile;
 
-use crate::{Ended, Error, Scope, Session, Target, TraceOptions};
+use crate::{Caller, Ended, Error, Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
 use lockscope_model::merge::Merger;
 use lockscope_model::trials::{Params, Profile, Trial};
 use nix::unistd::Pid;
 use process::{Capture, Cut, Limits, Ran};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -75,6 +77,8 @@ pub struct Runner {
     pub report: report::Options,
     pub readings: Readings,
     pub hooks: Hooks,
+    /// Runs the commands. Hooks keep our privileges, as they are there to restart services and load modules.
+    pub run_as: Option<Caller>,
     /// Ends the command, and is no failure.
     pub duration: Option<Duration>,
     /// Ends the command or a hook, and fails the trial.
@@ -83,26 +87,22 @@ pub struct Runner {
     pub interrupted: Arc<AtomicBool>,
 }
 
-/// A flag that Ctrl-C, SIGTERM and SIGHUP set from now on.
-pub fn catch_interrupts() -> io::Result<Arc<AtomicBool>> {
-    let flag = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, flag.clone())?;
-    }
-    Ok(flag)
-}
-
 impl Runner {
     pub fn run(&self, job: Job) -> Result<Trial, TrialError> {
         if self.interrupted.load(Ordering::Relaxed) {
             return Err(TrialError::Interrupted);
         }
-        let trial = self.hook("--setup", &self.hooks.setup, job).and_then(|()| self.with_settings(job));
+        let cleanup = self.hooks.cleanup.as_ref().map(|script| shell_command(script, job.hook_params));
+        let fallback = cleanup.map(|cleanup| Fallback::arm(&cleanup, Stdio::null()));
+        let trial = panic::catch_unwind(AssertUnwindSafe(|| {
+            self.hook("--setup", &self.hooks.setup, job).and_then(|()| self.with_settings(job))
+        }));
+        drop(fallback);
         // The interrupt that ended the trial must not end its clean-up; a further one does.
         let interrupted = self.interrupted.swap(false, Ordering::Relaxed);
         let cleaned = self.hook("--cleanup", &self.hooks.cleanup, job);
         self.interrupted.fetch_or(interrupted, Ordering::Relaxed);
-        match (trial, cleaned) {
+        match (trial.unwrap_or_else(|panic| panic::resume_unwind(panic)), cleaned) {
             (Ok(_) | Err(TrialError::Interrupted), Err(error)) => Err(error),
             (trial, _) => trial,
         }
@@ -148,6 +148,7 @@ impl Runner {
     fn measure(&self, job: Job) -> Result<Trial, TrialError> {
         let Some(template) = job.command else { return self.watch_without_load(job) };
         let (mut command, capture) = Self::prepare(template.command(job.params), job)?;
+        self.run_as.inspect(|caller| caller.adopt(&mut command));
         let (ran, profile) = if job.traced {
             self.trace(command).map(|(ran, profile)| (ran, Some(profile)))?
         } else {
@@ -190,7 +191,8 @@ impl Runner {
 
     fn scope(&self) -> Result<Scope, TrialError> {
         let Some(path) = &self.pid_file else { return Ok(self.scope.clone()) };
-        let text = std::fs::read_to_string(path)
+        let text = std::fs::File::open(path)
+            .and_then(|file| io::read_to_string(file.take(64)))
             .map_err(|error| failed(format!("cannot read {}: {error}", path.display())))?;
         let pid = text.split_whitespace().next().and_then(|word| word.parse().ok());
         pid.map(Scope::Pid)

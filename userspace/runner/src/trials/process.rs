@@ -41,6 +41,7 @@ impl Capture {
     /// Also gives the command a process group, so that all of it can be ended.
     pub fn attach(command: &mut Command) -> io::Result<Self> {
         let [stdout, stderr] = [tempfile::tempfile()?, tempfile::tempfile()?];
+        [&stdout, &stderr].into_iter().for_each(crate::give_to_caller);
         command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0);
         Ok(Self([stdout, stderr]))
     }

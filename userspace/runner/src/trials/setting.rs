@@ -1,24 +1,35 @@
 //! A live setting in a file, such as a module parameter or a sysctl.
 
-use std::io::{self, Write};
+use super::Fallback;
+use crate::paths;
+use nix::fcntl::OFlag;
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-/// Puts the file's first value back when it is dropped.
+const MAX_BYTES: u64 = 64 << 10;
+
+/// Puts the file's first value back when it is dropped, and also if this process is killed.
 #[derive(Debug)]
 pub struct SettingFile {
     path: PathBuf,
     original: String,
-    changed: bool,
+    /// Present while the value is changed.
+    fallback: Option<Fallback>,
 }
 
 impl SettingFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let text = std::fs::read_to_string(path)?;
+        let text = io::read_to_string(paths::resolve(path)?.open(OFlag::O_RDONLY)?.take(MAX_BYTES + 1))?;
+        if text.len() as u64 > MAX_BYTES {
+            return Err(io::Error::other("it has more than 64 KiB, and a setting is one value; use --apply"));
+        }
         // A sysfs choice reads as `always [madvise] never`, but takes only the one word.
         let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));
         let is_choice = text.lines().count() == 1 && text.contains(' ');
         let original = chosen.filter(|_| is_choice).map_or_else(|| text.clone(), |word| format!("{word}\n"));
-        Ok(Self { path: path.to_owned(), original, changed: false })
+        Ok(Self { path: path.to_owned(), original, fallback: None })
     }
 
     pub fn original(&self) -> &str {
@@ -30,17 +41,26 @@ impl SettingFile {
     }
 
     pub fn restore(&mut self) -> io::Result<()> {
-        if self.changed {
+        if self.fallback.is_some() {
             self.replace(&self.original.clone())?;
-            self.changed = false;
+            self.fallback = None;
         }
         Ok(())
     }
 
     fn replace(&mut self, text: &str) -> io::Result<()> {
-        let mut file = std::fs::File::options().write(true).truncate(true).open(&self.path)?;
-        self.changed = true;
-        file.write_all(text.as_bytes())
+        // Anew each time, because a hook may have replaced the file or reloaded its module.
+        let place = paths::resolve(&self.path)?;
+        if self.fallback.is_none() {
+            self.fallback = Some(self.arm(place.open(OFlag::O_WRONLY)?));
+        }
+        place.open(OFlag::O_WRONLY | OFlag::O_TRUNC)?.write_all(text.as_bytes())
+    }
+
+    /// The shell gets the open file, so it follows no path. Opening that again empties it.
+    fn arm(&self, file: File) -> Fallback {
+        let script = r#"printf %s "$1" >/proc/self/fd/1"#;
+        Fallback::arm(Command::new("sh").args(["-c", script, "sh", &self.original]), file)
     }
 }
 

@@ -3,15 +3,19 @@
 use super::settings::{CacheArgs, one_of};
 use super::{Format, SCHEMA, percent, print};
 use crate::output::{OutputArgs, notice};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use lockscope_arc::job::{format_size, parse_size};
 use lockscope_arc::nbd::{Disk, Server, Traffic};
 use lockscope_arc::sparse::{StoreLock, StoreStats};
 use lockscope_arc::{Arcstats, Config};
+use lockscope_runner::{Caller, paths};
 use lockscope_views::units::ratio;
+use nix::fcntl::{AtFlags, OFlag};
+use nix::unistd::fchownat;
 use serde::Serialize;
 use std::fmt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 const DEFAULT_CACHE_SIZE: u64 = 256 << 20;
 
@@ -57,7 +61,7 @@ pub fn run(args: Args) -> Result<()> {
     let disk = Disk::new(args.size, &config, args.store_lock)?;
     args.cache.inject_delays(&disk.cache);
     let mut controls = args.cache.controls()?;
-    let server = Server::bind(&args.socket)?;
+    let server = listen(&args.socket)?;
     notice(&format!("serving {} at nbd+unix:///?socket={}", format_size(args.size), args.socket.display()));
     let traffic = server.serve(&disk, || controls.poll(&disk.cache), &notice);
     controls.write_arcstats(&disk.cache);
@@ -65,6 +69,20 @@ pub fn run(args: Args) -> Result<()> {
     let hit_ratio = ratio(arcstats["hits"], arcstats["hits"] + arcstats["misses"]);
     let (sublists, store) = (disk.cache.sublists(), disk.store.stats());
     print(outputs, &Outcome { schema: SCHEMA, traffic, hit_ratio, sublists, store, arcstats })
+}
+
+/// Only its owner can connect to a socket, so under sudo it goes to the caller.
+fn listen(path: &Path) -> Result<Server> {
+    let at = paths::resolve(path).with_context(|| format!("cannot listen on {}", path.display()))?;
+    let server = Server::bind(path)?;
+    if let Some(Caller { uid, gid }) = Caller::behind_sudo() {
+        let socket = at.open(OFlag::O_PATH)?;
+        // Whoever can write the directory may have put something else there since.
+        if socket.metadata().is_ok_and(|found| found.file_type().is_socket() && found.nlink() == 1) {
+            fchownat(&socket, "", Some(uid.into()), Some(gid.into()), AtFlags::AT_EMPTY_PATH)?;
+        }
+    }
+    Ok(server)
 }
 
 #[derive(Serialize)]

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lockscope_arc::job::parse_size;
 use lockscope_arc::kstat::{Reading, Times};
 use lockscope_arc::{Cache, Config, Eviction, HotPath, LockKind, Lookup, MAX_SUBLISTS};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use lockscope_runner::catch_interrupts;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -89,10 +89,7 @@ impl CacheArgs {
 
     /// From here on, a signal ends the work in good order.
     pub fn controls(&self) -> Result<Controls> {
-        let interrupted = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, interrupted.clone())?;
-        }
+        let interrupted = catch_interrupts()?;
         let arcstats = self.arcstats.as_deref().map(ArcstatsFile::new).transpose()?;
         Ok(Controls {
             interrupted,

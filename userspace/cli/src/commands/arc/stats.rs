@@ -2,20 +2,19 @@
 
 use super::intervals::{self, Format, Intervals};
 use super::{SCHEMA, plot};
+use crate::input;
 use crate::output::{Appender, OutputArgs};
 use crate::target::parse_duration;
 use anyhow::{Context, Result, bail};
 use lockscope_arc::kstat::{self, Reading};
+use lockscope_runner::catch_interrupts;
 use serde_json::json;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 const USUAL_FILES: [&str; 2] = ["/proc/spl/kstat/zfs/arcstats", "/proc/lockscope_arc/arcstats"];
-const MOST_BYTES: u64 = 256 << 20;
 const ROWS_PER_HEADING: usize = 20;
 
 const EXAMPLES: &str = "\
@@ -63,10 +62,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let (mut intervals, count) =
         (Intervals::default(), args.count.map_or(usize::MAX, |count| count as usize));
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
+    let interrupted = catch_interrupts()?;
     // What was read before a failure is still written.
     let mut watch = || -> Result<()> {
         loop {
@@ -105,11 +101,8 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn read(path: &Path) -> Result<Vec<Reading>> {
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
-    if file.with_context(|| format!("cannot read {}", path.display()))? as u64 == MOST_BYTES {
-        bail!("{} has more than 256 MiB; split it", path.display());
-    }
+    let bytes =
+        input::read(path, input::STORED_MIB).with_context(|| format!("cannot read {}", path.display()))?;
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         bail!("{} is UTF-16; save it as UTF-8", path.display());
     }

@@ -51,6 +51,7 @@ impl Chatter {
     /// The command gets no input either, or it would take keys from the screen.
     pub fn capture(command: &mut Command) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
+        lockscope_runner::give_to_caller(&writer);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         Ok(Self(reader))
     }

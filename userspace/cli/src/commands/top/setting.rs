@@ -5,14 +5,14 @@ use crate::live::{Subject, with_complaints};
 use crate::target::parse_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockscope_analysis::trials::Parameter;
-use lockscope_runner::trials::{SettingFile, shell_command};
+use lockscope_runner::trials::{Fallback, SettingFile, shell_command};
 use lockscope_tui::comparison::{Plan, Variant, Work};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use regex::Regex;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 const MOST_VALUES: usize = 64;
@@ -51,6 +51,8 @@ struct Knob {
     way: Way,
     original: String,
     changed: bool,
+    /// For a hook. A file has its own.
+    fallback: Option<Fallback>,
 }
 
 /// Dropping it restores the value, also in a panic.
@@ -89,7 +91,7 @@ impl Setting {
         restored.with_context(|| {
             format!("cannot put {} back to {}; do that by hand", knob.parameter.name, knob.original)
         })?;
-        knob.changed = false;
+        (knob.changed, knob.fallback) = (false, None);
         Ok(())
     }
 }
@@ -125,7 +127,7 @@ impl Knob {
             (_, Some(script), Some(original)) => (Way::Hook(script.clone()), original.clone()),
             _ => bail!("--param needs --write, or --apply and --original"),
         };
-        Ok(Self { parameter, way, original, changed: false })
+        Ok(Self { parameter, way, original, changed: false, fallback: None })
     }
 }
 
@@ -136,7 +138,11 @@ impl Subject for Setting {
         knob.changed = true;
         let applied = match &mut knob.way {
             Way::File(file, path) => file.write(value).with_context(|| path.display().to_string()),
-            Way::Hook(script) => run_hook(script, name, value),
+            Way::Hook(script) => {
+                let undo = hook(script, name, &knob.original);
+                knob.fallback.get_or_insert_with(|| Fallback::arm(&undo, Stdio::null()));
+                run_hook(script, name, value)
+            }
         };
         applied.with_context(|| format!("cannot set {name} to {value}"))
     }
@@ -146,10 +152,14 @@ impl Subject for Setting {
     }
 }
 
+fn hook(script: &str, name: &str, value: &str) -> Command {
+    shell_command(script, &[(name.to_owned(), value.to_owned())].into())
+}
+
 /// In a process group of its own, so that a Ctrl-C cannot cut a restore short.
 fn run_hook(script: &str, name: &str, value: &str) -> Result<()> {
     let output = tempfile::tempfile().context("cannot create a temporary file; set TMPDIR")?;
-    let mut command = shell_command(script, &[(name.to_owned(), value.to_owned())].into());
+    let mut command = hook(script, name, value);
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).process_group(0);
     let (mut hook, began) = (command.spawn().context("cannot run --apply")?, Instant::now());
     let failure = loop {

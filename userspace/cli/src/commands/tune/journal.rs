@@ -1,10 +1,10 @@
 //! Keeps each finished trial of a sweep on disk, so that the sweep can be resumed.
 
+use crate::input;
 use crate::output::{Appender, Destination, notice};
 use anyhow::{Context, Result, bail};
 use lockscope_model::{LockId, Space};
 use lockscope_runner::trials::{SweepHeader, SweepRecord};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 pub struct Journal {
@@ -21,9 +21,8 @@ pub struct Journal {
 /// A file of its own for each command, in the user's state directory.
 fn default_path(header: &SweepHeader) -> Result<PathBuf> {
     let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = absolute("XDG_STATE_HOME").or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    let state = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
     let directory = state.context("there is no home directory")?.join("lockscope");
-    std::fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
     // The hash behind lock ids is the one that no release changes.
     Ok(directory.join(format!("sweep-{}.jsonl", LockId::of(Space::User, &[&header.to_line()]))))
 }
@@ -46,9 +45,10 @@ impl Journal {
         header: &SweepHeader,
         resume: bool,
     ) -> Result<(Self, Vec<SweepRecord>)> {
-        let opened = named
-            .map_or_else(|| default_path(header), |path| Ok(path.to_owned()))
-            .and_then(|path| Ok((Destination::open(&path)?, path)));
+        let opened = match named {
+            Some(path) => Destination::open(path).map(|file| (file, path.to_owned())),
+            None => default_path(header).and_then(|path| Ok((Destination::open_creating(&path)?, path))),
+        };
         let (destination, path) = match opened {
             Err(error) if named.is_none() && !resume => {
                 notice(&format!("{error:#}; give --save FILE to be able to resume"));
@@ -89,16 +89,11 @@ impl Journal {
     }
 
     fn read(path: &Path, header: &SweepHeader) -> Result<Vec<SweepRecord>> {
-        let bytes = match std::fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                notice(
-                    "there is no earlier sweep of this command to resume, so it starts from the beginning",
-                );
-                return Ok(Vec::new());
-            }
-            bytes => bytes?,
-        };
-        let (stored, records) = SweepHeader::parse(&bytes)?;
+        if !path.try_exists()? {
+            notice("there is no earlier sweep of this command to resume, so it starts from the beginning");
+            return Ok(Vec::new());
+        }
+        let (stored, records) = SweepHeader::parse(&input::read(path, input::STORED_MIB)?)?;
         match difference(&stored, header) {
             Some(part) => bail!("its trials ran with another {part}; leave --resume out to start over"),
             None => Ok(records),
@@ -118,7 +113,7 @@ impl Journal {
 
     pub fn close(self, succeeded: bool) {
         if succeeded && !self.named {
-            let _ = std::fs::remove_file(&self.path);
+            self.file.into_iter().for_each(Appender::discard);
         } else if !succeeded && self.trials > 0 {
             notice(&format!(
                 "{} finished trials are kept in {}; add --resume to run the rest",

@@ -1,5 +1,6 @@
 //! `tune --fit` and `tune --profile`, which run no trials.
 
+use crate::input;
 use crate::output::notice;
 use crate::replay::ReplayArgs;
 use anyhow::{Context, Result, bail};
@@ -8,6 +9,7 @@ use lockscope_analysis::trials::{fit_table, parse_number, saturation};
 use lockscope_model::merge::Merger;
 use lockscope_model::trials::{SCHEMA_VERSION, Saturation, Scaling};
 use serde_json::Value;
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 const MAX_LOCKS: usize = 10;
@@ -48,7 +50,7 @@ impl ProjectionArgs {
             scaling.saturation = limits(path, throughput)?;
         } else {
             let readable = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-            let fit = || anyhow::Ok(fit_table(&std::fs::read(readable)?, counts)?);
+            let fit = || anyhow::Ok(fit_table(&input::read(readable, input::TYPED_MIB)?, counts)?);
             scaling.fits = fit().with_context(|| format!("cannot fit {}", path.display()))?;
         }
         Ok(Some(scaling))
@@ -56,9 +58,8 @@ impl ProjectionArgs {
 }
 
 fn limits(path: &Path, throughput: f64) -> Result<Vec<Saturation>> {
-    let json = std::fs::File::open(path)
-        .ok()
-        .and_then(|file| serde_json::from_reader(std::io::BufReader::new(file)).ok());
+    let text = std::fs::File::open(path).map(|file| BufReader::new(file.take(input::STORED_MIB << 20)));
+    let json = text.ok().and_then(|text| serde_json::from_reader(text).ok());
     let report: Value = json.map_or_else(|| report_of_recording(path), Ok)?;
     let limit =
         |lock: &Value| saturation(lock["name"].as_str()?, lock["hold"]["utilization"].as_f64()?, throughput);

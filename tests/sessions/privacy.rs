@@ -1,0 +1,26 @@
+//! What a recording gives away, and to whom.
+
+use crate::stranger::{Home, UID};
+use lockscope_testkit::succeed;
+
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+const SECRET: &str = "correct-horse-battery-staple";
+
+/// The file as it is, and then the contents of each of its compressed chunks.
+fn all_bytes(file: &[u8]) -> String {
+    let frames = (0..file.len()).map(|at| &file[at..]).filter(|rest| rest.starts_with(ZSTD_MAGIC));
+    let contents = frames.filter_map(|rest| {
+        zstd::decode_all(&rest[..zstd::zstd_safe::find_frame_compressed_size(rest).ok()?]).ok()
+    });
+    String::from_utf8_lossy(&[file.to_vec(), contents.flatten().collect()].concat()).into_owned()
+}
+
+#[test]
+fn a_recording_is_private_and_has_no_stack_memory() {
+    let home = Home::new();
+    succeed(home.sudo("record -o run.lsr -- ./churn linger 20").env("SECRET", SECRET));
+    assert_eq!(home.owner_and_mode("run.lsr"), (UID, 0o600));
+    let recorded = all_bytes(&std::fs::read(home.path("run.lsr")).unwrap());
+    assert!(recorded.contains("pass_gate") && recorded.contains("waiter"), "the stack was not unwound");
+    assert!(!recorded.contains(SECRET));
+}

@@ -1,0 +1,36 @@
+//! The Linux capabilities of this process, and what they let it read.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+const SYS_PTRACE: u64 = 1 << 19;
+const SYS_ADMIN: u64 = 1 << 21;
+const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
+
+fn has(capabilities: u64) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let effective =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    effective.is_some_and(|bits| bits & capabilities == capabilities)
+}
+
+pub(crate) fn can_trace() -> bool {
+    has(SYS_ADMIN) || has(PERFMON_AND_BPF)
+}
+
+pub(crate) fn can_read_any_process() -> bool {
+    has(SYS_PTRACE)
+}
+
+/// The blind spot, if the files of one of these processes are closed to us.
+pub(crate) fn closed_processes(mut pids: impl Iterator<Item = u32>) -> Option<String> {
+    // The kernel gives the same refusal for a process that ends during the call.
+    let is_closed = |pid| {
+        let exe = format!("/proc/{pid}/exe");
+        let exe = Path::new(&exe);
+        exe.read_link().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) && exe.is_symlink()
+    };
+    let text = "The locks and functions of other users' processes have no names, and their waits are \
+                unclassified: reading them needs CAP_SYS_PTRACE.";
+    (!can_read_any_process() && pids.any(is_closed)).then(|| text.to_owned())
+}
