@@ -13,7 +13,7 @@ build: build-tools
 	cargo build --release --locked
 
 demo: build
-	$(AS_ROOT) target/release/lockscope demo
+	$(AS_ROOT) --for-caller target/release/lockscope demo
 
 test: test-tools
 	@# Afresh, so that make looks for its tools after they are installed.
@@ -23,7 +23,7 @@ build-tools:
 	@scripts/install-missing.sh build
 
 test-tools:
-	@scripts/install-missing.sh build test
+	@scripts/install-missing.sh build package test
 
 lint:
 	cargo fmt --all --check

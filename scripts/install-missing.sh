@@ -1,13 +1,13 @@
 #!/bin/bash
-# Installs what the named groups (build, test) need and this machine lacks, and says what it installs.
-# The packages of a group are listed in packages/GROUP-*.txt, by their Debian names.
+# Installs what the named groups (build, package, test) need and this machine lacks, and says what it installs.
+# The packages of a group are listed in packages/GROUP*.txt, by their Debian names.
 set -euo pipefail
 scripts=$(dirname "$0")
 rust_version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$scripts/../Cargo.toml")
 
 packages_of() {
 	for group in "$@"; do
-		cat "$scripts/packages/$group"-*.txt
+		cat "$scripts/packages/$group"*.txt
 	done | sed 's/#.*//' | xargs -n 1 | sort -u
 }
 
