@@ -18,6 +18,8 @@ demo: build
 test: test-tools
 	@# Afresh, so that make looks for its tools after they are installed.
 	$(MAKE) --no-print-directory lint test-unit test-sanitizers test-traced
+	@# In the profile of the tests, whose build it shares.
+	$(MAKE) --no-print-directory test-install PROFILE=dev
 
 build-tools:
 	@scripts/install-missing.sh build

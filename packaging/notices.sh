@@ -1,0 +1,70 @@
+#!/bin/bash
+# Prints the licence notices of all that the static binary holds, and fails on a licence that is not known to be fine.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+allowed=" MIT Apache-2.0 BSD-2-Clause BSD-3-Clause ISC Zlib Unicode-3.0 Unlicense 0BSD BSL-1.0 "
+
+fail() {
+	echo "notices.sh: $*" >&2
+	exit 1
+}
+
+# Each part that AND joins needs one choice that is allowed.
+is_allowed() {
+	local part choice
+	while read -r part; do
+		for choice in ${part//[()\/]/ }; do
+			[[ $allowed != *" $choice "* ]] || continue 2
+		done
+		return 1
+	done <<<"${1// AND /$'\n'}"
+}
+
+declare -A printed
+# A text that has been printed already is only referred to.
+print_once() {
+	local sum
+	sum=$(cksum <"$2")
+	if [ -n "${printed[$sum]:-}" ]; then
+		echo "-- ${2##*/}: as for ${printed[$sum]}"
+	else
+		printed[$sum]=$1
+		printf -- '-- %s\n\n%s\n\n' "${2##*/}" "$(<"$2")"
+	fi
+}
+
+cat <<'TEXT'
+lockscope is under MIT OR Apache-2.0, and its BPF programs and cache core under MIT OR GPL-2.0-only.
+The binary also holds the Rust standard library (MIT OR Apache-2.0) and the parts below.
+
+glibc and libelf are used under the LGPL. Their source is that of the Debian or Ubuntu packages
+named here. To link lockscope with other builds of them, run `make package` in its source tree.
+TEXT
+
+for package in libc6-dev libelf-dev zlib1g-dev libck-dev; do
+	notice=/usr/share/doc/$package/copyright
+	[ -f "$notice" ] || fail "$notice is missing; make packages on Debian or Ubuntu, with $package installed"
+	printf '\n==== %s\n' "$(dpkg-query --show --showformat '${source:Package} ${source:Version}\n' "$package" | head -n 1)"
+	print_once "$package" "$notice"
+done
+printf '\n==== Licences that those refer to\n'
+for licence in LGPL-2.1 LGPL-3 GPL-3; do
+	print_once "$licence" "/usr/share/common-licenses/$licence"
+done
+
+host=$(rustc --print host-tuple)
+linked=$(cargo tree --locked --package lockscope --edges normal,no-proc-macro --prefix none --format '{p}')
+crates=$(cargo metadata --locked --format-version 1 --filter-platform "$host" | jq --raw-output --arg linked "$linked" '
+	($linked | split("\n") | map(split(" ")[:2] | join(" "))) as $linked
+	| .packages[] | select(.source) | "\(.name) v\(.version)" as $crate | select($linked | index($crate))
+	| [$crate, .license // "unknown", .manifest_path] | @tsv')
+while IFS=$'\t' read -r crate licence manifest; do
+	is_allowed "$licence" || fail "$crate is under $licence; check that it may be linked, then add it to this script"
+	printf '\n==== %s: %s\n' "$crate" "$licence"
+	# The second level has the C libraries that a crate builds: libbpf and zstd. libelf and zlib are the system's.
+	while read -r file; do
+		print_once "$crate" "$file"
+	done < <(find "${manifest%/*}" -maxdepth 2 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' -o -iname 'copyright*' \) \
+		-not -path '*/elfutils/*' -not -path '*/zlib/*' -not -name '*.rs' | sort)
+done <<<"$crates"
