@@ -117,6 +117,14 @@ impl<'a> Probes<'a> {
         self.timer.as_ref().err().map(String::as_str)
     }
 
+    /// The CPUs that have gone offline or come online since the last call, and so have missed samples.
+    pub fn follow_hotplug(&mut self) -> Vec<usize> {
+        let period = self.control(|control| &mut control.timer_period_ns);
+        let period_ns = period.map_or(SLOW_PERIOD_NS, |period| period.load(Ordering::SeqCst));
+        let program = &self.skeleton.progs.on_timer;
+        self.timer.as_mut().map(|timer| timer.follow_hotplug(program, period_ns)).unwrap_or_default()
+    }
+
     /// Each call for a fast timer draws a new period, which is the jitter.
     pub fn set_timer(&mut self, fast: bool) {
         let period_ns = if fast { rand::random_range(FAST_PERIOD_NS) } else { SLOW_PERIOD_NS };

@@ -1,7 +1,8 @@
 //! A sampling timer on every CPU.
 
 use libbpf_rs::{Link, ProgramMut, libbpf_sys as sys};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 
 /// 97 Hz: enough to notice spinning, and to bound the CPU time inside lock functions.
@@ -9,11 +10,14 @@ pub(crate) const SLOW_PERIOD_NS: u32 = 10_309_278;
 /// Around 1 kHz, which puts one second's utilisation within 3 points, 19 times in 20.
 pub(crate) const FAST_PERIOD_NS: std::ops::Range<u32> = 750_000..1_250_000;
 
+const CLOCK_READS: usize = 100;
+
 /// `_IOW('$', 4, __u64)`.
 const PERF_EVENT_IOC_PERIOD: u32 = 0x4008_2404;
 
 pub(crate) struct Timer {
-    cpus: Vec<(OwnedFd, Link)>,
+    /// Null for a CPU that is offline.
+    cpus: Vec<Option<(File, Link)>>,
 }
 
 fn open(cpu: usize) -> io::Result<OwnedFd> {
@@ -34,25 +38,52 @@ fn open(cpu: usize) -> io::Result<OwnedFd> {
     }
 }
 
+fn attach(program: &ProgramMut<'_>, cpu: usize) -> io::Result<Option<(File, Link)>> {
+    let event = match open(cpu) {
+        Err(offline) if offline.raw_os_error() == Some(libc::ENODEV) => return Ok(None),
+        event => event?,
+    };
+    // The link closes the descriptor that it is given.
+    let link = program.attach_perf_event(event.try_clone()?.into_raw_fd()).map_err(io::Error::other)?;
+    Ok(Some((event.into(), link)))
+}
+
+/// The event counts nanoseconds, until its CPU goes offline. The CPU's return does not revive it.
+fn is_running(mut event: &File) -> bool {
+    let mut read = || {
+        let mut count = [0; 8];
+        event.read_exact(&mut count).ok().map(|()| count)
+    };
+    let before = read();
+    // A coarse clock needs more than one look.
+    before.is_some() && (0..CLOCK_READS).any(|_| read() != before)
+}
+
 impl Timer {
     pub fn start(program: &ProgramMut<'_>) -> io::Result<Self> {
-        let mut cpus = Vec::new();
-        for cpu in 0..libbpf_rs::num_possible_cpus().map_err(io::Error::other)? {
-            let event = match open(cpu) {
-                Err(offline) if offline.raw_os_error() == Some(libc::ENODEV) => continue,
-                event => event?,
-            };
-            // The link closes the descriptor that it is given.
-            let link =
-                program.attach_perf_event(event.try_clone()?.into_raw_fd()).map_err(io::Error::other)?;
-            cpus.push((event, link));
+        let cpus = 0..libbpf_rs::num_possible_cpus().map_err(io::Error::other)?;
+        Ok(Self { cpus: cpus.map(|cpu| attach(program, cpu)).collect::<io::Result<_>>()? })
+    }
+
+    /// Starts the timers of CPUs that have come online. Gives the CPUs that have come or gone.
+    pub fn follow_hotplug(&mut self, program: &ProgramMut<'_>, period_ns: u32) -> Vec<usize> {
+        let mut changed = Vec::new();
+        for (cpu, timer) in self.cpus.iter_mut().enumerate() {
+            if timer.as_ref().is_some_and(|(event, _)| is_running(event)) {
+                continue;
+            }
+            let stopped = std::mem::replace(timer, attach(program, cpu).ok().flatten());
+            changed.extend((stopped.is_some() || timer.is_some()).then_some(cpu));
         }
-        Ok(Self { cpus })
+        if !changed.is_empty() {
+            self.set_period(period_ns);
+        }
+        changed
     }
 
     pub fn set_period(&self, period_ns: u32) {
         let period = u64::from(period_ns);
-        for (event, _) in &self.cpus {
+        for (event, _) in self.cpus.iter().flatten() {
             // SAFETY: the request reads one u64, which outlives the call.
             unsafe { libc::ioctl(event.as_raw_fd(), PERF_EVENT_IOC_PERIOD as _, &raw const period) };
         }

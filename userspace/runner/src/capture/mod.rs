@@ -230,6 +230,9 @@ impl<'a> Capture<'a> {
         snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {
             format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured; they need CAP_PERFMON.")
         }));
+        snapshot.blind_spots.extend(self.probes.follow_hotplug().into_iter().map(|cpu| {
+            format!("CPU {cpu} went offline or came online and missed timer samples, so sampled holds and spinning may be too low.")
+        }));
 
         self.scouting.hand_over(&mut self.symbols);
         self.stacks.forget_spaces(&gone);
