@@ -10,7 +10,7 @@ use lockscope_model::{
 use lockscope_probe::kernel::{KernelLock, KernelMeasure};
 use lockscope_probe::{Measure, pid_of};
 use lockscope_symbols::NamedLock;
-use lockscope_symbols::kernel::{KernelStack, is_interruption};
+use lockscope_symbols::kernel::{KernelStack, KernelSymbols, is_interruption};
 use rustc_hash::FxHashMap;
 
 struct Row {
@@ -71,6 +71,26 @@ impl Destination {
             (None, Err(_)) => Some(format!("{class} ({instance:#x})").into()),
         }
     }
+}
+
+/// Counts a wait for the spinlock that OpenZFS holds while it unlocks a mutex as spinning for that mutex.
+fn fold_exit_locks(symbols: &mut KernelSymbols, rows: &mut Vec<Row>) {
+    let uses = rows.iter().filter(|row| row.measure.is_use());
+    let uses: Vec<_> = uses.map(|row| (row.lock.group, row.lock.kind, &row.stack)).collect();
+    let mutexes = symbols.exit_locks(&uses);
+    rows.retain_mut(|row| {
+        let mutex = mutexes.get(&row.lock.group).filter(|_| row.lock.kind == LockKind::Spinlock);
+        let Some(mutex) = mutex else { return true };
+        row.lock = KernelLock { group: mutex.group, kind: LockKind::Mutex };
+        row.totals.part_ns = row.totals.timing.total_ns;
+        if let KernelMeasure::Thread { instance, .. } | KernelMeasure::OpenWait { instance, .. } =
+            &mut row.measure
+        {
+            *instance = instance.saturating_sub(mutex.distance);
+        }
+        // Its holds overlap those of the mutex.
+        !matches!(row.measure, KernelMeasure::Hold(..) | KernelMeasure::MemberHold { .. })
+    });
 }
 
 /// A lock with the probe header keeps that name, and any other is named from the kernel.
@@ -187,7 +207,8 @@ pub(super) fn add(builder: &mut Builder<'_>, header: &mut HeaderLocks, rows: Row
         let stack = key.trace.as_ref().map(|trace| builder.context.kernel.symbols.stack(&trace.addresses));
         Some(Row { lock, measure, stack: stack.unwrap_or_default(), key, totals })
     });
-    let rows: Vec<Row> = rows.collect();
+    let mut rows: Vec<Row> = rows.collect();
+    fold_exit_locks(&mut builder.context.kernel.symbols, &mut rows);
     let destinations = destinations(builder, header, &rows);
     for row in rows.iter().filter(|row| row.measure.is_use()) {
         add_use(builder, row, &destinations[&row.lock]);

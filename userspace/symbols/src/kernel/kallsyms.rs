@@ -30,6 +30,7 @@ pub struct Kallsyms {
     module_sizes: FxHashMap<String, u64>,
     /// Empty unless the kernel lists its variables (`CONFIG_KALLSYMS_ALL`).
     image: Range<u64>,
+    is_preempt_rt: bool,
 }
 
 impl Kallsyms {
@@ -41,6 +42,7 @@ impl Kallsyms {
 
     pub fn parse(text: String, modules: &str) -> Self {
         let (mut entries, mut at) = (Vec::new(), 0);
+        let is_preempt_rt = text.contains(" rt_spin_lock\n");
         let (mut start, mut end, mut has_variables) = (0, 0, false);
         for line in text.split_inclusive('\n') {
             let line_start = at;
@@ -69,7 +71,7 @@ impl Kallsyms {
             Some((words.next()?.to_owned(), words.next()?.parse().ok()?))
         });
         let image = if has_variables { start..end } else { 0..0 };
-        Self { text, entries, module_sizes: module_sizes.collect(), image }
+        Self { text, entries, module_sizes: module_sizes.collect(), image, is_preempt_rt }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,6 +80,10 @@ impl Kallsyms {
 
     pub fn has_variables(&self) -> bool {
         !self.image.is_empty()
+    }
+
+    pub fn is_preempt_rt(&self) -> bool {
+        self.is_preempt_rt
     }
 
     pub fn function(&self, address: u64) -> Option<Symbol<'_>> {

@@ -26,9 +26,15 @@ enum Naming {
 /// A lock is known by its group: its address, or the id of a [`Container`].
 #[derive(Default)]
 pub struct Locks {
-    containers: FxHashMap<u64, Container>,
+    pub(super) containers: FxHashMap<u64, Container>,
     namings: Cache<(u64, LockKind), Naming, 65_536>,
     classes: Classes,
+}
+
+impl Locks {
+    pub(super) fn is_known(&self, group: u64, kind: LockKind) -> bool {
+        self.namings.get(&(group, kind)).is_some()
+    }
 }
 
 enum Found {
@@ -204,7 +210,7 @@ mod tests {
     #[test]
     fn on_preempt_rt_a_writer_waits_for_the_rwsem_itself() {
         assert_eq!(
-            names(LockKind::RtMutex, &[(STATICS + 8, "rt_mutex_slowlock down_write pool_grow")]),
+            names(LockKind::RtMutex, &[(STATICS + 8, "rt_mutex_slowlock down_write pool_grow rt_spin_lock")]),
             ["pool_lock"]
         );
     }

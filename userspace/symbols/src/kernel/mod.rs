@@ -3,11 +3,13 @@
 mod btf;
 mod classes;
 mod debug;
+mod exit_locks;
 mod kallsyms;
 mod locks;
 mod objects;
 mod stacks;
 
+pub use exit_locks::OuterMutex;
 pub use kallsyms::{Kallsyms, Symbol};
 pub use objects::Container;
 pub use stacks::{KernelStack, is_interruption};
@@ -17,6 +19,7 @@ use crate::names::without_suffix;
 use crate::{Options, Wrappers};
 use lockscope_model::pattern::matches;
 use lockscope_model::{LockIdentity, LockKind, Space};
+use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
@@ -53,6 +56,8 @@ pub struct KernelSymbols {
     objects: objects::Objects,
     debug: debug::DebugData,
     locks: locks::Locks,
+    /// The calls at which OpenZFS takes the exit lock of a mutex.
+    exit_calls: FxHashSet<u64>,
 }
 
 impl KernelSymbols {
@@ -67,6 +72,7 @@ impl KernelSymbols {
             objects: objects::Objects::default(),
             debug: debug::DebugData::new(&options.debug_dirs),
             locks: locks::Locks::default(),
+            exit_calls: FxHashSet::default(),
         }
     }
 

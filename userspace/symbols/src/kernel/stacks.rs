@@ -17,6 +17,7 @@ const TRACING: [&str; 7] = [
     "do_trace_*",
 ];
 
+const DISPATCH: [&str; 2] = ["bpf_trace_*", "bpf_trampoline_*"];
 const TRACING_DEPTH: usize = 5;
 
 /// The way from a lock function into the scheduler, to sleep or to wake a waiter.
@@ -35,13 +36,17 @@ const SCHEDULER: [&str; 12] = [
     "locks_delete_lock_ctx",
 ];
 
-/// On `PREEMPT_RT` these are all built from an rtmutex, and the tracepoints call them one.
-const BUILT_ON_RT_MUTEX: [(&str, LockKind, Access); 7] = [
+/// On `PREEMPT_RT` these are all built from an rtmutex, and the tracepoints call them one. The first
+/// match counts. A tail call often leaves only the slow path, which `mutex` and `rt_mutex` share.
+const BUILT_ON_RT_MUTEX: [(&str, LockKind, Access); 10] = [
     ("rt_spin_*", LockKind::Spinlock, Access::Exclusive),
     ("rt_read_*", LockKind::Rwlock, Access::Read),
     ("rt_write_*", LockKind::Rwlock, Access::Write),
     ("down_read*", LockKind::Rwsem, Access::Read),
     ("down_write*", LockKind::Rwsem, Access::Write),
+    ("rwbase_read_*", LockKind::Rwsem, Access::Read),
+    ("rwbase_write_*", LockKind::Rwsem, Access::Write),
+    ("rt_mutex_*", LockKind::Mutex, Access::Exclusive),
     ("mutex_*", LockKind::Mutex, Access::Exclusive),
     ("ww_mutex_*", LockKind::Mutex, Access::Exclusive),
 ];
@@ -91,6 +96,8 @@ pub struct KernelStack {
     pub built_on_rt_mutex: Option<(LockKind, Access)>,
     /// The structure whose `wait_lock` a spinlock at the top of this stack is.
     pub(super) wait_lock_of: Option<&'static str>,
+    /// Where `spin_lock` returns to, if OpenZFS itself has called it.
+    pub(super) call_from_zfs: Option<u64>,
 }
 
 pub struct StackNamer {
@@ -109,10 +116,7 @@ impl StackNamer {
 
     pub fn name(&self, symbols: &Kallsyms, return_addresses: &[u64]) -> KernelStack {
         let mut frames: Vec<_> = return_addresses.iter().map(|&address| frame_at(symbols, address)).collect();
-        // BPF programs may have no symbols, but the dispatch below them has.
-        let last_tracing =
-            frames.iter().take(TRACING_DEPTH).rposition(|frame| any(&TRACING, &plain(&frame.function)));
-        frames.drain(..last_tracing.map_or(0, |last| last + 1));
+        frames.drain(..tracing_depth(&frames));
         frames.retain(|frame| !frame.function.starts_with("bpf_trampoline_"));
 
         let names: Vec<_> = frames.iter().map(|frame| plain(&frame.function)).collect();
@@ -128,19 +132,40 @@ impl StackNamer {
             offset: frame.function_offset.unwrap_or(0),
             family: FAMILIES.into_iter().find(has_family),
         });
-        let built_on_rt_mutex = wrappers.iter().find_map(|name| {
-            let known = BUILT_ON_RT_MUTEX.iter().find(|(pattern, ..)| matches(pattern, name));
-            known.map(|&(_, kind, access)| (kind, access))
-        });
+        let built_on_rt_mutex = BUILT_ON_RT_MUTEX
+            .iter()
+            .find(|(pattern, ..)| {
+                symbols.is_preempt_rt() && wrappers.iter().any(|name| matches(pattern, name))
+            })
+            .map(|&(_, kind, access)| (kind, access));
         let wait_lock_of = wrappers.iter().find_map(|name| {
             HAS_WAIT_LOCK.iter().find(|(pattern, _)| matches(pattern, name)).map(|&(_, outer)| outer)
         });
-        KernelStack { stack: Stack::new(frames, Some(wrapped)), site, built_on_rt_mutex, wait_lock_of }
+        let stack = Stack::new(frames, Some(wrapped));
+        let call_from_zfs = call_from_zfs(symbols, return_addresses);
+        KernelStack { stack, site, built_on_rt_mutex, wait_lock_of, call_from_zfs }
     }
 
     fn is_wrapper(&self, name: &str) -> bool {
         any(&self.kernel_wrappers, name) || self.wrappers.contains(name)
     }
+}
+
+/// BPF programs may have no symbols, but the dispatch below them has. A trampoline further out is that of
+/// a lock function which is timed, and has the frames that matter inside it.
+fn tracing_depth(frames: &[Frame]) -> usize {
+    let is = |patterns: &[&str], frame: &Frame| any(patterns, &plain(&frame.function));
+    let top = || frames.iter().take(TRACING_DEPTH);
+    let dispatch = top().position(|frame| is(&DISPATCH, frame));
+    let last = dispatch.or_else(|| top().rposition(|frame| is(&TRACING, frame)));
+    last.map_or(0, |at| at + frames[at..].iter().take_while(|frame| is(&TRACING, frame)).count())
+}
+
+fn call_from_zfs(symbols: &Kallsyms, return_addresses: &[u64]) -> Option<u64> {
+    let function = |address: u64| symbols.function(address.wrapping_sub(1));
+    let is_spin_lock = |&address: &u64| function(address).is_some_and(|at| at.name == "_raw_spin_lock");
+    let call = *return_addresses.get(return_addresses.iter().position(is_spin_lock)? + 1)?;
+    matches!(function(call)?.module?, "zfs" | "spl").then_some(call)
 }
 
 fn any(patterns: &[&str], name: &str) -> bool {
@@ -173,6 +198,10 @@ pub(super) mod tests {
     fn the_caller_is_above_the_tracing_and_the_wrappers() {
         for (functions, caller) in [
             ("bpf_trace_run2 __bpf_trace_contention_begin __mutex_lock.constprop.0 pipe_write", "pipe_write"),
+            (
+                "bpf_prog_1 bpf_trampoline_2 _raw_spin_lock rcu_unblock bpf_trampoline_3 mutex_lock f",
+                "rcu_unblock",
+            ),
             ("__mutex_lock multilist_insert remove_reference.isra.0 arc_read", "remove_reference"),
             ("bpf_trace_run1 try_to_wake_up wake_up_q rwsem_wake up_read m_stop seq_read", "m_stop"),
             (
@@ -189,15 +218,15 @@ pub(super) mod tests {
 
     #[test]
     fn the_stack_tells_what_an_rtmutex_stands_for() {
-        let kind = |functions| stack_of(functions).built_on_rt_mutex;
-        assert_eq!(
-            kind("rtlock_slowlock_locked rt_spin_lock dput"),
-            Some((LockKind::Spinlock, Access::Exclusive))
-        );
-        assert_eq!(
-            kind("rt_mutex_slowlock rwbase_write_lock down_write f"),
-            Some((LockKind::Rwsem, Access::Write))
-        );
-        assert_eq!(kind("rt_mutex_slowlock rt_mutex_lock i2c_transfer"), None);
+        for (functions, kind, access) in [
+            ("rtlock_slowlock_locked rt_spin_lock dput", LockKind::Spinlock, Access::Exclusive),
+            ("rtlock_slowlock rwbase_write_lock rt_write_lock f", LockKind::Rwlock, Access::Write),
+            ("__rt_mutex_slowlock_locked rwbase_write_lock f", LockKind::Rwsem, Access::Write),
+            ("__rt_mutex_slowlock_locked rt_mutex_slowlock f", LockKind::Mutex, Access::Exclusive),
+        ] {
+            let on_preempt_rt = stack_of(&format!("{functions} rt_spin_lock"));
+            assert_eq!(on_preempt_rt.built_on_rt_mutex, Some((kind, access)), "{functions}");
+        }
+        assert_eq!(stack_of("rt_mutex_slowlock i2c_transfer").built_on_rt_mutex, None);
     }
 }
