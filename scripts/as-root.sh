@@ -3,15 +3,13 @@
 # With --for-caller, lockscope sees who called sudo, and gives them its files and launched commands.
 # Tests and benchmarks go without: their scratch directories are root's.
 set -eu
-if [ "$1" = --for-caller ]; then
-	shift
-else
-	set -- env -u SUDO_UID -u SUDO_GID "$@"
-fi
-[ "$(id -u)" != 0 ] || exec "$@"
-if ! command -v sudo >/dev/null; then
+for_caller=
+[ "$1" != --for-caller ] || { for_caller=yes && shift; }
+if [ "$(id -u)" != 0 ] && ! command -v sudo >/dev/null; then
 	echo "This step needs root, and sudo is not installed. Run it as root: $*" >&2
 	exit 2
 fi
+[ -n "$for_caller" ] || set -- env -u SUDO_UID -u SUDO_GID "$@"
+[ "$(id -u)" != 0 ] || exec "$@"
 # sudo resets the environment, in which tests find the compilers and their cache.
 exec sudo --preserve-env=CI,LOCKSCOPE_TRACES,XDG_CACHE_HOME,CARGO_HOME,RUSTUP_HOME env "PATH=$PATH:/usr/sbin:/sbin" "HOME=$HOME" "$@"
