@@ -109,3 +109,26 @@ fn flags_without_a_meaning_on_linux_say_so() {
     }
     assert!(stdout(lockscope().args(["stat", "-h"])).contains("Usage: lockscope stat"));
 }
+
+#[test]
+fn advice_and_arcstats_read_alike_as_windows_and_old_macs_save_them() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_str().unwrap();
+    let advice = "[[advice]]\nlocks = 'ledger_lock'\nremedy = 'Ask the café.'\n";
+    let arcstats =
+        "0 1 0x01 2 96 1 5\nhits 4 1\nmisses 4 1\n0 1 0x01 2 96 1 1000000005\nhits 4 778\nmisses 4 1\n";
+    let commands: [(&str, &str, &dyn Fn() -> String); 2] = [
+        (advice, "café", &|| report(&format!("--advice {path}"))),
+        (arcstats, "777", &|| stdout(lockscope_testkit::lockscope().args(["arc", "stats", path]))),
+    ];
+    for (text, wanted, run) in commands {
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        for bytes in [
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            text.replace('\n', "\r").into_bytes(),
+        ] {
+            std::fs::write(path, bytes).unwrap();
+            assert!(run().contains(wanted), "{}", run());
+        }
+    }
+}

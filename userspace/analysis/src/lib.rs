@@ -1,7 +1,10 @@
 //! Pure functions: ranking, findings, statistics and scaling fits.
 
 pub mod diff;
+mod encoding;
 pub mod findings;
 pub mod report;
 pub mod select;
 pub mod trials;
+
+pub use encoding::decode_text;

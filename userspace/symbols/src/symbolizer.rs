@@ -11,7 +11,7 @@ use crate::scout::{Mappings, Scout};
 use crate::space::AddressSpace;
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
 use crate::wrappers::Wrappers;
-use lockscope_model::{Role, Snapshot, Stack, Text};
+use lockscope_model::{Role, Snapshot, Stack};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -121,10 +121,6 @@ impl Symbolizer {
     fn function(&mut self, space: SpaceId, address: u64) -> Option<Arc<Function>> {
         let (image, address) = self.spaces.get(&space)?.locate(address)?;
         Some(self.code.function(image, address))
-    }
-
-    pub fn function_at(&mut self, space: SpaceId, address: u64) -> Option<Text> {
-        self.function(space, address)?.name.clone()
     }
 
     pub fn is_wrapper(&self, function: &str) -> bool {

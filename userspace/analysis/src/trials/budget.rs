@@ -1,7 +1,8 @@
 //! Limits on figures and locks, from a TOML file.
 
 use super::samples::{History, Series, thread_time_ns, total_wait_ns};
-use super::{decode_text, parse_number, parse_share};
+use super::{parse_number, parse_share};
+use crate::decode_text;
 use lockscope_model::pattern;
 use lockscope_model::trials::{Better, Figure, Trial, Unit};
 use serde::Deserialize;

@@ -22,4 +22,4 @@ pub use scaling::saturation;
 pub use schedule::Schedule;
 pub use statistics::{CONFIDENCE, LogMean, estimate, median, p_any_difference, paired_ratio};
 pub use sweep::{PointTrials, SweepPlan};
-pub use table::{TableError, decode_text, fit_table};
+pub use table::{TableError, fit_table};

@@ -2,6 +2,7 @@
 
 use super::parameter::counts_workers;
 use super::{parse_number, scaling};
+use crate::decode_text;
 use lockscope_model::trials::ScalingFit;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,20 +21,6 @@ pub enum TableError {
     TooWide(u64),
 }
 
-/// Text from UTF-8 or UTF-16 with or without a byte order mark, or else from Latin-1.
-pub fn decode_text(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec())
-            .unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect()),
-    };
-    text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n")
-}
-
 #[derive(Clone, Debug, Default)]
 struct Cell {
     line: u64,
@@ -48,6 +35,11 @@ impl Cell {
     fn is_missing(&self) -> bool {
         ["", "-", "–", "—", "n/a", "na", "#n/a", "null", "nan", "none"]
             .contains(&self.text.to_lowercase().as_str())
+    }
+
+    /// Such as `#REF!`, which starts like a comment.
+    fn is_spreadsheet_error(&self) -> bool {
+        ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"].contains(&self.text.as_str())
     }
 
     fn is_not(&self, wanted: &'static str) -> TableError {
@@ -131,7 +123,7 @@ fn has_decimal_comma(cells: &[&Cell], delimiter: u8) -> Result<bool, TableError>
 pub fn fit_table(bytes: &[u8], counts: Option<&str>) -> Result<Vec<ScalingFit>, TableError> {
     let (rows, delimiter) = rows(&decode_text(bytes));
     let rows = upright(rows);
-    let is_comment = |row: &Row| row[0].text.starts_with('#');
+    let is_comment = |row: &Row| row[0].text.starts_with('#') && !row[0].is_spreadsheet_error();
     let start =
         rows.iter().position(|row| numbers_in(row) >= 2 && !is_comment(row)).ok_or(TableError::NoTable)?;
     let used = |row: &Row| row.iter().rposition(|cell| !cell.text.is_empty()).map_or(0, |last| last + 1);
@@ -245,6 +237,7 @@ mod tests {
         assert!(error("n,x\n1,10\n2,2O\n4,30\n").starts_with("line 3: `2O` is not a throughput"));
         assert!(error("n,x\n1,1O\n2,20\n4,30\n8,40\n").starts_with("line 2: `1O` is not a throughput"));
         assert!(error("n,x\n0,10\n2,20\n4,30\n").starts_with("line 2: `0` is not a count"));
+        assert!(error("n,x\n1,10\n#REF!,20\n4,30\n8,40\n").starts_with("line 3: `#REF!` is not a count"));
         assert!(error("n,x\n1,900\n2,1,700\n4,3,000\n").starts_with("line 3 has more cells"));
         assert!(error("n,x\n1,10\n2,20\n").starts_with("no table") && error("").starts_with("no table"));
     }

@@ -3,6 +3,7 @@
 use crate::input;
 use crate::target::parse_duration;
 use anyhow::{Context, Result, bail};
+use lockscope_analysis::decode_text;
 use lockscope_analysis::findings::Advice;
 use lockscope_analysis::report::{Options, Sort};
 use lockscope_analysis::select::{Place, Selection};
@@ -29,9 +30,7 @@ impl JudgementArgs {
     pub fn options(&self) -> Result<Options> {
         let mut advice = Vec::new();
         for path in &self.advice {
-            let read = || {
-                anyhow::Ok(Advice::parse(&String::from_utf8_lossy(&input::read(path, input::TYPED_MIB)?))?)
-            };
+            let read = || anyhow::Ok(Advice::parse(&decode_text(&input::read(path, input::TYPED_MIB)?))?);
             advice.extend(read().with_context(|| format!("cannot read the advice in {}", path.display()))?);
         }
         Ok(Options { idle: self.idle.clone(), not_idle: self.not_idle.clone(), advice, ..Options::default() })

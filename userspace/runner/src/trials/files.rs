@@ -1,6 +1,6 @@
 //! The stored forms of a baseline (one JSON document) and of a sweep (JSON lines, appended as it runs).
 
-use lockscope_analysis::trials::decode_text;
+use lockscope_analysis::decode_text;
 use lockscope_model::Machine;
 use lockscope_model::trials::{Measures, Params, Trial};
 use serde::de::DeserializeOwned;

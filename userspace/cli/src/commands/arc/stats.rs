@@ -6,6 +6,7 @@ use crate::input;
 use crate::output::{Appender, OutputArgs};
 use crate::target::parse_duration;
 use anyhow::{Context, Result, bail};
+use lockscope_analysis::decode_text;
 use lockscope_arc::kstat::{self, Reading};
 use lockscope_runner::catch_interrupts;
 use serde_json::json;
@@ -103,11 +104,7 @@ pub fn run(args: Args) -> Result<()> {
 fn read(path: &Path) -> Result<Vec<Reading>> {
     let bytes =
         input::read(path, input::STORED_MIB).with_context(|| format!("cannot read {}", path.display()))?;
-    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-        bail!("{} is UTF-16; save it as UTF-8", path.display());
-    }
-    kstat::parse(&String::from_utf8_lossy(&bytes))
-        .with_context(|| format!("{} is not arcstats", path.display()))
+    kstat::parse(&decode_text(&bytes)).with_context(|| format!("{} is not arcstats", path.display()))
 }
 
 /// False if a signal cut it short.
