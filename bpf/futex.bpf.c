@@ -14,7 +14,7 @@
  */
 #define RETRY_WINDOW_NS 50000
 
-__noinline int report_futex_wait(struct task_state *state, struct sample *sample, __u64 now)
+__noinline int report_futex_wait(struct task_state *state, struct sample *sample, __u64 now, __u32 share)
 {
 	__u64 since, resumed_at, until;
 	struct futex_wait *wait;
@@ -34,7 +34,7 @@ __noinline int report_futex_wait(struct task_state *state, struct sample *sample
 		.metric = METRIC_FUTEX_WAIT,
 	};
 	sample->flags = SAMPLE_IS_WAIT | wait->flags;
-	sample->weight = 1;
+	set_share(sample, share);
 	sample->started_at = wait->started_at;
 	sample->ns = elapsed(wait->started_at, until);
 	sample->new_ns = elapsed(since, until);
@@ -57,17 +57,31 @@ __noinline int report_futex_wait(struct task_state *state, struct sample *sample
 	return record_sum(sample);
 }
 
-static __always_inline void finish_wait(struct task_state *state, struct task_struct *task, __u64 now)
+__noinline int finish_wait(struct task_state *state, __u64 now)
 {
-	struct sample sample = {};
+	__u32 share = SHARE_EXACT;
+	struct futex_wait *wait;
+	struct sample sample;
+	__u64 started_at;
 
-	if (!state->wait.reported_until)
-		return;
-	set_thread(&sample, state, task);
-	report_futex_wait(state, &sample, now);
+	if (!state)
+		return 0;
+	wait = &state->wait;
+	started_at = wait->started_at;
+	/* A wait of which the task walk has had a part stands for itself. */
+	if (wait->reported_until == started_at && wait->share != SHARE_EXACT)
+		share = settle_share(futex_stream(state, wait->address), wait->share,
+				     elapsed(started_at, wait->resumed_at));
+	if (!weight_of(share) && claim(&wait->reported_until, started_at, 0))
+		return 0;
+	sample = (struct sample){};
+	set_thread(&sample, state, bpf_get_current_task_btf());
+	if (weight_of(share))
+		report_futex_wait(state, &sample, now, share);
 	/* The task walk may have claimed a part just then; the rest is still ours. */
-	if (state->wait.reported_until)
-		report_futex_wait(state, &sample, now);
+	if (wait->reported_until)
+		report_futex_wait(state, &sample, now, SHARE_EXACT);
+	return 0;
 }
 
 static __always_inline bool is_retry(const struct futex_wait *wait, const struct futex_call *call,
@@ -84,12 +98,15 @@ static __always_inline bool is_retry(const struct futex_wait *wait, const struct
 static __always_inline void switched_out(struct task_state *state, struct task_struct *task, __u32 task_state)
 {
 	struct futex_wait *wait = &state->wait;
-	__u64 now = bpf_ktime_get_ns(), stack = 0, digest;
+	__u64 now, stack = 0, digest;
+	__u32 share = SHARE_EXACT;
 	struct futex_call call;
 
 	catch_up(state, task);
-	state->cpu_ns_at_departure = task->se.sum_exec_runtime;
 	if (task_state & TASK_INTERRUPTIBLE && read_futex_call(&call, task) && is_futex_wait(call.op)) {
+		now = bpf_ktime_get_ns();
+		/* Before the wait shows, for the task walk to tell a thread that is back unseen. */
+		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
 		state->call_started_at = 0;
 		digest = mix(mix(digest_callee_saved(user_registers(task)), user_registers(task)->sp),
 			     call.address);
@@ -99,33 +116,39 @@ static __always_inline void switched_out(struct task_state *state, struct task_s
 			join_futex_ledger(state, now, wait->handover_ns + (now - wait->resumed_at));
 			wait->woken_at = wait->resumed_at = 0;
 		} else {
-			finish_wait(state, task, now);
+			if (wait->reported_until)
+				finish_wait(state, now);
 			begin_futex_wait(state, &call, user_stack_id(state->space), 0, now);
 		}
 		wait->registers_digest = digest;
 		stack = wait->stack;
-	} else {
-		finish_wait(state, task, now);
+		share = wait->share;
+	} else if (wait->reported_until) {
+		finish_wait(state, bpf_ktime_get_ns());
 	}
-	note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, now);
+	/* Reading the owners costs a cache miss for each, so most waits for a busy lock go without. */
+	if (control.watches_locks && weight_of(share))
+		note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, share);
+	if (control.watches_locks)
+		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
 }
 
 __noinline int note_return(struct task_state *state, __u64 ago_ns)
 {
 	struct futex_wait *wait;
 	struct ledger *ledger;
+	__u64 now = now_if_sampling_holders();
 	bool waiting;
-	__u64 now;
 
 	if (!state)
 		return 0;
 	state->cpu_ns_at_departure = 0;
-	state->sampled_until = now_if_sampling_holders();
+	state->sampled_until = now;
 	wait = &state->wait;
 	waiting = wait->reported_until && !wait->resumed_at;
 	if (!waiting && !state->absence.reported_until)
 		return 0;
-	now = bpf_ktime_get_ns() - ago_ns;
+	now = (now ?: bpf_ktime_get_ns()) - ago_ns;
 	if (state->absence.reported_until)
 		report_absence(state, now, false);
 	if (!waiting)
@@ -134,13 +157,13 @@ __noinline int note_return(struct task_state *state, __u64 ago_ns)
 		wait->runnable_ns += elapsed(wait->woken_at, now);
 	wait->resumed_at = now;
 	wait->handover_ns = 0;
-	ledger = ledger_of(&wait->ticket);
+	ledger = ledger_at(wait->ledger);
 	if (!ledger)
 		return 0;
-	ledger_leave(ledger, now);
+	ledger_leave(&ledger->word, 1, now);
 	/* After a timeout or a signal the lock is still held, and what has built up stays for its holder. */
 	if (wait->woken_by_release)
-		wait->handover_ns = ledger_take(ledger, now);
+		wait->handover_ns = ledger_take(&ledger->word, now);
 	return 0;
 }
 
@@ -148,15 +171,37 @@ SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
 	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-	__u64 run = run_begins();
-	struct task_state *state = traced(previous);
+	struct task_state *state;
+	__u64 run;
 
+	if (!may_be_traced(previous) && !may_be_traced(next))
+		return 0;
+	run = run_begins();
+	state = traced(previous);
 	if (state && !(previous->flags & PF_EXITING))
 		switched_out(state, previous, (__u8)arguments[0] ? 0 : arguments[3]);
 	state = traced(next);
-	if (state)
+	if (state && (state->cpu_ns_at_departure || control.watches_locks))
 		note_return(state, 0);
 	return run_ends(run);
+}
+
+__noinline __u64 charge_waker(const struct task_state *sleeper, __u64 space, __u64 ns, __u32 share)
+{
+	struct sample sample = {.ns = ns, .new_ns = ns};
+	__u64 stack = user_stack_id(space);
+
+	if (!sleeper)
+		return 0;
+	sample.key = (struct row_key){
+		.space = sleeper->space,
+		.lock = sleeper->wait.address,
+		.stack = stack,
+		.metric = METRIC_FUTEX_BLAME,
+	};
+	set_share(&sample, share);
+	record_sum(&sample);
+	return stack;
 }
 
 /* The waker has just released the lock, so it answers for all the waiting since the last release. */
@@ -165,43 +210,49 @@ static __always_inline void blame_waker(struct task_state *sleeper, __u64 now)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct futex_wait *wait = &sleeper->wait;
 	struct task_state *waker = traced(task);
-	struct sample sample = {.weight = 1};
 	struct futex_call call;
 	struct ledger *ledger;
+	__u64 ns, stack = 0;
+	__u32 share;
 
 	/* A timeout or a signal wakes from whichever thread happens to be running. */
 	if (!waker || !read_futex_call(&call, task) || is_futex_wait(call.op))
 		return;
 	if (wait->op & FUTEX_PRIVATE_FLAG && call.address != wait->address)
 		return;
-	ledger = ledger_of(&wait->ticket);
-	sample.ns = sample.new_ns = ledger ? ledger_take(ledger, now) : 0;
-	sample.key = (struct row_key){
-		.space = sleeper->space,
-		.lock = wait->address,
-		.stack = user_stack_id(waker->space),
-		.metric = METRIC_FUTEX_BLAME,
-	};
 	wait->woken_by_release = true;
-	if (ledger)
-		ledger_find_culprit(ledger, &wait->culprit, wait->started_at, sample.key.stack, now);
-	record_sum(&sample);
 	/* It got the lock, so its next sleep is a new wait, however soon that comes. */
 	waker->wait.registers_digest = 0;
+	ledger = ledger_at(wait->ledger);
+	if (!ledger)
+		return;
+	ns = ledger_take(&ledger->word, now);
+	share = share_of(stream_of(wait->ledger, STREAM_RELEASES), ns, now);
+	if (weight_of(share))
+		stack = charge_waker(sleeper, waker->space, ns, share);
+	ledger_find_culprit(ledger, &wait->culprit, wait->started_at, stack, now);
 }
 
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *arguments)
 {
-	__u64 run = run_begins();
-	struct task_state *state = traced((struct task_struct *)arguments[0]);
+	struct task_struct *task = (void *)arguments[0];
+	struct task_state *state;
+	__u64 run;
 
+	/* The sleeper's state lies in another CPU's cache, and a futex sleep can be interrupted. */
+	if (!(task->__state & TASK_INTERRUPTIBLE) && !kernel_setup.blames_wakers)
+		return 0;
+	if (!may_be_traced(task))
+		return 0;
+	run = run_begins();
+	state = traced(task);
 	if (state && state->wait.reported_until && !state->wait.woken_at && !state->wait.resumed_at) {
 		state->wait.woken_at = bpf_ktime_get_ns();
 		state->wait.woken_by_release = false;
 		blame_waker(state, state->wait.woken_at);
 	}
-	if (state)
+	if (state && kernel_setup.blames_wakers)
 		blame_kernel_waker(arguments, &state->kernel_wait);
 	return run_ends(run);
 }

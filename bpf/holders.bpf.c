@@ -74,10 +74,11 @@ static __always_inline __u64 sleep_cause_of(struct task_struct *task)
 	return result.packed;
 }
 
-static __always_inline void record_holds(__u64 space, const struct absence *absence, __u64 ns)
+static __always_inline void record_holds(__u64 space, const struct absence *absence, __u64 ns, __u32 share)
 {
-	struct sample sample = {.weight = 1, .ns = ns, .new_ns = ns};
+	struct sample sample = {.ns = ns, .new_ns = ns};
 
+	set_share(&sample, share);
 	sample.key = (struct row_key){
 		.space = space,
 		.stack = absence->stack,
@@ -92,21 +93,25 @@ static __always_inline void record_holds(__u64 space, const struct absence *abse
 }
 
 /* The current thread is leaving the CPU. `stack` is its stack id if the caller has one already. */
-__noinline int note_absence(struct task_state *state, __u32 holder_state, __u64 stack, __u64 now)
+__noinline int note_absence(struct task_state *state, __u32 holder_state, __u64 stack, __u32 share)
 {
 	if (!state || !find_held_locks(state, &state->absence))
 		return 0;
 	state->absence.state = holder_state;
 	state->absence.cause = holder_state == HOLDER_ASLEEP ? sleep_cause_of(bpf_get_current_task_btf()) : 0;
 	state->absence.stack = stack ?: user_stack_id(state->space);
+	state->absence.share = share;
+	state->absence.began_at = bpf_ktime_get_ns();
 	barrier();
-	state->absence.reported_until = now;
+	state->absence.reported_until = state->absence.began_at;
 	return 0;
 }
 
 __noinline int report_absence(struct task_state *state, __u64 now, bool continues)
 {
+	__u32 share = SHARE_EXACT;
 	struct absence absence;
+	__u64 ns;
 
 	if (!state)
 		return 0;
@@ -115,8 +120,16 @@ __noinline int report_absence(struct task_state *state, __u64 now, bool continue
 		absence.reported_until = __sync_lock_test_and_set(&state->absence.reported_until, 0);
 	else if (!claim(&state->absence.reported_until, absence.reported_until, now))
 		return 0;
-	if (absence.reported_until)
-		record_holds(state->space, &absence, elapsed(absence.reported_until, now));
+	if (!absence.reported_until)
+		return 0;
+	ns = elapsed(absence.reported_until, now);
+	/* A rare long one would dwarf the rest if it stood for others. */
+	if (absence.share != SHARE_EXACT)
+		share = elapsed(absence.began_at, now) < ALWAYS_LONG_NS ? absence.share : SHARE_THINNED | 1;
+	else if (!continues && absence.reported_until == absence.began_at)
+		share = share_of(stream_of(absence.locks[0] ^ state->space, STREAM_ABSENCES), ns, now);
+	if (weight_of(share))
+		record_holds(state->space, &absence, ns, share);
 	return 0;
 }
 
@@ -127,7 +140,7 @@ __noinline int sample_holder(struct task_state *state, __u64 period_ns)
 	if (!state || !find_held_locks(state, &running))
 		return 0;
 	running.stack = user_stack_id(state->space);
-	record_holds(state->space, &running, period_ns);
+	record_holds(state->space, &running, period_ns, SHARE_EXACT);
 	return 0;
 }
 
@@ -179,7 +192,8 @@ int on_timer(void *context)
 	struct task_state *state = traced(task);
 
 	if (state && task->mm && !(task->flags & PF_EXITING)) {
-		sample_holder(state, sample_weight_ns(state, period_ns));
+		if (control.watches_locks)
+			sample_holder(state, sample_weight_ns(state, period_ns));
 		sample_lock_code(state->space, period_ns);
 	}
 	return run_ends(run);

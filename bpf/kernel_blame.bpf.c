@@ -4,6 +4,10 @@
  * tracepoint or through the wake-up that it makes, gives the releasing stack. Spinners are handed the
  * lock with neither, so they fall back on the previous acquirer and then on the owner field.
  * The time from a release until the woken waiter runs is nobody's fault.
+ *
+ * A write to the ledger moves its cache line, at up to 260 ns. So of thinned waits only picked ones
+ * enter it, for the short stretches. The rest works the other way round: the holder behind a stall, or a
+ * picked acquirer, is put up with its stretch, and each waiter charges its own overlap as it ends.
  */
 #include "kernel_locks.h"
 
@@ -18,7 +22,6 @@ static __always_inline void identify_holder(struct kernel_holder *holder, __u64 
 {
 	struct task_struct *leader = BPF_CORE_READ((struct task_struct *)task, group_leader);
 
-	holder->task = task;
 	holder->pid = visible_id((__u64)leader);
 	BPF_CORE_READ_INTO(&holder->name, leader, comm);
 }
@@ -28,14 +31,14 @@ static __always_inline void identify_current(struct kernel_holder *holder, __u32
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
-	holder->task = bpf_get_current_task();
 	holder->pid = pid;
 	__builtin_memcpy(holder->name, task->group_leader->comm, sizeof(holder->name));
 }
 
-__noinline int charge_holder(const struct kernel_holder *holder, __u64 group, __u32 kind, __u64 ns)
+__noinline int charge_holder(const struct kernel_holder *holder, __u64 group, __u32 kind, __u64 ns,
+			     __u32 share)
 {
-	struct sample sample = {.weight = 1, .ns = ns, .new_ns = ns};
+	struct sample sample = {.ns = ns, .new_ns = ns};
 
 	if (!holder || !ns)
 		return 0;
@@ -47,121 +50,250 @@ __noinline int charge_holder(const struct kernel_holder *holder, __u64 group, __
 		.metric = METRIC_KERNEL_BLAME,
 		.access = kind,
 	};
+	set_share(&sample, share);
 	__builtin_memcpy(sample.thread, holder->name, sizeof(sample.thread));
 	return record_sum(&sample);
 }
 
-__noinline int read_kernel_owner(struct kernel_wait *wait)
+__noinline __u64 owner_of_kernel_lock(__u64 address, __u32 kind)
 {
-	struct rt_mutex_base *lock;
+	struct rt_mutex_base *lock = (void *)address;
 	__u64 owner = 0;
 
-	if (!wait)
-		return 0;
-	lock = (void *)wait->address;
-	if (wait->kind == KERNEL_MUTEX)
+	if (kind == KERNEL_MUTEX)
 		bpf_probe_read_kernel(&owner, sizeof(owner), lock);
-	else if (wait->kind == KERNEL_RT_MUTEX && bpf_core_type_exists(struct rt_mutex_base))
+	else if (kind == KERNEL_RT_MUTEX && bpf_core_type_exists(struct rt_mutex_base))
 		owner = (__u64)BPF_CORE_READ(lock, owner);
-	if (owner & ~OWNER_FLAGS) {
-		identify_holder(&wait->owner, owner & ~OWNER_FLAGS);
-		wait->owner.source = KERNEL_BLAME_OWNER;
-	}
-	return 0;
+	return owner & ~OWNER_FLAGS;
 }
 
-static __always_inline __u64 waiters_of(const struct kernel_lock *lock)
+/* The releaser may be outside the target. */
+static __always_inline void identify_releaser(struct kernel_holder *holder)
 {
-	return lock->ledger.word & ((1 << LEDGER_WAITER_BITS) - 1);
-}
-
-/* `sleeper` is the wait that the release ends, where that is known. */
-__noinline int blame_current_thread(__u64 address, struct kernel_wait *sleeper, __u64 stack, __u32 source)
-{
-	struct kernel_holder holder = {.stack = stack, .source = source};
 	struct task_state *state = traced(bpf_get_current_task_btf());
-	__u64 now = bpf_ktime_get_ns();
-	struct kernel_lock *lock;
 
 	if (state)
-		identify_current(&holder, state->space);
+		identify_current(holder, state->space);
 	else
-		identify_holder(&holder, bpf_get_current_task());
-	if (sleeper && sleeper->kind == KERNEL_WAIT_QUEUE) {
-		/* With no address there is no ledger, so the waker answers for this one sleep. */
-		sleeper->holder_stack = stack;
-		return charge_holder(&holder, sleeper->group, KERNEL_WAIT_QUEUE,
-				     elapsed(sleeper->started_at, now));
-	}
+		identify_holder(holder, bpf_get_current_task());
+}
+
+__noinline int blame_releaser(__u64 address, struct ledger *ledger, __u64 stack, __u64 now)
+{
+	struct kernel_holder holder = {.stack = stack};
+	__u64 previous_at, ns, picked_ns;
+	struct kernel_lock *lock;
+
+	if (!ledger)
+		return 0;
+	previous_at = ledger->kernel.released_at;
+	ledger->kernel.released_at = now;
+	ns = ledger_take(&ledger->word, now);
+	picked_ns = ledger_take(&ledger->picked_word, now);
 	lock = bpf_map_lookup_elem(&kernel_locks, &address);
 	if (!lock)
 		return 0;
+	holder.source = kernel_setup.has_contended_release ? KERNEL_BLAME_RELEASE : KERNEL_BLAME_WAKER;
+	identify_releaser(&holder);
 	lock->releaser_stack = stack;
-	lock->released_at = now;
-	return charge_holder(&holder, lock->group, lock->kind, ledger_take(&lock->ledger, now));
+	if (elapsed(previous_at, now) >= STALL_NS) {
+		lock->staller = holder;
+		lock->stall_began_at = previous_at;
+		lock->stall_ended_at = now;
+		picked_ns = 0;
+	}
+	return charge_holder(&holder, lock->group, ledger->kernel.kind, ns + picked_ns,
+			     picked_ns ? SHARE_THINNED | 1 : SHARE_EXACT);
 }
 
-static __always_inline bool acquirer_held_it(const struct kernel_lock *lock, const struct kernel_wait *wait)
+/* With no address there is no ledger, so the waker answers for this one sleep. */
+__noinline int blame_queue_waker(struct kernel_wait *sleeper, __u64 stack)
 {
-	if (lock->acquired_at >= wait->started_at)
-		return true;
-	if (wait->owner.task)
-		return wait->owner.task == lock->acquirer.task;
-	return wait->started_at - lock->acquired_at < RECENT_ACQUISITION_NS &&
-	       lock->acquirer.task != bpf_get_current_task();
+	struct kernel_holder holder = {.stack = stack, .source = KERNEL_BLAME_WAKER};
+
+	if (!sleeper)
+		return 0;
+	identify_releaser(&holder);
+	sleeper->holder_stack = stack;
+	return charge_holder(&holder, sleeper->group, KERNEL_WAIT_QUEUE,
+			     elapsed(sleeper->started_at, bpf_ktime_get_ns()), SHARE_EXACT);
 }
 
-/* Takes a waiter out of the ledger. If it has the lock now, what has built up is the last holder's. */
-__noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now, bool acquired)
+/* For a wait that has a weight. */
+__noinline int join_kernel_ledger(struct kernel_wait *wait)
+{
+	struct ledger *ledger;
+
+	if (!wait)
+		return 0;
+	wait->ledger = open_ledger(ledger_tag(0, wait->address), wait->started_at);
+	ledger = ledger_at(wait->ledger);
+	if (!ledger)
+		return 0;
+	if (wait->share == SHARE_EXACT)
+		ledger_join(&ledger->word, 1, wait->started_at, 0);
+	else if (weight_of(wait->share))
+		ledger_join(&ledger->picked_word, weight_of(wait->share), wait->started_at, 0);
+	if (ledger->kernel.kind != wait->kind)
+		ledger->kernel.kind = wait->kind;
+	return 0;
+}
+
+__noinline int leave_kernel_ledger(const struct kernel_wait *wait, __u64 now)
+{
+	struct ledger *ledger = wait ? ledger_at(wait->ledger) : NULL;
+
+	if (!ledger)
+		return 0;
+	if (wait->share == SHARE_EXACT)
+		ledger_leave(&ledger->word, 1, now);
+	else if (weight_of(wait->share))
+		ledger_leave(&ledger->picked_word, weight_of(wait->share), now);
+	return 0;
+}
+
+static __always_inline bool acquirer_held_it(const struct kernel_history *past,
+					     const struct kernel_wait *wait)
+{
+	if (past->acquired_at >= wait->started_at)
+		return true;
+	if (wait->owner_task)
+		return wait->owner_task == past->acquirer_task;
+	return wait->started_at - past->acquired_at < RECENT_ACQUISITION_NS &&
+	       past->acquirer_task != bpf_get_current_task();
+}
+
+static __always_inline __u64 overlap(const struct kernel_wait *wait, __u64 from, __u64 to)
+{
+	return least(elapsed(from, to), elapsed(wait->started_at, to));
+}
+
+__noinline int blame_acquirer(struct kernel_wait *wait, __u64 ns, __u32 acquirer_share)
 {
 	struct kernel_lock *lock;
-	__u64 address, unassigned_ns;
+	__u64 address;
 
-	if (!wait || wait->kind == KERNEL_WAIT_QUEUE)
+	if (!wait)
 		return 0;
 	address = wait->address;
 	lock = bpf_map_lookup_elem(&kernel_locks, &address);
-	if (!lock || !wait->ledger_opened_at || lock->ledger.opened_at != wait->ledger_opened_at) {
-		count(COUNTER_LOST_BLAME, 1);
+	if (!lock)
 		return 0;
-	}
-	ledger_leave(&lock->ledger, now);
-	if (!acquired)
+	wait->holder_stack = lock->acquirer.stack;
+	/* A stall is rare, and times a weight it would dwarf the waits that it is meant to explain. */
+	return charge_holder(&lock->acquirer, lock->group, wait->kind, ns,
+			     ns < STALL_NS ? acquirer_share : SHARE_EXACT);
+}
+
+__noinline int blame_owner(const struct kernel_wait *wait, __u64 ns, __u32 share)
+{
+	struct kernel_holder owner = {.source = KERNEL_BLAME_OWNER};
+
+	if (!wait)
 		return 0;
-	unassigned_ns = ledger_take(&lock->ledger, now);
-	if (lock->released_at >= wait->started_at && lock->released_at >= lock->acquired_at) {
+	identify_holder(&owner, wait->owner_task);
+	return charge_holder(&owner, wait->group, wait->kind, ns, share);
+}
+
+/* For a recorded wait in which a release was seen. */
+__noinline int name_releaser(struct kernel_wait *wait, __u32 share)
+{
+	struct kernel_lock *lock;
+	__u64 address, stalled_ns;
+
+	if (!wait)
+		return false;
+	address = wait->address;
+	lock = bpf_map_lookup_elem(&kernel_locks, &address);
+	if (!lock)
+		return false;
+	stalled_ns = overlap(wait, lock->stall_began_at, lock->stall_ended_at);
+	if (stalled_ns > elapsed(lock->stall_ended_at, bpf_ktime_get_ns()))
+		wait->holder_stack = lock->staller.stack;
+	else if (wait->ledger)
 		wait->holder_stack = lock->releaser_stack;
-	} else if (acquirer_held_it(lock, wait)) {
-		wait->holder_stack = lock->acquirer.stack;
-		charge_holder(&lock->acquirer, wait->group, wait->kind, unassigned_ns);
-	} else if (wait->owner.task) {
-		charge_holder(&wait->owner, wait->group, wait->kind, unassigned_ns);
+	if (wait->share != SHARE_EXACT)
+		charge_holder(&lock->staller, wait->group, wait->kind, stalled_ns, share);
+	return true;
+}
+
+__noinline int note_acquirer(const struct kernel_wait *wait, __u32 pid)
+{
+	struct kernel_lock *lock;
+	__u64 address;
+
+	if (!wait)
+		return false;
+	address = wait->address;
+	lock = bpf_map_lookup_elem(&kernel_locks, &address);
+	if (!lock)
+		return false;
+	identify_current(&lock->acquirer, pid);
+	lock->acquirer.stack = wait->stack;
+	lock->acquirer.source = KERNEL_BLAME_ACQUIRER;
+	return true;
+}
+
+/* The waiter has the lock now, so what has built up is the last holder's. `share` is the wait's final one. */
+__noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now, __u32 share)
+{
+	struct kernel_history *past;
+	struct ledger *ledger;
+	__u64 ns = 0;
+
+	if (!wait)
+		return 0;
+	ledger = find_kernel_ledger(wait->address);
+	if (!ledger)
+		return 0;
+	past = &ledger->kernel;
+	if (share == SHARE_EXACT)
+		ns = ledger_take(&ledger->word, now);
+	else if (is_handed_to_spinners(wait->kind))
+		ns = overlap(wait, past->acquired_at, past->superseded_at ?: now);
+	if (wait->ledger)
+		ledger_take(&ledger->picked_word, now);
+	if (past->released_at >= wait->started_at && past->released_at >= past->acquired_at) {
+		if (weight_of(share))
+			name_releaser(wait, share);
+	} else if (ns && acquirer_held_it(past, wait)) {
+		if (share != SHARE_EXACT || !past->superseded_at)
+			blame_acquirer(wait, ns, past->acquirer_share);
+	} else if (wait->owner_task && weight_of(share)) {
+		blame_owner(wait, share == SHARE_EXACT ? ns : elapsed(wait->started_at, now), share);
 	}
 	/* Readers come in together, and do not hold each other up. */
 	if (wait->access == LOCKSCOPE_READ)
 		return 0;
-	lock->acquired_at = now;
-	lock->hold_is_timed = waiters_of(lock);
-	identify_current(&lock->acquirer, pid);
-	lock->acquirer.stack = wait->stack;
-	lock->acquirer.source = KERNEL_BLAME_ACQUIRER;
+	if (weight_of(share) && note_acquirer(wait, pid)) {
+		past->acquired_at = now;
+		past->acquirer_task = bpf_get_current_task();
+		past->superseded_at = 0;
+		past->acquirer_share = share;
+		past->hold_is_timed = has_waiters(ledger);
+	} else if (!past->superseded_at) {
+		past->superseded_at = now;
+		past->hold_is_timed = false;
+	}
 	return 0;
 }
 
-__noinline int sample_contended_hold(struct kernel_lock *lock)
+__noinline int sample_contended_hold(struct ledger *ledger, __u64 address)
 {
-	struct sample sample = {.weight = 1};
+	struct kernel_lock *lock = bpf_map_lookup_elem(&kernel_locks, &address);
+	struct sample sample = {};
 
-	if (!lock || !lock->hold_is_timed || lock->acquirer.task != bpf_get_current_task())
+	if (!ledger || !lock)
 		return 0;
-	lock->hold_is_timed = 0;
-	sample.ns = sample.new_ns = elapsed(lock->acquired_at, bpf_ktime_get_ns());
+	ledger->kernel.hold_is_timed = false;
+	set_share(&sample, ledger->kernel.acquirer_share);
+	sample.ns = sample.new_ns = elapsed(ledger->kernel.acquired_at, bpf_ktime_get_ns());
 	sample.key = (struct row_key){
 		.lock = lock->group,
 		.stack = lock->acquirer.stack,
-		.aux = lock->kind,
+		.aux = ledger->kernel.kind,
 		.metric = METRIC_KERNEL_CONTENDED_HOLD,
-		.access = lock->kind == KERNEL_RWSEM ? LOCKSCOPE_WRITE : LOCKSCOPE_EXCLUSIVE,
+		.access = ledger->kernel.kind == KERNEL_RWSEM ? LOCKSCOPE_WRITE : LOCKSCOPE_EXCLUSIVE,
 	};
 	return record_timing(&sample);
 }
@@ -170,16 +302,15 @@ __noinline int sample_contended_hold(struct kernel_lock *lock)
 SEC("?raw_tp/contended_release")
 int on_release(__u64 *arguments)
 {
-	__u64 run = run_begins(), address = arguments[0], stack;
-	struct kernel_lock *lock = bpf_map_lookup_elem(&kernel_locks, &address);
+	__u64 run = run_begins(), address = arguments[0];
+	struct ledger *ledger = find_kernel_ledger(address);
 
-	if (!lock || !waiters_of(lock))
+	if (!ledger)
 		return run_ends(run);
-	stack = marked_kernel_stack(arguments, UNWINDER_RELEASES, lock->kind);
-	if (stack & MARK_OWN_PROGRAM)
-		return run_ends(run);
-	if (kernel_setup.samples_holds)
-		sample_contended_hold(lock);
-	blame_current_thread(address, NULL, without_marks(stack), KERNEL_BLAME_RELEASE);
+	/* It was recorded as it got the lock, so this is none of our own programs. */
+	if (kernel_setup.samples_holds && ledger->kernel.hold_is_timed &&
+	    ledger->kernel.acquirer_task == bpf_get_current_task())
+		sample_contended_hold(ledger, address);
+	note_release(arguments, UNWINDER_RELEASES, ledger, address);
 	return run_ends(run);
 }

@@ -50,8 +50,7 @@ __noinline int begin_hold(struct kernel_holds *holds, __u64 address, __u32 kind,
 	struct kernel_hold *hold;
 	struct kernel_lock *lock;
 
-	describe_kernel_lock(address, kind, now);
-	lock = bpf_map_lookup_elem(&kernel_locks, &address);
+	lock = described_lock(address, kind, now);
 	slot = find_hold_slot(holds, address);
 	if (!holds || slot >= NESTED_KERNEL_HOLDS)
 		return 0;
@@ -60,8 +59,8 @@ __noinline int begin_hold(struct kernel_holds *holds, __u64 address, __u32 kind,
 		count(COUNTER_UNPAIRED_HOLDS, 1);
 	hold->address = address;
 	hold->stack = stack;
-	hold->group = lock && lock->described_at ? lock->group : address;
-	hold->instance = lock && lock->described_at ? lock->instance : address;
+	hold->group = lock ? lock->group : address;
+	hold->instance = lock ? lock->instance : address;
 	/* Again, to leave out the time that naming the lock took. */
 	hold->acquired_at = bpf_ktime_get_ns();
 	return 0;

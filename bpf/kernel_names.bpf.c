@@ -176,12 +176,10 @@ __noinline int describe_kernel_lock(__u64 address, __u32 kind, __u64 now)
 		lock = bpf_map_lookup_elem(&kernel_locks, &address);
 		if (!lock)
 			return 0;
-		__sync_val_compare_and_swap(&lock->ledger.opened_at, 0, now);
 	}
 	if (is_described(lock, now))
 		return 0;
 	describe(lock, address, kind);
-	lock->kind = kind;
 	barrier();
 	lock->described_at = now;
 	return 0;

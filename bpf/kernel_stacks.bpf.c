@@ -19,13 +19,6 @@ struct kernel_setup kernel_setup;
 
 _Static_assert(1 << CODE_RANGE_SEARCH_STEPS == MAX_CODE_RANGES, "the search must cover the table");
 
-/* Clang drops a mask that it can prove needless, and older verifiers cannot follow the proof. */
-static __always_inline __u64 below(__u64 limit, __u64 index)
-{
-	barrier_var(index);
-	return index & (limit - 1);
-}
-
 /* Outermost first: a stack of another depth then fails at once. */
 __noinline int stack_matches(const struct cached_stack *stack, const struct unwinder *unwinder)
 {

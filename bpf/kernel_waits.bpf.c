@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * Waits for kernel locks, from the contention tracepoints. The stack is taken and the lock is named as
- * the wait begins, when the thread could not go on anyway; the end runs with the lock held, and only adds.
+ * Waits for kernel locks, from the contention tracepoints. Every wait is timed. One that is recorded also
+ * gets details, a stack and a name: as it begins, when the thread could not go on anyway, or else at its
+ * end, which runs with the lock held.
  *
  * A sleeping wait belongs to its thread. A spinning one belongs to its CPU, where interrupts nest them.
  */
@@ -21,6 +22,8 @@
 struct cpu_waits {
 	/* The kernel skips a program that is already running on this CPU, so no end would be seen now. */
 	__u64 ending;
+	/* The addresses of the spins, together, because every end looks through them. */
+	__u64 addresses[NESTED_SPINS];
 	struct kernel_wait spins[NESTED_SPINS];
 };
 
@@ -34,7 +37,7 @@ static __always_inline struct cpu_waits *this_cpu(void)
 }
 
 /* A mutex that spins may go on to sleep, so its flag comes first. */
-__noinline __u32 kind_of_flags(__u32 flags)
+static __always_inline __u32 kind_of_flags(__u32 flags)
 {
 	bool has_readers = flags & (FLAG_READ | FLAG_WRITE);
 
@@ -70,16 +73,8 @@ __noinline int is_inside(const struct kernel_wait *outer, __u64 address)
 	}
 }
 
-/* `sample` comes with the thread and its space filled in. */
-__noinline int report_kernel_wait(struct kernel_wait *wait, struct sample *sample, __u64 now, bool ended)
+static __always_inline void describe_wait(struct sample *sample, const struct kernel_wait *wait, __u64 now)
 {
-	__u64 since, space, instance;
-
-	if (!wait || !sample)
-		return 0;
-	since = *(volatile __u64 *)&wait->reported_until;
-	space = sample->key.space;
-	instance = wait->instance;
 	sample->key = (struct row_key){
 		.lock = wait->group,
 		.stack = wait->stack,
@@ -88,21 +83,51 @@ __noinline int report_kernel_wait(struct kernel_wait *wait, struct sample *sampl
 		.access = wait->access,
 	};
 	sample->flags = SAMPLE_IS_WAIT;
-	sample->weight = 1;
 	sample->started_at = wait->started_at;
 	sample->ns = elapsed(wait->started_at, now);
 	sample->holder_stack = wait->holder_stack;
-	if (!ended) {
-		sample->flags |= SAMPLE_OPEN;
-		sample->key.metric = METRIC_KERNEL_OPEN_WAIT;
-		sample->key.space = space;
-		sample->key.detail = instance;
-		sample->key.aux |= sample->tid << 8;
-		sample->new_ns = elapsed(since, now);
-		/* After the copy: if the claim holds, the thread has not begun another wait in the meantime.
-		 */
-		return claim(&wait->reported_until, since, now) ? send_sample(sample) : 0;
+}
+
+/* Only the waiter may write details, so for a wait without them `sample` also brings the stack. */
+__noinline int report_open_kernel_wait(struct kernel_wait *wait, struct sample *sample, __u64 since,
+				       __u64 now)
+{
+	struct kernel_lock *lock;
+	struct row_key given;
+
+	if (!wait || !sample)
+		return 0;
+	given = sample->key;
+	describe_wait(sample, wait, now);
+	sample->key.detail = wait->instance;
+	if (!wait->is_detailed) {
+		lock = described_lock(wait->address, wait->kind, now);
+		sample->key.lock = lock ? lock->group : wait->address;
+		sample->key.detail = lock ? lock->instance : wait->address;
+		sample->key.stack = given.stack;
+		sample->holder_stack = 0;
 	}
+	sample->flags |= SAMPLE_OPEN;
+	sample->weight = 1;
+	sample->key.metric = METRIC_KERNEL_OPEN_WAIT;
+	sample->key.space = given.space;
+	sample->key.aux |= sample->tid << 8;
+	sample->new_ns = elapsed(since, now);
+	/* After the copy: if the claim holds, the thread has not begun another wait in the meantime. */
+	return claim(&wait->reported_until, since, now) ? send_sample(sample) : 0;
+}
+
+/* `sample` comes with the thread and its space filled in. */
+__noinline int record_kernel_wait(struct kernel_wait *wait, struct sample *sample, __u64 now)
+{
+	__u64 space;
+
+	if (!wait || !sample)
+		return 0;
+	space = sample->key.space;
+	describe_wait(sample, wait, now);
+	set_share(sample, wait->share);
+	sample->weight *= wait->stride;
 	sample->new_ns = elapsed(__sync_lock_test_and_set(&wait->reported_until, 0), now);
 	sample->part_ns = wait->spinning_ns + (wait->spinning_since ? elapsed(wait->spinning_since, now) : 0);
 	record_timing(sample);
@@ -110,7 +135,7 @@ __noinline int report_kernel_wait(struct kernel_wait *wait, struct sample *sampl
 	sample->key = (struct row_key){
 		.space = space,
 		.lock = wait->group,
-		.detail = instance,
+		.detail = wait->instance,
 		.aux = sample->tid,
 		.metric = METRIC_KERNEL_THREAD,
 		.access = wait->kind,
@@ -118,50 +143,87 @@ __noinline int report_kernel_wait(struct kernel_wait *wait, struct sample *sampl
 	return record_sum(sample);
 }
 
-/* Its end was never seen. Leaving as of its start takes back what it has added to the ledger. */
-static __always_inline void abandon(struct kernel_wait *wait)
+/* Leaving as of its start takes back what it has added to the ledger. */
+__noinline int withdraw(struct kernel_wait *wait)
 {
-	if (!__sync_lock_test_and_set(&wait->reported_until, 0))
-		return;
-	settle_kernel_wait(wait, 0, wait->started_at, false);
-	count(COUNTER_UNPAIRED_WAITS, 1);
+	if (!wait || !__sync_lock_test_and_set(&wait->reported_until, 0))
+		return false;
+	leave_kernel_ledger(wait, wait->started_at);
+	return true;
 }
 
-__noinline int begin_kernel_wait(struct kernel_wait *wait, __u64 address, __u32 flags, __u64 stack, __u64 now)
+/* For a wait whose end was never seen. */
+static __always_inline void abandon(struct kernel_wait *wait)
 {
-	__u32 kind = kind_of_flags(flags);
+	if (wait->reported_until && withdraw(wait))
+		count(COUNTER_UNPAIRED_WAITS, 1);
+}
+
+__noinline int name_wait(struct kernel_wait *wait, __u64 stack, __u64 now)
+{
 	struct kernel_lock *lock;
 
 	if (!wait)
 		return 0;
+	lock = described_lock(wait->address, wait->kind, now);
+	wait->group = lock ? lock->group : wait->address;
+	wait->instance = lock ? lock->instance : wait->address;
+	wait->stack = stack;
+	wait->holder_stack = 0;
+	barrier();
+	wait->is_detailed = true;
+	return 0;
+}
+
+/* False inside one of our own programs, where writing to a map could deadlock. */
+static __always_inline bool add_details(void *context, struct kernel_wait *wait, __u64 now)
+{
+	__u64 stack = marked_kernel_stack(context, UNWINDER_WAITS, wait->flags);
+
+	if (stack & MARK_OWN_PROGRAM) {
+		withdraw(wait);
+		return false;
+	}
+	name_wait(wait, without_marks(stack), now);
+	return true;
+}
+
+/* Gives whether the wait should have its details now. */
+static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 address, __u32 flags)
+{
+	__u64 stream = stream_of(address, STREAM_WAITS), now;
+	__u32 kind = kind_of_flags(flags), stride = 1;
+
 	abandon(wait);
-	lock = bpf_map_lookup_elem(&kernel_locks, &address);
-	if (!lock || !is_described(lock, now)) {
-		describe_kernel_lock(address, kind, now);
-		lock = bpf_map_lookup_elem(&kernel_locks, &address);
+	wait->address = address;
+	if (kind == KERNEL_SPINLOCK) {
+		if (control.spin_stride > 1 && is_thinned(stream))
+			stride = control.spin_stride;
+		if (stride > 1 && bpf_get_prandom_u32() % stride)
+			return false;
+		count(COUNTER_TIMED_SPINS, 1);
 	}
-	*wait = (struct kernel_wait){
-		.address = address,
-		.started_at = now,
-		.group = address,
-		.instance = address,
-		.stack = stack,
-		.spinning_since = flags & FLAG_SPIN ? now : 0,
-		.kind = kind,
-		/* FLAG_READ and FLAG_WRITE are LOCKSCOPE_READ and LOCKSCOPE_WRITE, one bit up. */
-		.access = flags >> 1 & 3,
-	};
-	if (lock && lock->described_at) {
-		wait->group = lock->group;
-		wait->instance = lock->instance;
-		wait->ledger_opened_at = lock->ledger.opened_at;
-		__sync_fetch_and_add(&lock->ledger.word, 1 - ledger_units(now));
+	now = bpf_ktime_get_ns();
+	wait->started_at = now;
+	wait->spinning_since = flags & FLAG_SPIN ? now : 0;
+	wait->spinning_ns = 0;
+	wait->share = draw_share(stream, now);
+	wait->stride = stride;
+	wait->flags = flags;
+	wait->kind = kind;
+	/* FLAG_READ and FLAG_WRITE are LOCKSCOPE_READ and LOCKSCOPE_WRITE, one bit up. */
+	wait->access = flags >> 1 & 3;
+	wait->is_detailed = false;
+	wait->ledger = wait->owner_task = 0;
+	if (weight_of(wait->share) && stride == 1) {
+		wait->owner_task = owner_of_kernel_lock(address, kind);
+		join_kernel_ledger(wait);
 	}
-	read_kernel_owner(wait);
 	/* Last, because it shows the wait to the task walk. */
 	barrier();
 	wait->reported_until = now;
-	return 0;
+	/* Details take longer than most spins, and would make the picked ones unlike the others. */
+	return wait->share == SHARE_EXACT || (weight_of(wait->share) && !(flags & FLAG_SPIN));
 }
 
 static __always_inline void change_phase(struct kernel_wait *wait, __u32 flags)
@@ -179,14 +241,14 @@ __noinline __u64 find_spin_slot(struct cpu_waits *cpu, __u64 address)
 	__u64 oldest = 0, oldest_at = -1;
 
 	for (int i = 0; cpu && i < NESTED_SPINS; i++) {
-		struct kernel_wait *spin = &cpu->spins[i];
+		__u64 began_at = cpu->addresses[i] ? cpu->spins[i].reported_until : 0;
 
-		if (spin->address == address)
+		if (cpu->addresses[i] == address)
 			return i;
-		if (spin->reported_until && is_inside(spin, address))
+		if (began_at && is_inside(&cpu->spins[i], address))
 			return NESTED_SPINS;
-		if (spin->reported_until < oldest_at) {
-			oldest_at = spin->reported_until;
+		if (began_at < oldest_at) {
+			oldest_at = began_at;
 			oldest = i;
 		}
 	}
@@ -197,11 +259,9 @@ __noinline __u64 find_spin_slot(struct cpu_waits *cpu, __u64 address)
 static __always_inline struct kernel_wait *place_wait(struct task_state *state, __u64 address, __u32 flags)
 {
 	struct kernel_wait *sleep = state ? &state->kernel_wait : NULL;
-	struct cpu_waits *cpu = this_cpu();
+	struct cpu_waits *cpu;
 	__u64 slot;
 
-	if (!cpu)
-		return NULL;
 	if ((flags & (FLAG_SPIN | FLAG_MUTEX)) != FLAG_SPIN) {
 		if (!sleep || !sleep->reported_until)
 			return sleep;
@@ -213,16 +273,17 @@ static __always_inline struct kernel_wait *place_wait(struct task_state *state, 
 		change_phase(sleep, flags);
 		return NULL;
 	}
-	if (cpu->ending)
+	cpu = this_cpu();
+	if (!cpu || cpu->ending)
 		return NULL;
 	slot = find_spin_slot(cpu, address);
 	if (slot >= NESTED_SPINS)
 		return NULL;
-	if (!sleep || !is_inside(sleep, address))
+	cpu->addresses[slot] = address;
+	if (!sleep || !sleep->reported_until || !is_inside(sleep, address))
 		return &cpu->spins[slot];
 	/* A semaphore starts with its spinlock, whose end must not be taken for the semaphore's. */
 	abandon(&cpu->spins[slot]);
-	cpu->spins[slot].address = address;
 	return NULL;
 }
 
@@ -230,25 +291,23 @@ SEC("?raw_tp/contention_begin")
 int on_wait_begin(__u64 *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 run = run_begins(), address = arguments[0], now, stack;
+	__u64 address = arguments[0], run;
 	struct task_state *state = traced(task);
 	__u32 flags = arguments[1];
 	struct kernel_wait *wait;
 
-	wait = is_of_interest(state, task) ? place_wait(state, address, flags) : NULL;
-	if (!wait)
-		return run_ends(run);
-	now = bpf_ktime_get_ns();
-	stack = marked_kernel_stack(arguments, UNWINDER_WAITS, flags);
-	if (!(stack & MARK_OWN_PROGRAM))
-		begin_kernel_wait(wait, address, flags, without_marks(stack), now);
+	if (!is_of_interest(state, task))
+		return 0;
+	run = run_begins();
+	wait = place_wait(state, address, flags);
+	if (wait && begin_kernel_wait(wait, address, flags))
+		add_details(arguments, wait, wait->started_at);
 	return run_ends(run);
 }
 
-__noinline int end_kernel_wait(struct kernel_wait *wait, struct task_state *state, bool acquired)
+static __always_inline void record_own_wait(struct kernel_wait *wait, const struct task_state *state,
+					    struct task_struct *task, __u64 now)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 now = bpf_ktime_get_ns();
 	struct sample sample = {};
 
 	__builtin_memcpy(sample.thread, task->comm, sizeof(sample.thread));
@@ -256,36 +315,71 @@ __noinline int end_kernel_wait(struct kernel_wait *wait, struct task_state *stat
 		sample.key.space = state->space;
 		set_thread(&sample, state, task);
 	}
-	settle_kernel_wait(wait, sample.pid, now, acquired);
-	return report_kernel_wait(wait, &sample, now, true);
+	record_kernel_wait(wait, &sample, now);
+}
+
+__noinline int record_current_wait(struct kernel_wait *wait, __u64 now, __u32 share, bool settles)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state = traced(task);
+
+	if (!wait)
+		return 0;
+	leave_kernel_ledger(wait, now);
+	if (settles)
+		settle_kernel_wait(wait, state ? state->space : 0, now, share);
+	wait->share = share;
+	record_own_wait(wait, state, task, now);
+	return 0;
+}
+
+static __always_inline void end_kernel_wait(__u64 *arguments, struct kernel_wait *wait)
+{
+	/*
+	 * After a signal or a timeout the time is lost all the same, but the lock is not held. Among waits
+	 * that were not timed, the previous acquirer is unknown.
+	 */
+	bool settles = !(int)arguments[1] && wait->stride == 1;
+	__u64 now = bpf_ktime_get_ns();
+	__u32 share = wait->share;
+
+	if (share != SHARE_EXACT)
+		share = settle_share(stream_of(wait->address, STREAM_WAITS), share,
+				     elapsed(wait->started_at, now));
+	if (!weight_of(share)) {
+		/* It has no stack, but a lock with an acquirer to blame is none of those in our own maps. */
+		if (settles && wait->spinning_since)
+			settle_kernel_wait(wait, 0, now, share);
+		wait->reported_until = 0;
+	} else if (wait->is_detailed || add_details(arguments, wait, now)) {
+		record_current_wait(wait, now, share, settles);
+	}
 }
 
 SEC("?raw_tp/contention_end")
 int on_wait_end(__u64 *arguments)
 {
-	__u64 run = run_begins(), address = arguments[0];
-	struct task_state *state = traced(bpf_get_current_task_btf());
+	__u64 run = run_begins(), address = arguments[0], slot = 0;
 	struct cpu_waits *cpu = this_cpu();
 	struct kernel_wait *wait = NULL;
+	struct task_state *state;
 
 	if (!cpu)
 		return run_ends(run);
 	cpu->ending = 1;
 	barrier();
-	if (state && state->kernel_wait.address == address)
-		wait = &state->kernel_wait;
-	for (int i = 0; i < NESTED_SPINS; i++) {
-		if (cpu->spins[i].address == address) {
-			wait = &cpu->spins[i];
-			break;
-		}
+	while (slot < NESTED_SPINS && cpu->addresses[slot] != address)
+		slot++;
+	if (slot < NESTED_SPINS) {
+		wait = &cpu->spins[below(NESTED_SPINS, slot)];
+		cpu->addresses[below(NESTED_SPINS, slot)] = 0;
+	} else {
+		state = traced(bpf_get_current_task_btf());
+		if (state && state->kernel_wait.address == address)
+			wait = &state->kernel_wait;
 	}
-	if (wait) {
-		/* After a signal or a timeout the time is lost all the same, but the lock is not held. */
-		if (wait->reported_until)
-			end_kernel_wait(wait, state, !(int)arguments[1]);
-		wait->address = 0;
-	}
+	if (wait && wait->reported_until)
+		end_kernel_wait(arguments, wait);
 	barrier();
 	cpu->ending = 0;
 	return run_ends(run);
@@ -303,11 +397,11 @@ int on_queue_switch(__u64 *arguments)
 	__u64 run = run_begins(), stack, now;
 
 	if (state && state->kernel_wait.reported_until && state->kernel_wait.kind == KERNEL_WAIT_QUEUE)
-		report_thread_kernel_wait(state, next, bpf_ktime_get_ns(), true);
+		record_own_wait(&state->kernel_wait, state, next, bpf_ktime_get_ns());
 	state = traced(previous);
 	/* Its return to the CPU went unseen; the wait must not run on through the next sleep. */
 	if (state && state->kernel_wait.reported_until && state->kernel_wait.kind == KERNEL_WAIT_QUEUE)
-		report_thread_kernel_wait(state, previous, bpf_ktime_get_ns(), true);
+		record_own_wait(&state->kernel_wait, state, previous, bpf_ktime_get_ns());
 	if (!state || (__u8)arguments[0] || !(__u32)arguments[3] || state->kernel_wait.reported_until)
 		return run_ends(run);
 	stack = marked_kernel_stack(arguments, UNWINDER_SCHEDULER, KERNEL_WAIT_QUEUE);
@@ -319,6 +413,9 @@ int on_queue_switch(__u64 *arguments)
 		.group = (stack & MARK_BITS) >> MARK_WAIT_QUEUE_SHIFT,
 		.stack = without_marks(stack),
 		.kind = KERNEL_WAIT_QUEUE,
+		.share = SHARE_EXACT,
+		.stride = 1,
+		.is_detailed = true,
 	};
 	barrier();
 	state->kernel_wait.reported_until = now;

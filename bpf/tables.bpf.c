@@ -36,6 +36,24 @@ struct {
 	struct sleep_cause sleep_cause;
 } exported_types;
 
+#define RECENT_IDS 4096
+
+/* Spares a lookup in the map for the ids in use. */
+static __u64 recent_ids[RECENT_IDS];
+
+__noinline int was_announced(__u64 id)
+{
+	__u64 *recent = &recent_ids[below(RECENT_IDS, id >> 8 ^ id >> 32)],
+	      token = id + control.generation + 1;
+
+	if (*recent == token)
+		return true;
+	if (!bpf_map_lookup_elem(&announced, &id))
+		return false;
+	*recent = token;
+	return true;
+}
+
 #define WAKE_READER_AT_BYTES (1 << 20)
 
 __noinline int send_sample(struct sample *sample)
@@ -82,7 +100,7 @@ static __always_inline void add_to_sum(struct sum *sum, const struct sample *sam
 	__sync_fetch_and_add(&sum->total_ns, sample->new_ns * sample->weight);
 	if (sample->part_ns)
 		__sync_fetch_and_add(&sum->part_ns, sample->part_ns * sample->weight);
-	if (sample->weight > 1)
+	if (sample->weight > 1 || sample->flags & SAMPLE_THINNED)
 		sum->sampled = 1;
 	for (int attempt = 0; attempt < 3 && sample->ns > max; attempt++)
 		max = __sync_val_compare_and_swap(&sum->max_ns, max, sample->ns);
@@ -144,7 +162,7 @@ __noinline int record_sum(struct sample *sample)
 
 	if (!sample)
 		return 0;
-	sample->flags = 0;
+	sample->flags &= SAMPLE_THINNED;
 	row = control.epoch & 1 ? find_row(&sums_odd, sample) : find_row(&sums_even, sample);
 	if (!row)
 		return send_sample(sample);

@@ -131,7 +131,7 @@ static __always_inline void report_wait(struct task_state *state, struct task_st
 	struct sample sample = {};
 
 	set_thread(&sample, state, task);
-	report_futex_wait(state, &sample, now);
+	report_futex_wait(state, &sample, now, SHARE_EXACT);
 }
 
 static __always_inline void count_time(struct task_state *state, struct task_struct *task, __u64 now)
@@ -222,7 +222,7 @@ static __always_inline void find_sleeper(struct task_state *state, struct task_s
 	stack = sleeper_stack_id(state->space, &registers);
 	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		return;
-	state->cpu_ns_at_departure = task->se.sum_exec_runtime;
+	state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
 	begin_futex_wait(state, &call, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
 }
 
@@ -260,8 +260,7 @@ int walk_tasks(struct bpf_iter__task *walk)
 	if (state->wait.reported_until &&
 	    (control.last_walk || elapsed(state->wait.resumed_at, now) > SETTLED_NS))
 		report_wait(state, task, now);
-	if (state->kernel_wait.reported_until)
-		report_thread_kernel_wait(state, task, now, false);
+	report_waiting_thread(state, task, now);
 	if (state->absence.reported_until)
 		report_absence(state, now, true);
 	if (settings.scope == SCOPE_CGROUP && !state->wait.reported_until && !in_scope(task))

@@ -17,35 +17,82 @@ struct {
 /* Stacks are copied in pieces, because one page that was never touched would fail a single read. */
 #define CHUNK_BYTES 1024
 
+#define RECENT_RULES 8192
+/* A rule's flags, CFA offset and two slots fill the low bits of a word, and a hash of its address the rest.
+ */
+#define PACKED_RULE_BITS 36
+
+/* One word each, so that no reader can see half of an update. */
+static __u64 recent_rules[RECENT_RULES];
+
+static __always_inline struct unwind_rule unpack(__u64 packed)
+{
+	return (struct unwind_rule){packed & 15, (__s16)(packed >> 4) * 8, (__s8)(packed >> 20) * 8,
+				    (__s8)(packed >> 28) * 8};
+}
+
+static __always_inline bool find_rule(struct unwind_rule *rule, const struct code_address *at, __u64 salt)
+{
+	__u64 hash = mix(salt, at->address), packed;
+	__u64 *recent = &recent_rules[below(RECENT_RULES, hash)], tag = hash >> PACKED_RULE_BITS | 1;
+	struct unwind_rule *stored, round_trip;
+
+	packed = *(volatile __u64 *)recent;
+	if (packed >> PACKED_RULE_BITS == tag) {
+		*rule = unpack(packed);
+		return true;
+	}
+	stored = bpf_map_lookup_elem(&unwind_rules, at);
+	if (!stored)
+		return false;
+	*rule = *stored;
+	packed = (rule->flags & 15) | (__u64)(__u16)(rule->cfa_offset >> 3) << 4 |
+		 (__u64)(__u8)(rule->return_slot >> 3) << 20 | (__u64)(__u8)(rule->fp_slot >> 3) << 28;
+	round_trip = unpack(packed);
+	if (!((round_trip.cfa_offset ^ rule->cfa_offset) | (round_trip.return_slot ^ rule->return_slot) |
+	      (round_trip.fp_slot ^ rule->fp_slot)))
+		*recent = tag << PACKED_RULE_BITS | packed;
+	return true;
+}
+
 struct walk {
 	struct code_address at;
 	__u64 sp, fp, lr;
+	/* Where the frame pointer was last saved, or 0. Few frames need it, so it is read late. */
+	__u64 fp_saved_at;
 	__u64 limit;
+	__u64 salt;
 	__u64 hash;
 	bool rule_missing;
 };
 
 static long step_out(__u32 depth, struct walk *walk)
 {
-	struct unwind_rule *rule = bpf_map_lookup_elem(&unwind_rules, &walk->at);
-	__u64 cfa, return_address = walk->lr;
+	__u64 cfa = walk->sp, return_address = walk->lr;
+	struct unwind_rule rule;
 
 	walk->hash = mix(walk->hash, walk->at.address);
-	if (!rule) {
+	if (!find_rule(&rule, &walk->at, walk->salt)) {
 		walk->rule_missing = true;
 		return 1;
 	}
-	if (rule->flags & UNWIND_END)
+	if (rule.flags & UNWIND_END)
 		return 1;
-	cfa = (rule->flags & UNWIND_CFA_FROM_FP ? walk->fp : walk->sp) + rule->cfa_offset;
+	if (rule.flags & UNWIND_CFA_FROM_FP) {
+		if (walk->fp_saved_at)
+			bpf_probe_read_user(&walk->fp, sizeof(walk->fp), (void *)walk->fp_saved_at);
+		walk->fp_saved_at = 0;
+		cfa = walk->fp;
+	}
+	cfa += rule.cfa_offset;
 	/* User space never sees past the limit, so it could never supply the next rule. */
 	if (cfa < walk->sp || cfa > walk->limit)
 		return 1;
-	if (!(rule->flags & UNWIND_RETURN_IN_LR))
+	if (!(rule.flags & UNWIND_RETURN_IN_LR))
 		bpf_probe_read_user(&return_address, sizeof(return_address),
-				    (void *)(cfa + rule->return_slot));
-	if (rule->flags & UNWIND_FP_SAVED)
-		bpf_probe_read_user(&walk->fp, sizeof(walk->fp), (void *)(cfa + rule->fp_slot));
+				    (void *)(cfa + rule.return_slot));
+	if (rule.flags & UNWIND_FP_SAVED)
+		walk->fp_saved_at = cfa + rule.fp_slot;
 	walk->sp = cfa;
 	walk->at.address = code_address_of(return_address);
 	return !return_address;
@@ -90,6 +137,7 @@ __noinline __u64 user_stack_id(__u64 space)
 
 	read_registers(&head.registers, user_registers(task));
 	head.base = head.registers.sp & ~(__u64)(CHUNK_BYTES - 1);
+	walk.salt = mix(walk.hash, control.generation);
 	walk.at.address = head.registers.ip;
 	walk.sp = head.registers.sp;
 	walk.fp = head.registers.fp;

@@ -11,6 +11,8 @@ enum limits {
 	MAX_USER_FRAMES = 48,
 	MAX_STACK_BYTES = 32768,
 	THREAD_NAME_SIZE = 16,
+	/* The rate of a lock's events is counted in windows of 134 ms. */
+	THINNING_WINDOW_BITS = 27,
 };
 
 enum scope {
@@ -29,7 +31,7 @@ struct settings {
 	__u32 target_pid;
 };
 
-/* What user space changes while the programs run. */
+/* What changes while the programs run. */
 struct control {
 	/* Its low bit picks the pair of tables to fill; user space drains the other pair. */
 	__u32 epoch;
@@ -40,6 +42,18 @@ struct control {
 	__u32 last_walk;
 	/* The kernel does not update a timer sample's own period when the period changes. */
 	__u32 timer_period_ns;
+	/* How many recent events a lock may have on one CPU before they are thinned. */
+	__u32 allowance;
+	/* The programs set this when they thin, and user space clears it after a drain in which they did not.
+	 */
+	__u32 is_thinning;
+	/* Of the waits for a thinned spinlock, only one in so many is timed. */
+	__u32 spin_stride;
+	/* Changes when an unwind rule or an announcement is withdrawn, which empties their caches. */
+	__u32 generation;
+	/* While these are 0, the maps that they stand for are empty. */
+	__u32 watches_locks;
+	__u32 chooses_ledgers;
 };
 
 /*
@@ -146,6 +160,8 @@ enum sample_flags {
 	SAMPLE_BEGAN_BEFORE_TRACE = 8,
 	/* The wait ended only because its thread was killed. */
 	SAMPLE_ABANDONED = 16,
+	/* Others like it are being left out, whatever its own weight. */
+	SAMPLE_THINNED = 32,
 };
 
 /* One measurement. It goes into a row, and through the ring when no row can take it. */
@@ -273,7 +289,11 @@ enum counter {
 	COUNTER_UNPAIRED_HOLDS,
 	COUNTER_THREAD_NS,
 	COUNTER_CPU_NS,
-	COUNTER_PROGRAM_RUNS,
+	/* Runs of events for which one is recorded, and those of them that are longer than one. */
+	COUNTER_RUNS_OF_EVENTS,
+	COUNTER_THINNED_RUNS,
+	COUNTER_TIMED_SPINS,
+	COUNTER_UNTIL_TIMED_RUN,
 	COUNTER_PROGRAM_NS,
 	COUNTER_COUNT,
 };

@@ -14,21 +14,13 @@
 /* In units of 64 ns, the 48 high bits hold 100 days of waiting. */
 #define LEDGER_TIME_SHIFT 6
 
-struct ledger_key {
-	__u64 space;
-	__u64 lock;
-};
-
 /* The holder behind a stretch of waiting. */
 struct culprit {
 	__u64 stack;
 	__u64 ns;
 };
 
-struct ledger {
-	__u64 word;
-	/* Tells this ledger from one that the map has evicted since a waiter joined it. */
-	__u64 opened_at;
+struct futex_history {
 	/* The last release, or the arrival of a first waiter after it. */
 	__u64 stretch_began_at;
 	/* The longest stretch that a present waiter may have sat through. Unlocked: it only names a stack. */
@@ -36,80 +28,121 @@ struct ledger {
 	__u64 longest_ended_at;
 };
 
-/* A waiter's place in a ledger. */
-struct ledger_ticket {
-	struct ledger_key key;
-	__u64 opened_at;
+struct kernel_history {
+	/* The last release that was seen. With no waiter in the ledger, only to within a quarter of a stall.
+	 */
+	__u64 released_at;
+	/* The last exclusive acquisition that had to wait and was recorded; kernel_locks has its details. */
+	__u64 acquired_at;
+	__u64 acquirer_task;
+	/* The next acquisition after that one, if it was left out; otherwise 0. */
+	__u64 superseded_at;
+	__u32 acquirer_share;
+	/* Set if others still waited then, so that the very next release is sure to be seen. */
+	__u16 hold_is_timed;
+	__u16 kind;
 };
 
-DEFINE_MAP(ledgers, BPF_MAP_TYPE_LRU_HASH, struct ledger_key, struct ledger, 16384);
+/* One cache line. */
+struct ledger {
+	__u64 word;
+	/* Waiters that thinning has picked, each as many times as its weight. */
+	__u64 picked_word;
+	union {
+		struct futex_history futex;
+		struct kernel_history kernel;
+	};
+};
+
+#define LEDGER_SHELVES 4096
+#define LEDGERS_ON_SHELF 8
+
+/* The tags fill a cache line that is written only when a ledger changes hands. */
+struct ledger_shelf {
+	__u64 tags[LEDGERS_ON_SHELF];
+	struct ledger ledgers[LEDGERS_ON_SHELF];
+};
+
+/* Only a map that can be mapped starts on a cache line. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, LEDGER_SHELVES);
+	__type(key, __u32);
+	__type(value, struct ledger_shelf);
+} ledgers __weak SEC(".maps");
+
+/* Never 0. A kernel lock's space is 0. */
+static __always_inline __u64 ledger_tag(__u64 space, __u64 lock)
+{
+	return mix(mix(0, space), lock) | 1;
+}
+
+static __always_inline __u32 shelf_number(__u64 tag)
+{
+	return (tag >> 32) % LEDGER_SHELVES;
+}
+
+/* ledgers.bpf.c: both give a ledger's place, or 0. */
+__u32 find_ledger(__u64 tag);
+__u32 open_ledger(__u64 tag, __u64 now);
+
+static __always_inline struct ledger *ledger_at(__u32 place)
+{
+	__u32 number = (place - 1) / LEDGERS_ON_SHELF;
+	struct ledger_shelf *shelf = bpf_map_lookup_elem(&ledgers, &number);
+
+	return shelf ? &shelf->ledgers[below(LEDGERS_ON_SHELF, place - 1)] : NULL;
+}
+
+static __always_inline bool has_waiters(const struct ledger *ledger)
+{
+	return (__u16)(ledger->word | ledger->picked_word);
+}
 
 static __always_inline __u64 ledger_units(__u64 ns)
 {
 	return ns >> LEDGER_TIME_SHIFT << LEDGER_WAITER_BITS;
 }
 
-/* Adds a waiter to the ledger of ticket->key, along with waiting that is owed from before. */
-static __always_inline void ledger_join(struct ledger_ticket *ticket, __u64 now, __u64 owed_ns)
+/* Adds waiters, along with waiting that is owed from before. Gives whether there were none. */
+static __always_inline bool ledger_join(__u64 *word, __u64 waiters, __u64 now, __u64 owed_ns)
 {
-	struct ledger_key key = ticket->key;
-	struct ledger *ledger = bpf_map_lookup_elem(&ledgers, &key);
-
-	if (!ledger) {
-		struct ledger fresh = {.opened_at = now};
-
-		bpf_map_update_elem(&ledgers, &key, &fresh, BPF_NOEXIST);
-		ledger = bpf_map_lookup_elem(&ledgers, &key);
-	}
-	ticket->opened_at = ledger ? ledger->opened_at : 0;
-	if (ledger &&
-	    !(__u16)__sync_fetch_and_add(&ledger->word, 1 + ledger_units(owed_ns) - ledger_units(now)))
-		ledger->stretch_began_at = now;
+	return !(__u16)__sync_fetch_and_add(word, waiters * (1 - ledger_units(now)) + ledger_units(owed_ns));
 }
 
-static __always_inline struct ledger *ledger_of(const struct ledger_ticket *ticket)
+static __always_inline void ledger_leave(__u64 *word, __u64 waiters, __u64 now)
 {
-	struct ledger_key key = ticket->key;
-	struct ledger *ledger = bpf_map_lookup_elem(&ledgers, &key);
-
-	if (ledger && ledger->opened_at == ticket->opened_at)
-		return ledger;
-	count(COUNTER_LOST_BLAME, 1);
-	return NULL;
-}
-
-static __always_inline void ledger_leave(struct ledger *ledger, __u64 now)
-{
-	__sync_fetch_and_add(&ledger->word, ledger_units(now) - 1);
+	__sync_fetch_and_add(word, waiters * (ledger_units(now) - 1));
 }
 
 /* At a release by `stack`: updates who has kept a waiter, who began at `started_at`, waiting longest. */
 static __always_inline void ledger_find_culprit(struct ledger *ledger, struct culprit *culprit,
 						__u64 started_at, __u64 stack, __u64 now)
 {
-	struct culprit latest = {stack, elapsed(ledger->stretch_began_at, now)};
-	__u64 overlap = least(ledger->longest.ns, elapsed(started_at, ledger->longest_ended_at));
+	struct culprit latest = {stack, elapsed(ledger->futex.stretch_began_at, now)};
+	__u64 overlap = least(ledger->futex.longest.ns, elapsed(started_at, ledger->futex.longest_ended_at));
 
-	ledger->stretch_began_at = now;
+	ledger->futex.stretch_began_at = now;
 	if (latest.ns >= overlap) {
-		ledger->longest = latest;
-		ledger->longest_ended_at = now;
+		ledger->futex.longest = latest;
+		ledger->futex.longest_ended_at = now;
 		overlap = least(latest.ns, elapsed(started_at, now));
 	}
 	if (overlap >= culprit->ns)
-		*culprit = (struct culprit){ledger->longest.stack, overlap};
+		*culprit = (struct culprit){ledger->futex.longest.stack, overlap};
 }
 
 /* Empties the ledger. Two takers at once overdraw it, and the next one makes that good. */
-static __always_inline __u64 ledger_take(struct ledger *ledger, __u64 now)
+static __always_inline __u64 ledger_take(__u64 *from, __u64 now)
 {
-	__u64 word = *(volatile __u64 *)&ledger->word;
+	__u64 word = *(volatile __u64 *)from;
 	__u64 waiters = word & ((1 << LEDGER_WAITER_BITS) - 1);
 	__s64 units = word - waiters + waiters * ledger_units(now);
 
 	if (units <= 0)
 		return 0;
-	__sync_fetch_and_add(&ledger->word, -units);
+	__sync_fetch_and_add(from, -units);
 	return (__u64)units >> LEDGER_WAITER_BITS << LEDGER_TIME_SHIFT;
 }
 

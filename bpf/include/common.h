@@ -20,6 +20,13 @@ static __always_inline __u64 mix(__u64 hash, __u64 value)
 	return hash ^ (hash >> 29);
 }
 
+/* Clang drops a mask that it can prove needless, and older verifiers cannot follow the proof. */
+static __always_inline __u64 below(__u64 limit, __u64 index)
+{
+	barrier_var(index);
+	return index & (limit - 1);
+}
+
 #include "arch.h"
 
 #define DEFINE_MAP(name, map_type, key_type, value_type, entries)                                            \
@@ -52,10 +59,8 @@ static __always_inline void count(__u32 counter, __u64 amount)
 		__sync_fetch_and_add(value, amount);
 }
 
-static __always_inline bool was_announced(__u64 id)
-{
-	return bpf_map_lookup_elem(&announced, &id);
-}
+/* tables.bpf.c */
+int was_announced(__u64 id);
 
 static __always_inline void set_announced(__u64 id)
 {
@@ -69,10 +74,13 @@ static __always_inline void set_announced(__u64 id)
 
 static __always_inline __u64 run_begins(void)
 {
-	__u32 counter = COUNTER_PROGRAM_RUNS;
-	__u64 *runs = bpf_map_lookup_elem(&counters, &counter);
+	__u32 counter = COUNTER_UNTIL_TIMED_RUN;
+	__s64 *left = bpf_map_lookup_elem(&counters, &counter);
 
-	return runs && ++*runs % TIMED_RUN_PERIOD == 0 ? bpf_ktime_get_ns() : 0;
+	if (!left || --*left > 0)
+		return 0;
+	*left = TIMED_RUN_PERIOD;
+	return bpf_ktime_get_ns();
 }
 
 static __always_inline int run_ends(__u64 began_at)

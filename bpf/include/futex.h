@@ -51,12 +51,21 @@ static __always_inline void join_futex_ledger(struct task_state *state, __u64 no
 {
 	struct futex_wait *wait = &state->wait;
 	struct wait_site site = {wait->stack, wait->value};
-	struct ledger_choice *choice = bpf_map_lookup_elem(&ledger_choices, &site);
+	struct ledger_choice *choice =
+		control.chooses_ledgers ? bpf_map_lookup_elem(&ledger_choices, &site) : NULL;
 	__u64 lock = choice ? choice->lock ?: wait->address - choice->offset : wait->address;
+	struct ledger *ledger;
 
 	/* Processes that share a futex through fork see it at one address, and so share its ledger. */
-	wait->ticket.key = (struct ledger_key){wait->op & FUTEX_PRIVATE_FLAG ? state->space : 0, lock};
-	ledger_join(&wait->ticket, now, owed_ns);
+	wait->ledger = open_ledger(ledger_tag(wait->op & FUTEX_PRIVATE_FLAG ? state->space : 0, lock), now);
+	ledger = ledger_at(wait->ledger);
+	if (ledger && ledger_join(&ledger->word, 1, now, owed_ns))
+		ledger->futex.stretch_began_at = now;
+}
+
+static __always_inline __u64 futex_stream(const struct task_state *state, __u64 address)
+{
+	return stream_of(address ^ state->space, STREAM_WAITS);
 }
 
 static __always_inline void begin_futex_wait(struct task_state *state, const struct futex_call *call,
@@ -69,6 +78,7 @@ static __always_inline void begin_futex_wait(struct task_state *state, const str
 		.op = call->op,
 		.value = reduced_futex_value(call->value),
 		.flags = flags,
+		.share = flags ? SHARE_EXACT : draw_share(futex_stream(state, call->address), now),
 	};
 	join_futex_ledger(state, now, 0);
 	/* Last, because it shows the wait to the task walk. */
@@ -77,7 +87,7 @@ static __always_inline void begin_futex_wait(struct task_state *state, const str
 }
 
 /* futex.bpf.c: records a wait that has ended, or else the part of it up to `now`. */
-int report_futex_wait(struct task_state *state, struct sample *sample, __u64 now);
+int report_futex_wait(struct task_state *state, struct sample *sample, __u64 now, __u32 share);
 
 /* futex.bpf.c: the thread has been back on a CPU for `ago_ns`. */
 int note_return(struct task_state *state, __u64 ago_ns);
@@ -98,7 +108,7 @@ static __always_inline __u64 now_if_sampling_holders(void)
 }
 
 /* holders.bpf.c */
-int note_absence(struct task_state *state, __u32 holder_state, __u64 stack, __u64 now);
+int note_absence(struct task_state *state, __u32 holder_state, __u64 stack, __u32 share);
 int report_absence(struct task_state *state, __u64 now, bool continues);
 
 #endif

@@ -31,6 +31,7 @@ enum unwinder_use {
 	UNWINDER_WAITS,
 	UNWINDER_RELEASES,
 	UNWINDER_SCHEDULER,
+	UNWINDER_WALK,
 	UNWINDER_SPARE,
 	UNWINDER_COUNT,
 };
@@ -97,6 +98,23 @@ static __always_inline __u64 marked_kernel_stack(void *context, __u32 use, __u32
 static __always_inline __u64 without_marks(__u64 marked_id)
 {
 	return marked_id & ~(__u64)MARK_BITS;
+}
+
+/* For the task walk. */
+static __always_inline __u64 sleeping_kernel_stack(struct task_struct *task)
+{
+	struct unwinder *unwinder = claim_unwinder(UNWINDER_WALK);
+	__u64 marked_id;
+	long bytes;
+
+	if (!unwinder)
+		return 0;
+	bytes = bpf_get_task_stack(task, unwinder->event.frames, sizeof(unwinder->event.frames), 0);
+	unwinder->event.depth = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
+	marked_id = learn_kernel_stack(unwinder);
+	barrier();
+	unwinder->busy = 0;
+	return without_marks(marked_id);
 }
 
 #endif

@@ -7,7 +7,6 @@
 
 /* A thread that holds, or held, a lock. */
 struct kernel_holder {
-	__u64 task;
 	__u64 stack;
 	__u32 pid;
 	__u32 source;
@@ -19,18 +18,24 @@ struct kernel_wait {
 	__u64 reported_until;
 	__u64 address;
 	__u64 started_at;
+	/* 0 while it sleeps. */
+	__u64 spinning_since;
+	__u64 spinning_ns;
+	__u32 ledger;
+	/* See thinning.h. It is one of `stride` waits of which the others were not even timed. */
+	__u32 share;
+	__u16 stride;
+	__u16 flags;
+	__u8 kind;
+	__u8 access;
+	/* Whether the fields from `group` on are filled in. */
+	__u8 is_detailed;
+	/* From the lock's owner field, when the wait began. */
+	__u64 owner_task;
 	__u64 group;
 	__u64 instance;
 	__u64 stack;
 	__u64 holder_stack;
-	__u64 ledger_opened_at;
-	/* 0 while it sleeps. */
-	__u64 spinning_since;
-	__u64 spinning_ns;
-	__u32 kind;
-	__u32 access;
-	/* From the lock's owner field, when the wait began. */
-	struct kernel_holder owner;
 };
 
 #define NESTED_KERNEL_HOLDS 6

@@ -106,6 +106,7 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct files_struct *files;
 	struct css_set *cgroups;
+	struct bpf_local_storage *bpf_storage;
 	struct thread_struct thread;
 };
 

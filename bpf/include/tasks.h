@@ -5,6 +5,7 @@
 
 #include "blame.h"
 #include "kernel_state.h"
+#include "thinning.h"
 
 /* A wait for a futex, from its first sleep through any retries. */
 struct futex_wait {
@@ -24,7 +25,9 @@ struct futex_wait {
 	__u64 stack;
 	struct culprit culprit;
 	__u64 registers_digest;
-	struct ledger_ticket ticket;
+	__u32 ledger;
+	/* As drawn when the wait began; see thinning.h. */
+	__u32 share;
 	__u32 op;
 	__u32 value;
 	__u32 flags;
@@ -38,10 +41,13 @@ struct futex_wait {
 struct absence {
 	/* As in struct futex_wait. */
 	__u64 reported_until;
+	__u64 began_at;
 	__u64 locks[NESTED_HOLDS];
 	__u64 stack;
 	__u64 cause;
 	__u32 state;
+	/* That of the futex wait which it is, or else exact. */
+	__u32 share;
 };
 
 struct task_state {
@@ -52,7 +58,8 @@ struct task_state {
 	__u64 alive_until;
 	__u64 cpu_ns;
 	__u64 code_pages;
-	/* Its CPU time when it left the CPU, or 0 once it has been seen to return. */
+	/* Its CPU time when it left the CPU, if anything is timed until its return; 0 once it has been seen
+	 * to return. */
 	__u64 cpu_ns_at_departure;
 	/* While holders are sampled: its last return to a CPU or timer sample. Otherwise 0. */
 	__u64 sampled_until;
@@ -71,9 +78,15 @@ struct {
 	__type(value, struct task_state);
 } tasks __weak SEC(".maps");
 
+/* Most tasks outside the target have no storage at all, and so cost one load instead of a call. */
+static __always_inline bool may_be_traced(struct task_struct *task)
+{
+	return task->bpf_storage;
+}
+
 static __always_inline struct task_state *traced(struct task_struct *task)
 {
-	return bpf_task_storage_get(&tasks, task, 0, 0);
+	return may_be_traced(task) ? bpf_task_storage_get(&tasks, task, 0, 0) : NULL;
 }
 
 /* For how long a thread has run since a return to the CPU that no program saw; otherwise 0. */

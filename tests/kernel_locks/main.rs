@@ -23,34 +23,49 @@ fn has(capability: &str) -> bool {
 
 #[test]
 fn an_mmap_storm_agrees_with_perf() {
+    assert_eq!(storm_beside_perf(&["--overhead", "off"])["wait"]["sampled"], false);
+}
+
+#[test]
+fn a_sampled_mmap_storm_agrees_with_perf() {
+    let lock = storm_beside_perf(&["--overhead", "0.5%"]);
+    assert_eq!(lock["wait"]["sampled"], true);
+    let blamed: f64 =
+        lock["holders"].as_array().unwrap().iter().map(|holder| number(&holder["blamed_ns"])).sum();
+    let share = blamed / number(&lock["wait"]["total_ns"]);
+    assert!((0.05..1.1).contains(&share), "blame is {share} of the wait");
+}
+
+/// Gives the first lock.
+fn storm_beside_perf(flags: &[&str]) -> Value {
     let perf = text(&succeed(&mut Command::new(repository().join("scripts/guest/perf.sh"))).stdout);
     let directory = tempfile::tempdir().unwrap();
     let table = directory.path().join("perf.csv");
     let peer = ["lock", "contention", "-ablq", "-x,", "--output", table.to_str().unwrap(), "--"];
-    let traced = trace(&[], perf.trim(), &[&peer[..], &[&storm(), "2", "2000"]].concat());
+    let traced = trace(flags, perf.trim(), &[&peer[..], &[&storm(), "2", "3000"]].concat());
     let first = &traced.report["locks"][0];
     assert_eq!((&first["name"], &first["kind"]), (&"mmap_lock".into(), &"rwsem".into()));
 
     // Count, total, maximum, mean, address and name.
     let table = std::fs::read_to_string(table).unwrap();
-    let row =
-        table.lines().find(|row| row.contains("mmap_lock")).unwrap_or_else(|| panic!("perf gave {table}"));
+    // It is in order of total wait. perf names mmap_lock only if the process that owns it was the first to wait.
+    let row = table.lines().find(|row| row.contains("rwsem")).unwrap_or_else(|| panic!("perf gave {table}"));
     let figure = |at| row.split(',').nth(at).unwrap().trim().parse().unwrap();
     assert_within("waits", number(&first["wait"]["count"]), figure(0), 0.1);
     assert_within("wait", number(&first["wait"]["total_ns"]), figure(1), 0.1);
-    assert_eq!(first["wait"]["sampled"], false);
     assert_eq!(first["instances"][0]["name"], format!("mmap_lock (pid {})", traced.truth()["pid"]));
     for caller in ["vm_mmap_pgoff", "__vm_munmap"] {
         find(&first["callers"], "function", caller);
     }
+    first.clone()
 }
 
 #[test]
 fn a_reader_in_another_process_is_blamed_for_mmap_lock() {
     // Newer kernels read smaps without mmap_lock, but not its sum.
-    for without in ["", "contended-release"] {
+    for (without, budget) in [("", "off"), ("contended-release", "off"), ("", "0.01%")] {
         let mut stat = lockscope();
-        stat.env("LOCKSCOPE_WITHOUT", without).args(["stat", "--format", "json", "--"]);
+        stat.env("LOCKSCOPE_WITHOUT", without).args(["stat", "--overhead", budget, "--format", "json", "--"]);
         let report = json_of(stat.args([&storm(), "1", "700", "smaps_rollup"]));
         let holder = &find(&report["locks"], "name", "mmap_lock")["holders"][0];
         assert_eq!(column(&holder["processes"], "name"), ["snoop"], "{holder}");
@@ -132,5 +147,5 @@ fn doctor_tells_a_user_without_privileges_the_fix() {
     doctor.stdin(std::fs::File::open(lockscope_path()).unwrap());
     let output = doctor.arg("doctor").uid(65534).gid(65534).current_dir("/").output().unwrap();
     assert_eq!(output.status.code(), Some(2));
-    assert!(text(&output.stdout).contains("as root"), "{}", text(&output.stdout));
+    assert!(text(&output.stdout).contains("with sudo"), "{}", text(&output.stdout));
 }

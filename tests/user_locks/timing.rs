@@ -1,7 +1,7 @@
 //! Times, percentiles and blame.
 
 use crate::*;
-use lockscope_testkit::{assert_within, column, find};
+use lockscope_testkit::{assert_within, column, find, known_program, trace};
 
 fn compare(traced: &Traced, field: &str, own_field: &str, tolerance: f64) {
     let measured = number(&traced.lock("ledger_lock")["wait"][field]);
@@ -79,10 +79,33 @@ fn a_hundred_waiters_cost_a_hundred_times_one() {
 
 #[test]
 fn one_stall_among_many_short_waits_is_kept_whole() {
-    let traced = run("ledger stall 3 1500");
+    assert_stall_is_whole(&run("ledger stall 3 1500"));
+}
+
+fn run_within(budget: &str, arguments: &[&str]) -> Traced {
+    let traced = trace(&["--overhead", budget], known_program("user", "ledger"), arguments);
+    assert_eq!(traced.lock("ledger_lock")["wait"]["sampled"], true);
+    assert!(traced.report["blind_spots"].to_string().contains(&format!("overhead budget of {budget}")));
+    traced
+}
+
+#[test]
+fn a_stall_is_never_sampled_away() {
+    assert_stall_is_whole(&run_within("0.01%", &["stall", "3", "1500"]));
+}
+
+#[test]
+fn sampled_waits_keep_their_totals_and_their_holder() {
+    let traced = run_within("0.3%", &["steady", "2", "3000", "200", "100"]);
+    compare(&traced, "total_ns", "wait_ns", 0.2);
+    compare(&traced, "count", "count", 0.1);
+    assert!((0.2..1.1).contains(&blame_share(traced.lock("ledger_lock"), "update_ledger")));
+}
+
+fn assert_stall_is_whole(traced: &Traced) {
     let (lock, truth) = (traced.lock("ledger_lock"), traced.truth());
     assert!(number(&lock["wait"]["count"]) > 300.0);
-    compare(&traced, "max_ns", "max_ns", 0.2);
+    compare(traced, "max_ns", "max_ns", 0.2);
     let by_stall = |worst: &&Value| {
         worst["holder_stack"].is_array() && functions(&worst["holder_stack"]).contains(&"stall_once")
     };

@@ -2,7 +2,7 @@
 
 use crate::output::notice;
 use anyhow::{Result, bail};
-use lockscope_runner::{Caller, Scope, Target, TraceOptions};
+use lockscope_runner::{Caller, OverheadBudget, Scope, Target, TraceOptions};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -33,6 +33,9 @@ pub struct ScopeArgs {
     /// Under sudo, run the command as root, and not as the user who called sudo
     #[arg(long)]
     pub as_root: bool,
+    /// Sample busy locks to keep the profiler under this share of the machine's CPU time, or `off`
+    #[arg(long, value_name = "PERCENT", default_value_t)]
+    pub overhead: OverheadBudget,
 }
 
 impl ScopeArgs {
@@ -57,6 +60,7 @@ impl ScopeArgs {
             wrappers: self.wrappers.clone(),
             debug_dirs: self.debug_dirs.clone(),
             futex_calls: self.futex_calls,
+            overhead: self.overhead,
             ..TraceOptions::default()
         }
     }

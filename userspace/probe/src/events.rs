@@ -24,6 +24,8 @@ pub struct Sample {
     pub counted: bool,
     pub began_before_trace: bool,
     pub weight: u64,
+    /// Others like it were left out.
+    pub thinned: bool,
     pub ns: u64,
     /// The part of `ns` that no earlier sample of the same wait has brought.
     pub new_ns: u64,
@@ -90,6 +92,7 @@ fn sample(raw: &abi::sample) -> Option<Sample> {
         counted: has(f::SAMPLE_COUNTED),
         began_before_trace: has(f::SAMPLE_BEGAN_BEFORE_TRACE),
         weight: raw.weight.into(),
+        thinned: has(f::SAMPLE_THINNED),
         ns: raw.ns,
         new_ns: raw.new_ns,
         part_ns: raw.part_ns,

@@ -19,13 +19,15 @@ pub use error::Error;
 pub use events::{Event, ProcessChange, Registers, Sample, UserStack, WaitEnd};
 pub use load::{Config, Scope, Storage};
 pub use newcomers::Newcomers;
-pub use probes::{Counters, HeaderProbe, Ledger, Probes, UnwindStep, Walk, WatchedLock};
+pub use probes::{Counters, HeaderProbe, Ledger, Probes, Spending, Thinning, UnwindStep, Walk, WatchedLock};
 pub use rows::{FutexKey, HolderKey, Key, Measure, Row, SleepCause};
+pub use timer::Pace;
 
 use skeleton::types as abi;
 
 pub const MAX_USER_FRAMES: usize = abi::limits::MAX_USER_FRAMES.0 as usize;
 pub const MAX_STACK_BYTES: usize = abi::limits::MAX_STACK_BYTES.0 as usize;
+pub const THINNING_WINDOW_NS: u64 = 1 << abi::limits::THINNING_WINDOW_BITS.0;
 pub const WATCHED_LOCKS: usize = abi::limits::WATCHED_LOCKS.0 as usize;
 
 /// The process id in an address space's key.

@@ -3,12 +3,13 @@
 use crate::kernel::{self, KernelFacts, KernelSetup};
 use crate::ring::Ring;
 use crate::skeleton::LockscopeSkel;
-use crate::timer::{FAST_PERIOD_NS, SLOW_PERIOD_NS, Timer};
+use crate::timer::{Pace, SLOW_PERIOD_NS, Timer};
 use crate::{Config, Error, Event, Newcomers, Plain, Row, Scope, Storage, WATCHED_LOCKS, abi, load, rows};
 use libbpf_rs::skel::Skel;
 use libbpf_rs::{Iter, Link, MapCore, MapFlags, MapHandle, UprobeMultiOpts, UprobeOpts, libbpf_sys};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::Path;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -60,10 +61,31 @@ pub struct Counters {
     pub lost_wait_ns: u64,
     pub thread_ns: u64,
     pub cpu_ns: u64,
-    pub program_ns: u64,
 }
 
+/// What tracing has cost since the programs were loaded, and what for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spending {
+    pub cpu_ns: u64,
+    /// Runs of events for which one is recorded, and those of them that are longer than one.
+    pub runs: u64,
+    pub thinned_runs: u64,
+    pub timed_spins: u64,
+}
+
+/// See `struct control` in `abi.h`.
+#[derive(Clone, Copy, Debug)]
+pub struct Thinning {
+    pub allowance: u32,
+    pub spin_stride: u32,
+    /// Events have been left out since the last drain.
+    pub goes_on: bool,
+}
+
+type Field = fn(&mut abi::control) -> &mut u32;
+
 pub struct Probes<'a> {
+    control: Option<NonNull<abi::control>>,
     links: Vec<Link>,
     timer: Result<Timer, String>,
     walker: Link,
@@ -73,7 +95,11 @@ pub struct Probes<'a> {
 
 impl<'a> Probes<'a> {
     pub fn start(storage: &'a mut Storage, config: &Config) -> Result<Self, Error> {
-        let skeleton = load::load(storage, config)?;
+        let mut skeleton = load::load(storage, config)?;
+        let control = skeleton.maps.bss_data.as_deref_mut().map(|data| {
+            (data.control.timer_period_ns, data.control.allowance) = (SLOW_PERIOD_NS, u32::MAX);
+            NonNull::from(&mut data.control)
+        });
         let programs = &skeleton.progs;
         // Exits first and forks last, so that no thread is adopted before all that follows it can be seen.
         let mut wanted = vec![&programs.on_exit, &programs.on_waking, &programs.on_switch];
@@ -82,29 +108,41 @@ impl<'a> Probes<'a> {
         }
         wanted.extend([&programs.on_exec, &programs.on_fork]);
         let links = wanted.iter().map(|program| program.attach()).collect::<Result<_, _>>();
-        let mut probes = Self {
+        let probes = Self {
+            control,
             links: links.map_err(Error::of_loading)?,
             timer: Timer::start(&programs.on_timer).map_err(|error| error.to_string()),
             walker: programs.walk_tasks.attach().map_err(Error::of_loading)?,
             ring: Ring::new(&skeleton.maps.events).map_err(Error::of_loading)?,
             skeleton,
         };
-        probes.set_control(|control| &mut control.timer_period_ns, SLOW_PERIOD_NS);
         if let Scope::Launched { launcher_tid } = config.scope {
             probes.set_control(|control| &mut control.launcher_tid, launcher_tid);
         }
         Ok(probes)
     }
 
-    fn control(&mut self, field: fn(&mut abi::control) -> &mut u32) -> Option<&AtomicU32> {
-        let control = &mut self.skeleton.maps.bss_data.as_deref_mut()?.control;
-        // SAFETY: the field is aligned and mapped for as long as the skeleton, and BPF only reads it.
-        Some(unsafe { AtomicU32::from_ptr(field(control)) })
+    fn control(&self, field: Field) -> Option<&AtomicU32> {
+        // SAFETY: the pointer is into the skeleton's shared mapping, and no reference to the record is kept.
+        // The field is aligned, and BPF reads and writes it whole.
+        self.control.map(|mut control| unsafe { AtomicU32::from_ptr(field(control.as_mut())) })
     }
 
     /// Gives the previous value.
-    fn set_control(&mut self, field: fn(&mut abi::control) -> &mut u32, value: u32) -> u32 {
+    fn set_control(&self, field: Field, value: u32) -> u32 {
         self.control(field).map_or(0, |field| field.swap(value, Ordering::SeqCst))
+    }
+
+    fn empty_caches(&self) {
+        self.control(|control| &mut control.generation).map(|field| field.fetch_add(1, Ordering::SeqCst));
+    }
+
+    pub fn set_thinning(&self, thinning: Thinning) {
+        self.set_control(|control| &mut control.allowance, thinning.allowance.max(1));
+        self.set_control(|control| &mut control.spin_stride, thinning.spin_stride);
+        if !thinning.goes_on {
+            self.set_control(|control| &mut control.is_thinning, 0);
+        }
     }
 
     /// Whatever the launching thread forks from now on is not the target.
@@ -125,9 +163,8 @@ impl<'a> Probes<'a> {
         self.timer.as_mut().map(|timer| timer.follow_hotplug(program, period_ns)).unwrap_or_default()
     }
 
-    /// Each call for a fast timer draws a new period, which is the jitter.
-    pub fn set_timer(&mut self, fast: bool) {
-        let period_ns = if fast { rand::random_range(FAST_PERIOD_NS) } else { SLOW_PERIOD_NS };
+    pub fn set_timer(&mut self, pace: Pace) {
+        let period_ns = pace.period_ns();
         if self.set_control(|control| &mut control.timer_period_ns, period_ns) != period_ns
             && let Ok(timer) = &self.timer
         {
@@ -246,11 +283,13 @@ impl<'a> Probes<'a> {
         for key in keys.filter(in_space).collect::<Vec<_>>() {
             let _ = rules.delete(&key);
         }
+        self.empty_caches();
     }
 
     /// Makes the programs announce this stack or class again when they next meet it.
     pub fn forget_announcement(&self, id: u64) {
         let _ = self.skeleton.maps.announced.delete(id.bytes());
+        self.empty_caches();
     }
 
     /// Without a choice, each futex word has a ledger of its own.
@@ -261,14 +300,18 @@ impl<'a> Probes<'a> {
             Ledger::Named(lock) => abi::ledger_choice { lock, offset: 0 },
         };
         let _ = self.skeleton.maps.ledger_choices.update(site.bytes(), choice.bytes(), MapFlags::ANY);
+        self.set_control(|control| &mut control.chooses_ledgers, 1);
     }
 
     /// Sets the locks of one process whose owners are sampled; false if too many processes have some.
     pub fn watch(&self, space: u64, locks: &[WatchedLock]) -> bool {
         let lists = &self.skeleton.maps.watch_lists;
         if locks.is_empty() {
-            return lists.delete(space.bytes()).is_ok();
+            let deleted = lists.delete(space.bytes()).is_ok();
+            self.set_control(|control| &mut control.watches_locks, lists.keys().next().is_some().into());
+            return deleted;
         }
+        self.set_control(|control| &mut control.watches_locks, 1);
         let mut list = abi::watch_list { count: locks.len().min(WATCHED_LOCKS) as u64, ..Default::default() };
         for (slot, lock) in list.locks.iter_mut().zip(locks) {
             (slot.lock, slot.owner_address, slot.owner_mask) =
@@ -294,6 +337,16 @@ impl<'a> Probes<'a> {
         misses.sum()
     }
 
+    pub fn spending(&self) -> Spending {
+        use abi::counter as c;
+        Spending {
+            cpu_ns: self.counter(c::COUNTER_PROGRAM_NS),
+            runs: self.counter(c::COUNTER_RUNS_OF_EVENTS),
+            thinned_runs: self.counter(c::COUNTER_THINNED_RUNS),
+            timed_spins: self.counter(c::COUNTER_TIMED_SPINS),
+        }
+    }
+
     pub fn counters(&self) -> Counters {
         use abi::counter as c;
         let causes = [
@@ -313,7 +366,6 @@ impl<'a> Probes<'a> {
             lost_wait_ns: self.counter(c::COUNTER_LOST_WAIT_NS),
             thread_ns: self.counter(c::COUNTER_THREAD_NS),
             cpu_ns: self.counter(c::COUNTER_CPU_NS),
-            program_ns: self.counter(c::COUNTER_PROGRAM_NS),
         }
     }
 }

@@ -5,10 +5,28 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 
-/// 97 Hz: enough to notice spinning, and to bound the CPU time inside lock functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// 97 Hz: enough to notice spinning, and to bound the CPU time inside lock functions.
+    Slow,
+    /// Around 300 Hz, which puts one second's utilisation within 6 points, 19 times in 20.
+    Steady,
+    /// Around 1 kHz, for 3 points.
+    Fast,
+}
+
+impl Pace {
+    /// Each call draws a new one, which is the jitter.
+    pub(crate) fn period_ns(self) -> u32 {
+        match self {
+            Self::Slow => SLOW_PERIOD_NS,
+            Self::Steady => rand::random_range(2_500_000..4_200_000),
+            Self::Fast => rand::random_range(750_000..1_250_000),
+        }
+    }
+}
+
 pub(crate) const SLOW_PERIOD_NS: u32 = 10_309_278;
-/// Around 1 kHz, which puts one second's utilisation within 3 points, 19 times in 20.
-pub(crate) const FAST_PERIOD_NS: std::ops::Range<u32> = 750_000..1_250_000;
 
 const CLOCK_READS: usize = 100;
 

@@ -21,4 +21,4 @@ pub use interrupts::catch_interrupts;
 pub use kernel::{Capability, capabilities};
 pub use machine::this_machine;
 pub use session::{Ended, Finished, Session};
-pub use target::{Scope, Target, TraceOptions};
+pub use target::{OverheadBudget, Scope, Target, TraceOptions};

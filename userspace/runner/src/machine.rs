@@ -9,17 +9,20 @@ fn kernel_setting(name: &str) -> String {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap_or_default().trim().to_owned()
 }
 
+pub(crate) fn online_cpus() -> u32 {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32
+}
+
 pub fn this_machine() -> Machine {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    // SAFETY: the call takes no pointer.
-    let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
     Machine {
         hostname: kernel_setting("hostname"),
         kernel: kernel_setting("osrelease"),
         architecture: std::env::consts::ARCH.to_owned(),
         cpu_model: model.map_or("", |(_, model)| model.trim()).to_owned(),
-        cpus: cpus.max(1) as u32,
+        cpus: online_cpus(),
     }
 }
 

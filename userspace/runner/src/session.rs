@@ -71,6 +71,7 @@ impl Session {
             },
             symbols,
             programs,
+            overhead: options.overhead,
         };
         let mut capture = CaptureThread::start(plan, kernel)?;
         LazyLock::force(&INTERRUPTED);
@@ -80,13 +81,14 @@ impl Session {
         let launched = target.command.map(Launched::spawn).transpose()?;
         capture.command_launched()?;
         let exit = launched.as_ref().map(|launched| ExitWatch::new(launched.child.id())).transpose()?;
+        let budget = ("overhead_budget".to_owned(), options.overhead.to_string());
         let info = TraceInfo {
             target: description,
             target_arguments,
             machine: machine::this_machine(),
             started_unix_ns: started.as_nanos() as u64,
             lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
-            settings: crate::kernel::settings(),
+            settings: crate::kernel::settings().into_iter().chain([budget]).collect(),
         };
         let traces_command = target.scope == Scope::Command;
         Ok(Self { info, launched, exit: exit.or(attached), deadline, traces_command, capture })

@@ -36,4 +36,48 @@ pub struct TraceOptions {
     pub debug_dirs: Vec<PathBuf>,
     /// The most rows that one interval keeps in the kernel (`-n`).
     pub capacity: Option<u32>,
+    pub overhead: OverheadBudget,
+}
+
+/// The share of the machine's CPU time past which busy locks are sampled; infinite for no limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OverheadBudget(pub f64);
+
+impl Default for OverheadBudget {
+    fn default() -> Self {
+        Self(0.01)
+    }
+}
+
+impl std::fmt::Display for OverheadBudget {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.0.is_finite() { write!(out, "{}%", (self.0 * 100.0) as f32) } else { out.write_str("off") }
+    }
+}
+
+impl std::str::FromStr for OverheadBudget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.trim().eq_ignore_ascii_case("off") {
+            return Ok(Self(f64::INFINITY));
+        }
+        // A bare 0.01 could mean a hundredth, or a hundredth of a percent.
+        match text.trim().strip_suffix('%').map(|percent| percent.trim().parse::<f64>()) {
+            Some(Ok(percent)) if percent > 0.0 && percent <= 100.0 => Ok(Self(percent / 100.0)),
+            _ => Err("give a percentage above 0, such as 1% or 0.2%, or `off` for no limit"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_is_a_percentage_or_off() {
+        let read = |text: &str| text.parse::<OverheadBudget>().ok().map(|budget| budget.to_string());
+        assert_eq!([" 0.7 % ", "OFF"].map(read), [Some("0.7%".into()), Some("off".into())]);
+        assert_eq!(["0.01", "0%", "-1%", "101%", "NaN%", ""].map(read), [const { None }; 6]);
+    }
 }

@@ -100,6 +100,7 @@ pub(crate) fn attach(
         // SAFETY: the call takes no pointer.
         shared.page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u32;
         shared.has_contended_release = has_contended_release.into();
+        shared.blames_wakers = (!has_contended_release || !setup.wait_queue_functions.is_empty()).into();
         shared.samples_holds = setup.samples_holds.into();
         shared.holds_contended_locks = setup.holds_contended_locks.into();
         shared.holds_marked_callers = setup.hold_callers.is_some().into();

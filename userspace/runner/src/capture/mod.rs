@@ -1,5 +1,6 @@
 //! The thread that owns the probes: it answers their events at once, and drains their tables in turn.
 
+mod budget;
 mod headers;
 mod ledgers;
 mod processes;
@@ -16,6 +17,7 @@ pub(crate) use thread::{CaptureThread, Plan};
 use crate::kernel::KernelSource;
 use crate::naming::{self, Namer};
 use crate::{Error, machine};
+use budget::Governor;
 use headers::Headers;
 use ledgers::Ledgers;
 use lockscope_model::Snapshot;
@@ -52,7 +54,12 @@ pub(crate) struct Capture<'a> {
     interval_started_at: u64,
     next_drain: Instant,
     counted: Counters,
-    own_cpu_ns: u64,
+    governor: Governor,
+    /// The CPU time that this process had used when tracing began.
+    own_cpu_before_ns: u64,
+    /// The profiler's CPU time up to the last drain, and up to the last snapshot.
+    spent_ns: u64,
+    reported_spent_ns: u64,
 }
 
 impl<'a> Capture<'a> {
@@ -74,13 +81,17 @@ impl<'a> Capture<'a> {
             interval_started_at: 0,
             next_drain: Instant::now() + DRAIN_INTERVAL,
             counted: Counters::default(),
-            own_cpu_ns: 0,
+            governor: Governor::new(plan.overhead, machine::online_cpus()),
+            own_cpu_before_ns: 0,
+            spent_ns: 0,
+            reported_spent_ns: 0,
         };
+        capture.probes.set_thinning(capture.governor.thinning());
         for program in &plan.programs {
             capture.headers.attach_file(&mut capture.probes, program, program, false);
         }
         capture.kernel.attach(&mut capture.probes)?;
-        capture.own_cpu_ns = machine::process_cpu_ns();
+        capture.own_cpu_before_ns = machine::process_cpu_ns();
         capture.started_at = monotonic_ns();
         capture.interval_started_at = capture.started_at;
         capture.probes.walk_tasks(Walk::First)?;
@@ -142,8 +153,11 @@ impl<'a> Capture<'a> {
         let was_sampling = self.watcher.is_sampling();
         match (key.measure, trace) {
             (Measure::FutexWait(futex), Some(trace))
-                if alive && !self.namer.header.covers(key.space, futex.word) =>
+                if alive && self.namer.header.covers(key.space, futex.word) =>
             {
+                self.watcher.notice_self_timed(trace);
+            }
+            (Measure::FutexWait(futex), Some(trace)) if alive => {
                 let wait = watch::Wait { space: key.space, futex, trace, ns, progressed };
                 self.ledgers.notice_wait(key.stack, &wait, &mut self.symbols, &self.probes);
                 self.watcher.notice_wait(&wait, &mut self.symbols, &self.probes);
@@ -164,7 +178,7 @@ impl<'a> Capture<'a> {
             _ => {}
         }
         if !was_sampling && self.watcher.is_sampling() {
-            self.probes.set_timer(true);
+            self.probes.set_timer(self.governor.pace(true, monotonic_ns()));
         }
     }
 
@@ -189,17 +203,26 @@ impl<'a> Capture<'a> {
         self.probes.retire_tables();
         let now = monotonic_ns();
         self.tally.closed_at = (walk == Walk::Last).then_some(now);
+        self.keep_to_budget(now);
         self.read_events()?;
 
         let header = &self.namer.header;
         self.watcher.review(now, &mut self.tally, &self.probes, |space, word| header.covers(space, word));
-        self.probes.set_timer(self.watcher.is_sampling());
+        self.probes.set_timer(self.governor.pace(self.watcher.is_sampling(), now));
         self.stacks.age(&self.probes);
         self.kernel.follow_modules(&mut self.probes);
         let cost = Duration::from_nanos(machine::thread_cpu_ns() - cpu_before);
         self.next_drain =
             Instant::now() + (cost * DRAIN_SPACING).clamp(DRAIN_INTERVAL, LONGEST_DRAIN_INTERVAL);
         Ok(now)
+    }
+
+    fn keep_to_budget(&mut self, now: u64) {
+        let mut spent = self.probes.spending();
+        spent.cpu_ns += machine::process_cpu_ns().saturating_sub(self.own_cpu_before_ns);
+        self.spent_ns = spent.cpu_ns;
+        self.governor.review(now - self.started_at, spent);
+        self.probes.set_thinning(self.governor.thinning());
     }
 
     fn snapshot(&mut self, walk: Walk) -> Result<Snapshot, Error> {
@@ -226,6 +249,7 @@ impl<'a> Capture<'a> {
         self.interval_started_at = ended_at;
         self.add_counters(&mut snapshot, counters);
         self.ledgers.add_to(&mut snapshot);
+        self.governor.add_to(&mut snapshot);
         snapshot.blind_spots.extend(self.headers.blind_spots.iter().cloned());
         snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {
             format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured; they need CAP_PERFMON.")
@@ -255,8 +279,7 @@ impl<'a> Capture<'a> {
         snapshot.lost.dropped_wait_ns += now.lost_wait_ns.saturating_sub(before.lost_wait_ns);
         snapshot.thread_time_ns = Some(now.thread_ns.saturating_sub(before.thread_ns));
         snapshot.cpu_time_ns = Some(now.cpu_ns.saturating_sub(before.cpu_ns));
-        let own_before = std::mem::replace(&mut self.own_cpu_ns, machine::process_cpu_ns());
-        let program_ns = now.program_ns.saturating_sub(before.program_ns);
-        snapshot.overhead_cpu_ns = Some(self.own_cpu_ns - own_before + program_ns);
+        let reported_ns = std::mem::replace(&mut self.reported_spent_ns, self.spent_ns);
+        snapshot.overhead_cpu_ns = Some(self.spent_ns.saturating_sub(reported_ns));
     }
 }

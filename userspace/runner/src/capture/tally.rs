@@ -155,6 +155,7 @@ impl Tally {
             if !has_histogram(key.measure) {
                 timing.histogram = Default::default();
             }
+            timing.sampled |= sample.thinned;
             timing.total_ns = sample.new_ns.saturating_mul(sample.weight);
         }
         let part_ns = if sample.counted { 0 } else { sample.part_ns.saturating_mul(sample.weight) };
@@ -224,6 +225,7 @@ mod tests {
             counted: false,
             began_before_trace: false,
             weight: 1,
+            thinned: false,
             ns,
             new_ns,
             part_ns: 0,

@@ -1,8 +1,8 @@
 //! Runs a [`Capture`] on a thread of its own, and passes requests to it.
 
 use super::Capture;
-use crate::Error;
 use crate::kernel::KernelSource;
+use crate::{Error, OverheadBudget};
 use lockscope_model::Snapshot;
 use lockscope_probe::{Config, Probes, Storage, Walk};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -23,6 +23,7 @@ pub(crate) struct Plan {
     pub symbols: lockscope_symbols::Options,
     /// Files that are about to run, whose probe headers must be attached before they do.
     pub programs: Vec<PathBuf>,
+    pub overhead: OverheadBudget,
 }
 
 pub(crate) struct LastWords {

@@ -5,7 +5,7 @@ use super::tally::Tally;
 use lockscope_model::Role;
 use lockscope_probe::{FutexKey, Probes, WATCHED_LOCKS, WatchedLock, monotonic_ns};
 use lockscope_symbols::Symbolizer;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How long sampling goes on after the last wait or spin.
 const LINGER_NS: u64 = 5_000_000_000;
@@ -39,6 +39,8 @@ pub(super) struct Watcher {
     /// Locks that lost their place, with the time at which they did.
     displaced: Vec<(u64, Watched, u64)>,
     last_spin_at: Option<u64>,
+    /// Where threads wait for locks that time their own holds. Of a large class, few members ever say so.
+    self_timed: FxHashSet<Trace>,
 }
 
 fn install(probes: &Probes<'_>, space: u64, list: &[Watched]) -> bool {
@@ -75,6 +77,12 @@ impl Watcher {
         self.spaces.get_mut(&space)?.iter_mut().find(|watched| is(&watched.lock))
     }
 
+    pub fn notice_self_timed(&mut self, trace: &Trace) {
+        if !self.self_timed.contains(trace) {
+            self.self_timed.insert(trace.clone());
+        }
+    }
+
     pub fn notice_holder(&mut self, space: u64, word: u64) {
         if let Some(watched) = self.find(space, |lock| lock.word == word) {
             watched.owner_known = true;
@@ -83,6 +91,9 @@ impl Watcher {
 
     pub fn notice_wait(&mut self, wait: &Wait<'_>, symbols: &mut Symbolizer, probes: &Probes<'_>) {
         let word = wait.futex.word;
+        if self.self_timed.contains(wait.trace) {
+            return;
+        }
         if let Some(watched) = self.find(wait.space, |lock| lock.word == word) {
             return watched.warm(wait);
         }
@@ -128,11 +139,13 @@ impl Watcher {
             watched.observe(space, displaced_at, tally);
         }
         self.spaces.retain(|&space, list| {
+            let known = list.iter().filter(|watched| times_itself(space, watched.lock.word));
+            self.self_timed.extend(known.map(|watched| watched.trace.clone()));
             let before = list.len();
             list.retain_mut(|watched| {
                 watched.observe(space, now, tally);
                 now.saturating_sub(watched.last_wait_at) < LINGER_NS
-                    && !times_itself(space, watched.lock.word)
+                    && !self.self_timed.contains(&watched.trace)
             });
             if list.len() != before {
                 install(probes, space, list);
@@ -144,6 +157,7 @@ impl Watcher {
 
     /// The process has ended, and its locks are not idle but gone.
     pub fn forget(&mut self, space: u64, ended_at: u64, probes: &Probes<'_>) {
+        self.self_timed.retain(|trace| trace.space != space);
         if let Some(list) = self.spaces.remove(&space) {
             self.displaced.extend(list.into_iter().map(|watched| (space, watched, ended_at)));
             probes.watch(space, &[]);

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Keeps the cost of a busy lock within the overhead budget. Its events are cut into runs, and one at
+ * random stands for each run; that keeps counts nearly exact, and no periodic workload can lock on to it.
+ * The longest events stand only for themselves, so totals have little noise and the worst are all seen.
+ * Every rule rests on earlier events alone, which makes the estimates unbiased.
+ */
+#ifndef THINNING_H
+#define THINNING_H
+
+#include "common.h"
+
+/* No event of this length is ever left out. */
+#define ALWAYS_LONG_NS (1 << 24)
+
+/* What becomes of an event: the number that it stands for, which is 0 if it is left out, and this flag. */
+#define SHARE_THINNED (1 << 16)
+#define SHARE_EXACT 1
+
+/* Each sort of event has a rate of its own. */
+enum stream {
+	STREAM_WAITS,
+	STREAM_RELEASES,
+	STREAM_ABSENCES,
+};
+
+static __always_inline __u64 stream_of(__u64 lock, enum stream stream)
+{
+	return mix(stream, lock) >> 32;
+}
+
+#define THINNER_SLOTS 256
+#define FIRST_LONG_NS 16384
+
+struct thinner {
+	__u32 window;
+	/* Events in this window before this run, and half as many for each window further back. */
+	__u32 seen;
+	__u16 run;
+	__u16 left;
+	__u16 pick;
+	__u16 unused;
+	__u32 long_ns;
+};
+
+/* Each CPU thins by itself, so no cache line is shared. Streams that meet in a slot are thinned as one. */
+DEFINE_MAP(thinners, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct thinner, THINNER_SLOTS);
+
+static __always_inline struct thinner *thinner_of(__u64 stream)
+{
+	__u32 slot = stream % THINNER_SLOTS;
+
+	return bpf_map_lookup_elem(&thinners, &slot);
+}
+
+/* thinning.bpf.c: gives the length of the next run. */
+__u32 begin_run(struct thinner *thinner, __u32 window);
+
+static __always_inline __u32 weight_of(__u32 share)
+{
+	return share & (SHARE_THINNED - 1);
+}
+
+/* An event's share before its length is known. Inline, as a call costs as much as all the rest. */
+static __always_inline __u32 draw_share(__u64 stream, __u64 now)
+{
+	struct thinner *thinner = thinner_of(stream);
+	__u32 window = now >> THINNING_WINDOW_BITS, left;
+
+	if (!thinner)
+		return SHARE_EXACT;
+	/* A copy, so that an interrupt cannot take it below zero. */
+	left = *(volatile __u16 *)&thinner->left;
+	if (!left || thinner->window != window) {
+		left = begin_run(thinner, window);
+		if (left <= 1)
+			return SHARE_EXACT;
+	}
+	thinner->left = --left;
+	return SHARE_THINNED | (left == thinner->pick ? thinner->run : 0);
+}
+
+/* The share of a thinned event of known length. The limit settles where as many are long as are picked. */
+static __always_inline __u32 settle_share(__u64 stream, __u32 share, __u64 ns)
+{
+	struct thinner *thinner = thinner_of(stream);
+	__u32 long_ns;
+
+	if (!thinner)
+		return share;
+	long_ns = thinner->long_ns ?: FIRST_LONG_NS;
+	if (ns >= long_ns) {
+		thinner->long_ns = least(long_ns + long_ns / 16 + 1, ALWAYS_LONG_NS);
+		return SHARE_THINNED | 1;
+	}
+	if (weight_of(share))
+		thinner->long_ns = long_ns - long_ns / 16;
+	return share;
+}
+
+static __always_inline bool is_thinned(__u64 stream)
+{
+	struct thinner *thinner = thinner_of(stream);
+
+	return thinner && thinner->run > 1;
+}
+
+static __always_inline __u32 share_of(__u64 stream, __u64 ns, __u64 now)
+{
+	__u32 share = draw_share(stream, now);
+
+	return share == SHARE_EXACT ? share : settle_share(stream, share, ns);
+}
+
+static __always_inline void set_share(struct sample *sample, __u32 share)
+{
+	sample->weight = weight_of(share);
+	if (share & SHARE_THINNED)
+		sample->flags |= SAMPLE_THINNED;
+}
+
+#endif

@@ -1,0 +1,190 @@
+//! Steers the thinning of busy locks, so that the profiler's CPU time stays within its budget.
+
+use crate::OverheadBudget;
+use lockscope_model::Snapshot;
+use lockscope_probe::{Pace, Spending, THINNING_WINDOW_NS, Thinning};
+
+/// About what it costs to record one event, and to only time a wait for a spinlock.
+const RECORD_NS: f64 = 2500.0;
+const TIMED_SPIN_NS: f64 = 250.0;
+/// Thinning spares only the recording. Where the rest takes the whole budget, estimates still get this much.
+const LEAST_FOR_RECORDS: f64 = 0.4;
+const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
+const LONGEST_SPIN_STRIDE: f64 = 16.0;
+/// In a virtual machine a timer interrupt takes about 8 µs, so the fast pace alone costs nearly 1%. It is
+/// for short traces, which need the samples, and for budgets that can spare it.
+const FAST_PACE_NS: u64 = 5_000_000_000;
+const BUDGET_FOR_FAST_PACE: f64 = 0.03;
+
+pub(super) struct Governor {
+    budget: OverheadBudget,
+    cpus: f64,
+    allowance: f64,
+    spin_stride: u32,
+    sampling_since: Option<u64>,
+    /// The running totals at the last review.
+    reviewed_at: u64,
+    spent: Spending,
+    is_thinning: bool,
+    /// Since the last snapshot.
+    has_thinned: bool,
+    has_skipped_spins: bool,
+}
+
+impl Governor {
+    pub fn new(budget: OverheadBudget, cpus: u32) -> Self {
+        let (reviewed_at, spent, is_thinning, has_thinned, has_skipped_spins) = Default::default();
+        let (cpus, allowance) = (cpus.into(), first_allowance(budget));
+        Self {
+            budget,
+            cpus,
+            allowance,
+            spin_stride: 1,
+            sampling_since: None,
+            reviewed_at,
+            spent,
+            is_thinning,
+            has_thinned,
+            has_skipped_spins,
+        }
+    }
+
+    pub fn thinning(&self) -> Thinning {
+        Thinning {
+            allowance: self.allowance as u32,
+            spin_stride: self.spin_stride,
+            goes_on: self.is_thinning,
+        }
+    }
+
+    pub fn pace(&mut self, samples_holders: bool, now: u64) -> Pace {
+        self.sampling_since = samples_holders.then(|| self.sampling_since.unwrap_or(now));
+        match self.sampling_since {
+            None => Pace::Slow,
+            Some(since) if now < since + FAST_PACE_NS || self.budget.0 >= BUDGET_FOR_FAST_PACE => Pace::Fast,
+            Some(_) => Pace::Steady,
+        }
+    }
+
+    /// `spent` runs from the start of the trace, as `now` does, and includes the profiler's process.
+    pub fn review(&mut self, now: u64, spent: Spending) {
+        let before = std::mem::replace(&mut self.spent, spent);
+        let since = |field: fn(&Spending) -> u64| field(&spent).saturating_sub(field(&before)) as f64;
+        let elapsed_ns = now.saturating_sub(std::mem::replace(&mut self.reviewed_at, now)).max(1);
+        let budget_ns = self.budget.0 * self.cpus * elapsed_ns as f64;
+        let (cost_ns, runs) = (since(|spent| spent.cpu_ns), since(|spent| spent.runs));
+        let thinned = since(|spent| spent.thinned_runs) > 0.0;
+        // Each run brings a long event too.
+        let fewest_runs = budget_ns * LEAST_FOR_RECORDS / (2.0 * RECORD_NS);
+
+        let allowance = if cost_ns > budget_ns && runs > fewest_runs {
+            self.allowance * (budget_ns / cost_ns).powi(2).max(fewest_runs / runs).max(0.25)
+        } else if !thinned {
+            self.allowance.max(first_allowance(self.budget).min(2.0 * self.allowance))
+        } else if cost_ns < 0.7 * budget_ns || runs < fewest_runs / 2.0 {
+            2.0 * self.allowance
+        } else {
+            self.allowance
+        };
+        self.allowance = allowance.clamp(*ALLOWANCES.start(), *ALLOWANCES.end());
+        self.is_thinning = thinned;
+        self.has_thinned |= thinned;
+        self.has_skipped_spins |= thinned && self.spin_stride > 1;
+
+        let all_spins_ns = since(|spent| spent.timed_spins) * f64::from(self.spin_stride) * TIMED_SPIN_NS;
+        let stride = if cost_ns > budget_ns || self.spin_stride > 1 { all_spins_ns / budget_ns } else { 1.0 };
+        self.spin_stride = stride.ceil().clamp(1.0, LONGEST_SPIN_STRIDE) as u32;
+    }
+
+    /// Tells what was left out since the last snapshot.
+    pub fn add_to(&mut self, snapshot: &mut Snapshot) {
+        let (caveat, budget) = (Snapshot::CAVEAT, self.budget);
+        if std::mem::take(&mut self.has_thinned) {
+            snapshot.blind_spots.insert(format!(
+                "{caveat}the shorter waits of busy locks were sampled, for an overhead budget of {budget}. \
+                 `--overhead off` records every wait."
+            ));
+        }
+        if std::mem::take(&mut self.has_skipped_spins) {
+            snapshot.blind_spots.insert(format!(
+                "{caveat}only some waits for busy spinlocks were timed, so their holders and worst waits are \
+                 incomplete."
+            ));
+        }
+    }
+}
+
+/// What one lock that is busy on every CPU can have. A window's events count again, by half, in the next.
+fn first_allowance(budget: OverheadBudget) -> f64 {
+    (budget.0 * THINNING_WINDOW_NS as f64 / RECORD_NS).clamp(*ALLOWANCES.start(), *ALLOWANCES.end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STEP_NS: u64 = 100_000_000;
+
+    /// One lock on one CPU, for 5 s. Gives the governor, and the share of the CPU that the last step took.
+    fn settle(budget: f64, events_per_s: f64, timing_ns: f64, spins: bool) -> (Governor, f64) {
+        let (mut governor, mut spent) = (Governor::new(OverheadBudget(budget), 1), Spending::default());
+        let mut cost_ns = 0.0;
+        for step in 1..=50 {
+            let timed = events_per_s / 10.0 / f64::from(governor.spin_stride);
+            let runs = timed.min(governor.allowance / 2.0);
+            cost_ns = timed * timing_ns + timed.min(2.0 * runs) * RECORD_NS;
+            spent.cpu_ns += cost_ns as u64;
+            spent.runs += runs as u64;
+            spent.thinned_runs += if runs < timed { runs as u64 } else { 0 };
+            spent.timed_spins += if spins { timed as u64 } else { 0 };
+            governor.review(step * STEP_NS, spent);
+        }
+        (governor, cost_ns / STEP_NS as f64)
+    }
+
+    fn caveats(mut governor: Governor) -> usize {
+        let mut snapshot = Snapshot::default();
+        governor.add_to(&mut snapshot);
+        snapshot.blind_spots.len()
+    }
+
+    #[test]
+    fn what_the_budget_can_pay_for_is_all_recorded() {
+        assert_eq!(caveats(settle(0.01, 1000.0, 200.0, false).0), 0);
+        assert_eq!(caveats(settle(f64::INFINITY, 1e6, 200.0, true).0), 0);
+    }
+
+    #[test]
+    fn a_busy_lock_is_thinned_until_it_fits_and_no_further() {
+        for budget in [0.01, 0.03] {
+            let (governor, share) = settle(budget, 20_000.0, 200.0, false);
+            assert!((budget / 2.0..=budget * 1.05).contains(&share), "{share}");
+            assert_eq!(caveats(governor), 1);
+        }
+    }
+
+    #[test]
+    fn where_timing_alone_is_too_dear_the_estimates_keep_their_samples() {
+        let (governor, share) = settle(0.01, 100_000.0, 200.0, false);
+        assert!((0.022..0.025).contains(&share), "{share}");
+        assert_eq!(governor.thinning().spin_stride, 1);
+    }
+
+    #[test]
+    fn the_timer_slows_once_it_has_its_first_samples() {
+        let paces = |budget| {
+            let mut governor = Governor::new(OverheadBudget(budget), 1);
+            [(false, 1), (true, 90), (true, 139), (true, 140)]
+                .map(|(on, step)| governor.pace(on, step * STEP_NS))
+        };
+        assert_eq!(paces(0.01), [Pace::Slow, Pace::Fast, Pace::Fast, Pace::Steady]);
+        assert_eq!(paces(0.05), [Pace::Slow, Pace::Fast, Pace::Fast, Pace::Fast]);
+    }
+
+    #[test]
+    fn a_storm_of_spins_is_not_even_timed_in_full() {
+        let (governor, share) = settle(0.01, 400_000.0, TIMED_SPIN_NS, true);
+        assert!(share < 0.015, "{share}");
+        assert_eq!(caveats(governor), 2);
+    }
+}
