@@ -55,3 +55,13 @@ fn timed_holds_are_long_or_not() {
     silent(&report, "spinning");
     silent(&play(&[], "probed short-holds"), "long-hold");
 }
+
+#[test]
+fn replies_queue_harmlessly_only_under_a_lock_for_each_connection() {
+    let report = play(&[], "replies lock-each");
+    raised(&report, "send-queue", &["2 locks of connections[].lock"]);
+    silent(&report, "sleeps-while-holding");
+    let report = play(&[], "replies lock-all");
+    raised(&report, "sleeps-while-holding", &["send_reply"]);
+    silent(&report, "send-queue");
+}

@@ -1,8 +1,10 @@
-use crate::{play, raised, silent};
+use crate::{of_kind, play, raised, silent};
 
 #[test]
 fn readers_stall_behind_a_slow_writer_but_not_a_slow_reader() {
-    raised(&play(&[], "waiters slow-writer"), "readers-stalled", &["routes_lock", "rebuild_routes"]);
+    let report = play(&[], "waiters slow-writer");
+    raised(&report, "readers-stalled", &["routes_lock", "rebuild_routes"]);
+    assert!(of_kind(&report, "contended").all(|finding| finding["lock"] != "routes_lock"));
     let report = play(&[], "waiters slow-reader");
     raised(&report, "contended", &["routes_lock", "rebuild_routes"]);
     silent(&report, "readers-stalled");
