@@ -1,4 +1,4 @@
-# The range lock and the sparse store under the sanitizers, and the benchmarks of the reference cache.
+# The range lock and the sparse store under the sanitizers.
 
 STORE_SOURCES := $(addprefix workloads/arc/,stress/store.c core/range_lock.c core/sparse.c user/port.c)
 
@@ -6,12 +6,7 @@ target/stress/store-%: $(STORE_SOURCES) $(ARC_HEADERS)
 	mkdir -p $(@D)
 	gcc $(ARC_CFLAGS) -O1 -fsanitize=$(ARC_SANITIZE_$*) -fno-sanitize-recover=all $(STORE_SOURCES) -o $@
 
-.PHONY: test-store-sanitizers bench-arc
+.PHONY: test-store-sanitizers
 test-sanitizers: test-store-sanitizers
 test-store-sanitizers: target/stress/store-thread target/stress/store-address
 	for program in $^; do TSAN_OPTIONS=halt_on_error=1 setarch -R $$program $(STRESS_OPERATIONS) || exit 1; done
-
-bench-arc: build-tools
-	cargo build --release --bin lockscope --example bench_arc
-	$(AS_ROOT) bench/sublist-waits.sh target/release/lockscope
-	$(AS_ROOT) target/release/examples/bench_arc target/release/lockscope $(ROUNDS)

@@ -1,15 +1,12 @@
 # Kernel modules run only in guests, which scripts/guest builds and boots.
 
-.PHONY: demo-kernel test-guests bench-kernel check-arm64
+.PHONY: demo-kernel test-guests check-arm64
 demo-kernel: test-tools build
 	scripts/guest/demo.sh target/release/lockscope
 
 test-guests: test-tools
 	cargo test --package lockscope --test guests --locked \
 		--config "target.'cfg(unix)'.runner = '$(AS_ROOT)'" -- --ignored --test-threads=1
-
-bench-kernel: test-tools build
-	$(AS_ROOT) bench/kernel-waits.sh target/release/lockscope
 
 # No test runs on arm64, so at least its side of the BPF programs must compile.
 test-unit: check-arm64

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what the named groups (build, package, test) need and this machine lacks, and says what it installs.
+# Installs what the named groups (bench, build, package, test) need and this machine lacks, and says what it installs.
 # The packages of a group are listed in packages/GROUP*.txt, by their Debian names.
 set -euo pipefail
 scripts=$(dirname "$0")

@@ -1,13 +1,13 @@
-//! What 32 sublists gain over one, and what tracing costs. Usage: `bench_arc LOCKSCOPE [ROUNDS [RUN_FLAGS…]]`.
+//! What 32 sublists gain over one, and what tracing costs.
 //!
 //! Throughput drifts by tens of percent from one second to the next on a shared machine. So the arms of a
 //! round run at once and take turns of 50 ms, the others stopped; a traced arm's profiler stops with it.
 
+use crate::{Bench, verdict};
 use anyhow::{Context, Result, ensure};
-use lockscope_analysis::trials::paired_ratio;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 const TURN: Duration = Duration::from_millis(50);
@@ -32,21 +32,22 @@ fn signal(arm: &Child, signal: libc::c_int) {
 }
 
 /// A probe is set in a file, so each arm runs a copy of its own.
-fn start(arm: &Arm, lockscope: &Path, flags: &[String]) -> Result<Child> {
+fn start(arm: &Arm, lockscope: &Path, threads: u32) -> Result<Child> {
     let mut command = Command::new(lockscope);
     if arm.traced {
         command.args(["stat", "-A", "-o", "/dev/null", "--"]).arg(lockscope);
     }
     let runtime = format!("{}ms", (TURN * CYCLES * ARMS.len() as u32).as_millis());
     command.args(["arc", "run", "--runtime", &runtime, "--format", "json", "--sublists", arm.sublists]);
-    let child = command.args(flags).process_group(0).stdout(Stdio::piped()).spawn()?;
+    let child =
+        command.args(["--threads", &threads.to_string()]).process_group(0).stdout(Stdio::piped()).spawn()?;
     signal(&child, libc::SIGSTOP);
     Ok(child)
 }
 
 /// The operations that each arm completes.
-fn round(copies: &[impl AsRef<Path>], flags: &[String]) -> Result<Vec<f64>> {
-    let arms = ARMS.iter().zip(copies).map(|(arm, copy)| start(arm, copy.as_ref(), flags));
+fn round(copies: &[impl AsRef<Path>], threads: u32) -> Result<Vec<f64>> {
+    let arms = ARMS.iter().zip(copies).map(|(arm, copy)| start(arm, copy.as_ref(), threads));
     let arms = arms.collect::<Result<Vec<_>>>()?;
     // The extra cycles cover start-up, which takes turns too.
     let turns = arms.iter().cycle().take(arms.len() * (CYCLES + 8) as usize);
@@ -67,54 +68,30 @@ fn round(copies: &[impl AsRef<Path>], flags: &[String]) -> Result<Vec<f64>> {
     operations.collect()
 }
 
-/// Prints a ratio, and says whether its interval leaves room for the target.
-fn compare(
-    what: &str,
-    baseline: &[f64],
-    candidate: &[f64],
-    target: std::ops::RangeInclusive<f64>,
-) -> Result<bool> {
-    let ratio = paired_ratio(baseline, candidate).context("give at least 2 rounds")?;
-    let possible = ratio.high >= *target.start() && ratio.low <= *target.end();
-    let verdict = match (target.contains(&ratio.low) && target.contains(&ratio.high), possible) {
-        (true, _) => "met",
-        (_, true) => "undecided",
-        _ => "missed",
+fn set_urgent(urgent: bool) {
+    let (policy, sched_priority) = if urgent { (libc::SCHED_FIFO, 1) } else { (libc::SCHED_OTHER, 0) };
+    // SAFETY: the parameters outlive the call.
+    unsafe {
+        libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &libc::sched_param { sched_priority })
     };
-    println!(
-        "{what:<32} {:.3} ({:.3} to {:.3})  target {target:?}: {verdict}",
-        ratio.ratio, ratio.low, ratio.high
-    );
-    Ok(possible)
 }
 
-fn main() -> Result<ExitCode> {
-    let mut arguments = std::env::args().skip(1);
-    let lockscope = arguments.next().context("give the path of lockscope")?;
-    let rounds: u32 = arguments.next().map_or(Ok(12), |rounds| rounds.parse())?;
-    let flags: Vec<_> = arguments.collect();
+pub fn compare(bench: &Bench, threads: u32) -> Result<()> {
+    println!("The reference cache with {threads} threads, under `stat -A`");
     let folder = tempfile::tempdir()?;
     let copies: Vec<_> = (0..ARMS.len()).map(|arm| folder.path().join(format!("lockscope-{arm}"))).collect();
     for copy in &copies {
-        std::fs::copy(&lockscope, copy).with_context(|| format!("cannot copy {lockscope}"))?;
+        std::fs::copy(&bench.lockscope, copy).context("cannot copy lockscope")?;
     }
     // Turns must end on time while the arms keep every CPU busy; the arms themselves must not inherit this.
-    let urgent = libc::sched_param { sched_priority: 1 };
-    // SAFETY: the parameters outlive the call.
-    unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, &urgent) };
-
+    set_urgent(true);
     let mut samples: [Vec<f64>; ARMS.len()] = Default::default();
-    for number in 1..=rounds {
-        let operations = round(&copies, &flags)?;
-        eprintln!("round {number}: {operations:?}");
-        samples.iter_mut().zip(operations).for_each(|(arm, operations)| arm.push(operations));
+    for _ in 0..bench.rounds {
+        samples.iter_mut().zip(round(&copies, threads)?).for_each(|(arm, operations)| arm.push(operations));
     }
+    set_urgent(false);
     let [one, one_traced, many, many_traced] = &samples;
-    println!("Ratios of throughput with 95% intervals, from {rounds} rounds");
-    let verdicts = [
-        compare("32 sublists / 1", one, many, 1.5..=f64::INFINITY)?,
-        compare("traced / untraced, 1 sublist", one, one_traced, 0.95..=1.05)?,
-        compare("traced / untraced, 32 sublists", many, many_traced, 0.95..=1.05)?,
-    ];
-    Ok(ExitCode::from(u8::from(verdicts.contains(&false))))
+    verdict::ratio("throughput, 32 sublists / 1", one, many, (threads == 2).then_some(1.5..=f64::INFINITY))?;
+    verdict::ratio("traced / untraced, 1 sublist", one, one_traced, Some(verdict::within(0.02)))?;
+    verdict::ratio("traced / untraced, 32 sublists", many, many_traced, Some(verdict::within(0.02)))
 }

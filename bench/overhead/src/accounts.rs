@@ -1,0 +1,98 @@
+//! The kernel's own accounts of BPF run time and CPU time.
+
+use anyhow::{Context, Result, ensure};
+use libbpf_rs::libbpf_sys;
+use libbpf_rs::query::ProgInfoIter;
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+use std::collections::BTreeMap;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Runs {
+    pub count: f64,
+    pub ns: f64,
+}
+
+/// What a profiler has spent on a load.
+pub struct Account {
+    /// By the program's name, of which the kernel keeps 15 characters.
+    pub programs: BTreeMap<String, Runs>,
+    pub process_ns: f64,
+    pub machine_ns: f64,
+}
+
+impl Account {
+    /// The accounting slows every program, so it is on only here.
+    pub fn of(profiler: u32, load: impl FnOnce() -> Result<f64>) -> Result<Self> {
+        // SAFETY: the call takes no pointer.
+        let descriptor = unsafe { libbpf_sys::bpf_enable_stats(libbpf_sys::BPF_STATS_RUN_TIME) };
+        ensure!(descriptor >= 0, "cannot turn on the accounting of BPF programs; run this as root");
+        // SAFETY: the call has just opened it, and nothing else owns it.
+        let _accounting = unsafe { OwnedFd::from_raw_fd(descriptor) };
+        let clock = clock_getcpuclockid(Pid::from_raw(profiler as i32))?;
+        let process_ns = || clock.now().map(|time| Duration::from(time).as_nanos() as f64);
+
+        let (before, process_before, machine_before) = (programs(), process_ns()?, MachineTime::now()?);
+        load()?;
+        let (mut programs, machine) = (programs(), MachineTime::now()?);
+        for (name, runs) in &mut programs {
+            let earlier = before.get(name).copied().unwrap_or_default();
+            *runs = Runs { count: runs.count - earlier.count, ns: runs.ns - earlier.ns };
+        }
+        let machine_ns = machine.busy_ns - machine_before.busy_ns;
+        Ok(Self { programs, process_ns: process_ns()? - process_before, machine_ns })
+    }
+
+    pub fn program(&self, name: &str) -> Result<Runs> {
+        self.programs.get(name).copied().with_context(|| format!("no program is named {name}"))
+    }
+
+    pub fn bpf_ns(&self) -> f64 {
+        self.programs.values().map(|runs| runs.ns).sum()
+    }
+
+    /// The programs that took a twentieth of the BPF time or more.
+    pub fn profile(&self) -> String {
+        let large = self.programs.iter().filter(|(_, runs)| runs.ns > self.bpf_ns() / 20.0);
+        let parts =
+            large.map(|(name, runs)| format!("{name} {} x {:.0} ns", runs.count, runs.ns / runs.count));
+        let process = format!("process {:.1} ms", self.process_ns / 1e6);
+        parts.chain([process]).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn programs() -> BTreeMap<String, Runs> {
+    let mut found = BTreeMap::<String, Runs>::new();
+    for program in ProgInfoIter::default() {
+        let runs = found.entry(program.name.to_string_lossy().into_owned()).or_default();
+        runs.count += program.run_cnt as f64;
+        runs.ns += program.run_time_ns as f64;
+    }
+    found
+}
+
+pub struct MachineTime {
+    busy_ns: f64,
+    stolen_ns: f64,
+}
+
+impl MachineTime {
+    pub fn now() -> Result<Self> {
+        const TICK_NS: f64 = 1e7;
+        let stat = std::fs::read_to_string("/proc/stat")?;
+        let ticks =
+            stat.split_whitespace().skip(1).take(8).map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+        let &[user, nice, system, _idle, _waiting, hard, soft, stolen] = ticks.as_slice() else {
+            anyhow::bail!("/proc/stat has too few fields");
+        };
+        Ok(Self { busy_ns: (user + nice + system + hard + soft) * TICK_NS, stolen_ns: stolen * TICK_NS })
+    }
+
+    pub fn stolen_share_since(&self) -> Result<f64> {
+        let now = Self::now()?;
+        let stolen_ns = now.stolen_ns - self.stolen_ns;
+        Ok(stolen_ns / (stolen_ns + now.busy_ns - self.busy_ns))
+    }
+}

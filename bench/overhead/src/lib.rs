@@ -1,0 +1,67 @@
+//! What tracing costs, beside perf and bpftrace. docs/performance.md has the method and the figures.
+
+mod accounts;
+mod cache;
+mod kernel;
+mod loads;
+mod profilers;
+mod traps;
+mod verdict;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Case {
+    KernelWaits,
+    StartUp,
+    Header,
+    Uncontended,
+    Calls,
+    Switches,
+    Nbdkit,
+    Dbench,
+    MutexStorm,
+    Cache,
+    CacheCrowded,
+}
+
+#[derive(Parser)]
+struct Bench {
+    #[arg(long)]
+    lockscope: PathBuf,
+    #[arg(long)]
+    perf: PathBuf,
+    /// The folder with loops, loops_without_header and mmap_storm
+    #[arg(long)]
+    programs: PathBuf,
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(2..))]
+    rounds: u32,
+    /// All by default
+    cases: Vec<Case>,
+}
+
+pub fn run() -> Result<()> {
+    let bench = Bench::parse();
+    let traps = traps::Traps::measure()?;
+    println!("{traps}");
+    for case in if bench.cases.is_empty() { Case::value_variants() } else { &bench.cases } {
+        let stolen = accounts::MachineTime::now()?;
+        match case {
+            Case::KernelWaits => kernel::waits(&bench),
+            Case::StartUp => kernel::start_up(&bench),
+            Case::Header => loads::header(&bench),
+            Case::Uncontended => loads::uncontended(&bench, &traps),
+            Case::Calls => loads::calls(&bench, &traps),
+            Case::Switches => loads::switches(&bench, &traps),
+            Case::Nbdkit => loads::nbdkit(&bench, &traps),
+            Case::Dbench => loads::dbench(&bench, &traps),
+            Case::MutexStorm => loads::mutex_storm(&bench, &traps),
+            Case::Cache => cache::compare(&bench, 2),
+            Case::CacheCrowded => cache::compare(&bench, 32),
+        }?;
+        println!("  the host took {:.1}% of the CPU time", 100.0 * stolen.stolen_share_since()?);
+    }
+    Ok(())
+}

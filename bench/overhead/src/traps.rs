@@ -1,0 +1,92 @@
+//! What it costs to reach a BPF program, which the kernel's account of its run time leaves out.
+
+use crate::accounts::Account;
+use anyhow::{Context, Result, ensure};
+use libbpf_rs::libbpf_sys as sys;
+use lockscope_analysis::trials::median;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+pub struct Traps {
+    tracepoint_ns: f64,
+    timer_ns: f64,
+}
+
+impl std::fmt::Display for Traps {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { tracepoint_ns, timer_ns } = self;
+        write!(
+            out,
+            "Reaching a program takes {tracepoint_ns:.0} ns from a tracepoint, {timer_ns:.0} ns from a timer"
+        )
+    }
+}
+
+impl Traps {
+    pub fn measure() -> Result<Self> {
+        Ok(Self { tracepoint_ns: tracepoint_ns()?, timer_ns: timer_ns()? })
+    }
+
+    pub fn ns_of(&self, account: &Account) -> f64 {
+        let trap_ns = |name: &str| if name == "on_timer" { self.timer_ns } else { self.tracepoint_ns };
+        account.programs.iter().map(|(name, runs)| runs.count * trap_ns(name)).sum()
+    }
+}
+
+fn owned(descriptor: i32) -> Result<OwnedFd> {
+    ensure!(descriptor >= 0, "the kernel refused a probe; run this as root");
+    // SAFETY: each caller has just opened it, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
+}
+
+/// The median of how much longer `work` takes while what `attach` gives is alive.
+fn delay_ns(attach: impl Fn() -> Result<OwnedFd>, work: impl Fn() -> f64) -> Result<f64> {
+    let delays = (0..15).map(|_| Ok(-work() + attach().map(|_attached| work())?));
+    Ok(median(&delays.collect::<Result<Vec<_>>>()?).context("no delay")?.max(0.0))
+}
+
+/// An empty program, on the tracepoint of a cheap system call.
+fn tracepoint_ns() -> Result<f64> {
+    const CALLS: u32 = 20_000;
+    let instruction = |code: u32| sys::bpf_insn { code: code as u8, ..Default::default() };
+    let code = [sys::BPF_ALU64 | sys::BPF_MOV, sys::BPF_JMP | sys::BPF_EXIT].map(instruction);
+    let (kind, name, licence) =
+        (sys::BPF_PROG_TYPE_RAW_TRACEPOINT, c"empty".as_ptr(), c"Dual MIT/GPL".as_ptr());
+    // SAFETY: the strings and the two instructions outlive the call, which may go without options.
+    let program =
+        owned(unsafe { sys::bpf_prog_load(kind, name, licence, code.as_ptr(), 2, std::ptr::null_mut()) })?;
+    // SAFETY: the name is static.
+    let attach =
+        || owned(unsafe { sys::bpf_raw_tracepoint_open(c"task_rename".as_ptr(), program.as_raw_fd()) });
+    delay_ns(attach, || {
+        let began = Instant::now();
+        (0..CALLS).for_each(|_| _ = nix::sys::prctl::set_name(c"lockscope-bench"));
+        began.elapsed().as_nanos() as f64 / f64::from(CALLS)
+    })
+}
+
+/// The time that goes missing from a loop which only reads the clock.
+fn timer_ns() -> Result<f64> {
+    const PERIOD: Duration = Duration::from_micros(100);
+    const TICKS: u32 = 100;
+    let mut timer = sys::perf_event_attr {
+        type_: sys::PERF_TYPE_SOFTWARE,
+        size: size_of::<sys::perf_event_attr>() as u32,
+        config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
+        ..Default::default()
+    };
+    timer.__bindgen_anon_1.sample_period = PERIOD.as_nanos() as u64;
+    // SAFETY: the attributes are initialised and outlive the call.
+    let attach =
+        || owned(unsafe { libc::syscall(libc::SYS_perf_event_open, &raw const timer, 0, -1, -1, 0) } as i32);
+    delay_ns(attach, || {
+        let (began, mut missing) = (Instant::now(), Duration::ZERO);
+        let mut last = began;
+        while last - began < PERIOD * TICKS {
+            let now = Instant::now();
+            missing += Some(now - last).filter(|gap| gap.as_nanos() > 300).unwrap_or_default();
+            last = now;
+        }
+        missing.as_nanos() as f64 / f64::from(TICKS)
+    })
+}
