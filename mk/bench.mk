@@ -17,3 +17,25 @@ bench: bench-programs
 bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) debug
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) churn
+
+# The figures of the other pages.
+.PHONY: bench-analysis bench-frame bench-metadata bench-reports bench-top bench-trials
+bench-analysis: build-tools
+	cargo run --release --locked --package lockscope-analysis --example analysis_speed
+
+bench-frame: build-tools
+	cargo run --release --locked --package lockscope-tui --example frame_time
+
+bench-metadata: build
+	bench/metadata.sh target/release/lockscope
+
+bench-reports: build-tools
+	cargo build --release --locked --bin lockscope --example synthetic
+	bench/report-recording.sh
+
+bench-top: build
+	$(AS_ROOT) bench/top-cpu.sh target/release/lockscope
+
+# It goes on where it stopped; SLICE=60 starts nothing new after a minute, and CASES picks cases.
+bench-trials: target/debug/lockscope
+	$(AS_ROOT) env SLICE=$(SLICE) bench/trials.sh $(LOCKSCOPE) target/bench-trials $(CASES)

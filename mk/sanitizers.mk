@@ -1,7 +1,8 @@
-# The reference cache's C core, apart from the Rust build.
+# The reference cache's C code under ThreadSanitizer and AddressSanitizer, apart from the Rust build.
 
 ARC_SOURCES := $(addprefix workloads/arc/core/,arc.c block.c check.c dnode.c evict.c evictor.c lazy.c lookup.c \
 	policy.c stats.c) workloads/arc/user/port.c workloads/arc/user/epoch.c
+STORE_SOURCES := $(addprefix workloads/arc/,stress/store.c core/range_lock.c core/sparse.c user/port.c)
 ARC_HEADERS := $(wildcard workloads/arc/core/*.h workloads/arc/user/*.h) bpf/include/lockscope.h
 ARC_CFLAGS := -std=gnu11 -g -Wall -Wextra -Werror -pthread -Iworkloads/arc/core -Iworkloads/arc/user -Ibpf/include
 ARC_SANITIZE_thread := thread
@@ -12,15 +13,14 @@ target/stress/arc-%: workloads/arc/stress/stress.c $(ARC_SOURCES) $(ARC_HEADERS)
 	mkdir -p $(@D)
 	gcc $(ARC_CFLAGS) -O1 -fsanitize=$(ARC_SANITIZE_$*) -fno-sanitize-recover=all $(filter %.c,$^) -l:libck.a -o $@
 
+target/stress/store-%: $(STORE_SOURCES) $(ARC_HEADERS)
+	mkdir -p $(@D)
+	gcc $(ARC_CFLAGS) -O1 -fsanitize=$(ARC_SANITIZE_$*) -fno-sanitize-recover=all $(filter %.c,$^) -o $@
+
 # The sanitizers of GCC 12 cannot place their shadow memory under the wider address randomisation of newer kernels.
 .PHONY: test-sanitizers
-test-sanitizers: target/stress/arc-thread target/stress/arc-address
-	for program in $(filter target/%,$^); do \
+test-sanitizers: $(addprefix target/stress/,arc-thread arc-address store-thread store-address)
+	for program in $^; do \
 		TSAN_OPTIONS=halt_on_error=1 setarch -R $$program $(STRESS_OPERATIONS) >$$program.log || \
 			{ echo "$$program failed with $$(tail -n 1 $$program.log)"; exit 1; }; \
 	done
-
-.PHONY: bench-metadata
-bench-metadata:
-	cargo build --release
-	bench/metadata.sh target/release/lockscope

@@ -1,4 +1,4 @@
-# The gate report on the reference cache, and the benchmarks of tune and check.
+# The gate report on the reference cache.
 
 # The cache is C, which every profile optimises, so the build that the tests use will do.
 LOCKSCOPE ?= target/debug/lockscope
@@ -7,7 +7,7 @@ BASELINE ?= $(LOCKSCOPE)
 REPORTS ?= target/reports
 ARC_RUN := arc run --threads 2 --sublists 32 --runtime 150ms
 
-.PHONY: ci-report bench-trials target/debug/lockscope
+.PHONY: ci-report target/debug/lockscope
 
 target/debug/lockscope: build-tools
 	cargo build --locked --bin lockscope
@@ -20,7 +20,3 @@ ci-report: $(LOCKSCOPE)
 		--budget bench/arc-budget.toml --max-runs 12 \
 		--emit markdown=$(REPORTS)/arc.md --emit junit=$(REPORTS)/arc.xml --emit json=$(REPORTS)/arc.json; \
 		case $$? in 0 | 1 | 3) ;; *) exit 1 ;; esac
-
-# It goes on where it stopped; SLICE=60 starts nothing new after a minute, and CASES picks cases.
-bench-trials: $(LOCKSCOPE)
-	$(AS_ROOT) env SLICE=$(SLICE) bench/trials.sh $(LOCKSCOPE) target/bench-trials $(CASES)
