@@ -318,19 +318,27 @@ static __always_inline void record_own_wait(struct kernel_wait *wait, const stru
 	record_kernel_wait(wait, &sample, now);
 }
 
-__noinline int record_current_wait(struct kernel_wait *wait, __u64 now, __u32 share, bool settles)
+/* Apart, so that its sample and a holder's are never on the stack together: Linux 6.1 has no room for both.
+ */
+__noinline int record_settled_wait(struct kernel_wait *wait, struct task_state *state, __u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct task_state *state = traced(task);
 
-	if (!wait)
-		return 0;
+	if (wait)
+		record_own_wait(wait, state, task, now);
+	return 0;
+}
+
+static __always_inline void record_current_wait(struct kernel_wait *wait, __u64 now, __u32 share,
+						bool settles)
+{
+	struct task_state *state = traced(bpf_get_current_task_btf());
+
 	leave_kernel_ledger(wait, now);
 	if (settles)
 		settle_kernel_wait(wait, state ? state->space : 0, now, share);
 	wait->share = share;
-	record_own_wait(wait, state, task, now);
-	return 0;
+	record_settled_wait(wait, state, now);
 }
 
 static __always_inline void end_kernel_wait(__u64 *arguments, struct kernel_wait *wait)
