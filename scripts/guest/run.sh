@@ -99,9 +99,10 @@ until [ -S "$work/socket" ]; do
 done
 
 # Always emulated: under KVM the guest's spinlocks would depend on the machine that runs the tests.
+# On one thread: with several, QEMU 7.2 can run a breakpoint that the kernel has removed, and the guest crashes.
 [ -n "$interactive" ] || exec </dev/null
 timeout --foreground "$timeout" qemu-system-x86_64 -nodefaults -no-reboot -display none -nic none \
-	-accel tcg,thread=multi -cpu "max,-la57,$hypervisor" -smp "$cpus" -m "$memory" \
+	-accel tcg,thread=single -cpu "max,-la57,$hypervisor" -smp "$cpus" -m "$memory" \
 	-object "memory-backend-memfd,id=memory,size=$memory,share=on" -numa node,memdev=memory \
 	-chardev "socket,id=files,path=$work/socket" -device vhost-user-fs-pci,chardev=files,tag=host \
 	-serial "file:$work/host/out/console.log" -chardev stdio,id=command,signal=off -serial chardev:command \

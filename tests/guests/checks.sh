@@ -8,15 +8,28 @@ build=$1 modules=$1/modules/$2
 shift 2
 arc=$modules/workloads/arc/kernel/lockscope_arc.ko
 parameters=/sys/module/lockscope_arc/parameters
-fio=(fio --name=job --thread --filename=/dev/lockscope_arc --ioengine=psync --rw=randread --size=1m --numjobs=4
-	--output=/tmp/fio.log)
+fio=(fio --thread --filename=/dev/lockscope_arc --ioengine=psync --rw=randread --size=1m --eta=never --output=/out/fio.log)
 # Copying is slow under emulation, and small blocks give the locks their usual share of the time.
-busy=("${fio[@]}" --bs=16k --time_based --runtime=2)
-counted=("${fio[@]}" --bs=8k --loops=3)
+busy=("${fio[@]}" --bs=8k --time_based --runtime=4)
+# As in the default job, each thread has blocks of its own. To fio, filesize is where they end.
+hot=("${busy[@]}")
+counted=("${fio[@]}" --bs=8k --loops=12)
+for job in 0 1 2 3; do
+	hot+=("--name=hot$job" "--offset=$((job * 8))k" "--filesize=$((job * 8 + 8))k")
+	counted+=("--name=counted$job" "--offset=$((job * 256))k" "--filesize=$((job * 256 + 256))k")
+done
+
+# The kernel skips a program while another thread is preempted inside it, and lockscope and klockstat then miss holds.
+# So on PREEMPT_RT, one thread at a time takes the locks that are counted, and it preempts nobody.
+alone=() holders='crowd 4'
+if [[ $(uname -v) == *PREEMPT_RT* ]]; then
+	alone=(chrt --idle 0 taskset -c 1) holders='cat /proc/known_locks/crowd'
+	counted=("${counted[0]}" --stonewall "${counted[@]:1}")
+fi
 
 # trace NAME ARGUMENT...
 trace() {
-	"$build/lockscope" stat --format json -o "/out/$1.json" "${@:2}" >"/out/$1.out"
+	"$build/lockscope" stat --overhead off --format json -o "/out/$1.json" "${@:2}" >"/out/$1.out"
 }
 
 check_doctor() {
@@ -25,7 +38,7 @@ check_doctor() {
 
 check_types() {
 	trace types --debug-dir "$modules" -- \
-		sh -c "$build/known/kernel/mmap_storm 2 700 smaps && taskset 1 cat /proc/known_locks/types"
+		sh -c "$build/known/kernel/mmap_storm 2 1500 smaps && taskset 1 cat /proc/known_locks/types"
 }
 
 warm_up() {
@@ -35,44 +48,79 @@ warm_up() {
 # with_arc 'MODULE PARAMETERS' COMMAND...
 with_arc() {
 	# shellcheck disable=SC2086 # one parameter a word
-	insmod "$arc" $1 && warm_up && "${@:2}" && rmmod lockscope_arc
+	insmod "$arc" $1 && warm_up && "${@:2}"
+	local status=$?
+	rmmod lockscope_arc && return "$status"
 }
 
 check_mutex() {
-	with_arc 'sublists=1 lock=mutex block_size=512' trace mutex -- "${busy[@]}"
+	with_arc 'sublists=1 lock=mutex block_size=512' trace mutex -- "${hot[@]}"
 }
 
 check_spin() {
-	with_arc 'sublists=1 lock=spin block_size=512' trace spin -- "${busy[@]}"
+	with_arc 'sublists=1 lock=spin block_size=512' trace spin -- "${hot[@]}"
 }
 
 check_pressure() {
-	with_arc 'sublists=1 size=1M' trace pressure -a -- "${busy[@]}" --size=2m
+	with_arc 'sublists=1 size=1M' trace pressure -a -- "${busy[@]}" --name=job --runtime=2 --size=2m --numjobs=4
 }
 
-beside_klockstat() {
+# One after the other: the spinlocks inside klockstat would run -H's programs, which overwrite its stacks.
+hold_twice() {
 	local peer
-	stdbuf -oL klockstat -n 200 -s 3 >/out/klockstat.out &
+	trace holds -H -f add_reference -- "${alone[@]}" "${counted[@]}" || return
+	stdbuf -oL klockstat -n 100 -S acq_count,hld_count >/out/klockstat.out &
 	peer=$!
 	until grep -q Tracing /out/klockstat.out; do
 		kill -0 "$peer" && sleep 0.2 || return
 	done
-	trace holds -H -f add_reference -- "${counted[@]}"
+	"${alone[@]}" "${counted[@]}"
 	kill -INT "$peer"
 	wait "$peer"
 }
 
 check_holds() {
-	with_arc 'sublists=1 probe=0' beside_klockstat
+	with_arc 'sublists=1 probe=0' hold_twice
 }
 
-check_spin_holds() {
-	with_arc 'sublists=1 probe=0 lock=spin' trace spin_holds -H -f add_reference -- "${counted[@]}"
+check_demo() {
+	with_arc '' "$build/lockscope" demo --kernel --threads 2 --rounds 1 --step 300ms --format json -o /out/demo.json
+}
+
+check_more_holds() {
+	with_arc 'sublists=1 probe=0 lock=spin' trace more_holds -H -f add_reference -f show_crowd -- \
+		"${alone[@]}" bash -c "\"\$@\" && $holders" - "${counted[@]}"
+}
+
+# Under -H every timer interrupt takes stacks, and one host thread must keep up with those of all CPUs.
+check_two_cpus() {
+	echo 0 | tee /sys/devices/system/cpu/cpu{2,3}/online >/dev/null
+	[ ${#alone[@]} = 0 ] || taskset -p 1 $$ >/dev/null
+}
+
+# crowd READERS
+crowd() {
+	for _ in $(seq "$1"); do cat /proc/known_locks/crowd & done | cat
 }
 
 check_crowd() {
-	# shellcheck disable=SC2016
-	trace crowd -H -l crowd_mutex -- bash -c 'for reader in {1..16}; do cat /proc/known_locks/crowd & done | cat'
+	trace crowd -- bash -c 'crowd 16'
+}
+
+# CPU 2 goes away below its readers, and gets new ones when it is back.
+unplug_under_load() {
+	local online=/sys/devices/system/cpu/cpu2/online cpu
+	for cpu in 1 2 2 3; do
+		taskset -c "$cpu" sh -c 'until [ -e /tmp/plugged ]; do cat /proc/known_locks/crowd; done' &
+	done
+	cat /proc/known_locks/crowd
+	echo 0 >"$online" && cat /proc/known_locks/crowd && echo 1 >"$online" && taskset -c 2 cat /proc/known_locks/crowd
+	touch /tmp/plugged
+	wait
+}
+
+check_hotplug() {
+	trace hotplug -- bash -c 'unplug_under_load | cat'
 }
 
 resize_under_load() {
@@ -84,14 +132,17 @@ resize_under_load() {
 
 check_cycles() {
 	local locks=(mutex spin) cycle
+	dmesg --read-clear >>/out/dmesg.out
 	for cycle in {1..20}; do
 		with_arc "size=1M lock=${locks[cycle % 2]}" resize_under_load || return
 	done
 	echo "$cycle" >/out/cycles.out
+	dmesg --level=emerg,alert,crit,err,warn >/out/cycles-dmesg.out
 }
 
 # Without job control, a command in the background would ignore the SIGINT that ends klockstat.
 set -m
+export -f crowd unplug_under_load
 dmesg --clear
 insmod "$modules/workloads/known/kernel/module/known_locks.ko" || exit
 failed=0
@@ -100,5 +151,5 @@ for check; do
 	"check_$check" || failed=1
 	echo "$check: $((SECONDS - began)) s"
 done
-dmesg --level=emerg,alert,crit,err,warn >/out/dmesg.out
+dmesg >>/out/dmesg.out
 exit $failed

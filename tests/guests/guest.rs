@@ -4,31 +4,48 @@ use lockscope_testkit::{Traced, build_directory, known_program, repository, succ
 use std::path::PathBuf;
 use std::process::Command;
 
+pub struct Plan {
+    pub name: &'static str,
+    pub kernel: &'static str,
+    /// Those of `run.sh`.
+    pub options: &'static [&'static str],
+    pub checks: &'static [&'static str],
+}
+
 pub struct Guest {
     out: PathBuf,
     /// What the run printed, for when a file is missing.
     log: String,
 }
 
+fn script(name: &str) -> Command {
+    let mut command = Command::new(repository().join("scripts/guest").join(name));
+    command.current_dir(repository());
+    command
+}
+
 impl Guest {
-    pub fn run(name: &str, kernel: &str, options: &[&str], checks: &[&str]) -> Self {
-        let script = |name: &str| {
-            let mut command = Command::new(repository().join("scripts/guest").join(name));
-            command.current_dir(repository());
-            command
-        };
+    /// Side by side, since each guest is one thread of the host. Their kernels must differ.
+    pub fn run_pair(plans: [Plan; 2]) -> [Self; 2] {
         known_program("kernel", "mmap_storm");
+        std::thread::scope(|scope| {
+            plans.each_ref().map(|plan| scope.spawn(|| Self::run(plan))).map(|guest| guest.join().unwrap())
+        })
+    }
+
+    fn run(&Plan { name, kernel, options, checks }: &Plan) -> Self {
         for source in ["workloads/known/kernel/module", "workloads/arc/kernel"] {
             succeed(script("module.sh").args([kernel, source]).arg(build_directory().join("modules")));
         }
         let out = build_directory().join("guests").join(name);
         let _ = std::fs::remove_dir_all(&out);
         let mut run = script("run.sh");
-        run.args(options).arg("--share").arg(build_directory()).arg("--out").arg(&out);
+        run.args(["--timeout", "900"]).args(options);
+        run.arg("--share").arg(build_directory()).arg("--out").arg(&out);
         run.args([kernel, "tests/guests/checks.sh"]).arg(build_directory()).arg(kernel).args(checks);
         let output = run.output().unwrap();
         let log = text(&output.stdout) + &text(&output.stderr);
-        println!("{log}");
+        println!("{name}:\n{log}");
         Self { out, log }
     }
 
@@ -40,7 +57,8 @@ impl Guest {
 
     #[track_caller]
     pub fn json(&self, name: &str) -> serde_json::Value {
-        serde_json::from_str(&self.file(&format!("{name}.json"))).unwrap()
+        let json = serde_json::from_str(&self.file(&format!("{name}.json")));
+        json.unwrap_or_else(|error| panic!("{name}.json: {error}\n{}", self.log))
     }
 
     #[track_caller]

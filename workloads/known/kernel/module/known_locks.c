@@ -5,6 +5,8 @@
  *
  *	types	waits on each type of lock, which a kernel thread holds; run it on CPU 0
  *	crowd	takes one mutex again and again, for many readers at once
+ *
+ * An emulator can stall at any instruction, so times are given as bounds that hold whenever it does.
  */
 #include <linux/delay.h>
 #include <linux/file.h>
@@ -17,10 +19,13 @@
 #include <linux/seq_file.h>
 #include <linux/shmem_fs.h>
 #include <linux/slab.h>
+#include <linux/tracepoint.h>
+#include <trace/events/lock.h>
 
 #define ROUNDS 3
-#define HOLD_MS 80
+#define HOLD_MS 40
 #define CROWD_ROUNDS 20
+#define LARGEST_CROWD 32
 
 static struct {
 	long total;
@@ -42,20 +47,106 @@ static struct mutex *heap_mutex;
 static struct file *slab_file;
 
 static DECLARE_COMPLETION(finished);
-static bool held, waiting;
+
+/* The round that is being played. */
+static struct round {
+	bool may_sleep, held, waiting;
+	u64 held_ns;
+} stage;
+
+/* The threads that time their waits. The first is the one of `types`. */
+static struct waiter {
+	struct task_struct *task;
+	bool armed;
+	void *lock;
+	u64 began_at, ended_at, least_ns, most_ns;
+	int waits;
+} waiters[1 + LARGEST_CROWD];
+
+static struct waiter *armed_waiter(void)
+{
+	int at;
+
+	for (at = 0; in_task() && at < ARRAY_SIZE(waiters); at++) {
+		if (READ_ONCE(waiters[at].task) == current)
+			return READ_ONCE(waiters[at].armed) ? &waiters[at] : NULL;
+	}
+	return NULL;
+}
+
+/* This runs after a tracer's probe, and on_end() before one: so the tracer's wait is no shorter. */
+static void on_begin(void *unused, void *lock, unsigned int flags)
+{
+	struct waiter *waiter = flags == LCB_F_SPIN ? NULL : armed_waiter();
+
+	if (!waiter)
+		return;
+	if (!waiter->lock) {
+		waiter->lock = lock;
+		waiter->began_at = ktime_get_ns();
+	}
+	if (waiter == waiters && !(stage.may_sleep && flags & LCB_F_SPIN))
+		smp_store_release(&stage.waiting, true);
+}
+
+static void on_end(void *unused, void *lock, int result)
+{
+	struct waiter *waiter = armed_waiter();
+
+	if (waiter && lock == waiter->lock)
+		waiter->ended_at = ktime_get_ns();
+}
+
+/* The whole call is no shorter than the tracer's wait. */
+#define TIMED(waiter, call)                                                                                  \
+	do {                                                                                                 \
+		u64 called_at = ktime_get_ns();                                                              \
+                                                                                                             \
+		(waiter)->lock = NULL;                                                                       \
+		WRITE_ONCE((waiter)->armed, true);                                                           \
+		call;                                                                                        \
+		WRITE_ONCE((waiter)->armed, false);                                                          \
+		if ((waiter)->lock) {                                                                        \
+			(waiter)->most_ns += ktime_get_ns() - called_at;                                     \
+			(waiter)->least_ns += (waiter)->ended_at - (waiter)->began_at;                       \
+			(waiter)->waits++;                                                                   \
+		}                                                                                            \
+	} while (0)
+
+/* Not every kernel exports these tracepoints. */
+static void set_probe(struct tracepoint *point, void *on)
+{
+	bool begins = !strcmp(point->name, "contention_begin");
+	void *probe = begins ? (void *)on_begin : (void *)on_end;
+
+	if (!begins && strcmp(point->name, "contention_end"))
+		return;
+	if (on)
+		tracepoint_probe_register_prio(point, probe, NULL,
+					       TRACEPOINT_DEFAULT_PRIO + (begins ? -1 : 1));
+	else
+		tracepoint_probe_unregister(point, probe, NULL);
+}
+
+static void pass_time(void)
+{
+	if (stage.may_sleep)
+		usleep_range(4000, 5000);
+	else
+		cpu_relax();
+}
 
 static void keep_holding(bool may_sleep)
 {
-	u64 until;
+	u64 since;
 
-	smp_store_release(&held, true);
-	while (!smp_load_acquire(&waiting))
-		cpu_relax();
-	if (may_sleep)
-		return msleep(HOLD_MS);
-	until = ktime_get_ns() + HOLD_MS * NSEC_PER_MSEC;
-	while (ktime_get_ns() < until)
-		cpu_relax();
+	stage.may_sleep = may_sleep;
+	smp_store_release(&stage.held, true);
+	while (!smp_load_acquire(&stage.waiting))
+		pass_time();
+	since = ktime_get_ns();
+	while ((stage.held_ns = ktime_get_ns() - since) < HOLD_MS * NSEC_PER_MSEC)
+		pass_time();
 }
 
 /* Defines hold_NAME and await_NAME, the holder and the caller that a report must name. */
@@ -67,14 +158,10 @@ static void keep_holding(bool may_sleep)
 		drop;                                                                                        \
 		kthread_complete_and_exit(&finished, 0);                                                     \
 	}                                                                                                    \
-	static noinline u64 await_##name(void)                                                               \
+	static noinline void await_##name(void)                                                              \
 	{                                                                                                    \
-		u64 ns = -ktime_get_ns();                                                                    \
-                                                                                                             \
-		wait;                                                                                        \
-		ns += ktime_get_ns();                                                                        \
+		TIMED(waiters, wait);                                                                        \
 		leave;                                                                                       \
-		return ns;                                                                                   \
 	}
 #define EXCLUSIVE(name, may_sleep, take, drop) SCENARIO(name, may_sleep, take, drop, take, drop)
 
@@ -95,26 +182,28 @@ SCENARIO(freeze, true, percpu_down_write(&freeze_rwsem), percpu_up_write(&freeze
 SCENARIO(abandoned, true, down(&abandoned_semaphore), up(&abandoned_semaphore),
 	 if (!down_timeout(&abandoned_semaphore, msecs_to_jiffies(HOLD_MS / 2))) up(&abandoned_semaphore), )
 
-static int play(struct seq_file *out, const char *name, int (*hold)(void *), u64 (*await)(void))
+static int play(struct seq_file *out, const char *name, int (*hold)(void *), void (*await)(void))
 {
-	u64 wait_ns = 0;
+	u64 held_ns = 0;
 	int round;
 
+	waiters[0] = (struct waiter){.task = current};
 	for (round = 0; round < ROUNDS; round++) {
 		struct task_struct *holder = kthread_create(hold, NULL, "known_holder");
 
 		if (IS_ERR(holder))
 			return PTR_ERR(holder);
-		held = waiting = false;
+		stage = (struct round){};
 		kthread_bind(holder, 1);
 		wake_up_process(holder);
-		while (!smp_load_acquire(&held))
+		while (!smp_load_acquire(&stage.held))
 			usleep_range(500, 1000);
-		smp_store_release(&waiting, true);
-		wait_ns += await();
+		await();
 		wait_for_completion(&finished);
+		held_ns += stage.held_ns;
 	}
-	seq_printf(out, "\"await_%s\": %llu, ", name, wait_ns);
+	seq_printf(out, "\"await_%s\": {\"least_ns\": %llu, \"most_ns\": %llu, \"held_ns\": %llu}, ", name,
+		   waiters[0].least_ns, waiters[0].most_ns, held_ns);
 	return 0;
 }
 
@@ -122,34 +211,43 @@ static int play(struct seq_file *out, const char *name, int (*hold)(void *), u64
 
 static int show_types(struct seq_file *out, void *unused)
 {
+	bool failed;
+
 	seq_puts(out, "{");
-	if (PLAY(asleep) || PLAY(running) || PLAY(heap) || PLAY(slab) || PLAY(priority) || PLAY(counted) ||
-	    PLAY(reader) || PLAY(writer) || PLAY(table) || PLAY(freeze) || PLAY(abandoned))
-		return -ENOMEM;
+	failed = PLAY(asleep) || PLAY(running) || PLAY(heap) || PLAY(slab) || PLAY(priority) ||
+		 PLAY(counted) || PLAY(reader) || PLAY(writer) || PLAY(table) || PLAY(freeze) ||
+		 PLAY(abandoned);
 	seq_printf(out, "\"rounds\": %d}\n", ROUNDS);
-	return 0;
+	WRITE_ONCE(waiters[0].task, NULL);
+	return failed ? -ENOMEM : 0;
 }
 
 static int show_crowd(struct seq_file *out, void *unused)
 {
-	u64 wait_ns = 0, hold_ns = 0;
-	int round, waits = 0;
+	u64 least_hold_ns = 0, calls_ns = 0;
+	struct waiter *waiter = &waiters[1];
+	int round;
 
+	while (cmpxchg(&waiter->task, NULL, current)) {
+		if (++waiter == waiters + ARRAY_SIZE(waiters))
+			return -EBUSY;
+	}
+	waiter->least_ns = waiter->most_ns = waiter->waits = 0;
 	for (round = 0; round < CROWD_ROUNDS; round++) {
-		if (!mutex_trylock(&crowd_mutex)) {
-			wait_ns -= ktime_get_ns();
-			mutex_lock(&crowd_mutex);
-			wait_ns += ktime_get_ns();
-			waits++;
-		}
-		hold_ns -= ktime_get_ns();
+		calls_ns -= ktime_get_ns();
+		TIMED(waiter, mutex_lock(&crowd_mutex));
+		least_hold_ns -= ktime_get_ns();
 		usleep_range(3000, 4000);
-		hold_ns += ktime_get_ns();
+		least_hold_ns += ktime_get_ns();
 		mutex_unlock(&crowd_mutex);
+		calls_ns += ktime_get_ns();
 		usleep_range(1000, 2000);
 	}
-	seq_printf(out, "{\"holds\": %d, \"hold_ns\": %llu, \"waits\": %d, \"wait_ns\": %llu}\n",
-		   CROWD_ROUNDS, hold_ns, waits, wait_ns);
+	seq_printf(out, "{\"holds\": %d, \"least_hold_ns\": %llu, \"most_hold_ns\": %llu, ", CROWD_ROUNDS,
+		   least_hold_ns, calls_ns - waiter->least_ns);
+	seq_printf(out, "\"waits\": %d, \"least_ns\": %llu, \"most_ns\": %llu}\n", waiter->waits,
+		   waiter->least_ns, waiter->most_ns);
+	smp_store_release(&waiter->task, NULL);
 	return 0;
 }
 
@@ -172,6 +270,7 @@ static int __init start(void)
 		mutex_init(&ledger.shards[shard].lock);
 	sema_init(&counted_semaphore, 1);
 	sema_init(&abandoned_semaphore, 1);
+	for_each_kernel_tracepoint(set_probe, THIS_MODULE);
 	directory = proc_mkdir("known_locks", NULL);
 	proc_create_single("types", 0400, directory, show_types);
 	proc_create_single("crowd", 0400, directory, show_crowd);
@@ -181,6 +280,8 @@ static int __init start(void)
 static void __exit stop(void)
 {
 	proc_remove(directory);
+	for_each_kernel_tracepoint(set_probe, NULL);
+	tracepoint_synchronize_unregister();
 	fput(slab_file);
 	kfree(heap_mutex);
 }
