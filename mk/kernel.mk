@@ -1,12 +1,15 @@
 # Kernel modules run only in guests, which scripts/guest builds and boots.
 
-.PHONY: demo-kernel test-guests check-arm64
+.PHONY: demo-kernel test-guests zfs-case check-arm64
 demo-kernel: test-tools build
 	scripts/guest/demo.sh target/release/lockscope
 
 test-guests: test-tools
 	cargo test --package lockscope --test guests --locked \
-		--config "target.'cfg(unix)'.runner = '$(AS_ROOT)'" -- --ignored --test-threads=1
+		--config "target.'cfg(unix)'.runner = '$(AS_ROOT)'" -- --test-threads=1
+
+zfs-case: test-tools build
+	scripts/guest/zfs-case.sh target/release/lockscope target/zfs-case
 
 # No test runs on arm64, so at least its side of the BPF programs must compile.
 test-unit: check-arm64
