@@ -11,7 +11,7 @@ use std::time::Duration;
 
 const LOOP_RATE: &str = r#""ops_per_s": (\d+)"#;
 /// The accounts vary far less than throughput does.
-const ACCOUNTED_ROUNDS: u32 = 3;
+const ACCOUNTED_ROUNDS: u32 = 4;
 
 pub fn rate_of(load: &mut Command, pattern: &str) -> Result<f64> {
     let output = load.output().with_context(|| format!("cannot run {load:?}"))?;
@@ -105,6 +105,9 @@ pub fn header(bench: &Bench) -> Result<()> {
         }
     }
     let [without, with, control] = &rates;
+    let added_ns: Vec<_> =
+        without.iter().zip(with).map(|(without, with)| 1e9 / with - 1e9 / without).collect();
+    verdict::median("ns added to a lock and unlock", &added_ns, None)?;
     verdict::ratio("throughput, compiled out / compiled out", without, control, None)?;
     verdict::ratio("throughput, compiled in / compiled out", without, with, Some(verdict::within(0.01)))
 }

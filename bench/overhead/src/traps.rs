@@ -10,26 +10,31 @@ use std::time::{Duration, Instant};
 pub struct Traps {
     tracepoint_ns: f64,
     timer_ns: f64,
+    /// What the kernel accounts to an empty program: the time of reading its own clock.
+    accounting_ns: f64,
 }
 
 impl std::fmt::Display for Traps {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { tracepoint_ns, timer_ns } = self;
+        let Self { tracepoint_ns, timer_ns, accounting_ns } = self;
         write!(
             out,
-            "Reaching a program takes {tracepoint_ns:.0} ns from a tracepoint, {timer_ns:.0} ns from a timer"
+            "Reaching a program takes {tracepoint_ns:.0} ns from a tracepoint, {timer_ns:.0} ns from a timer. \
+             An empty one is accounted {accounting_ns:.0} ns."
         )
     }
 }
 
 impl Traps {
     pub fn measure() -> Result<Self> {
-        Ok(Self { tracepoint_ns: tracepoint_ns()?, timer_ns: timer_ns()? })
+        let (tracepoint_ns, accounting_ns) = empty_program_ns()?;
+        Ok(Self { tracepoint_ns, timer_ns: timer_ns()?, accounting_ns })
     }
 
+    /// What to add to the accounted run time.
     pub fn ns_of(&self, account: &Account) -> f64 {
         let trap_ns = |name: &str| if name == "on_timer" { self.timer_ns } else { self.tracepoint_ns };
-        account.programs.iter().map(|(name, runs)| runs.count * trap_ns(name)).sum()
+        account.programs.iter().map(|(name, runs)| runs.count * (trap_ns(name) - self.accounting_ns)).sum()
     }
 }
 
@@ -45,8 +50,8 @@ fn delay_ns(attach: impl Fn() -> Result<OwnedFd>, work: impl Fn() -> f64) -> Res
     Ok(median(&delays.collect::<Result<Vec<_>>>()?).context("no delay")?.max(0.0))
 }
 
-/// An empty program, on the tracepoint of a cheap system call.
-fn tracepoint_ns() -> Result<f64> {
+/// The true and the accounted cost of an empty program, on the tracepoint of a cheap system call.
+fn empty_program_ns() -> Result<(f64, f64)> {
     const CALLS: u32 = 20_000;
     let instruction = |code: u32| sys::bpf_insn { code: code as u8, ..Default::default() };
     let code = [sys::BPF_ALU64 | sys::BPF_MOV, sys::BPF_JMP | sys::BPF_EXIT].map(instruction);
@@ -58,11 +63,14 @@ fn tracepoint_ns() -> Result<f64> {
     // SAFETY: the name is static.
     let attach =
         || owned(unsafe { sys::bpf_raw_tracepoint_open(c"task_rename".as_ptr(), program.as_raw_fd()) });
-    delay_ns(attach, || {
+    let work = || {
         let began = Instant::now();
         (0..CALLS).for_each(|_| _ = nix::sys::prctl::set_name(c"lockscope-bench"));
         began.elapsed().as_nanos() as f64 / f64::from(CALLS)
-    })
+    };
+    let account = Account::of(std::process::id(), || attach().map(|_attached| work()))?;
+    let runs = account.program("empty")?;
+    Ok((delay_ns(attach, work)?, runs.ns / runs.count))
 }
 
 /// The time that goes missing from a loop which only reads the clock.

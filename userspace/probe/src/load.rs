@@ -28,6 +28,7 @@ pub enum Scope {
 pub struct Config {
     pub scope: Scope,
     pub futex_calls: bool,
+    pub multiple_uprobes: bool,
     /// Rows with a histogram that one drain can bring.
     pub capacity: Option<u32>,
     pub kernel: kernel::KernelPrograms,
@@ -60,6 +61,8 @@ fn configure(open: &mut OpenLockscopeSkel<'_>, config: &Config) -> Result<(), Er
     }
     kernel::choose_programs(open, &config.kernel);
     let programs = &mut open.progs;
+    programs.on_header_probes.set_autoload(config.multiple_uprobes);
+    programs.on_header_probe.set_autoload(!config.multiple_uprobes);
     programs.on_syscall_entry.set_autoload(config.futex_calls);
     programs.on_syscall_exit.set_autoload(config.futex_calls);
     Ok(())

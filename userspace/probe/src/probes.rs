@@ -180,11 +180,11 @@ impl<'a> Probes<'a> {
             ref_ctr_offsets: sites.iter().map(|site| site.semaphore_offset as usize).collect(),
             ..Default::default()
         };
-        if let Ok(link) = programs.on_header_probes.attach_uprobe_multi_with_opts(-1, file, "", options) {
-            self.links.push(link);
+        if programs.on_header_probes.autoload() {
+            let link = programs.on_header_probes.attach_uprobe_multi_with_opts(-1, file, "", options);
+            self.links.push(link.map_err(Error::failed("attach a uprobe"))?);
             return Ok(());
         }
-        // Kernels before 6.6 take one probe at a time.
         for site in sites {
             let options = UprobeOpts { ref_ctr_offset: site.semaphore_offset as usize, ..Default::default() };
             let link =

@@ -66,6 +66,7 @@ impl Session {
             probes: lockscope_probe::Config {
                 scope,
                 futex_calls: options.futex_calls,
+                multiple_uprobes: kernel.has_multiple_uprobes,
                 capacity: options.capacity,
                 kernel: kernel.programs.clone(),
             },

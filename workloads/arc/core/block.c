@@ -212,7 +212,7 @@ ARC_OWN_FRAME void arc_discard(struct arc *arc, const struct arc_id *id)
 static bool allocate_contents(struct arc *arc, struct arc_block *block, enum arc_state origin)
 {
 	arc_make_room(arc, block, origin);
-	block->contents = arc_alloc(block->size);
+	block->contents = arc_alloc_aligned(block->size);
 	return block->contents;
 }
 

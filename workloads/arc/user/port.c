@@ -95,9 +95,9 @@ void *arc_alloc(size_t size)
 
 void *arc_alloc_aligned(size_t size)
 {
-	void *memory = aligned_alloc(ARC_CACHE_LINE, size);
+	void *memory;
 
-	return memory ? memset(memory, 0, size) : NULL;
+	return posix_memalign(&memory, ARC_CACHE_LINE, size) ? NULL : memset(memory, 0, size);
 }
 
 void arc_free(void *memory)

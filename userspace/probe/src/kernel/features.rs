@@ -42,6 +42,11 @@ impl Features {
             && self.has_type("btf_trace_contended_release")
     }
 
+    /// One link for many uprobes, from Linux 6.6.
+    pub fn has_multiple_uprobes(&self) -> bool {
+        self.has_type("bpf_uprobe_multi_link")
+    }
+
     pub fn has_slab_lookup(&self) -> bool {
         self.has_type("bpf_get_kmem_cache")
     }

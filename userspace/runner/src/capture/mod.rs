@@ -33,8 +33,9 @@ use watch::Watcher;
 
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_DRAIN_INTERVAL: Duration = Duration::from_secs(2);
-/// Drains are spaced to take at most one part in so many of a CPU.
-const DRAIN_SPACING: u32 = 200;
+/// Drains are spaced to take one part in so many of a CPU; early ones, which find the sampling rates, more.
+const DRAIN_SPACING: u32 = 1000;
+const EARLY_DRAIN_SPACING: u32 = 100;
 /// More batches than the ring can hold, so a reader that stops here has seen all that was in it.
 const BATCHES_IN_RING: usize = 2048;
 
@@ -212,9 +213,13 @@ impl<'a> Capture<'a> {
         self.stacks.age(&self.probes);
         self.kernel.follow_modules(&mut self.probes);
         let cost = Duration::from_nanos(machine::thread_cpu_ns() - cpu_before);
-        self.next_drain =
-            Instant::now() + (cost * DRAIN_SPACING).clamp(DRAIN_INTERVAL, LONGEST_DRAIN_INTERVAL);
+        let interval = (self.age() / 2).clamp(cost * EARLY_DRAIN_SPACING, cost * DRAIN_SPACING);
+        self.next_drain = Instant::now() + interval.clamp(DRAIN_INTERVAL, LONGEST_DRAIN_INTERVAL);
         Ok(now)
+    }
+
+    fn age(&self) -> Duration {
+        Duration::from_nanos(monotonic_ns() - self.started_at)
     }
 
     fn keep_to_budget(&mut self, now: u64) {

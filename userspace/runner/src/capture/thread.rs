@@ -7,14 +7,17 @@ use lockscope_model::Snapshot;
 use lockscope_probe::{Config, Probes, Storage, Walk};
 use nix::poll::{PollFd, PollFlags, poll};
 use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::ops::RangeInclusive;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-/// Plain samples wake nobody, so this is how long the first contention can go unnoticed.
-const POLL_MS: u8 = 20;
+/// Plain samples wake nobody, so this is how long new contention can go unnoticed. Each wake-up takes a CPU
+/// from the target, so it grows with the trace.
+const POLL_MS: RangeInclusive<u128> = 20..=100;
+const POLLS_IN_TRACE: u128 = 50;
 /// The thread must get a CPU while the target saturates them all, before short-lived processes are gone.
 const NICENESS: i32 = -15;
 
@@ -107,7 +110,8 @@ fn serve(mut capture: Capture<'_>, inbox: &Receiver<Request>, mut bell: PipeRead
         let mut sources =
             [bell.as_fd(), capture.probes.readiness()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         // An interrupted poll is as good as one that timed out.
-        let _ = poll(&mut sources, POLL_MS);
+        let timeout_ms = (capture.age().as_millis() / POLLS_IN_TRACE).clamp(*POLL_MS.start(), *POLL_MS.end());
+        let _ = poll(&mut sources, timeout_ms as u8);
         if sources[0].any() == Some(true) {
             let _ = bell.read(&mut [0]);
         }

@@ -23,6 +23,7 @@ pub(crate) struct KernelSource {
     pub wait_queues: Vec<Arc<LockIdentity>>,
     /// Every hold of a lock that has any is timed, so they add up to a utilisation.
     pub sees_all_holds: bool,
+    pub has_multiple_uprobes: bool,
     options: TraceOptions,
     has_slab_lookup: bool,
     wants_module_probe: bool,
@@ -31,7 +32,9 @@ pub(crate) struct KernelSource {
 
 impl KernelSource {
     pub fn new(options: &TraceOptions, symbol_options: &lockscope_symbols::Options) -> Self {
-        let (features, symbols) = (Features::probe(), KernelSymbols::new(symbol_options));
+        let symbols = KernelSymbols::new(symbol_options);
+        symbols.read_ahead();
+        let features = Features::probe();
         let mut programs = KernelPrograms {
             waits: features.has_contention_tracepoints(),
             releases: features.has_contended_release(),
@@ -60,6 +63,7 @@ impl KernelSource {
             programs,
             wait_queues: Vec::new(),
             sees_all_holds: false,
+            has_multiple_uprobes: features.has_multiple_uprobes(),
             options: options.clone(),
             has_slab_lookup: features.has_slab_lookup(),
             wants_module_probe: false,
@@ -76,6 +80,8 @@ impl KernelSource {
     }
 
     pub fn attach(&mut self, probes: &mut Probes<'_>) -> Result<(), Error> {
+        // Now, so that the reading does not compete with the target.
+        self.symbols.kallsyms();
         let times_holds = !self.programs.holds.is_empty();
         let mut setup =
             KernelSetup { samples_holds: self.options.exact_holds && !times_holds, ..KernelSetup::default() };

@@ -20,9 +20,10 @@ use crate::{Options, Wrappers};
 use lockscope_model::pattern::matches;
 use lockscope_model::{LockIdentity, LockKind, Space};
 use rustc_hash::FxHashSet;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 /// OpenZFS's locks that sleep on condition variables: a name, and the functions that take it.
 const ZFS_WAIT_QUEUE_LOCKS: [(&str, LockKind, &[&str]); 3] = [
@@ -38,11 +39,15 @@ pub struct WaitQueueLock {
 }
 
 #[derive(Default)]
-struct LazyKallsyms(OnceCell<Kallsyms>);
+struct LazyKallsyms {
+    read: OnceCell<Kallsyms>,
+    reader: Cell<Option<JoinHandle<Kallsyms>>>,
+}
 
 impl LazyKallsyms {
     fn get(&self) -> &Kallsyms {
-        self.0.get_or_init(Kallsyms::read)
+        let read_ahead = || self.reader.take()?.join().ok();
+        self.read.get_or_init(|| read_ahead().unwrap_or_else(Kallsyms::read))
     }
 }
 
@@ -74,6 +79,13 @@ impl KernelSymbols {
             locks: locks::Locks::default(),
             exit_calls: FxHashSet::default(),
         }
+    }
+
+    /// Reading the symbols takes about as long as loading the probes, so the two can overlap.
+    pub fn read_ahead(&self) {
+        self.kallsyms
+            .reader
+            .set(std::thread::Builder::new().name("kallsyms".into()).spawn(Kallsyms::read).ok());
     }
 
     pub fn kallsyms(&self) -> &Kallsyms {

@@ -12,6 +12,9 @@ use std::time::{Duration, Instant};
 /// A thread writes back early rather than keep more than this.
 const MOST_DIRTY_BYTES: usize = 4 << 20;
 
+/// Reads go to a buffer that is aligned as blocks are. Otherwise some processors copy up to 100 times slower.
+const CACHE_LINE: usize = 64;
+
 pub struct Worker<'a> {
     driver: &'a Driver,
     job: &'a Job,
@@ -49,7 +52,7 @@ impl<'a> Worker<'a> {
             stop,
             requests: Requests::new(&driver.plan.jobs[job], thread, job as u64),
             files,
-            buffer: vec![0; largest as usize],
+            buffer: vec![0; largest as usize + CACHE_LINE],
             reads: 0,
             last_stamp: (number + 1) << 48,
             dirty: Vec::new(),
@@ -124,7 +127,8 @@ impl<'a> Worker<'a> {
     fn read_record(&mut self, file: &File, record: u64, part: std::ops::Range<usize>) -> Result<()> {
         let stamp_before = file.stamp(record);
         let block = file.hold(&self.driver.cache, record)?;
-        self.buffer[..part.len()].copy_from_slice(&block[part]);
+        let aligned = self.buffer.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        self.buffer[aligned..][..part.len()].copy_from_slice(&block[part]);
         std::hint::black_box(&mut self.buffer);
         let found = content::verify(&block, file.id(record), self.reads);
         self.reads += 1;
