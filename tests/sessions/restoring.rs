@@ -58,6 +58,7 @@ fn after_a_panic_in_a_trial() {
         timeout: None,
         show_output: false,
         interrupted: Default::default(),
+        probes: Default::default(),
     };
     let params = &Params::from([("n".to_owned(), "1000".to_owned())]);
     let job = Job { command: None, params, hook_params: params, cpus: None, round: 0, traced: false };

@@ -140,3 +140,21 @@ fn nothing_in_a_trace_of_the_busy_cache_stands_in_the_way_of_a_pass() {
     let check = scratch.json(0, &format!(r"check --runs 3 --ops 'ops: (\d+)' --budget budget.toml -- {run}"));
     assert!(column(&check["budgets"], "subject").iter().any(|name| name.contains("mfu")), "{check}");
 }
+
+#[test]
+fn a_trial_has_nothing_of_the_one_whose_probes_it_takes_over() {
+    let ledger = known_program("user", "ledger");
+    let line = format!(
+        "tune --runs 1 --warmup 0 --traced-runs 3 --param n=1,3,9 -- {} crowd {{n}} 0",
+        ledger.display()
+    );
+    let sweep = Scratch::new().json(0, &line);
+    let waited = |point: usize| {
+        let locks = sweep["points"][point]["locks"].as_array().unwrap();
+        locks.iter().find(|lock| lock["name"] == "ledger_lock").map_or(0.0, |lock| number(&lock["wait_ns"]))
+    };
+    // All threads but one wait for 300 ms.
+    assert_eq!(waited(0), 0.0, "{sweep}");
+    assert_within("two waiters", waited(1), 2.0 * 300e6, 0.2);
+    assert_within("eight waiters", waited(2), 8.0 * 300e6, 0.2);
+}

@@ -1,97 +1,129 @@
-//! What 32 sublists gain over one, and what tracing costs.
+//! The reference cache: what 32 sublists gain over one, and what tracing its waits and holds costs.
 //!
-//! Throughput drifts by tens of percent from one second to the next on a shared machine. So the arms of a
-//! round run at once and take turns of 50 ms, the others stopped; a traced arm's profiler stops with it.
+//! Throughput differs by 5% between two processes, and drifts by 20% within seconds. So the cache runs in
+//! this process, and the arms take turns of milliseconds. A profiler cannot attach that fast; it stays, and
+//! the probe header's semaphore is switched instead. Its other costs come from the kernel's accounts.
 
+use crate::accounts::Account;
+use crate::profilers::Profiler;
+use crate::traps::Traps;
 use crate::{Bench, verdict};
-use anyhow::{Context, Result, ensure};
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use anyhow::{Result, ensure};
+use lockscope_arc::experiment::{self, Load, Options};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::Duration;
 
-const TURN: Duration = Duration::from_millis(50);
-/// Whole cycles of turns, so that each arm gets the same time wherever its run begins.
-const CYCLES: u32 = 22;
+/// Traced turns are the longer ones, because the header's budget of samples runs by the wall clock.
+const TRACED_TURN: Duration = Duration::from_millis(40);
+const UNTRACED_TURN: Duration = Duration::from_millis(10);
+const TURNS: u32 = 20;
+const SETTLING: Duration = Duration::from_millis(20);
+/// The experiment's variants are the powers of two.
+const SUBLISTS: [(usize, &str); 2] = [(0, "1 sublist"), (5, "32 sublists")];
 
-struct Arm {
-    sublists: &'static str,
-    traced: bool,
+// SAFETY: the header defines it as two aligned bytes, which the cache reads atomically.
+unsafe extern "C" {
+    safe static lockscope_semaphore: AtomicU16;
 }
 
-const ARMS: [Arm; 4] = [
-    Arm { sublists: "1", traced: false },
-    Arm { sublists: "1", traced: true },
-    Arm { sublists: "32", traced: false },
-    Arm { sublists: "32", traced: true },
-];
-
-fn signal(arm: &Child, signal: libc::c_int) {
-    // SAFETY: the call takes no pointer, and the group is that of a child which has not been reaped.
-    unsafe { libc::killpg(arm.id() as libc::pid_t, signal) };
+#[derive(Default)]
+struct Rate {
+    ops: u64,
+    ns: u64,
 }
 
-/// A probe is set in a file, so each arm runs a copy of its own.
-fn start(arm: &Arm, lockscope: &Path, threads: u32) -> Result<Child> {
-    let mut command = Command::new(lockscope);
-    if arm.traced {
-        command.args(["stat", "-A", "-o", "/dev/null", "--"]).arg(lockscope);
+impl Rate {
+    fn add_turn(&mut self, load: &mut dyn Load, length: Duration) -> Result<()> {
+        let before = load.counters()?;
+        std::thread::sleep(length);
+        let after = load.counters()?;
+        self.ops += after.ops - before.ops;
+        self.ns += after.elapsed_ns - before.elapsed_ns;
+        Ok(())
     }
-    let runtime = format!("{}ms", (TURN * CYCLES * ARMS.len() as u32).as_millis());
-    command.args(["arc", "run", "--runtime", &runtime, "--format", "json", "--sublists", arm.sublists]);
-    let child =
-        command.args(["--threads", &threads.to_string()]).process_group(0).stdout(Stdio::piped()).spawn()?;
-    signal(&child, libc::SIGSTOP);
-    Ok(child)
+
+    fn value(&self) -> f64 {
+        self.ops as f64 / self.ns as f64
+    }
 }
 
-/// The operations that each arm completes.
-fn round(copies: &[impl AsRef<Path>], threads: u32) -> Result<Vec<f64>> {
-    let arms = ARMS.iter().zip(copies).map(|(arm, copy)| start(arm, copy.as_ref(), threads));
-    let arms = arms.collect::<Result<Vec<_>>>()?;
-    // The extra cycles cover start-up, which takes turns too.
-    let turns = arms.iter().cycle().take(arms.len() * (CYCLES + 8) as usize);
-    let began = Instant::now();
-    for (turn, arm) in (1..).zip(turns) {
-        signal(arm, libc::SIGCONT);
-        std::thread::sleep((TURN * turn).saturating_sub(began.elapsed()));
-        signal(arm, libc::SIGSTOP);
+/// The rates in the short turns, with the header off, and in the long ones, with it as the tracer left it.
+fn take_turns(load: &mut dyn Load) -> Result<(f64, f64)> {
+    let [mut off, mut on] = <[Rate; 2]>::default();
+    for _ in 0..TURNS {
+        on.add_turn(load, TRACED_TURN)?;
+        let tracers = lockscope_semaphore.swap(0, Ordering::Relaxed);
+        let measured = off.add_turn(load, UNTRACED_TURN);
+        lockscope_semaphore.store(tracers, Ordering::Relaxed);
+        measured?;
     }
-    arms.iter().for_each(|arm| signal(arm, libc::SIGCONT));
-    let operations = arms.into_iter().map(|arm| {
-        let output = arm.wait_with_output()?;
-        ensure!(output.status.success(), "an arm ended with {}", output.status);
-        serde_json::from_slice::<serde_json::Value>(&output.stdout)?["ops"]
-            .as_f64()
-            .context("no count of operations")
-    });
-    operations.collect()
+    Ok((off.value(), on.value()))
+}
+
+fn compare_sublists(bench: &Bench, load: &mut dyn Load, threads: usize) -> Result<()> {
+    let mut rates: [Vec<f64>; 2] = Default::default();
+    for _ in 0..2 * bench.rounds {
+        for ((variant, _), rates) in SUBLISTS.iter().zip(&mut rates) {
+            load.switch(*variant)?;
+            std::thread::sleep(SETTLING);
+            let mut rate = Rate::default();
+            rate.add_turn(load, 3 * TRACED_TURN)?;
+            rates.push(rate.value());
+        }
+    }
+    verdict::ratio(
+        "throughput, 32 sublists / 1",
+        &rates[0],
+        &rates[1],
+        (threads == 2).then_some(1.5..=f64::INFINITY),
+    )
+}
+
+fn compare_traced(bench: &Bench, traps: &Traps, load: &mut dyn Load, label: &str) -> Result<()> {
+    let rounds = |load: &mut dyn Load, count| {
+        (0..count).map(|_| take_turns(load)).collect::<Result<(Vec<_>, Vec<_>)>>()
+    };
+    let (short, long) = rounds(load, bench.rounds.div_ceil(2).max(2))?;
+    verdict::ratio(&format!("{label}: untraced / untraced"), &short, &long, None)?;
+
+    let profiler =
+        Profiler::lockscope(bench, &["-A".into(), "--pid".into(), std::process::id().to_string()])?;
+    ensure!(
+        lockscope_semaphore.load(Ordering::Relaxed) > 0,
+        "lockscope has not attached to the probe header"
+    );
+    // Symbols are read and the samplers settle, once.
+    take_turns(load)?;
+    let (off, on) = rounds(load, bench.rounds)?;
+    let mut account =
+        Account::of(profiler.pid(), || Rate::default().add_turn(load, 50 * TRACED_TURN).map(|()| 0.0))?;
+    let profile = account.profile();
+    account.programs.retain(|name, _| !name.starts_with("on_header"));
+    let rest = traps.share_of(&account);
+    verdict::ratio(&format!("{label}: header on / off"), &off, &on, None)?;
+    println!("    all else takes {:.1}% of the CPU time; {profile}", 100.0 * rest);
+    let traced: Vec<_> = on.iter().map(|rate| rate * (1.0 - rest)).collect();
+    verdict::ratio(&format!("{label}: traced / untraced"), &off, &traced, Some(verdict::within(0.02)))
 }
 
 fn set_urgent(urgent: bool) {
     let (policy, sched_priority) = if urgent { (libc::SCHED_FIFO, 1) } else { (libc::SCHED_OTHER, 0) };
+    let priority = libc::sched_param { sched_priority };
     // SAFETY: the parameters outlive the call.
-    unsafe {
-        libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &libc::sched_param { sched_priority })
-    };
+    unsafe { libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &priority) };
 }
 
-pub fn compare(bench: &Bench, threads: u32) -> Result<()> {
+pub fn compare(bench: &Bench, traps: &Traps, threads: usize) -> Result<()> {
     println!("The reference cache with {threads} threads, under `stat -A`");
-    let folder = tempfile::tempdir()?;
-    let copies: Vec<_> = (0..ARMS.len()).map(|arm| folder.path().join(format!("lockscope-{arm}"))).collect();
-    for copy in &copies {
-        std::fs::copy(&bench.lockscope, copy).context("cannot copy lockscope")?;
-    }
-    // Turns must end on time while the arms keep every CPU busy; the arms themselves must not inherit this.
+    let multilist = experiment::find("multilist")?;
+    let mut load = multilist.start(&Options { threads: Some(threads), ..Options::default() })?;
+    // Turns must end on time while the cache keeps every CPU busy.
     set_urgent(true);
-    let mut samples: [Vec<f64>; ARMS.len()] = Default::default();
-    for _ in 0..bench.rounds {
-        samples.iter_mut().zip(round(&copies, threads)?).for_each(|(arm, operations)| arm.push(operations));
+    compare_sublists(bench, &mut *load, threads)?;
+    for (variant, label) in SUBLISTS {
+        load.switch(variant)?;
+        compare_traced(bench, traps, &mut *load, label)?;
     }
     set_urgent(false);
-    let [one, one_traced, many, many_traced] = &samples;
-    verdict::ratio("throughput, 32 sublists / 1", one, many, (threads == 2).then_some(1.5..=f64::INFINITY))?;
-    verdict::ratio("traced / untraced, 1 sublist", one, one_traced, Some(verdict::within(0.02)))?;
-    verdict::ratio("traced / untraced, 32 sublists", many, many_traced, Some(verdict::within(0.02)))
+    Ok(())
 }

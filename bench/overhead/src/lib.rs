@@ -58,8 +58,8 @@ pub fn run() -> Result<()> {
             Case::Nbdkit => loads::nbdkit(&bench, &traps),
             Case::Dbench => loads::dbench(&bench, &traps),
             Case::MutexStorm => loads::mutex_storm(&bench, &traps),
-            Case::Cache => cache::compare(&bench, 2),
-            Case::CacheCrowded => cache::compare(&bench, 32),
+            Case::Cache => cache::compare(&bench, &traps, 2),
+            Case::CacheCrowded => cache::compare(&bench, &traps, 32),
         }?;
         println!("  the host took {:.1}% of the CPU time", 100.0 * stolen.stolen_share_since()?);
     }

@@ -73,10 +73,7 @@ impl<'a> Load<'a> {
         (self.run)()?;
         let accounts = (0..ACCOUNTED_ROUNDS).map(|_| Account::of(profiler.pid(), self.run));
         let accounts = accounts.collect::<Result<Vec<_>>>()?;
-        let percent = |account: &Account| {
-            100.0 * (account.bpf_ns() + traps.ns_of(account) + account.process_ns) / account.machine_ns
-        };
-        let percents: Vec<_> = accounts.iter().map(percent).collect();
+        let percents: Vec<_> = accounts.iter().map(|account| 100.0 * traps.share_of(account)).collect();
         verdict::median(&format!("{name}, % of CPU time"), &percents, limit)?;
         accounts.last().inspect(|account| println!("    {}", account.profile()));
         Ok(())

@@ -1,6 +1,6 @@
 //! What it costs to reach a BPF program, which the kernel's account of its run time leaves out.
 
-use crate::accounts::Account;
+use crate::accounts::{Account, Runs};
 use anyhow::{Context, Result, ensure};
 use libbpf_rs::libbpf_sys as sys;
 use lockscope_analysis::trials::median;
@@ -31,10 +31,12 @@ impl Traps {
         Ok(Self { tracepoint_ns, timer_ns: timer_ns()?, accounting_ns })
     }
 
-    /// What to add to the accounted run time.
-    pub fn ns_of(&self, account: &Account) -> f64 {
+    /// The profiler's share of the CPU time that the machine used.
+    pub fn share_of(&self, account: &Account) -> f64 {
         let trap_ns = |name: &str| if name == "on_timer" { self.timer_ns } else { self.tracepoint_ns };
-        account.programs.iter().map(|(name, runs)| runs.count * (trap_ns(name) - self.accounting_ns)).sum()
+        let true_ns =
+            |(name, runs): (&String, &Runs)| runs.ns + runs.count * (trap_ns(name) - self.accounting_ns);
+        (account.programs.iter().map(true_ns).sum::<f64>() + account.process_ns) / account.machine_ns
     }
 }
 

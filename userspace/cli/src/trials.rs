@@ -97,6 +97,7 @@ impl TrialArgs {
             timeout: self.timeout,
             show_output: self.show_output,
             interrupted: catch_interrupts()?,
+            probes: Default::default(),
         })
     }
 }

@@ -100,26 +100,45 @@ impl<'a> Probes<'a> {
             (data.control.timer_period_ns, data.control.allowance) = (SLOW_PERIOD_NS, u32::MAX);
             NonNull::from(&mut data.control)
         });
-        let programs = &skeleton.progs;
-        // Exits first and forks last, so that no thread is adopted before all that follows it can be seen.
-        let mut wanted = vec![&programs.on_exit, &programs.on_waking, &programs.on_switch];
-        if config.futex_calls {
-            wanted.extend([&programs.on_syscall_exit, &programs.on_syscall_entry]);
-        }
-        wanted.extend([&programs.on_exec, &programs.on_fork]);
-        let links = wanted.iter().map(|program| program.attach()).collect::<Result<_, _>>();
-        let probes = Self {
+        let mut probes = Self {
             control,
-            links: links.map_err(Error::of_loading)?,
-            timer: Timer::start(&programs.on_timer).map_err(|error| error.to_string()),
-            walker: programs.walk_tasks.attach().map_err(Error::of_loading)?,
+            links: Vec::new(),
+            timer: Err(String::new()),
+            walker: skeleton.progs.walk_tasks.attach().map_err(Error::of_loading)?,
             ring: Ring::new(&skeleton.maps.events).map_err(Error::of_loading)?,
             skeleton,
         };
-        if let Scope::Launched { launcher_tid } = config.scope {
-            probes.set_control(|control| &mut control.launcher_tid, launcher_tid);
-        }
+        probes.attach(config.scope)?;
         Ok(probes)
+    }
+
+    /// After [`Self::detach`], the scope may differ only in its launcher.
+    pub fn attach(&mut self, scope: Scope) -> Result<(), Error> {
+        let programs = &self.skeleton.progs;
+        // Exits first and forks last, so that no thread is adopted before all that follows it can be seen.
+        let in_order = [
+            &programs.on_exit,
+            &programs.on_waking,
+            &programs.on_switch,
+            &programs.on_syscall_exit,
+            &programs.on_syscall_entry,
+            &programs.on_exec,
+            &programs.on_fork,
+        ];
+        let links = in_order.iter().filter(|program| program.autoload()).map(|program| program.attach());
+        self.links = links.collect::<Result<_, _>>().map_err(Error::of_loading)?;
+        self.timer = Timer::start(&programs.on_timer).map_err(|error| error.to_string());
+        self.set_control(|control| &mut control.timer_period_ns, SLOW_PERIOD_NS);
+        if let Scope::Launched { launcher_tid } = scope {
+            self.set_control(|control| &mut control.launcher_tid, launcher_tid);
+        }
+        Ok(())
+    }
+
+    /// The programs stay loaded, and no longer run.
+    pub fn detach(&mut self) {
+        self.links.clear();
+        self.timer = Err("detached".into());
     }
 
     fn control(&self, field: Field) -> Option<&AtomicU32> {

@@ -1,7 +1,6 @@
 //! One trace, from loading the probes to the last snapshot.
 
 use crate::capture::{CaptureThread, Plan};
-use crate::kernel::KernelSource;
 use crate::launch::{ExitWatch, Launched};
 use crate::{Error, Scope, Target, TraceOptions, catch_interrupts, machine, resolve};
 use lockscope_model::{Snapshot, TraceInfo};
@@ -32,6 +31,15 @@ pub struct Finished {
     pub status: Option<ExitStatus>,
 }
 
+/// Detached, and so free of cost. Loading them anew takes longer than a short trial.
+pub struct LoadedProbes(CaptureThread);
+
+impl std::fmt::Debug for LoadedProbes {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("LoadedProbes")
+    }
+}
+
 /// A running trace. A thread of its own drains the probes, so the owner need not call in promptly.
 /// Dropping it detaches the probes and ends a launched command.
 pub struct Session {
@@ -47,6 +55,15 @@ pub struct Session {
 impl Session {
     /// Loads the probes, then launches the command, if there is one.
     pub fn start(target: Target, options: &TraceOptions) -> Result<Self, Error> {
+        Self::start_with(target, options, None)
+    }
+
+    /// `loaded` must come from a session with the same options.
+    pub(crate) fn start_with(
+        target: Target,
+        options: &TraceOptions,
+        loaded: Option<LoadedProbes>,
+    ) -> Result<Self, Error> {
         let (description, target_arguments) = resolve::describe(&target);
         let mut programs = target.command.as_ref().map(resolve::programs).transpose()?.unwrap_or_default();
         if !matches!(target.scope, Scope::Command | Scope::All) {
@@ -61,20 +78,11 @@ impl Session {
             wrappers: options.wrappers.clone(),
             debug_dirs: options.debug_dirs.clone(),
         };
-        let kernel = KernelSource::new(options, &symbols);
-        let plan = Plan {
-            probes: lockscope_probe::Config {
-                scope,
-                futex_calls: options.futex_calls,
-                multiple_uprobes: kernel.has_multiple_uprobes,
-                capacity: options.capacity,
-                kernel: kernel.programs.clone(),
-            },
-            symbols,
-            programs,
-            overhead: options.overhead,
+        let plan = Plan { scope, options: options.clone(), symbols, programs };
+        let mut capture = match loaded.filter(|_| target.scope == Scope::Command) {
+            Some(LoadedProbes(mut capture)) => capture.begin_again(plan).map(|()| capture)?,
+            None => CaptureThread::start(plan)?,
         };
-        let mut capture = CaptureThread::start(plan, kernel)?;
         LazyLock::force(&INTERRUPTED);
 
         let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -136,13 +144,21 @@ impl Session {
     }
 
     /// Stops tracing, and ends a launched command that still runs.
-    pub fn finish(mut self) -> Result<Finished, Error> {
+    pub fn finish(self) -> Result<Finished, Error> {
+        self.finish_and_keep_probes().map(|(finished, _)| finished)
+    }
+
+    /// The probes serve again only if no thread is left that has state in them.
+    pub(crate) fn finish_and_keep_probes(mut self) -> Result<(Finished, Option<LoadedProbes>), Error> {
         let last = self.capture.finish()?;
         let mut status = None;
         if let Some(launched) = &mut self.launched {
             status = launched.status()?;
             launched.end(if self.traces_command { &last.survivors } else { &[] })?;
         }
-        Ok(Finished { snapshot: last.snapshot, status })
+        let is_clean = self.traces_command
+            && last.survivors.is_empty()
+            && !last.snapshot.lost.by_cause.contains_key("process-events-dropped");
+        Ok((Finished { snapshot: last.snapshot, status }, is_clean.then_some(LoadedProbes(self.capture))))
     }
 }

@@ -49,6 +49,11 @@ impl Governor {
         }
     }
 
+    /// For programs that have served an earlier trace.
+    pub fn start_from(&mut self, spent: Spending) {
+        self.spent = spent;
+    }
+
     pub fn thinning(&self) -> Thinning {
         Thinning {
             allowance: self.allowance as u32,

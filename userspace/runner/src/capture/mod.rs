@@ -22,11 +22,14 @@ use headers::Headers;
 use ledgers::Ledgers;
 use lockscope_model::Snapshot;
 use lockscope_probe::kernel::KernelEvent;
-use lockscope_probe::{Counters, Event, Key, Measure, Probes, ProcessChange, WaitEnd, Walk, monotonic_ns};
+use lockscope_probe::{
+    Counters, Event, Key, Measure, Probes, ProcessChange, Spending, WaitEnd, Walk, monotonic_ns,
+};
 use lockscope_symbols::kernel::Container;
 use lockscope_symbols::{SpaceId, Symbolizer};
 use scouting::Scouting;
 use stacks::Stacks;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use tally::Tally;
 use watch::Watcher;
@@ -56,8 +59,8 @@ pub(crate) struct Capture<'a> {
     next_drain: Instant,
     counted: Counters,
     governor: Governor,
-    /// The CPU time that this process had used when tracing began.
-    own_cpu_before_ns: u64,
+    /// The CPU time that this process and its programs had used when tracing began.
+    spent_before_ns: u64,
     /// The profiler's CPU time up to the last drain, and up to the last snapshot.
     spent_ns: u64,
     reported_spent_ns: u64,
@@ -82,23 +85,46 @@ impl<'a> Capture<'a> {
             interval_started_at: 0,
             next_drain: Instant::now() + DRAIN_INTERVAL,
             counted: Counters::default(),
-            governor: Governor::new(plan.overhead, machine::online_cpus()),
-            own_cpu_before_ns: 0,
+            governor: Governor::new(plan.options.overhead, machine::online_cpus()),
+            spent_before_ns: 0,
             spent_ns: 0,
             reported_spent_ns: 0,
         };
-        capture.probes.set_thinning(capture.governor.thinning());
-        for program in &plan.programs {
-            capture.headers.attach_file(&mut capture.probes, program, program, false);
-        }
-        capture.kernel.attach(&mut capture.probes)?;
-        capture.own_cpu_before_ns = machine::process_cpu_ns();
-        capture.started_at = monotonic_ns();
-        capture.interval_started_at = capture.started_at;
-        capture.probes.walk_tasks(Walk::First)?;
-        capture.read_events()?;
-        capture.headers.tracing = true;
+        capture.begin(&plan.programs)?;
         Ok(capture)
+    }
+
+    fn begin(&mut self, programs: &[PathBuf]) -> Result<(), Error> {
+        self.probes.set_thinning(self.governor.thinning());
+        for program in programs {
+            self.headers.attach_file(&mut self.probes, program, program, false);
+        }
+        self.kernel.attach(&mut self.probes)?;
+        self.spent_before_ns = machine::process_cpu_ns() + self.probes.spending().cpu_ns;
+        self.started_at = monotonic_ns();
+        self.interval_started_at = self.started_at;
+        self.next_drain = Instant::now() + DRAIN_INTERVAL;
+        self.probes.walk_tasks(Walk::First)?;
+        self.read_events()?;
+        self.headers.tracing = true;
+        Ok(())
+    }
+
+    /// Begins another trace, after one whose processes have all ended. The programs announce a stack or a
+    /// class only once, so those stay known; names start afresh, as the next command may be another build.
+    fn begin_again(&mut self, plan: &Plan) -> Result<(), Error> {
+        for _ in 0..2 {
+            self.take_retired_rows()?;
+            self.probes.retire_tables();
+        }
+        self.symbols = Symbolizer::new(&plan.symbols);
+        self.scouting = Scouting::start(self.probes.newcomers()?, &self.symbols)?;
+        (self.tally, self.headers, self.ledgers, self.watcher) = Default::default();
+        (self.spent_ns, self.reported_spent_ns, self.counted) = (0, 0, self.probes.counters());
+        self.governor = Governor::new(plan.options.overhead, machine::online_cpus());
+        self.governor.start_from(Spending { cpu_ns: 0, ..self.probes.spending() });
+        self.probes.attach(plan.scope)?;
+        self.begin(&plan.programs)
     }
 
     fn read_events(&mut self) -> Result<(), Error> {
@@ -224,7 +250,7 @@ impl<'a> Capture<'a> {
 
     fn keep_to_budget(&mut self, now: u64) {
         let mut spent = self.probes.spending();
-        spent.cpu_ns += machine::process_cpu_ns().saturating_sub(self.own_cpu_before_ns);
+        spent.cpu_ns = (spent.cpu_ns + machine::process_cpu_ns()).saturating_sub(self.spent_before_ns);
         self.spent_ns = spent.cpu_ns;
         self.governor.review(now - self.started_at, spent);
         self.probes.set_thinning(self.governor.thinning());

@@ -2,9 +2,9 @@
 
 use super::Capture;
 use crate::kernel::KernelSource;
-use crate::{Error, OverheadBudget};
+use crate::{Error, TraceOptions};
 use lockscope_model::Snapshot;
-use lockscope_probe::{Config, Probes, Storage, Walk};
+use lockscope_probe::{Config, Probes, Scope, Storage, Walk};
 use nix::poll::{PollFd, PollFlags, poll};
 use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::ops::RangeInclusive;
@@ -22,11 +22,11 @@ const POLLS_IN_TRACE: u128 = 50;
 const NICENESS: i32 = -15;
 
 pub(crate) struct Plan {
-    pub probes: Config,
+    pub scope: Scope,
+    pub options: TraceOptions,
     pub symbols: lockscope_symbols::Options,
     /// Files that are about to run, whose probe headers must be attached before they do.
     pub programs: Vec<PathBuf>,
-    pub overhead: OverheadBudget,
 }
 
 pub(crate) struct LastWords {
@@ -38,7 +38,9 @@ pub(crate) struct LastWords {
 enum Request {
     Launched(Sender<Result<(), Error>>),
     Snapshot(Sender<Result<Snapshot, Error>>),
+    /// Ends the trace and detaches the probes.
     Finish(Sender<Result<LastWords, Error>>),
+    BeginAgain(Box<Plan>, Sender<Result<(), Error>>),
 }
 
 pub(crate) struct CaptureThread {
@@ -48,15 +50,23 @@ pub(crate) struct CaptureThread {
 
 impl CaptureThread {
     /// Returns once tracing is on.
-    pub fn start(plan: Plan, mut kernel: KernelSource) -> Result<Self, Error> {
+    pub fn start(plan: Plan) -> Result<Self, Error> {
+        let mut kernel = KernelSource::new(&plan.options, &plan.symbols);
+        let config = Config {
+            scope: plan.scope,
+            futex_calls: plan.options.futex_calls,
+            multiple_uprobes: kernel.has_multiple_uprobes,
+            capacity: plan.options.capacity,
+            kernel: kernel.programs.clone(),
+        };
         let (requests, inbox) = mpsc::channel();
         let (bell, bell_pull) = std::io::pipe().map_err(Error::Thread)?;
         let (started, has_started) = mpsc::channel();
         let thread = std::thread::Builder::new().name("capture".into()).spawn(move || {
             let (mut storage, mut spare) = (Storage::uninit(), Storage::uninit());
-            let probes = Probes::start(&mut storage, &plan.probes).or_else(|error| {
+            let probes = Probes::start(&mut storage, &config).or_else(|error| {
                 let kernel = kernel.do_without(error)?;
-                Probes::start(&mut spare, &Config { kernel, ..plan.probes.clone() })
+                Probes::start(&mut spare, &Config { kernel, ..config.clone() })
             })?;
             // SAFETY: the call takes no pointer. On Linux it affects this thread alone.
             unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) };
@@ -74,7 +84,7 @@ impl CaptureThread {
         self.thread.take().and_then(|thread| thread.join().ok()?.err()).unwrap_or(Error::CaptureEnded)
     }
 
-    fn ask<T>(&mut self, request: fn(Sender<Result<T, Error>>) -> Request) -> Result<T, Error> {
+    fn ask<T>(&mut self, request: impl FnOnce(Sender<Result<T, Error>>) -> Request) -> Result<T, Error> {
         let (reply, answer) = mpsc::channel();
         if let Some((requests, bell_pull)) = &mut self.link {
             let _ = requests.send(request(reply));
@@ -93,6 +103,11 @@ impl CaptureThread {
 
     pub fn finish(&mut self) -> Result<LastWords, Error> {
         self.ask(Request::Finish)
+    }
+
+    /// After a trace that has left no survivors, with the same options and kind of scope.
+    pub fn begin_again(&mut self, plan: Plan) -> Result<(), Error> {
+        self.ask(|reply| Request::BeginAgain(Box::new(plan), reply))
     }
 }
 
@@ -125,10 +140,12 @@ fn serve(mut capture: Capture<'_>, inbox: &Receiver<Request>, mut bell: PipeRead
             Ok(Request::Finish(reply)) => {
                 let snapshot = capture.snapshot(Walk::Last);
                 let survivors = capture.processes.alive().collect();
+                capture.probes.detach();
                 let _ = reply.send(snapshot.map(|snapshot| LastWords { snapshot, survivors }));
-                return Ok(());
+                let Ok(Request::BeginAgain(plan, reply)) = inbox.recv() else { return Ok(()) };
+                let _ = reply.send(capture.begin_again(&plan));
             }
-            Err(TryRecvError::Disconnected) => return Ok(()),
+            Ok(Request::BeginAgain(..)) | Err(TryRecvError::Disconnected) => return Ok(()),
             Err(TryRecvError::Empty) if Instant::now() >= capture.next_drain => {
                 capture.drain(Walk::Periodic)?;
             }

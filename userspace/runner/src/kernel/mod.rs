@@ -90,6 +90,7 @@ impl KernelSource {
             setup.page_variables =
                 DIRECT_MAP_AND_PAGE_ARRAY.and_then(|[a, b]| Some([address(a)?, address(b)?]));
         }
+        self.wait_queues.clear();
         for lock in self.symbols.wait_queue_locks() {
             self.wait_queues.push(Arc::new(lock.identity));
             setup.wait_queue_functions.push(lock.functions);

@@ -14,6 +14,7 @@ pub use process::allowed_cpus;
 pub use readings::{Pattern, Readings};
 pub use setting::SettingFile;
 
+use crate::session::LoadedProbes;
 use crate::{Caller, Ended, Error, Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
 use lockscope_model::merge::Merger;
@@ -24,8 +25,8 @@ use std::io::{self, Read, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
@@ -85,6 +86,8 @@ pub struct Runner {
     pub timeout: Option<Duration>,
     pub show_output: bool,
     pub interrupted: Arc<AtomicBool>,
+    /// Those of the last traced trial, where they can serve the next.
+    pub probes: Arc<Mutex<Option<LoadedProbes>>>,
 }
 
 impl Runner {
@@ -200,7 +203,8 @@ impl Runner {
     }
 
     fn start(&self, target: Target) -> Result<Session, TrialError> {
-        Session::start(target, &self.trace).map_err(|error| match error {
+        let loaded = self.probes.lock().ok().and_then(|mut probes| probes.take());
+        Session::start_with(target, &self.trace, loaded).map_err(|error| match error {
             // A value may name the program, and a hook may have failed to start the server.
             Error::NoSuchCommand(_) | Error::Launch { .. } => failed(error.to_string()),
             Error::NoSuchProcess(_) if self.pid_file.is_some() => failed(error.to_string()),
@@ -238,7 +242,10 @@ impl Runner {
 
     fn finish(&self, session: Session) -> Result<(Option<std::process::ExitStatus>, Profile), TrialError> {
         let info = session.info().clone();
-        let finished = session.finish()?;
+        let (finished, loaded) = session.finish_and_keep_probes()?;
+        if let Ok(mut probes) = self.probes.lock() {
+            *probes = loaded;
+        }
         let mut merger = Merger::default();
         merger.add(&finished.snapshot);
         let snapshot = merger.finish();
