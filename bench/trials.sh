@@ -21,7 +21,7 @@ rate=(--metric '"ops_per_s": (\d+)' --ops '"ops": (\d+)')
 arc_rate=(--metric '(\d+) ops/s' --ops 'ops: (\d+)')
 hits=(--maximize 'hit_ratio=hit ratio: ([\d.]+)')
 twenty='./twenty 2 200'
-three='./twenty 2 60 50 3'
+three='./twenty 2 200 50 3'
 background=
 
 stop_background() {

@@ -28,7 +28,7 @@ fn an_mmap_storm_agrees_with_perf() {
 
 #[test]
 fn a_sampled_mmap_storm_agrees_with_perf() {
-    let lock = storm_beside_perf(&["--overhead", "0.5%"]);
+    let lock = storm_beside_perf(&[]);
     assert_eq!(lock["wait"]["sampled"], true);
     let blamed: f64 =
         lock["holders"].as_array().unwrap().iter().map(|holder| number(&holder["blamed_ns"])).sum();

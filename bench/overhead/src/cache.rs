@@ -1,8 +1,8 @@
 //! The reference cache: what 32 sublists gain over one, and what tracing its waits and holds costs.
 //!
 //! Throughput differs by 5% between two processes, and drifts by 20% within seconds. So the cache runs in
-//! this process, and the arms take turns of milliseconds. A profiler cannot attach that fast; it stays, and
-//! the probe header's semaphore is switched instead. Its other costs come from the kernel's accounts.
+//! this process, and a profiler comes and goes. That is still noisy, so the cost is also taken in two parts:
+//! the probe header's, by switching its semaphore in turns of milliseconds, and the rest, from the accounts.
 
 use crate::accounts::Account;
 use crate::profilers::Profiler;
@@ -17,6 +17,8 @@ use std::time::Duration;
 const TRACED_TURN: Duration = Duration::from_millis(40);
 const UNTRACED_TURN: Duration = Duration::from_millis(10);
 const TURNS: u32 = 20;
+const WHOLE_TURN: Duration = Duration::from_millis(150);
+const READING_SYMBOLS: Duration = Duration::from_millis(150);
 const SETTLING: Duration = Duration::from_millis(20);
 /// The experiment's variants are the powers of two.
 const SUBLISTS: [(usize, &str); 2] = [(0, "1 sublist"), (5, "32 sublists")];
@@ -40,6 +42,11 @@ impl Rate {
         self.ops += after.ops - before.ops;
         self.ns += after.elapsed_ns - before.elapsed_ns;
         Ok(())
+    }
+
+    fn of_turn(load: &mut dyn Load, length: Duration) -> Result<f64> {
+        let mut rate = Self::default();
+        rate.add_turn(load, length).map(|()| rate.value())
     }
 
     fn value(&self) -> f64 {
@@ -66,9 +73,7 @@ fn compare_sublists(bench: &Bench, load: &mut dyn Load, threads: usize) -> Resul
         for ((variant, _), rates) in SUBLISTS.iter().zip(&mut rates) {
             load.switch(*variant)?;
             std::thread::sleep(SETTLING);
-            let mut rate = Rate::default();
-            rate.add_turn(load, 3 * TRACED_TURN)?;
-            rates.push(rate.value());
+            rates.push(Rate::of_turn(load, WHOLE_TURN)?);
         }
     }
     verdict::ratio(
@@ -79,31 +84,44 @@ fn compare_sublists(bench: &Bench, load: &mut dyn Load, threads: usize) -> Resul
     )
 }
 
-fn compare_traced(bench: &Bench, traps: &Traps, load: &mut dyn Load, label: &str) -> Result<()> {
-    let rounds = |load: &mut dyn Load, count| {
-        (0..count).map(|_| take_turns(load)).collect::<Result<(Vec<_>, Vec<_>)>>()
-    };
-    let (short, long) = rounds(load, bench.rounds.div_ceil(2).max(2))?;
-    verdict::ratio(&format!("{label}: untraced / untraced"), &short, &long, None)?;
-
+fn attach(bench: &Bench) -> Result<Profiler> {
     let profiler =
         Profiler::lockscope(bench, &["-A".into(), "--pid".into(), std::process::id().to_string()])?;
     ensure!(
         lockscope_semaphore.load(Ordering::Relaxed) > 0,
         "lockscope has not attached to the probe header"
     );
+    Ok(profiler)
+}
+
+/// The untraced turns before and after each traced one are each other's control.
+fn compare_traced(bench: &Bench, load: &mut dyn Load, label: &str) -> Result<()> {
+    let mut rates: [Vec<f64>; 3] = Default::default();
+    for _ in 0..4 * bench.rounds {
+        for (arm, rates) in rates.iter_mut().enumerate() {
+            let profiler = (arm == 1).then(|| attach(bench)).transpose()?;
+            std::thread::sleep(if profiler.is_some() { READING_SYMBOLS } else { SETTLING });
+            rates.push(Rate::of_turn(load, WHOLE_TURN)?);
+        }
+    }
+    let [before, traced, after] = &rates;
+    let untraced: Vec<_> = before.iter().zip(after).map(|(before, after)| (before * after).sqrt()).collect();
+    verdict::ratio(&format!("{label}: untraced / untraced"), before, after, None)?;
+    verdict::ratio(&format!("{label}: traced / untraced"), &untraced, traced, Some(verdict::within(0.02)))
+}
+
+fn split_cost(bench: &Bench, traps: &Traps, load: &mut dyn Load, label: &str) -> Result<()> {
+    let profiler = attach(bench)?;
     // Symbols are read and the samplers settle, once.
     take_turns(load)?;
-    let (off, on) = rounds(load, bench.rounds)?;
-    let mut account =
-        Account::of(profiler.pid(), || Rate::default().add_turn(load, 50 * TRACED_TURN).map(|()| 0.0))?;
+    let (off, on) = (0..bench.rounds).map(|_| take_turns(load)).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    let mut account = Account::of(profiler.pid(), || Rate::of_turn(load, 10 * WHOLE_TURN))?;
     let profile = account.profile();
     account.programs.retain(|name, _| !name.starts_with("on_header"));
     let rest = traps.share_of(&account);
     verdict::ratio(&format!("{label}: header on / off"), &off, &on, None)?;
     println!("    all else takes {:.1}% of the CPU time; {profile}", 100.0 * rest);
-    let traced: Vec<_> = on.iter().map(|rate| rate * (1.0 - rest)).collect();
-    verdict::ratio(&format!("{label}: traced / untraced"), &off, &traced, Some(verdict::within(0.02)))
+    Ok(())
 }
 
 fn set_urgent(urgent: bool) {
@@ -122,7 +140,8 @@ pub fn compare(bench: &Bench, traps: &Traps, threads: usize) -> Result<()> {
     compare_sublists(bench, &mut *load, threads)?;
     for (variant, label) in SUBLISTS {
         load.switch(variant)?;
-        compare_traced(bench, traps, &mut *load, label)?;
+        compare_traced(bench, &mut *load, label)?;
+        split_cost(bench, traps, &mut *load, label)?;
     }
     set_urgent(false);
     Ok(())

@@ -8,7 +8,7 @@ use lockscope_probe::{Pace, Spending, THINNING_WINDOW_NS, Thinning};
 const RECORD_NS: f64 = 2500.0;
 const TIMED_SPIN_NS: f64 = 250.0;
 /// Thinning spares only the recording. Where the rest takes the whole budget, estimates still get this much.
-const LEAST_FOR_RECORDS: f64 = 0.4;
+const LEAST_FOR_RECORDS: f64 = 0.3;
 const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
 const LONGEST_SPIN_STRIDE: f64 = 16.0;
 /// In a virtual machine a timer interrupt takes about 8 µs, so the fast pace alone costs nearly 1%. It is
