@@ -37,3 +37,14 @@ pub(crate) fn process_cpu_ns() -> u64 {
 pub(crate) fn thread_cpu_ns() -> u64 {
     cpu_ns(ClockId::CLOCK_THREAD_CPUTIME_ID)
 }
+
+/// glibc keeps what is freed, and one large program's symbols would stay with a long trace for good.
+pub(crate) fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the calls take no pointer.
+    unsafe {
+        // With a fixed threshold, large blocks get mappings of their own, which end when they are freed.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::malloc_trim(0);
+    }
+}

@@ -296,6 +296,9 @@ impl<'a> Capture<'a> {
             self.processes.forget(space);
             self.symbols.forget(SpaceId(space));
         }
+        if !gone.is_empty() {
+            machine::return_free_memory();
+        }
         Ok(snapshot)
     }
 

@@ -2,6 +2,7 @@
 
 mod members;
 mod pointers;
+mod reader;
 mod search;
 mod types;
 
@@ -10,31 +11,13 @@ pub use search::DebugSearch;
 
 use crate::elf::Elf;
 use crate::names::readable;
-use gimli::{EndianReader, LittleEndian, Reader as _, SectionId};
+use gimli::{Reader as _, SectionId};
 use lockscope_model::Frame;
+use reader::{LARGEST_WHOLE_SECTION, Reader};
 use rustc_hash::FxHashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use types::{Entry, Units};
-
-/// A section's bytes. `Arc<[u8]>` would copy them once more.
-#[derive(Clone, Debug, Default)]
-struct SectionBytes(Arc<Vec<u8>>);
-
-impl std::ops::Deref for SectionBytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-// SAFETY: the vector is never changed, so its bytes stay in place for as long as any clone lives.
-unsafe impl gimli::StableDeref for SectionBytes {}
-// SAFETY: clones share that vector.
-unsafe impl gimli::CloneStableDeref for SectionBytes {}
-
-type Reader = EndianReader<LittleEndian, SectionBytes>;
 
 /// The debug data of one file, found and read at the first use.
 pub struct DebugFiles {
@@ -85,11 +68,18 @@ fn has_dwarf(file: &Elf) -> bool {
     file.section(".debug_info").is_some()
 }
 
-fn load(section: impl Fn(&str) -> Option<Vec<u8>>) -> Option<gimli::Dwarf<Reader>> {
+/// A compressed section can only be read whole.
+fn section_of(file: &Elf, name: &str) -> Option<Reader> {
+    let large = file.section_excerpt(name).filter(|excerpt| excerpt.length() > LARGEST_WHOLE_SECTION);
+    large.map(Reader::in_file).or_else(|| file.section_data(name).map(Reader::whole))
+}
+
+fn load(section: impl Fn(&str) -> Option<Reader>) -> Option<gimli::Dwarf<Reader>> {
     let sections = gimli::Dwarf::load(|id| {
         let unused = matches!(id, SectionId::DebugMacinfo | SectionId::DebugMacro | SectionId::DebugNames);
-        let data = (!unused).then(|| section(id.name())).flatten().unwrap_or_default();
-        Ok::<_, ()>(Reader::new(SectionBytes(Arc::new(data)), LittleEndian))
+        Ok::<_, ()>(
+            (!unused).then(|| section(id.name())).flatten().unwrap_or_else(|| Reader::whole(Vec::new())),
+        )
     });
     sections.ok()
 }
@@ -102,14 +92,15 @@ pub struct Dwarf {
 
 impl Dwarf {
     fn read(file: &Elf, supplement: Option<Elf>) -> Option<Self> {
-        let Some(supplement) = supplement else { return Self::from_sections(|name| file.section_data(name)) };
-        let mut sections = load(|name| file.section_data(name))?;
-        sections.set_sup(load(|name| supplement.section_data(name))?);
+        let mut sections = load(|name| section_of(file, name))?;
+        if let Some(supplement) = supplement {
+            sections.set_sup(load(|name| section_of(&supplement, name))?);
+        }
         Self::new(sections)
     }
 
     pub fn from_sections(section: impl Fn(&str) -> Option<Vec<u8>>) -> Option<Self> {
-        Self::new(load(section)?)
+        Self::new(load(|name| section(name).map(Reader::whole))?)
     }
 
     fn new(sections: gimli::Dwarf<Reader>) -> Option<Self> {

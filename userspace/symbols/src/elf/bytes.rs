@@ -1,6 +1,6 @@
 //! The bytes of a file that someone else may delete, truncate or overwrite at any time.
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
@@ -9,7 +9,7 @@ use std::path::Path;
 /// A mapping keeps a deleted file alive without using up a descriptor. It is only ever read by way of
 /// the kernel, which reports a truncated file as an error where a load would raise SIGBUS.
 pub struct Bytes {
-    _mapping: Option<MmapRaw>,
+    mapping: Option<MmapRaw>,
     start: usize,
     length: u64,
 }
@@ -22,14 +22,14 @@ impl Bytes {
         }
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
         let mapping = MmapOptions::new().map_raw_read_only(&file)?;
-        Ok(Self { start: mapping.as_ptr() as usize, length: mapping.len() as u64, _mapping: Some(mapping) })
+        Ok(Self { start: mapping.as_ptr() as usize, length: mapping.len() as u64, mapping: Some(mapping) })
     }
 
     /// Our own vDSO, which is also that of every other 64-bit process.
     pub fn vdso(length: u64) -> Self {
         // SAFETY: getauxval only reads the auxiliary vector.
         let start = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
-        Self { _mapping: None, start, length }
+        Self { mapping: None, start, length }
     }
 
     pub fn length(&self) -> u64 {
@@ -39,6 +39,7 @@ impl Bytes {
     pub fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
         // The kernel moves just under 2 GiB a call.
         const CHUNK: usize = 1 << 30;
+        const WORTH_UNMAPPING: u64 = 16 << 10;
         if offset.checked_add(length)? > self.length {
             return None;
         }
@@ -54,6 +55,11 @@ impl Bytes {
             if copied != chunk.len() as isize && !(copied < 0 && read_own_memory(source, chunk)) {
                 return None;
             }
+        }
+        // Pages that have been read would count as our memory a second time.
+        if let Some(mapping) = self.mapping.as_ref().filter(|_| length >= WORTH_UNMAPPING) {
+            // SAFETY: the mapping is read-only, and no reference into it exists.
+            let _ = unsafe { mapping.unchecked_advise(UncheckedAdvice::DontNeed) };
         }
         Some(bytes)
     }

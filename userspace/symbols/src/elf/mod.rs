@@ -10,7 +10,7 @@ use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, Sect
 use object::read::elf::NoteIterator;
 use object::{CompressedData, CompressionFormat, LittleEndian as Le, Pod, pod};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use table::SymbolTable;
 
 pub struct Segment {
@@ -30,10 +30,39 @@ pub struct Section {
     compressed: bool,
 }
 
-pub struct Elf {
+struct Contents {
     bytes: Bytes,
     /// The start of the file, build id included, as it was when opened.
     head: Vec<u8>,
+}
+
+impl Contents {
+    /// Nothing is read from a file that was overwritten in place: its names would be wrong.
+    fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        let data = self.bytes.read(offset, length)?;
+        (self.bytes.read(0, self.head.len() as u64)? == self.head).then_some(data)
+    }
+}
+
+/// A part of a file, to be read later.
+pub struct Excerpt {
+    contents: Arc<Contents>,
+    offset: u64,
+    length: u64,
+}
+
+impl Excerpt {
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn read_up_to(&self, at: u64, length: u64) -> Option<Vec<u8>> {
+        self.contents.read(self.offset.checked_add(at)?, length.min(self.length.checked_sub(at)?))
+    }
+}
+
+pub struct Elf {
+    contents: Arc<Contents>,
     pub segments: Vec<Segment>,
     sections: Vec<Section>,
     /// The address and size of `.eh_frame_hdr`, which needs no section headers.
@@ -75,18 +104,24 @@ impl Elf {
                 _ => {}
             }
         }
+        let contents = Arc::new(Contents { bytes, head });
         let mut file =
-            Self { bytes, head, segments, sections, unwind_index, build_id, symbols: OnceLock::new() };
+            Self { contents, segments, sections, unwind_index, build_id, symbols: OnceLock::new() };
         if file.build_id.is_none() {
             file.build_id = file.section_data(".note.gnu.build-id").and_then(|notes| build_id_in(&notes));
         }
         Some(file)
     }
 
-    /// Nothing is read from a file that was overwritten in place: its names would be wrong.
     fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
-        let data = self.bytes.read(offset, length)?;
-        (self.bytes.read(0, self.head.len() as u64)? == self.head).then_some(data)
+        self.contents.read(offset, length)
+    }
+
+    /// Null for a section that is compressed, or that the file cannot hold.
+    pub fn section_excerpt(&self, name: &str) -> Option<Excerpt> {
+        let &Section { offset, size: length, compressed, .. } = self.section(name)?;
+        let fits = offset.checked_add(length)? <= self.contents.bytes.length();
+        (fits && !compressed).then(|| Excerpt { contents: self.contents.clone(), offset, length })
     }
 
     pub fn section(&self, name: &str) -> Option<&Section> {
@@ -140,14 +175,15 @@ impl Elf {
 
     /// Tells builds apart, also those without a build id.
     pub fn fingerprint(&self) -> (&[u8], u64) {
-        (&self.head, self.bytes.length())
+        (&self.contents.head, self.contents.bytes.length())
     }
 
     pub fn crc32(&self) -> Option<u32> {
         const CHUNK: u64 = 1 << 20;
         let mut hasher = crc32fast::Hasher::new();
-        for offset in (0..self.bytes.length()).step_by(CHUNK as usize) {
-            hasher.update(&self.bytes.read(offset, CHUNK.min(self.bytes.length() - offset))?);
+        for offset in (0..self.contents.bytes.length()).step_by(CHUNK as usize) {
+            hasher
+                .update(&self.contents.bytes.read(offset, CHUNK.min(self.contents.bytes.length() - offset))?);
         }
         Some(hasher.finalize())
     }

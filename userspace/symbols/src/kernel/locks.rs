@@ -180,7 +180,7 @@ mod tests {
         let text = [("pool_lock", 0), ("hash_table", 0x20), ("after", 0x4000)]
             .map(|(name, offset)| format!("{:x} b {name}\t[absent]\n", STATICS + offset));
         let mut symbols = KernelSymbols::new(&crate::Options::default());
-        symbols.kallsyms.0 = Kallsyms::parse(text.concat(), "absent 65536 0").into();
+        symbols.kallsyms.read = Kallsyms::parse(text.concat(), "absent 65536 0").into();
         uses.iter().for_each(|&(address, stack)| symbols.observe(address, kind, &stack_of(stack), 1));
         symbols.settle();
         uses.iter().map(|&(address, _)| symbols.lock(address, kind).identity.name.to_string()).collect()
