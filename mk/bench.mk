@@ -29,13 +29,13 @@ bench-frame: build-tools
 bench-metadata: build
 	bench/metadata.sh target/release/lockscope
 
-bench-reports: build-tools
-	cargo build --release --locked --bin lockscope --example synthetic
+bench-reports: build
+	cargo build --release --locked --package lockscope-store --example synthetic
 	bench/report-recording.sh
 
 bench-top: build
 	$(AS_ROOT) bench/top-cpu.sh target/release/lockscope
 
 # It goes on where it stopped; SLICE=60 starts nothing new after a minute, and CASES picks cases.
-bench-trials: target/debug/lockscope
-	$(AS_ROOT) env SLICE=$(SLICE) bench/trials.sh $(LOCKSCOPE) target/bench-trials $(CASES)
+bench-trials: build
+	$(AS_ROOT) env SLICE=$(SLICE) bench/trials.sh target/release/lockscope target/bench-trials $(CASES)

@@ -1,4 +1,5 @@
 use crate::{of_kind, play, raised, silent};
+use lockscope_testkit::unless_the_host_intrudes;
 
 #[test]
 fn readers_stall_behind_a_slow_writer_but_not_a_slow_reader() {
@@ -17,15 +18,19 @@ fn a_spinlock_burns_cpu() {
 
 #[test]
 fn a_stall_is_rare_only_if_it_is_not_the_rule() {
-    let report = play(&[], "waiters rare-stall --ms 1000");
-    raised(&report, "rare-long-wait", &["index_lock", "look_up", "behind rehash"]);
-    silent(&play(&[], "waiters steady-stalls"), "rare-long-wait");
+    unless_the_host_intrudes(|| {
+        let report = play(&[], "waiters rare-stall --ms 1000");
+        raised(&report, "rare-long-wait", &["index_lock", "look_up", "behind rehash"]);
+        silent(&play(&[], "waiters steady-stalls"), "rare-long-wait");
+    });
 }
 
 #[test]
 fn locks_are_cleared_only_when_every_wait_is_understood() {
-    raised(&play(&[], "waiters condition"), "no-contention", &["of thread time"]);
-    let report = play(&[], "waiters bare-futex");
-    raised(&report, "not-ruled-out", &["bare_word"]);
-    silent(&report, "no-contention");
+    unless_the_host_intrudes(|| {
+        raised(&play(&[], "waiters condition"), "no-contention", &["of thread time"]);
+        let report = play(&[], "waiters bare-futex");
+        raised(&report, "not-ruled-out", &["bare_word"]);
+        silent(&report, "no-contention");
+    });
 }

@@ -2,7 +2,7 @@
 
 use lockscope_testkit::{
     KillOnDrop, assert_within, column, find, known_program, lockscope, lockscope_path, number, repository,
-    succeed, text, trace,
+    succeed, text, trace, unless_the_host_intrudes,
 };
 use serde_json::Value;
 use std::os::unix::process::CommandExt;
@@ -23,17 +23,21 @@ fn has(capability: &str) -> bool {
 
 #[test]
 fn an_mmap_storm_agrees_with_perf() {
-    assert_eq!(storm_beside_perf(&["--overhead", "off"])["wait"]["sampled"], false);
+    unless_the_host_intrudes(|| {
+        assert_eq!(storm_beside_perf(&["--overhead", "off"])["wait"]["sampled"], false);
+    });
 }
 
 #[test]
 fn a_sampled_mmap_storm_agrees_with_perf() {
-    let lock = storm_beside_perf(&[]);
-    assert_eq!(lock["wait"]["sampled"], true);
-    let blamed: f64 =
-        lock["holders"].as_array().unwrap().iter().map(|holder| number(&holder["blamed_ns"])).sum();
-    let share = blamed / number(&lock["wait"]["total_ns"]);
-    assert!((0.05..1.1).contains(&share), "blame is {share} of the wait");
+    unless_the_host_intrudes(|| {
+        let lock = storm_beside_perf(&[]);
+        assert_eq!(lock["wait"]["sampled"], true);
+        let blamed: f64 =
+            lock["holders"].as_array().unwrap().iter().map(|holder| number(&holder["blamed_ns"])).sum();
+        let share = blamed / number(&lock["wait"]["total_ns"]);
+        assert!((0.05..1.1).contains(&share), "blame is {share} of the wait");
+    });
 }
 
 /// Gives the first lock.

@@ -1,5 +1,7 @@
 use crate::Scratch;
-use lockscope_testkit::{KillOnDrop, assert_within, column, find, known_program, lockscope_path, number};
+use lockscope_testkit::{
+    KillOnDrop, assert_within, column, find, known_program, lockscope_path, number, unless_the_host_intrudes,
+};
 use serde_json::Value;
 use std::fs::File;
 use std::process::Command;
@@ -55,18 +57,20 @@ fn the_cache_with_one_sublist_has_its_list_lock_compared_and_never_passes() {
 
 #[test]
 fn a_server_that_is_not_the_commands_child_fails_on_its_lock() {
-    let scratch = Scratch::new();
-    let server = start_server(&scratch);
-    scratch.write("baseline", "2000");
-    scratch.write("candidate", "4200");
-    let load = format!("'{} load socket 100'", program("server"));
-    let flags = format!(
-        r#"--pid {} --apply 'cp {{side}} flush' --minimize 'p99="p99_us": (\d+)' {RATE}"#,
-        server.0.id()
-    );
-    let check = scratch.json(1, &format!("check {flags} --baseline {load} --candidate {load}"));
-    assert_eq!(column(&check["metrics"], "name"), ["p99", "throughput"]);
-    assert!(regressed(&check).contains(&"table_lock"), "{check}");
+    unless_the_host_intrudes(|| {
+        let scratch = Scratch::new();
+        let server = start_server(&scratch);
+        scratch.write("baseline", "2000");
+        scratch.write("candidate", "4200");
+        let load = format!("'{} load socket 100'", program("server"));
+        let flags = format!(
+            r#"--pid {} --apply 'cp {{side}} flush' --minimize 'p99="p99_us": (\d+)' {RATE}"#,
+            server.0.id()
+        );
+        let check = scratch.json(1, &format!("check {flags} --baseline {load} --candidate {load}"));
+        assert_eq!(column(&check["metrics"], "name"), ["p99", "throughput"]);
+        assert!(regressed(&check).contains(&"table_lock"), "{check}");
+    });
 }
 
 #[test]
@@ -82,27 +86,30 @@ fn a_target_that_the_load_never_reaches_is_no_pass() {
 
 #[test]
 fn a_live_setting_is_tuned_and_its_lock_is_held_to_a_budget() {
-    let scratch = Scratch::new();
-    let server = start_server(&scratch);
-    let target = format!("--pid {} {RATE} -- {} load socket 150", server.0.id(), program("server"));
-    let sweep = scratch.json(0, &format!("tune --runs 2 --param us=4000,16000 --write us=flush {target}"));
-    for (point, flush_ns) in [(&sweep["points"][0], 4e6), (&sweep["points"][1], 16e6)] {
-        assert_eq!(point["top_lock"], "table_lock");
-        // One request in 20 flushes, and the other three clients wait for nearly all of it.
-        assert_within("wait per request", number(&point["wait_ns"]), 3.0 * flush_ns / 20.0, 0.4);
-        assert_within(
-            "saturation",
-            number(&point["saturation"]["projected_throughput"]),
-            20e9 / flush_ns,
-            0.4,
-        );
-    }
-    assert_eq!(scratch.read("flush"), "2000\n");
+    unless_the_host_intrudes(|| {
+        let scratch = Scratch::new();
+        let server = start_server(&scratch);
+        let target = format!("--pid {} {RATE} -- {} load socket 150", server.0.id(), program("server"));
+        let sweep =
+            scratch.json(0, &format!("tune --runs 2 --param us=4000,16000 --write us=flush {target}"));
+        for (point, flush_ns) in [(&sweep["points"][0], 4e6), (&sweep["points"][1], 16e6)] {
+            assert_eq!(point["top_lock"], "table_lock");
+            // One request in 20 flushes, and the other three clients wait for nearly all of it.
+            assert_within("wait per request", number(&point["wait_ns"]), 3.0 * flush_ns / 20.0, 0.4);
+            assert_within(
+                "saturation",
+                number(&point["saturation"]["projected_throughput"]),
+                20e9 / flush_ns,
+                0.4,
+            );
+        }
+        assert_eq!(scratch.read("flush"), "2000\n");
 
-    for (status, limit) in [(0, "3ms"), (1, "30us")] {
-        scratch.write("budget.toml", &format!("[locks.table_lock]\nmax_wait = '{limit}'\n"));
-        scratch.run(status, &format!("check --budget budget.toml {target}"));
-    }
+        for (status, limit) in [(0, "3ms"), (1, "30us")] {
+            scratch.write("budget.toml", &format!("[locks.table_lock]\nmax_wait = '{limit}'\n"));
+            scratch.run(status, &format!("check --budget budget.toml {target}"));
+        }
+    });
 }
 
 #[test]
@@ -115,21 +122,23 @@ fn malloc_arenas_are_swept_in_an_unmodified_program() {
 
 #[test]
 fn one_profile_gives_the_throughput_at_which_its_lock_saturates() {
-    let scratch = Scratch::new();
-    let server = start_server(&scratch);
-    scratch.write("flush", "5000");
-    let load = scratch.run(
-        0,
-        &format!("record -o profile --pid {} -- {} load socket 400", server.0.id(), program("server")),
-    );
-    let rate = &serde_json::from_slice::<Value>(&load.stdout).unwrap()["ops_per_s"];
-    scratch.run(0, "report profile -o profile.json");
-    for profile in ["profile", "profile.json"] {
-        let limit =
-            &scratch.json(0, &format!("tune --profile {profile} --throughput {rate}"))["saturation"][0];
-        assert_eq!(limit["lock"], "table_lock");
-        assert_within("saturation", number(&limit["projected_throughput"]), 20.0 / 0.005, 0.3);
-    }
+    unless_the_host_intrudes(|| {
+        let scratch = Scratch::new();
+        let server = start_server(&scratch);
+        scratch.write("flush", "5000");
+        let load = scratch.run(
+            0,
+            &format!("record -o profile --pid {} -- {} load socket 400", server.0.id(), program("server")),
+        );
+        let rate = &serde_json::from_slice::<Value>(&load.stdout).unwrap()["ops_per_s"];
+        scratch.run(0, "report profile -o profile.json");
+        for profile in ["profile", "profile.json"] {
+            let limit =
+                &scratch.json(0, &format!("tune --profile {profile} --throughput {rate}"))["saturation"][0];
+            assert_eq!(limit["lock"], "table_lock");
+            assert_within("saturation", number(&limit["projected_throughput"]), 20.0 / 0.005, 0.3);
+        }
+    });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Times, percentiles and blame.
 
 use crate::*;
-use lockscope_testkit::{assert_within, column, find, known_program, trace};
+use lockscope_testkit::{assert_within, column, find, known_program, trace, unless_the_host_intrudes};
 
 fn compare(traced: &Traced, field: &str, own_field: &str, tolerance: f64) {
     let measured = number(&traced.lock("ledger_lock")["wait"][field]);
@@ -23,31 +23,37 @@ fn blame_share(lock: &Value, function: &str) -> f64 {
 
 #[test]
 fn millisecond_holds() {
-    let traced = run("ledger steady 2 4000 2000 3000");
-    compare(&traced, "total_ns", "wait_ns", 0.05);
-    compare(&traced, "p99_ns", "p99_ns", 0.2);
-    compare(&traced, "max_ns", "max_ns", 0.2);
-    compare_utilization(&traced);
-    let lock = traced.lock("ledger_lock");
-    assert_eq!(functions(&lock["callers"]), ["update_ledger"]);
-    let parts = number(&lock["modes"]["asleep_ns"]) + number(&lock["modes"]["runnable_ns"]);
-    assert_within("asleep and runnable", parts, total_wait(lock), 0.05);
+    unless_the_host_intrudes(|| {
+        let traced = run("ledger steady 2 4000 2000 3000");
+        compare(&traced, "total_ns", "wait_ns", 0.05);
+        compare(&traced, "p99_ns", "p99_ns", 0.2);
+        compare(&traced, "max_ns", "max_ns", 0.2);
+        compare_utilization(&traced);
+        let lock = traced.lock("ledger_lock");
+        assert_eq!(functions(&lock["callers"]), ["update_ledger"]);
+        let parts = number(&lock["modes"]["asleep_ns"]) + number(&lock["modes"]["runnable_ns"]);
+        assert_within("asleep and runnable", parts, total_wait(lock), 0.05);
+    });
 }
 
 #[test]
 fn holds_of_60_microseconds() {
-    // Samples of so short a hold need a few seconds to settle.
-    let traced = run("ledger steady 2 4000 60 30");
-    compare(&traced, "total_ns", "wait_ns", 0.2);
-    compare_utilization(&traced);
+    unless_the_host_intrudes(|| {
+        // Samples of so short a hold need a few seconds to settle.
+        let traced = run("ledger steady 2 4000 60 30");
+        compare(&traced, "total_ns", "wait_ns", 0.2);
+        compare_utilization(&traced);
+    });
 }
 
 #[test]
 fn a_holder_that_sleeps_still_holds() {
-    let traced = run("ledger sleepy 2 1500 2000 3000");
-    compare(&traced, "total_ns", "wait_ns", 0.05);
-    compare_utilization(&traced);
-    assert_eq!(traced.lock("ledger_lock")["hold"]["activities"][0]["state"], "asleep");
+    unless_the_host_intrudes(|| {
+        let traced = run("ledger sleepy 2 1500 2000 3000");
+        compare(&traced, "total_ns", "wait_ns", 0.05);
+        compare_utilization(&traced);
+        assert_eq!(traced.lock("ledger_lock")["hold"]["activities"][0]["state"], "asleep");
+    });
 }
 
 #[test]
@@ -79,7 +85,9 @@ fn a_hundred_waiters_cost_a_hundred_times_one() {
 
 #[test]
 fn one_stall_among_many_short_waits_is_kept_whole() {
-    assert_stall_is_whole(&run("ledger stall 3 1500"));
+    unless_the_host_intrudes(|| {
+        assert_stall_is_whole(&run("ledger stall 3 1500"));
+    });
 }
 
 fn run_within(budget: &str, arguments: &[&str]) -> Traced {
@@ -91,15 +99,19 @@ fn run_within(budget: &str, arguments: &[&str]) -> Traced {
 
 #[test]
 fn a_stall_is_never_sampled_away() {
-    assert_stall_is_whole(&run_within("0.01%", &["stall", "3", "1500"]));
+    unless_the_host_intrudes(|| {
+        assert_stall_is_whole(&run_within("0.01%", &["stall", "3", "1500"]));
+    });
 }
 
 #[test]
 fn sampled_waits_keep_their_totals_and_their_holder() {
-    let traced = run_within("0.3%", &["steady", "2", "3000", "200", "100"]);
-    compare(&traced, "total_ns", "wait_ns", 0.2);
-    compare(&traced, "count", "count", 0.1);
-    assert!((0.2..1.1).contains(&blame_share(traced.lock("ledger_lock"), "update_ledger")));
+    unless_the_host_intrudes(|| {
+        let traced = run_within("0.3%", &["steady", "2", "3000", "200", "100"]);
+        compare(&traced, "total_ns", "wait_ns", 0.2);
+        compare(&traced, "count", "count", 0.1);
+        assert!((0.2..1.1).contains(&blame_share(traced.lock("ledger_lock"), "update_ledger")));
+    });
 }
 
 fn assert_stall_is_whole(traced: &Traced) {
@@ -118,18 +130,27 @@ fn assert_stall_is_whole(traced: &Traced) {
 
 #[test]
 fn idle_workers_never_outrank_a_hot_mutex() {
-    for program in ["ledger", "ledger-musl"] {
-        let report = run(&format!("{program} idle 34 500 500 200")).report;
-        assert_eq!(column(&report["locks"], "name")[0], "ledger_lock");
-        assert_eq!(functions(&report["idle"][0]["callers"]), ["await_work"]);
-        assert!(total_wait(&report["idle"][0]) > 10.0 * total_wait(&report["locks"][0]));
-    }
+    unless_the_host_intrudes(|| {
+        for program in ["ledger", "ledger-musl"] {
+            let report = run(&format!("{program} idle 34 500 500 200")).report;
+            assert_eq!(column(&report["locks"], "name")[0], "ledger_lock");
+            assert_eq!(functions(&report["idle"][0]["callers"]), ["await_work"]);
+            assert!(total_wait(&report["idle"][0]) > 10.0 * total_wait(&report["locks"][0]));
+        }
+    });
 }
 
 #[test]
 fn spinning_is_found_by_the_timer() {
-    let traced = run("ledger spin 2 1500");
-    let lock = traced.lock("counter_spinlock");
-    assert_eq!((&lock["kind"], functions(&lock["callers"])), (&"spinlock".into(), vec!["bump_counter"]));
-    assert_within("spinning", number(&lock["modes"]["spinning_ns"]), number(&traced.truth()["wait_ns"]), 0.2);
+    unless_the_host_intrudes(|| {
+        let traced = run("ledger spin 2 1500");
+        let lock = traced.lock("counter_spinlock");
+        assert_eq!((&lock["kind"], functions(&lock["callers"])), (&"spinlock".into(), vec!["bump_counter"]));
+        assert_within(
+            "spinning",
+            number(&lock["modes"]["spinning_ns"]),
+            number(&traced.truth()["wait_ns"]),
+            0.2,
+        );
+    });
 }

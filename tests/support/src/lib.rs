@@ -138,3 +138,27 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
 }
+
+/// Ticks of all CPUs: those that a hypervisor took, and all.
+fn stolen_and_all_ticks() -> (u64, u64) {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks: Vec<u64> =
+        stat.split_whitespace().skip(1).take(8).map(|field| field.parse().unwrap()).collect();
+    (ticks[7], ticks.iter().sum())
+}
+
+/// A paused CPU holds locks and wakes nobody, so a scene that it played in is another scene. A test that
+/// fails while the host takes over 3% of the time gets up to three more tries; any other failure stands.
+pub fn unless_the_host_intrudes(test: impl Fn()) {
+    for _ in 0..3 {
+        let before = stolen_and_all_ticks();
+        let Err(failure) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&test)) else { return };
+        let after = stolen_and_all_ticks();
+        let stolen = (after.0 - before.0) as f64 / (after.1 - before.1).max(1) as f64;
+        if stolen <= 0.03 {
+            std::panic::resume_unwind(failure);
+        }
+        println!("The host took {:.0}% of the CPU time, so the test starts again.", 100.0 * stolen);
+    }
+    test();
+}
