@@ -147,7 +147,7 @@ pub fn dbench(bench: &Bench, traps: &Traps) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let run = || {
         rate_of(
-            Command::new("dbench").args(["-t", "1", "-D"]).arg(folder.path()).arg("8"),
+            Command::new("dbench").args(["-t", "2", "-D"]).arg(folder.path()).arg("8"),
             r"Throughput ([\d.]+)",
         )
     };
