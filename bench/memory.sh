@@ -43,7 +43,7 @@ debug() {
 		}
 	}' | gcc -g -c -x c -o "$work/types.o" -
 	local half
-	mapfile -t half < <(yes "$work/types.o" | head -n 58)
+	mapfile -t half < <(yes "$work/types.o" | head -n 59)
 	gcc -O2 -g -pthread -o "$work/large" "${half[@]}" "$sources/user/ledger.c" "${half[@]}"
 	size -A "$work/large" | awk '/^\.debug/ { sum += $2 } END { printf "debug data: %.0f MB\n", sum / 1e6 }'
 	command time -f '%M' -o "$work/peak" "$lockscope" stat --format json -o "$work/report" -- \

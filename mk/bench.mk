@@ -1,7 +1,7 @@
 # What tracing costs; docs/performance.md has the figures. CASES picks cases, and ROUNDS repeats them.
 BENCH_PROGRAMS := $(CURDIR)/target/bench
 
-.PHONY: bench bench-memory bench-programs
+.PHONY: bench bench-guest bench-memory bench-programs
 bench-programs: test-tools build
 	@scripts/install-missing.sh bench
 	mkdir -p $(BENCH_PROGRAMS)
@@ -13,6 +13,9 @@ bench: bench-programs
 	$(AS_ROOT) target/release/examples/overhead --lockscope target/release/lockscope --programs $(BENCH_PROGRAMS) \
 		--perf "$$(scripts/guest/perf.sh)" $(if $(ROUNDS),--rounds $(ROUNDS)) $(CASES)
 	$(if $(CASES),,$(AS_ROOT) bench/sublist-waits.sh target/release/lockscope)
+
+bench-guest: bench-programs
+	$(AS_ROOT) scripts/guest/run.sh 6.12 bench/in-guest.sh target/release/lockscope $(BENCH_PROGRAMS)
 
 bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) debug
