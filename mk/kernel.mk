@@ -14,7 +14,9 @@ zfs-case: test-tools build
 # No test runs on arm64, so at least its side of the BPF programs must compile.
 test-unit: check-arm64
 check-arm64:
-	cargo check --quiet --locked --package lockscope-probe
+	@# For libbpf's headers. After the lint they are there, and this selection would build its own dependencies.
+	ls $${CARGO_TARGET_DIR:-target}/debug/build/libbpf-sys-*/out/include >/dev/null 2>&1 || \
+		cargo check --quiet --locked --package lockscope-probe
 	for libbpf in $${CARGO_TARGET_DIR:-target}/debug/build/libbpf-sys-*/out/include; do :; done; \
 	for source in bpf/*.bpf.c; do \
 		$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_arm64 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \

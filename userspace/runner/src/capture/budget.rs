@@ -9,6 +9,8 @@ const RECORD_NS: f64 = 2500.0;
 const TIMED_SPIN_NS: f64 = 250.0;
 /// Thinning spares only the recording. Where the rest takes the whole budget, estimates still get this much.
 const LEAST_FOR_RECORDS: f64 = 0.3;
+/// Thinning does not spare the reading of symbols, so a burst of that must not bring it on.
+const MOST_FOR_PROCESS: f64 = 0.25;
 const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
 const LONGEST_SPIN_STRIDE: f64 = 16.0;
 /// In a virtual machine a timer interrupt takes about 8 µs, so the fast pace alone costs nearly 1%. It is
@@ -25,6 +27,7 @@ pub(super) struct Governor {
     /// The running totals at the last review.
     reviewed_at: u64,
     spent: Spending,
+    process_ns: u64,
     is_thinning: bool,
     /// Since the last snapshot.
     has_thinned: bool,
@@ -33,7 +36,8 @@ pub(super) struct Governor {
 
 impl Governor {
     pub fn new(budget: OverheadBudget, cpus: u32) -> Self {
-        let (reviewed_at, spent, is_thinning, has_thinned, has_skipped_spins) = Default::default();
+        let (reviewed_at, spent, process_ns, is_thinning, has_thinned, has_skipped_spins) =
+            Default::default();
         let (cpus, allowance) = (cpus.into(), first_allowance(budget));
         Self {
             budget,
@@ -43,13 +47,14 @@ impl Governor {
             sampling_since: None,
             reviewed_at,
             spent,
+            process_ns,
             is_thinning,
             has_thinned,
             has_skipped_spins,
         }
     }
 
-    /// For programs that have served an earlier trace.
+    /// The programs may have served an earlier trace.
     pub fn start_from(&mut self, spent: Spending) {
         self.spent = spent;
     }
@@ -71,13 +76,16 @@ impl Governor {
         }
     }
 
-    /// `spent` runs from the start of the trace, as `now` does, and includes the profiler's process.
-    pub fn review(&mut self, now: u64, spent: Spending) {
+    /// `now` and `process_ns`, the CPU time of the profiler's process, run from the start of the trace.
+    pub fn review(&mut self, now: u64, spent: Spending, process_ns: u64) {
         let before = std::mem::replace(&mut self.spent, spent);
         let since = |field: fn(&Spending) -> u64| field(&spent).saturating_sub(field(&before)) as f64;
         let elapsed_ns = now.saturating_sub(std::mem::replace(&mut self.reviewed_at, now)).max(1);
         let budget_ns = self.budget.0 * self.cpus * elapsed_ns as f64;
-        let (cost_ns, runs) = (since(|spent| spent.cpu_ns), since(|spent| spent.runs));
+        let process_ns =
+            process_ns.saturating_sub(std::mem::replace(&mut self.process_ns, process_ns)) as f64;
+        let cost_ns = since(|spent| spent.cpu_ns) + process_ns.min(budget_ns * MOST_FOR_PROCESS);
+        let runs = since(|spent| spent.runs);
         let thinned = since(|spent| spent.thinned_runs) > 0.0;
         // Each run brings a long event too.
         let fewest_runs = budget_ns * LEAST_FOR_RECORDS / (2.0 * RECORD_NS);
@@ -142,7 +150,7 @@ mod tests {
             spent.runs += runs as u64;
             spent.thinned_runs += if runs < timed { runs as u64 } else { 0 };
             spent.timed_spins += if spins { timed as u64 } else { 0 };
-            governor.review(step * STEP_NS, spent);
+            governor.review(step * STEP_NS, spent, 0);
         }
         (governor, cost_ns / STEP_NS as f64)
     }
@@ -157,6 +165,14 @@ mod tests {
     fn what_the_budget_can_pay_for_is_all_recorded() {
         assert_eq!(caveats(settle(0.01, 1000.0, 200.0, false).0), 0);
         assert_eq!(caveats(settle(f64::INFINITY, 1e6, 200.0, true).0), 0);
+    }
+
+    #[test]
+    fn reading_symbols_thins_nothing() {
+        let mut governor = Governor::new(OverheadBudget(0.01), 1);
+        let allowance = governor.thinning().allowance;
+        governor.review(STEP_NS, Spending { cpu_ns: 500_000, runs: 200, ..Spending::default() }, STEP_NS / 2);
+        assert_eq!(governor.thinning().allowance, allowance);
     }
 
     #[test]

@@ -22,9 +22,7 @@ use headers::Headers;
 use ledgers::Ledgers;
 use lockscope_model::Snapshot;
 use lockscope_probe::kernel::KernelEvent;
-use lockscope_probe::{
-    Counters, Event, Key, Measure, Probes, ProcessChange, Spending, WaitEnd, Walk, monotonic_ns,
-};
+use lockscope_probe::{Counters, Event, Key, Measure, Probes, ProcessChange, WaitEnd, Walk, monotonic_ns};
 use lockscope_symbols::kernel::Container;
 use lockscope_symbols::{SpaceId, Symbolizer};
 use scouting::Scouting;
@@ -59,8 +57,8 @@ pub(crate) struct Capture<'a> {
     next_drain: Instant,
     counted: Counters,
     governor: Governor,
-    /// The CPU time that this process and its programs had used when tracing began.
-    spent_before_ns: u64,
+    /// The CPU time that this process had used when tracing began.
+    process_before_ns: u64,
     /// The profiler's CPU time up to the last drain, and up to the last snapshot.
     spent_ns: u64,
     reported_spent_ns: u64,
@@ -86,7 +84,7 @@ impl<'a> Capture<'a> {
             next_drain: Instant::now() + DRAIN_INTERVAL,
             counted: Counters::default(),
             governor: Governor::new(plan.options.overhead, machine::online_cpus()),
-            spent_before_ns: 0,
+            process_before_ns: 0,
             spent_ns: 0,
             reported_spent_ns: 0,
         };
@@ -100,7 +98,9 @@ impl<'a> Capture<'a> {
             self.headers.attach_file(&mut self.probes, program, program, false);
         }
         self.kernel.attach(&mut self.probes)?;
-        self.spent_before_ns = machine::process_cpu_ns() + self.probes.spending().cpu_ns;
+        let spent = self.probes.spending();
+        self.governor.start_from(spent);
+        (self.process_before_ns, self.reported_spent_ns) = (machine::process_cpu_ns(), spent.cpu_ns);
         self.started_at = monotonic_ns();
         self.interval_started_at = self.started_at;
         self.next_drain = Instant::now() + DRAIN_INTERVAL;
@@ -120,9 +120,8 @@ impl<'a> Capture<'a> {
         self.symbols = Symbolizer::new(&plan.symbols);
         self.scouting = Scouting::start(self.probes.newcomers()?, &self.symbols)?;
         (self.tally, self.headers, self.ledgers, self.watcher) = Default::default();
-        (self.spent_ns, self.reported_spent_ns, self.counted) = (0, 0, self.probes.counters());
+        self.counted = self.probes.counters();
         self.governor = Governor::new(plan.options.overhead, machine::online_cpus());
-        self.governor.start_from(Spending { cpu_ns: 0, ..self.probes.spending() });
         self.probes.attach(plan.scope)?;
         self.begin(&plan.programs)
     }
@@ -249,10 +248,10 @@ impl<'a> Capture<'a> {
     }
 
     fn keep_to_budget(&mut self, now: u64) {
-        let mut spent = self.probes.spending();
-        spent.cpu_ns = (spent.cpu_ns + machine::process_cpu_ns()).saturating_sub(self.spent_before_ns);
-        self.spent_ns = spent.cpu_ns;
-        self.governor.review(now - self.started_at, spent);
+        let (spent, process_ns) =
+            (self.probes.spending(), machine::process_cpu_ns() - self.process_before_ns);
+        self.spent_ns = spent.cpu_ns + process_ns;
+        self.governor.review(now - self.started_at, spent, process_ns);
         self.probes.set_thinning(self.governor.thinning());
     }
 
