@@ -10,8 +10,10 @@ const PREAMBLE_BYTES: usize = MAGIC.len() + 4 + WRITER_BYTES + 4;
 const MARKER: &[u8; 4] = b"\xf7LSC";
 /// Marker, kind, sequence, start, duration, payload length, payload checksum and its own checksum.
 const HEADER_BYTES: usize = MARKER.len() + 1 + 8 + 8 + 8 + 4 + 4 + 4;
-/// Before and after compression. It bounds what a crafted file can make the reader allocate.
+/// Before and after compression.
 pub const MAX_PAYLOAD_BYTES: usize = 256 << 20;
+/// In memory. Raise it if the model's types grow, so that every file that was written still opens.
+pub const MAX_LIST_BYTES: usize = 256 << 20;
 
 pub const INFO: u8 = 1;
 /// A snapshot that refers to no earlier one.

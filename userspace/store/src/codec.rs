@@ -29,6 +29,8 @@ pub trait Wire: Sized {
 #[derive(Default)]
 pub struct Encoder {
     pub bytes: Vec<u8>,
+    /// The memory that the lists in `bytes` will take once they are read.
+    pub list_bytes: usize,
     pub texts: FxHashMap<Text, u64>,
     pub modules: FxHashMap<Arc<Module>, u64>,
     pub frames: FxHashMap<Frame, u64>,
@@ -45,6 +47,8 @@ impl Encoder {
 pub struct Decoder<'a> {
     pub bytes: &'a [u8],
     pub tables: &'a mut Tables,
+    /// The memory that lists may still take. An entry of a few bytes can fill hundreds.
+    pub room: usize,
 }
 
 #[derive(Default)]
@@ -203,6 +207,7 @@ impl<T: Wire> Wire for Option<T> {
 
 pub fn put_all<'a, T: Wire + 'a>(items: impl ExactSizeIterator<Item = &'a T>, to: &mut Encoder) {
     items.len().put(to);
+    to.list_bytes += items.len() * size_of::<T>();
     items.for_each(|item| item.put(to));
 }
 
@@ -220,6 +225,7 @@ impl<T: Wire> Wire for Vec<T> {
     #[inline]
     fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
         let length = usize::get(from)?;
+        from.room = from.room.checked_sub(length.saturating_mul(size_of::<T>())).ok_or(Malformed)?;
         self.truncate(length);
         self.iter_mut().try_for_each(|item| item.refill(from))?;
         // Nothing is reserved: a false length runs out of bytes before it runs out of memory.

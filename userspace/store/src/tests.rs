@@ -1,6 +1,7 @@
 //! Whatever happens to a recording, the reader gives only snapshots that were written, and says what is missing.
 
 use crate::chunk::{self, Chunk, Scanner};
+use crate::codec::{Decoder, Encoder, Tables, Wire};
 use crate::{Error, FORMAT_VERSION, Reader, Writer};
 use lockscope_model::*;
 use proptest::prelude::*;
@@ -108,6 +109,16 @@ fn a_second_recording_in_the_file_is_left_out() {
         let (seconds, notices) = read(Reader::new(&bytes[..])).unwrap();
         assert!(seconds == [0, 1] && notices.last().unwrap().contains("goes on after"));
     }
+}
+
+#[test]
+fn lists_are_held_to_the_memory_that_their_writer_counted() {
+    let mut encoder = Encoder::default();
+    Reader::new(VERSION_1).unwrap().next().unwrap().put(&mut encoder);
+    let fits = |room| {
+        Snapshot::get(&mut Decoder { bytes: &encoder.bytes, tables: &mut Tables::default(), room }).is_ok()
+    };
+    assert!(fits(encoder.list_bytes) && !fits(encoder.list_bytes - 1));
 }
 
 /// How many snapshots a reader gives, their sum, and its notices.

@@ -81,9 +81,12 @@ impl<W: Write> Writer<W> {
 
     fn write(&mut self, chunk: Chunk, value: &impl Wire) -> io::Result<()> {
         self.encoder.bytes.clear();
+        self.encoder.list_bytes = 0;
         value.put(&mut self.encoder);
         let payload = self.compressor.compress(&self.encoder.bytes)?;
-        if self.encoder.bytes.len().max(payload.len()) > chunk::MAX_PAYLOAD_BYTES {
+        if self.encoder.bytes.len().max(payload.len()) > chunk::MAX_PAYLOAD_BYTES
+            || self.encoder.list_bytes > chunk::MAX_LIST_BYTES
+        {
             return Err(io::Error::other("one snapshot is over 256 MiB; record with a shorter interval"));
         }
         self.output.write_all(&Chunk { payload, ..chunk }.to_bytes())?;
