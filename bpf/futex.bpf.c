@@ -237,11 +237,12 @@ SEC("tp_btf/sched_waking")
 int on_waking(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
+	bool blames_wakers = settings.may_blame_wakers && kernel_setup.blames_wakers;
 	struct task_state *state;
 	__u64 run;
 
 	/* The sleeper's state lies in another CPU's cache, and a futex sleep can be interrupted. */
-	if (!(task->__state & TASK_INTERRUPTIBLE) && !kernel_setup.blames_wakers)
+	if (!(task->__state & TASK_INTERRUPTIBLE) && !blames_wakers)
 		return 0;
 	if (!may_be_traced(task))
 		return 0;
@@ -252,7 +253,7 @@ int on_waking(__u64 *arguments)
 		state->wait.woken_by_release = false;
 		blame_waker(state, state->wait.woken_at);
 	}
-	if (state && kernel_setup.blames_wakers)
+	if (state && blames_wakers)
 		blame_kernel_waker(arguments, &state->kernel_wait);
 	return run_ends(run);
 }

@@ -308,7 +308,7 @@ int on_release(__u64 *arguments)
 	if (!ledger)
 		return run_ends(run);
 	/* It was recorded as it got the lock, so this is none of our own programs. */
-	if (kernel_setup.samples_holds && ledger->kernel.hold_is_timed &&
+	if (settings.samples_holds && ledger->kernel.hold_is_timed &&
 	    ledger->kernel.acquirer_task == bpf_get_current_task())
 		sample_contended_hold(ledger, address);
 	note_release(arguments, UNWINDER_RELEASES, ledger, address);

@@ -29,6 +29,9 @@ struct settings {
 	__u32 pid_namespace;
 	__u32 own_pid;
 	__u32 target_pid;
+	/* While these are 0, the verifier skips the code behind them, and so does each run. */
+	__u32 may_blame_wakers;
+	__u32 samples_holds;
 };
 
 /* What changes while the programs run. */

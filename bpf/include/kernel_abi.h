@@ -60,9 +60,6 @@ struct kernel_setup {
 	__u32 has_contended_release;
 	/* For want of that tracepoint, or for locks built on wait queues. */
 	__u32 blames_wakers;
-	__u32 unused;
-	/* Time the holds that were contended at both ends. */
-	__u32 samples_holds;
 	/* Exact holds are limited to these locks, to locks that were contended, and to marked callers. */
 	__u32 held_range_count;
 	__u32 holds_contended_locks;

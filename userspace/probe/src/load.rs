@@ -37,22 +37,29 @@ pub struct Config {
 /// Each row takes about 800 bytes of kernel memory, twice.
 const MAX_CAPACITY: u32 = 1 << 18;
 
-fn settings(scope: Scope) -> Result<abi::settings, Error> {
+fn settings(config: &Config) -> Result<abi::settings, Error> {
     let namespace =
         std::fs::metadata("/proc/self/ns/pid").map_err(Error::failed("read /proc/self/ns/pid"))?;
-    let (scope, target_pid, cgroup_id) = match scope {
+    let (scope, target_pid, cgroup_id) = match config.scope {
         Scope::Launched { .. } => (abi::scope::SCOPE_COMMAND, 0, 0),
         Scope::Pid(pid) => (abi::scope::SCOPE_PID, pid, 0),
         Scope::Cgroup { id } => (abi::scope::SCOPE_CGROUP, 0, id),
         Scope::All => (abi::scope::SCOPE_ALL, 0, 0),
     };
-    let (pid_namespace, own_pid) = (namespace.ino() as u32, std::process::id());
-    Ok(abi::settings { cgroup_id, scope: scope.0, pid_namespace, own_pid, target_pid })
+    Ok(abi::settings {
+        cgroup_id,
+        scope: scope.0,
+        pid_namespace: namespace.ino() as u32,
+        own_pid: std::process::id(),
+        target_pid,
+        may_blame_wakers: (!config.kernel.releases || config.kernel.wait_queues).into(),
+        samples_holds: config.kernel.samples_holds.into(),
+    })
 }
 
 fn configure(open: &mut OpenLockscopeSkel<'_>, config: &Config) -> Result<(), Error> {
     if let Some(constants) = open.maps.rodata_data.as_deref_mut() {
-        constants.settings = settings(config.scope)?;
+        constants.settings = settings(config)?;
     }
     if let Some(capacity) = config.capacity {
         for table in [&mut open.maps.timings_even, &mut open.maps.timings_odd] {

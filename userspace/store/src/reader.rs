@@ -57,7 +57,8 @@ impl Unpacker {
         self.bytes.clear();
         self.bytes.reserve(size as usize);
         self.decompressor.decompress_to_buffer(&chunk.payload, &mut self.bytes).map_err(|_| Malformed)?;
-        let mut decoder = Decoder { bytes: &self.bytes, tables: &mut self.tables, room: chunk::MAX_LIST_BYTES };
+        let mut decoder =
+            Decoder { bytes: &self.bytes, tables: &mut self.tables, room: chunk::MAX_LIST_BYTES };
         into.refill(&mut decoder)?;
         self.broken = !decoder.bytes.is_empty();
         if self.broken { Err(Malformed) } else { Ok(()) }

@@ -22,6 +22,8 @@ pub const MAX_HELD_RANGES: usize = abi::kernel_limits::MAX_HELD_RANGES.0 as usiz
 pub struct KernelPrograms {
     pub waits: bool,
     pub releases: bool,
+    /// Time the holds that were contended at both ends.
+    pub samples_holds: bool,
     pub wait_queues: bool,
     pub module_probe: bool,
     /// The lock and unlock functions to time; see [`hold_functions`].
@@ -35,7 +37,6 @@ pub struct KernelSetup {
     pub page_variables: Option<[u64; 2]>,
     /// For each lock that is built on a wait queue, the functions in which its waiters sleep.
     pub wait_queue_functions: Vec<Vec<Range<u64>>>,
-    pub samples_holds: bool,
     /// If there are any, exact holds are limited to these locks and, on request, the contended ones.
     pub held_locks: Vec<Range<u64>>,
     pub holds_contended_locks: bool,
@@ -101,7 +102,6 @@ pub(crate) fn attach(
         shared.page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u32;
         shared.has_contended_release = has_contended_release.into();
         shared.blames_wakers = (!has_contended_release || !setup.wait_queue_functions.is_empty()).into();
-        shared.samples_holds = setup.samples_holds.into();
         shared.holds_contended_locks = setup.holds_contended_locks.into();
         shared.holds_marked_callers = setup.hold_callers.is_some().into();
         shared.held_range_count = setup.held_locks.len() as u32;

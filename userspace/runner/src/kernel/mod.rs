@@ -40,7 +40,7 @@ impl KernelSource {
             releases: features.has_contended_release(),
             wait_queues: symbols.may_have_wait_queue_locks(),
             module_probe: std::path::Path::new("/proc/modules").exists(),
-            holds: Vec::new(),
+            ..KernelPrograms::default()
         };
         let mut blind_spots =
             Vec::from_iter(capabilities::waits(&features).iter().find_map(Capability::blind_spot));
@@ -53,6 +53,7 @@ impl KernelSource {
                 None => programs.holds = hold_functions(&features),
             }
         }
+        programs.samples_holds = options.exact_holds && programs.holds.is_empty();
         if !programs.holds.is_empty() && !features.has_spinlock_holds() {
             blind_spots.push(caveat(
                 "Holds of kernel spinlocks are not measured: this kernel inlines their unlocking.",
@@ -83,8 +84,7 @@ impl KernelSource {
         // Now, so that the reading does not compete with the target.
         self.symbols.kallsyms();
         let times_holds = !self.programs.holds.is_empty();
-        let mut setup =
-            KernelSetup { samples_holds: self.options.exact_holds && !times_holds, ..KernelSetup::default() };
+        let mut setup = KernelSetup::default();
         if self.programs.waits && !self.has_slab_lookup {
             let address = |name| Some(self.symbols.find_all(name, false).first()?.start);
             setup.page_variables =

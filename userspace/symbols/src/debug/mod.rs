@@ -1,5 +1,6 @@
 //! Debug data: where it is, and what it says about code and variables.
 
+mod lines;
 mod members;
 mod pointers;
 mod reader;
@@ -12,11 +13,12 @@ pub use search::DebugSearch;
 use crate::elf::Elf;
 use crate::names::readable;
 use gimli::{Reader as _, SectionId};
+use lines::{Context, Lines};
 use lockscope_model::Frame;
 use reader::{LARGEST_WHOLE_SECTION, Reader};
 use rustc_hash::FxHashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use types::{Entry, Units};
 
 /// The debug data of one file, found and read at the first use.
@@ -85,7 +87,7 @@ fn load(section: impl Fn(&str) -> Option<Reader>) -> Option<gimli::Dwarf<Reader>
 }
 
 pub struct Dwarf {
-    lines: Mutex<addr2line::Context<Reader>>,
+    lines: Lines,
     units: Units,
     variables: OnceLock<FxHashMap<u64, usize>>,
 }
@@ -96,17 +98,16 @@ impl Dwarf {
         if let Some(supplement) = supplement {
             sections.set_sup(load(|name| section_of(&supplement, name))?);
         }
-        Self::new(sections)
+        Some(Self::new(sections))
     }
 
     pub fn from_sections(section: impl Fn(&str) -> Option<Vec<u8>>) -> Option<Self> {
-        Self::new(load(|name| section(name).map(Reader::whole))?)
+        load(|name| section(name).map(Reader::whole)).map(Self::new)
     }
 
-    fn new(sections: gimli::Dwarf<Reader>) -> Option<Self> {
+    fn new(sections: gimli::Dwarf<Reader>) -> Self {
         let sections = Arc::new(sections);
-        let lines = Mutex::new(addr2line::Context::from_arc_dwarf(sections.clone()).ok()?);
-        Some(Self { lines, units: Units::new(sections), variables: OnceLock::new() })
+        Self { lines: Lines::new(sections.clone()), units: Units::new(sections), variables: OnceLock::new() }
     }
 
     /// The lock at `offset` in the static variable that starts at `variable`.
@@ -140,27 +141,68 @@ impl Dwarf {
     }
 
     fn function(&self, address: u64) -> Option<Entry<'_>> {
-        let lines = self.lines.lock().ok()?;
-        let unit = lines.find_dwarf_and_unit(address).skip_all_loads()?;
-        let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
-        let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;
-        self.units.entry(unit.header.offset().0 + outermost.dw_die_offset?.0)
+        self.lines.around(address, |lines, base| {
+            let unit = lines.find_dwarf_and_unit(address).skip_all_loads()?;
+            let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
+            let outermost = std::iter::from_fn(|| frames.next().ok()?).last()?;
+            self.units.entry(base + unit.header.offset().0 + outermost.dw_die_offset?.0)
+        })
     }
 
     /// From the innermost inlined function outwards. A name that is not known is empty.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
-        let Ok(lines) = self.lines.lock() else { return Vec::new() };
-        let Ok(mut found) = lines.find_frames(address).skip_all_loads() else { return Vec::new() };
-        let frames = std::iter::from_fn(|| found.next().ok()?).map(|frame| {
-            let name =
-                frame.function.and_then(|function| Some(readable(&function.name.to_string_lossy().ok()?)));
-            Frame {
-                function: name.unwrap_or_default().into(),
-                file: frame.location.as_ref().and_then(|location| location.file).map(Into::into),
-                line: frame.location.and_then(|location| location.line),
-                ..Frame::default()
+        self.lines.around(address, |lines, _| frames_in(lines, address)).unwrap_or_default()
+    }
+}
+
+fn frames_in(lines: &Context, address: u64) -> Option<Vec<Frame>> {
+    let mut found = lines.find_frames(address).skip_all_loads().ok()?;
+    let frames = std::iter::from_fn(|| found.next().ok()?).map(|frame| {
+        let name = frame.function.and_then(|function| Some(readable(&function.name.to_string_lossy().ok()?)));
+        Frame {
+            function: name.unwrap_or_default().into(),
+            file: frame.location.as_ref().and_then(|location| location.file).map(Into::into),
+            line: frame.location.and_then(|location| location.line),
+            ..Frame::default()
+        }
+    });
+    Some(frames.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    const SOURCES: [(&str, &str); 2] = [
+        ("main.c", "int scale(int);\nint main(int count, char **words) { return scale(count) + !words; }\n"),
+        (
+            "scale.c",
+            "volatile int by;\nstatic int times(int n) { return n * by; }\nint scale(int n) { return times(n) + by; }\n",
+        ),
+    ];
+
+    #[test]
+    fn a_unit_alone_gives_the_frames_that_the_whole_file_gives() {
+        let folder = tempfile::tempdir().unwrap();
+        SOURCES.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+        for flag in ["-gdwarf-4", "-gdwarf-5", "-flto"] {
+            let mut gcc = Command::new("gcc");
+            gcc.args(["-O2", "-g", flag, "main.c", "scale.c"]).current_dir(&folder);
+            assert!(gcc.status().unwrap().success());
+            let file = Elf::open(&folder.path().join("a.out")).unwrap();
+            let whole = Context::from_dwarf(load(|name| section_of(&file, name)).unwrap()).unwrap();
+            let (dwarf, code) = (Dwarf::read(&file, None).unwrap(), file.section(".text").unwrap());
+            let mut inlined = 0;
+            for address in code.address..code.address + code.size {
+                let frames = dwarf.frames(address);
+                assert_eq!(frames, frames_in(&whole, address).unwrap(), "{flag} {address:#x}");
+                if frames.first().is_some_and(|frame| &*frame.function == "times") {
+                    assert_eq!(dwarf.function(address).unwrap().tag(), gimli::DW_TAG_subprogram);
+                    inlined += 1;
+                }
             }
-        });
-        frames.collect()
+            assert!(inlined > 0, "{flag}");
+        }
     }
 }
