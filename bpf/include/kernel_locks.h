@@ -75,7 +75,11 @@ static __always_inline void report_waiting_thread(struct task_state *state, stru
 	__u64 since = *(volatile __u64 *)&wait->reported_until;
 	struct sample sample = {.key.space = state->space};
 
-	if (!since || (wait->share != SHARE_EXACT && elapsed(wait->started_at, now) < ALWAYS_LONG_NS))
+	if (!since)
+		return;
+	/* An exact wait without details is still taking its stack, and that of a running thread cannot be
+	 * read. */
+	if (wait->share == SHARE_EXACT ? !wait->is_detailed : elapsed(wait->started_at, now) < ALWAYS_LONG_NS)
 		return;
 	if (!wait->is_detailed)
 		sample.key.stack = sleeping_kernel_stack(task);
