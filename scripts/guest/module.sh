@@ -21,6 +21,8 @@ shift 3
 # Before 6.13, kbuild writes beside the sources. So it gets a copy, in which relative paths to the
 # module's neighbours and to the probe header still hold, and whose times keep the build incremental.
 mkdir -p "$tree"
+exec 9>"$tree.lock"
+flock 9
 (cd "$repository" && find "$(dirname "$source")" bpf/include -type f \( -name '*.[ch]' -o -name Kbuild \) \
 	-exec cp -p --parents -t "$tree" {} +)
 make -s -j"$(nproc)" -C "$kernel/build/" M="$tree/$source" "$@" modules >&2

@@ -25,11 +25,12 @@ fn script(name: &str) -> Command {
 }
 
 impl Guest {
-    /// Side by side, since each guest is one thread of the host. Their kernels must differ.
-    pub fn run_pair(plans: [Plan; 2]) -> [Self; 2] {
+    /// The lanes run side by side, since each guest is one thread of the host.
+    pub fn run_lanes(lanes: [[Plan; 2]; 2]) -> [[Self; 2]; 2] {
         known_program("kernel", "mmap_storm");
         std::thread::scope(|scope| {
-            plans.each_ref().map(|plan| scope.spawn(|| Self::run(plan))).map(|guest| guest.join().unwrap())
+            let lanes = lanes.each_ref().map(|lane| scope.spawn(|| lane.each_ref().map(Self::run)));
+            lanes.map(|lane| lane.join().unwrap())
         })
     }
 

@@ -25,12 +25,12 @@ const CROWDED: Plan = Plan {
     checks: &["doctor", "crowd", "hotplug", "demo"],
 };
 
-static FIRST_PAIR: LazyLock<[Guest; 2]> = LazyLock::new(|| Guest::run_pair([plain("6.1"), CROWDED]));
-static SECOND_PAIR: LazyLock<[Guest; 2]> =
-    LazyLock::new(|| Guest::run_pair([plain("6.12"), plain("6.12-rt")]));
+/// The two lanes take about as long as each other.
+static GUESTS: LazyLock<[[Guest; 2]; 2]> =
+    LazyLock::new(|| Guest::run_lanes([[plain("6.1"), plain("6.12")], [plain("6.12-rt"), CROWDED]]));
 
 fn crowded() -> &'static Guest {
-    &FIRST_PAIR[1]
+    &GUESTS[1][1]
 }
 
 #[track_caller]
@@ -42,9 +42,9 @@ fn assert_between(what: &str, least: f64, measured: &serde_json::Value, most: f6
 
 macro_rules! in_each_guest {
     ($($file:ident::$check:ident),+) => {
-        in_each_guest!(linux_6_1 super::FIRST_PAIR[0] => $($file $check)+);
-        in_each_guest!(linux_6_12 super::SECOND_PAIR[0] => $($file $check)+);
-        in_each_guest!(linux_6_12_rt super::SECOND_PAIR[1] => $($file $check)+);
+        in_each_guest!(linux_6_1 super::GUESTS[0][0] => $($file $check)+);
+        in_each_guest!(linux_6_12 super::GUESTS[0][1] => $($file $check)+);
+        in_each_guest!(linux_6_12_rt super::GUESTS[1][0] => $($file $check)+);
     };
     ($module:ident $guest:expr => $($file:ident $check:ident)+) => {
         mod $module {

@@ -90,5 +90,13 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 
 /// What `go tool pprof` prints for a file.
 pub fn pprof(file: &Path, flags: &[&str]) -> String {
-    stdout(Command::new("go").args(["tool", "pprof", "-symbolize=none"]).args(flags).arg(file))
+    // Debian's Go comes with pprof built. From 1.25 on, Go takes 40 s to build it.
+    let go = if Path::new("/usr/bin/go").exists() { "/usr/bin/go" } else { "go" };
+    stdout(
+        Command::new(go)
+            .env_remove("GOROOT")
+            .args(["tool", "pprof", "-symbolize=none"])
+            .args(flags)
+            .arg(file),
+    )
 }
