@@ -12,6 +12,7 @@ bench: bench-programs
 	cargo build --release --locked --package lockscope-bench --example overhead
 	$(AS_ROOT) target/release/examples/overhead --lockscope target/release/lockscope --programs $(BENCH_PROGRAMS) \
 		--perf "$$(scripts/guest/perf.sh)" $(if $(ROUNDS),--rounds $(ROUNDS)) $(CASES)
+	$(if $(CASES),,$(AS_ROOT) bench/start-up.sh target/release/lockscope "$$(scripts/guest/perf.sh)")
 	$(if $(CASES),,$(AS_ROOT) bench/sublist-waits.sh target/release/lockscope)
 
 bench-guest: bench-programs

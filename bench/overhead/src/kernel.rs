@@ -2,11 +2,10 @@
 
 use crate::accounts::Account;
 use crate::loads::rate_of;
-use crate::profilers::{Profiler, perf};
+use crate::profilers::Profiler;
 use crate::{Bench, verdict};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use std::process::Command;
-use std::time::Instant;
 
 #[derive(Default)]
 struct PerWait {
@@ -43,27 +42,4 @@ pub fn waits(bench: &Bench) -> Result<()> {
     }
     verdict::ratio("lockscope / perf, all programs", &peer.all_us, &own.all_us, Some(0.0..=0.5))?;
     verdict::ratio("lockscope / perf, with the lock held", &peer.held_us, &own.held_us, Some(0.0..=1.0))
-}
-
-fn seconds_around_true(profiler: &mut Command) -> Result<f64> {
-    let began = Instant::now();
-    ensure!(profiler.args(["--", "true"]).status()?.success(), "{profiler:?} failed");
-    Ok(began.elapsed().as_secs_f64())
-}
-
-pub fn start_up(bench: &Bench) -> Result<()> {
-    println!("Tracing the machine around `true`, start to finish, in s");
-    let (mut own, mut peer) = (Vec::new(), Vec::new());
-    for _ in 0..bench.rounds {
-        own.push(seconds_around_true(Command::new(&bench.lockscope).args([
-            "stat",
-            "-a",
-            "-o",
-            "/dev/null",
-        ]))?);
-        peer.push(seconds_around_true(&mut perf(bench))?);
-    }
-    verdict::median("lockscope", &own, None)?;
-    verdict::median("perf", &peer, None)?;
-    verdict::ratio("lockscope / perf", &peer, &own, Some(0.0..=0.5))
 }

@@ -15,7 +15,6 @@ use std::path::PathBuf;
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Case {
     KernelWaits,
-    StartUp,
     Header,
     Uncontended,
     Calls,
@@ -50,7 +49,6 @@ pub fn run() -> Result<()> {
         let stolen = accounts::MachineTime::now()?;
         match case {
             Case::KernelWaits => kernel::waits(&bench),
-            Case::StartUp => kernel::start_up(&bench),
             Case::Header => loads::header(&bench),
             Case::Uncontended => loads::uncontended(&bench, &traps),
             Case::Calls => loads::calls(&bench, &traps),

@@ -24,7 +24,8 @@ impl Profiler {
     }
 
     pub fn perf(bench: &Bench) -> Result<Self> {
-        Self::start(perf(bench).args(WAITER))
+        let arguments = ["lock", "contention", "-abq", "--output", "/dev/null"];
+        Self::start(Command::new(&bench.perf).args(arguments).args(WAITER))
     }
 
     pub fn bpftrace() -> Result<Self> {
@@ -63,10 +64,4 @@ impl Drop for Profiler {
         }
         let _ = self.child.wait();
     }
-}
-
-pub fn perf(bench: &Bench) -> Command {
-    let mut perf = Command::new(&bench.perf);
-    perf.args(["lock", "contention", "-abq", "--output", "/dev/null"]);
-    perf
 }
