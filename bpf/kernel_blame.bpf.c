@@ -119,7 +119,7 @@ __noinline int blame_queue_waker(struct kernel_wait *sleeper, __u64 stack)
 			     elapsed(sleeper->started_at, bpf_ktime_get_ns()), SHARE_EXACT);
 }
 
-/* For a wait that has a weight. */
+/* For a wait whose share in the ledger has a weight. */
 __noinline int join_kernel_ledger(struct kernel_wait *wait)
 {
 	struct ledger *ledger;
@@ -130,10 +130,10 @@ __noinline int join_kernel_ledger(struct kernel_wait *wait)
 	ledger = ledger_at(wait->ledger);
 	if (!ledger)
 		return 0;
-	if (wait->share == SHARE_EXACT)
+	if (wait->ledger_share == SHARE_EXACT)
 		ledger_join(&ledger->word, 1, wait->started_at, 0);
-	else if (weight_of(wait->share))
-		ledger_join(&ledger->picked_word, weight_of(wait->share), wait->started_at, 0);
+	else
+		ledger_join(&ledger->picked_word, weight_of(wait->ledger_share), wait->started_at, 0);
 	if (ledger->kernel.kind != wait->kind)
 		ledger->kernel.kind = wait->kind;
 	return 0;
@@ -145,10 +145,10 @@ __noinline int leave_kernel_ledger(const struct kernel_wait *wait, __u64 now)
 
 	if (!ledger)
 		return 0;
-	if (wait->share == SHARE_EXACT)
+	if (wait->ledger_share == SHARE_EXACT)
 		ledger_leave(&ledger->word, 1, now);
-	else if (weight_of(wait->share))
-		ledger_leave(&ledger->picked_word, weight_of(wait->share), now);
+	else
+		ledger_leave(&ledger->picked_word, weight_of(wait->ledger_share), now);
 	return 0;
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
  * Waits for kernel locks, from the contention tracepoints. Every wait is timed. One that is recorded also
- * gets details, a stack and a name: as it begins, when the thread could not go on anyway, or else at its
- * end, which runs with the lock held.
+ * gets details, a stack and a name: as it begins, when the thread could not go on anyway, or for a thinned
+ * lock at its end, which runs with the lock held.
  *
  * A sleeping wait belongs to its thread. A spinning one belongs to its CPU, where interrupts nest them.
  */
@@ -208,6 +208,7 @@ static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 ad
 	wait->spinning_since = flags & FLAG_SPIN ? now : 0;
 	wait->spinning_ns = 0;
 	wait->share = draw_share(stream, now);
+	wait->ledger_share = wait->share == SHARE_EXACT ? SHARE_EXACT : second_share(stream);
 	wait->stride = stride;
 	wait->flags = flags;
 	wait->kind = kind;
@@ -215,15 +216,15 @@ static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 ad
 	wait->access = flags >> 1 & 3;
 	wait->is_detailed = false;
 	wait->ledger = wait->owner_task = 0;
-	if (weight_of(wait->share) && stride == 1) {
+	if (weight_of(wait->share) && stride == 1)
 		wait->owner_task = owner_of_kernel_lock(address, kind);
+	if (weight_of(wait->ledger_share) && stride == 1)
 		join_kernel_ledger(wait);
-	}
 	/* Last, because it shows the wait to the task walk. */
 	barrier();
 	wait->reported_until = now;
-	/* Details take longer than most spins, and would make the picked ones unlike the others. */
-	return wait->share == SHARE_EXACT || (weight_of(wait->share) && !(flags & FLAG_SPIN));
+	/* Details take microseconds, and would make the picked waits longer than those they stand for. */
+	return wait->share == SHARE_EXACT;
 }
 
 static __always_inline void change_phase(struct kernel_wait *wait, __u32 flags)
@@ -355,8 +356,10 @@ static __always_inline void end_kernel_wait(__u64 *arguments, struct kernel_wait
 		share = settle_share(stream_of(wait->address, STREAM_WAITS), share,
 				     elapsed(wait->started_at, now));
 	if (!weight_of(share)) {
+		if (wait->ledger)
+			leave_kernel_ledger(wait, now);
 		/* It has no stack, but a lock with an acquirer to blame is none of those in our own maps. */
-		if (settles && wait->spinning_since)
+		if (settles && (wait->spinning_since || wait->ledger))
 			settle_kernel_wait(wait, 0, now, share);
 		wait->reported_until = 0;
 	} else if (wait->is_detailed || add_details(arguments, wait, now)) {

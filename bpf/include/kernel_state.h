@@ -24,6 +24,8 @@ struct kernel_wait {
 	__u32 ledger;
 	/* See thinning.h. It is one of `stride` waits of which the others were not even timed. */
 	__u32 share;
+	/* Drawn apart: a waiter in the ledger makes the releaser take a stack, and so waits longer. */
+	__u32 ledger_share;
 	__u16 stride;
 	__u16 flags;
 	__u8 kind;

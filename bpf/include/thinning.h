@@ -39,7 +39,7 @@ struct thinner {
 	__u16 run;
 	__u16 left;
 	__u16 pick;
-	__u16 unused;
+	__u16 second_pick;
 	__u32 long_ns;
 };
 
@@ -78,6 +78,14 @@ static __always_inline __u32 draw_share(__u64 stream, __u64 now)
 	}
 	thinner->left = --left;
 	return SHARE_THINNED | (left == thinner->pick ? thinner->run : 0);
+}
+
+/* After draw_share has thinned an event: its share in a second draw, which is independent of the first. */
+static __always_inline __u32 second_share(__u64 stream)
+{
+	struct thinner *thinner = thinner_of(stream);
+
+	return SHARE_THINNED | (thinner && thinner->left == thinner->second_pick ? thinner->run : 0);
 }
 
 /* The share of a thinned event of known length. The limit settles where as many are long as are picked. */

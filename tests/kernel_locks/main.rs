@@ -24,14 +24,15 @@ fn has(capability: &str) -> bool {
 #[test]
 fn an_mmap_storm_agrees_with_perf() {
     unless_the_host_intrudes(|| {
-        assert_eq!(storm_beside_perf(&["--overhead", "off"])["wait"]["sampled"], false);
+        assert_eq!(storm_beside_perf(&["--overhead", "off"], "2000")["wait"]["sampled"], false);
     });
 }
 
 #[test]
 fn a_sampled_mmap_storm_agrees_with_perf() {
     unless_the_host_intrudes(|| {
-        let lock = storm_beside_perf(&[]);
+        // Long enough for a sampling error of 2%.
+        let lock = storm_beside_perf(&[], "8000");
         assert_eq!(lock["wait"]["sampled"], true);
         let blamed: f64 =
             lock["holders"].as_array().unwrap().iter().map(|holder| number(&holder["blamed_ns"])).sum();
@@ -41,12 +42,13 @@ fn a_sampled_mmap_storm_agrees_with_perf() {
 }
 
 /// Gives the first lock.
-fn storm_beside_perf(flags: &[&str]) -> Value {
+fn storm_beside_perf(flags: &[&str], milliseconds: &str) -> Value {
     let perf = text(&succeed(&mut Command::new(repository().join("scripts/guest/perf.sh"))).stdout);
     let directory = tempfile::tempdir().unwrap();
     let table = directory.path().join("perf.csv");
-    let peer = ["lock", "contention", "-ablq", "-x,", "--output", table.to_str().unwrap(), "--"];
-    let traced = trace(flags, perf.trim(), &[&peer[..], &[&storm(), "2", "3000"]].concat());
+    // With spinlocks too, perf misses the end of a spin in its own maps, and then merges thousands of waits.
+    let peer = ["lock", "contention", "-ablq", "-Yrwsem", "-x,", "--output", table.to_str().unwrap(), "--"];
+    let traced = trace(flags, perf.trim(), &[&peer[..], &[&storm(), "2", milliseconds]].concat());
     let first = &traced.report["locks"][0];
     assert_eq!((&first["name"], &first["kind"]), (&"mmap_lock".into(), &"rwsem".into()));
 
