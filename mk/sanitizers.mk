@@ -20,7 +20,5 @@ target/stress/store-%: $(STORE_SOURCES) $(ARC_HEADERS)
 # The sanitizers of GCC 12 cannot place their shadow memory under the wider address randomisation of newer kernels.
 .PHONY: test-sanitizers
 test-sanitizers: $(addprefix target/stress/,arc-thread arc-address store-thread store-address)
-	for program in $^; do \
-		TSAN_OPTIONS=halt_on_error=1 setarch -R $$program $(STRESS_OPERATIONS) >$$program.log || \
-			{ echo "$$program failed with $$(tail -n 1 $$program.log)"; exit 1; }; \
-	done
+	printf '%s\n' $^ | TSAN_OPTIONS=halt_on_error=1 xargs -n 1 -P "$$(nproc)" sh -c \
+		'setarch -R $$0 $(STRESS_OPERATIONS) >$$0.log || { echo "$$0 failed with $$(tail -n 1 $$0.log)"; exit 1; }'

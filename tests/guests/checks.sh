@@ -13,18 +13,20 @@ fio=(fio --thread --filename=/dev/lockscope_arc --ioengine=psync --rw=randread -
 busy=("${fio[@]}" --bs=8k --time_based --runtime=4)
 # As in the default job, each thread has blocks of its own. To fio, filesize is where they end.
 hot=("${busy[@]}")
-counted=("${fio[@]}" --bs=8k --loops=12)
 for job in 0 1 2 3; do
 	hot+=("--name=hot$job" "--offset=$((job * 8))k" "--filesize=$((job * 8 + 8))k")
-	counted+=("--name=counted$job" "--offset=$((job * 256))k" "--filesize=$((job * 256 + 256))k")
 done
+
+# 1,536 reads of different blocks. Not by fio, which takes long to start under -H and has threads of its own.
+reads='dd if=/dev/lockscope_arc of=/dev/null bs=8k status=none'
+counted="for job in 0 1 2 3; do $reads count=384 skip=\$((job * 384)) & done; wait"
 
 # The kernel skips a program while another thread is preempted inside it, and lockscope and klockstat then miss holds.
 # So on PREEMPT_RT, one thread at a time takes the locks that are counted, and it preempts nobody.
 alone=() holders='crowd 4'
 if [[ $(uname -v) == *PREEMPT_RT* ]]; then
 	alone=(chrt --idle 0 taskset -c 1) holders='cat /proc/known_locks/crowd'
-	counted=("${counted[0]}" --stonewall "${counted[@]:1}")
+	counted="$reads count=1536"
 fi
 
 # trace NAME ARGUMENT...
@@ -43,6 +45,10 @@ check_types() {
 
 warm_up() {
 	dd if=/dev/lockscope_arc of=/dev/null bs=1M count=1 status=none
+}
+
+cache_counted_blocks() {
+	sh -c "$counted"
 }
 
 # with_arc 'MODULE PARAMETERS' COMMAND...
@@ -68,13 +74,14 @@ check_pressure() {
 # One after the other: the spinlocks inside klockstat would run -H's programs, which overwrite its stacks.
 hold_twice() {
 	local peer
-	trace holds -H -f add_reference -- "${alone[@]}" "${counted[@]}" || return
+	cache_counted_blocks
+	trace holds -H -f add_reference -- "${alone[@]}" sh -c "$counted" || return
 	stdbuf -oL klockstat -n 100 -S acq_count,hld_count >/out/klockstat.out &
 	peer=$!
 	until grep -q Tracing /out/klockstat.out; do
 		kill -0 "$peer" && sleep 0.2 || return
 	done
-	"${alone[@]}" "${counted[@]}"
+	"${alone[@]}" sh -c "$counted"
 	kill -INT "$peer"
 	wait "$peer"
 }
@@ -87,9 +94,13 @@ check_demo() {
 	with_arc '' "$build/lockscope" demo --kernel --threads 2 --rounds 1 --step 300ms --format json -o /out/demo.json
 }
 
+hold_spinlocks_and_a_mutex() {
+	cache_counted_blocks
+	trace more_holds -H -f add_reference -f show_crowd -- "${alone[@]}" bash -c "$counted && $holders"
+}
+
 check_more_holds() {
-	with_arc 'sublists=1 probe=0 lock=spin' trace more_holds -H -f add_reference -f show_crowd -- \
-		"${alone[@]}" bash -c "\"\$@\" && $holders" - "${counted[@]}"
+	with_arc 'sublists=1 probe=0 lock=spin' hold_spinlocks_and_a_mutex
 }
 
 # Under -H every timer interrupt takes stacks, and one host thread must keep up with those of all CPUs.

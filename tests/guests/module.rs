@@ -56,8 +56,8 @@ pub fn mutex_holds_agree_with_klockstat(guest: &Guest) {
 }
 
 pub fn every_spinlock_hold_is_counted(guest: &Guest) {
-    // 4 jobs read 32 cached blocks 12 times, and each read takes its block off a list.
-    assert_within("holds", exact_holds(&guest.json("more_holds"), "spinlock"), 4.0 * 32.0 * 12.0, 0.05);
+    // Each read of a cached block takes it off a list.
+    assert_within("holds", exact_holds(&guest.json("more_holds"), "spinlock"), 1536.0, 0.05);
 }
 
 pub fn the_kernel_log_stays_clean(guest: &Guest) {
