@@ -118,7 +118,8 @@ static __always_inline void switched_out(struct task_state *state, struct task_s
 		} else {
 			if (wait->reported_until)
 				finish_wait(state, now);
-			begin_futex_wait(state, &call, user_stack_id(state->space), 0, now);
+			stack = user_stack_id_within(state->space, BACKLOG_FOR_WAIT_STACKS);
+			begin_futex_wait(state, &call, stack, 0, now);
 		}
 		wait->registers_digest = digest;
 		stack = wait->stack;

@@ -127,7 +127,7 @@ static __always_inline __u64 stack_end(struct task_struct *task, __u64 base)
 	return end - base <= MAX_STACK_BYTES ? end : base + MAX_STACK_BYTES;
 }
 
-__noinline __u64 user_stack_id(__u64 space)
+__noinline __u64 user_stack_id_within(__u64 space, __u64 most_backlog)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct user_stack_event head = {.space = space};
@@ -156,9 +156,11 @@ __noinline __u64 user_stack_id(__u64 space)
 	/* While user space is behind, the inner frames of many stacks are worth more than all of a few. */
 	backlog = walk.rule_missing ? bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) : 0;
 	if (backlog > 1 << 20)
-		size = least(size, backlog > 3 << 20 ? 2048 : 8192);
-	/* The verifier wants a constant size for each reservation. */
-	if (size <= 2048)
+		size = least(size, backlog > 2 << 20 ? 2048 : 8192);
+	/* One call for each size, because the verifier wants a constant for a reservation. */
+	if (backlog > most_backlog)
+		sent = false;
+	else if (size <= 2048)
 		sent = send_stack(&head, 2048);
 	else if (size <= 8192)
 		sent = send_stack(&head, 8192);

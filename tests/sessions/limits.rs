@@ -29,13 +29,25 @@ fn endless_and_huge_input_is_refused() {
     }
 }
 
-/// While lockscope is stopped nothing is drained, so the tables and then the ring fill up.
+/// While lockscope is stopped, it drains nothing and teaches its programs no stack.
+fn many_waits_while_stopped(flags: &[&str], arguments: &str) -> Traced {
+    let script = format!(r#"kill -STOP $PPID; "$0" {arguments}; kill -CONT $PPID"#);
+    let mut stat = lockscope();
+    stat.args(["stat", "--format", "json"]).args(flags).args(["--", "sh", "-c", &script]);
+    Traced::of(stat.arg(known_program("user", "many")))
+}
+
+#[test]
+fn unread_stacks_crowd_out_no_wait() {
+    let lost = &many_waits_while_stopped(&[], "100 10000").report["lost"];
+    assert!(number(&lost["by_cause"]["stacks-dropped"]) > 0.0, "{lost}");
+    assert!(lost["by_cause"]["samples-dropped"].is_null(), "{lost}");
+    assert!(lost["by_cause"]["process-events-dropped"].is_null(), "{lost}");
+}
+
 #[test]
 fn what_full_maps_drop_is_counted() {
-    let script = r#"kill -STOP $PPID; "$0" 100000 1; kill -CONT $PPID"#;
-    let mut stat = lockscope();
-    stat.args(["stat", "-n", "1", "--format", "json", "--", "sh", "-c", script]);
-    let traced = Traced::of(stat.arg(known_program("user", "many")));
+    let traced = many_waits_while_stopped(&["-n", "1"], "100000 1");
     let (report, truth) = (&traced.report, number(&traced.truth()["wait_ns"]));
     assert!(number(&report["lost"]["by_cause"]["samples-dropped"]) > 0.0, "{}", report["lost"]);
     let locks = report["locks"].as_array().unwrap().iter();

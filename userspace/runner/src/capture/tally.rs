@@ -105,7 +105,8 @@ impl Tally {
             }
             return Some(rows.entry(key).or_default());
         }
-        let mut merged = key.trace.is_none();
+        // Without its stack a wait loses its lock too, unless the probe header names that.
+        let mut merged = key.trace.is_none() && !matches!(key.measure, Measure::HeaderWait { .. });
         if self.wait_rows >= MAX_WAIT_ROWS && !rows.contains_key(&key) {
             key.measure = without_address(key.measure);
             if self.wait_rows >= 2 * MAX_WAIT_ROWS && !rows.contains_key(&key) {

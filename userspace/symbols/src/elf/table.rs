@@ -125,6 +125,8 @@ impl SymbolTable {
     }
 
     pub fn has_function(&self, raw_name: &str) -> bool {
-        self.functions.iter().any(|entry| c_string(&self.strings, entry.name) == raw_name.as_bytes())
+        // Without finding the end of each name, which takes tens of milliseconds in a large program.
+        let terminated = [raw_name.as_bytes(), &[0]].concat();
+        self.functions.iter().any(|entry| self.strings[entry.name..].starts_with(&terminated))
     }
 }
