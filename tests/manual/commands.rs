@@ -4,6 +4,7 @@ use crate::pages;
 use lockscope_testkit::{build_directory, known_program, repository, succeed, text};
 use regex::Regex;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The other pages need a guest or a module, so of their commands only the arguments are checked.
 const HOST_PAGES: &str = "README arc arc-metadata ci commands experiments findings install investigation jobs \
@@ -69,13 +70,23 @@ fn the_commands_of_the_host_pages_run() {
     let stage = |line: String| {
         staging.iter().fold(line, |line, (pattern, by)| pattern.replace_all(&line, *by).into_owned())
     };
-    let mut count = 0;
-    for (name, page) in pages().into_iter().filter(|(name, _)| runs_on_the_host(name)) {
-        let lines: Vec<String> = commands(&page).into_iter().map(stage).collect();
-        count += lines.len();
-        run(&name, &lines.join("\n"));
-    }
+    let pages = pages().into_iter().filter(|(name, _)| runs_on_the_host(name));
+    let scripts: Vec<(_, Vec<_>)> =
+        pages.map(|(name, page)| (name, commands(&page).into_iter().map(stage).collect())).collect();
+    let count: usize = scripts.iter().map(|(_, lines)| lines.len()).sum();
     assert!(count >= 40, "only {count} commands were found");
+
+    // Two pages at a time, since no figure is judged.
+    let taken = AtomicUsize::new(0);
+    let work = || {
+        while let Some((name, lines)) = scripts.get(taken.fetch_add(1, Ordering::Relaxed)) {
+            run(name, &lines.join("\n"));
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(work);
+        work();
+    });
 }
 
 #[test]

@@ -127,7 +127,11 @@ fn a_storm_outlives_a_hundred_attachments() {
     };
     cycle();
     let before = descriptors();
-    (1..100).for_each(|_| cycle());
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| (0..50).for_each(|_| cycle()));
+        }
+    });
     assert_eq!(loaded_programs(std::process::id()), Vec::<String>::new());
     // A helper thread closes its own a moment after the session has ended.
     wait_until("the descriptors to be closed", || descriptors() <= before);
