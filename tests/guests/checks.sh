@@ -71,11 +71,9 @@ check_pressure() {
 	with_arc 'sublists=1 size=1M' trace pressure -a -- "${busy[@]}" --name=job --runtime=2 --size=2m --numjobs=4
 }
 
-# One after the other: the spinlocks inside klockstat would run -H's programs, which overwrite its stacks.
-hold_twice() {
+count_with_klockstat() {
 	local peer
-	cache_counted_blocks
-	trace holds -H -f add_reference -- "${alone[@]}" sh -c "$counted" || return
+	: >/out/klockstat.out
 	stdbuf -oL klockstat -n 100 -S acq_count,hld_count >/out/klockstat.out &
 	peer=$!
 	until grep -q Tracing /out/klockstat.out; do
@@ -84,6 +82,17 @@ hold_twice() {
 	"${alone[@]}" sh -c "$counted"
 	kill -INT "$peer"
 	wait "$peer"
+}
+
+# One after the other: the spinlocks inside klockstat would run -H's programs, which overwrite its stacks.
+hold_twice() {
+	cache_counted_blocks
+	trace holds -H -f add_reference -- "${alone[@]}" sh -c "$counted" || return
+	# On PREEMPT_RT, klockstat can come back without any of the cache's mutexes, and so with nothing to compare.
+	for _ in 1 2 3; do
+		count_with_klockstat || return
+		! grep -q -e arc_hold -e add_reference /out/klockstat.out || break
+	done
 }
 
 check_holds() {
