@@ -191,8 +191,8 @@ static __always_inline bool add_details(void *context, struct kernel_wait *wait,
 /* Gives whether the wait should have its details now. */
 static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 address, __u32 flags)
 {
-	__u64 stream = stream_of(address, STREAM_WAITS), now;
-	__u32 kind = kind_of_flags(flags), stride = 1;
+	__u32 stream = stream_of(address, STREAM_KERNEL_WAITS), kind = kind_of_flags(flags), stride = 1;
+	__u64 now;
 
 	abandon(wait);
 	wait->address = address;
@@ -353,7 +353,7 @@ static __always_inline void end_kernel_wait(__u64 *arguments, struct kernel_wait
 	__u32 share = wait->share;
 
 	if (share != SHARE_EXACT)
-		share = settle_share(stream_of(wait->address, STREAM_WAITS), share,
+		share = settle_share(stream_of(wait->address, STREAM_KERNEL_WAITS), share,
 				     elapsed(wait->started_at, now));
 	if (!weight_of(share)) {
 		if (wait->ledger)

@@ -63,7 +63,7 @@ static __always_inline void join_futex_ledger(struct task_state *state, __u64 no
 		ledger->futex.stretch_began_at = now;
 }
 
-static __always_inline __u64 futex_stream(const struct task_state *state, __u64 address)
+static __always_inline __u32 futex_stream(const struct task_state *state, __u64 address)
 {
 	return stream_of(address ^ state->space, STREAM_WAITS);
 }

@@ -17,19 +17,22 @@
 #define SHARE_THINNED (1 << 16)
 #define SHARE_EXACT 1
 
-/* Each sort of event has a rate of its own. */
+/* Each sort of event has a rate of its own, and slots of its own. */
 enum stream {
 	STREAM_WAITS,
 	STREAM_RELEASES,
 	STREAM_ABSENCES,
+	STREAM_KERNEL_WAITS,
+	STREAM_SORTS,
 };
 
-static __always_inline __u64 stream_of(__u64 lock, enum stream stream)
+static __always_inline __u32 stream_of(__u64 lock, enum stream sort)
 {
-	return mix(stream, lock) >> 32;
+	return (mix(0, lock) >> 32) * STREAM_SORTS + sort;
 }
 
-#define THINNER_SLOTS 256
+#define THINNER_SLOTS (128 * STREAM_SORTS)
+#define GREATEST_LEAD 7
 #define FIRST_LONG_NS 16384
 
 struct thinner {
@@ -43,14 +46,50 @@ struct thinner {
 	__u32 long_ns;
 };
 
-/* Each CPU thins by itself, so no cache line is shared. Streams that meet in a slot are thinned as one. */
-DEFINE_MAP(thinners, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct thinner, THINNER_SLOTS);
+/*
+ * The stream with most of a slot's events is thinned apart, or a quiet lock that met it there could vanish
+ * from the report. The others are thinned as one, which bounds the cost of very many locks.
+ */
+struct thinner_slot {
+	__u32 leader;
+	__u32 lead;
+	struct thinner of_leader, of_others;
+};
 
-static __always_inline struct thinner *thinner_of(__u64 stream)
+/* Each CPU thins by itself, so no cache line is shared. */
+DEFINE_MAP(thinners, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct thinner_slot, THINNER_SLOTS);
+
+static __always_inline struct thinner_slot *slot_of(__u32 stream)
 {
-	__u32 slot = stream % THINNER_SLOTS;
+	__u32 number = stream % THINNER_SLOTS;
 
-	return bpf_map_lookup_elem(&thinners, &slot);
+	return bpf_map_lookup_elem(&thinners, &number);
+}
+
+static __always_inline struct thinner *thinner_of(__u32 stream)
+{
+	struct thinner_slot *slot = slot_of(stream);
+
+	if (!slot)
+		return NULL;
+	return slot->leader == stream ? &slot->of_leader : &slot->of_others;
+}
+
+/* Counts an event in the running majority vote for its slot's leader. */
+static __always_inline struct thinner *vote(struct thinner_slot *slot, __u32 stream)
+{
+	__u32 lead = slot->lead;
+
+	if (slot->leader == stream) {
+		if (lead < GREATEST_LEAD)
+			slot->lead = lead + 1;
+	} else if (lead) {
+		slot->lead = lead - 1;
+		return &slot->of_others;
+	} else {
+		slot->leader = stream;
+	}
+	return &slot->of_leader;
 }
 
 /* thinning.bpf.c: gives the length of the next run. */
@@ -62,13 +101,15 @@ static __always_inline __u32 weight_of(__u32 share)
 }
 
 /* An event's share before its length is known. Inline, as a call costs as much as all the rest. */
-static __always_inline __u32 draw_share(__u64 stream, __u64 now)
+static __always_inline __u32 draw_share(__u32 stream, __u64 now)
 {
-	struct thinner *thinner = thinner_of(stream);
+	struct thinner_slot *slot = slot_of(stream);
 	__u32 window = now >> THINNING_WINDOW_BITS, left;
+	struct thinner *thinner;
 
-	if (!thinner)
+	if (!slot)
 		return SHARE_EXACT;
+	thinner = vote(slot, stream);
 	/* A copy, so that an interrupt cannot take it below zero. */
 	left = *(volatile __u16 *)&thinner->left;
 	if (!left || thinner->window != window) {
@@ -81,7 +122,7 @@ static __always_inline __u32 draw_share(__u64 stream, __u64 now)
 }
 
 /* After draw_share has thinned an event: its share in a second draw, which is independent of the first. */
-static __always_inline __u32 second_share(__u64 stream)
+static __always_inline __u32 second_share(__u32 stream)
 {
 	struct thinner *thinner = thinner_of(stream);
 
@@ -89,7 +130,7 @@ static __always_inline __u32 second_share(__u64 stream)
 }
 
 /* The share of a thinned event of known length. The limit settles where as many are long as are picked. */
-static __always_inline __u32 settle_share(__u64 stream, __u32 share, __u64 ns)
+static __always_inline __u32 settle_share(__u32 stream, __u32 share, __u64 ns)
 {
 	struct thinner *thinner = thinner_of(stream);
 	__u32 long_ns;
@@ -106,14 +147,14 @@ static __always_inline __u32 settle_share(__u64 stream, __u32 share, __u64 ns)
 	return share;
 }
 
-static __always_inline bool is_thinned(__u64 stream)
+static __always_inline bool is_thinned(__u32 stream)
 {
 	struct thinner *thinner = thinner_of(stream);
 
 	return thinner && thinner->run > 1;
 }
 
-static __always_inline __u32 share_of(__u64 stream, __u64 ns, __u64 now)
+static __always_inline __u32 share_of(__u32 stream, __u64 ns, __u64 now)
 {
 	__u32 share = draw_share(stream, now);
 

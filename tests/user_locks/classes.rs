@@ -6,6 +6,9 @@ use std::collections::BTreeMap;
 
 const HEAP_USERS: [&str; 5] = ["touch_shard", "deposit", "write_log", "send_mail", "visit_both"];
 
+/// Sampling may leave out a lock that is waited for only a few times.
+const EVERY_WAIT: [&str; 2] = ["--overhead", "off"];
+
 fn user_locks(traced: &Traced) -> impl Iterator<Item = &Value> {
     rows(&traced.report["locks"]).iter().filter(|lock| lock["space"] == "user")
 }
@@ -25,7 +28,7 @@ fn check_heap_classes(traced: &Traced) {
 
 #[test]
 fn locks_fold_into_classes_whose_ids_survive_a_rebuild() {
-    let (first, rebuilt) = (run("classes"), run("classes-rebuilt"));
+    let (first, rebuilt) = (run_with(&EVERY_WAIT, "classes"), run_with(&EVERY_WAIT, "classes-rebuilt"));
     check_heap_classes(&first);
     let buckets = first.lock("buckets[].latch");
     assert_eq!(column(&buckets["instances"], "name"), ["buckets[11].latch", "buckets[3].latch"]);
@@ -39,15 +42,15 @@ fn locks_fold_into_classes_whose_ids_survive_a_rebuild() {
 
 #[test]
 fn without_debug_data_the_classes_are_the_same() {
-    let traced = run("classes-nodebug");
+    let traced = run_with(&EVERY_WAIT, "classes-nodebug");
     check_heap_classes(&traced);
     assert_eq!(column(&traced.lock("buckets")["instances"], "name"), ["buckets+0x218", "buckets+0x98"]);
-    assert_eq!(ids(&traced), ids(&run("classes-rebuilt-nodebug")));
+    assert_eq!(ids(&traced), ids(&run_with(&EVERY_WAIT, "classes-rebuilt-nodebug")));
 }
 
 #[test]
 fn a_stripped_program_gives_offsets_and_unstable_ids() {
-    let traced = run("classes-stripped");
+    let traced = run_with(&EVERY_WAIT, "classes-stripped");
     let shards = user_locks(&traced).find(|lock| rows(&lock["instances"]).len() == 64).unwrap();
     assert!(shards["name"].as_str().unwrap().contains("classes-stripped+0x") && shards["id_stable"] == false);
     // Six heap classes and four static locks: the wrapper is known without its name.
@@ -87,7 +90,7 @@ fn debuginfod_is_asked_only_when_configured() {
     let directory = served.path().join("buildid").join(id);
     std::fs::create_dir_all(&directory).unwrap();
     std::fs::copy(program, directory.join("debuginfo")).unwrap();
-    let traced = stat_with(&[], |stat| {
+    let traced = stat_with(&EVERY_WAIT, |stat| {
         stat.env("DEBUGINFOD_URLS", format!("file://{}", served.path().display()));
         stat.env("DEBUGINFOD_CACHE_PATH", cache.path())
             .arg("--")

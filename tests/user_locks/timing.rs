@@ -114,6 +114,14 @@ fn sampled_waits_keep_their_totals_and_their_holder() {
     });
 }
 
+#[test]
+fn quiet_locks_stay_exact_beside_a_sampled_one() {
+    let traced = run_with(&["--overhead", "0.01%"], "neighbours");
+    assert_eq!(traced.lock("busy_lock")["wait"]["sampled"], true);
+    let quiet = &traced.lock("quiet_locks[]")["wait"];
+    assert_eq!((&quiet["sampled"], &quiet["count"]), (&false.into(), &traced.truth()["quiet_waits"]));
+}
+
 fn assert_stall_is_whole(traced: &Traced) {
     let (lock, truth) = (traced.lock("ledger_lock"), traced.truth());
     assert!(number(&lock["wait"]["count"]) > 300.0);
