@@ -6,6 +6,7 @@ use crate::elf::calls::{Callee, Slots};
 use crate::elf::table::{Symbol, SymbolTable};
 use crate::names::{plain, readable};
 use crate::primitives::is_lock_code;
+use crate::read_ahead::Progress;
 use crate::unwind::{UnwindRule, UnwindTables, scan};
 use crate::x86::{Effect, decode};
 use lockscope_model::{FileAddress, Module};
@@ -25,6 +26,7 @@ pub struct Image {
     pub key: u64,
     pub module: Arc<Module>,
     pub elf: Elf,
+    pub read_ahead: Progress,
     debug: DebugFiles,
     tables: OnceLock<Option<UnwindTables>>,
     slots: OnceLock<Slots>,
@@ -48,6 +50,7 @@ impl Image {
             debug: DebugFiles::new(search, path.into(), root),
             module: Arc::new(module),
             elf,
+            read_ahead: Progress::default(),
             tables: OnceLock::new(),
             slots: OnceLock::new(),
             libc: OnceLock::new(),

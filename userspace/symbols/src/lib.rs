@@ -12,6 +12,7 @@ mod locks;
 mod names;
 mod primitives;
 mod probes;
+mod read_ahead;
 mod rename;
 mod scout;
 mod space;

@@ -7,6 +7,7 @@ use crate::debug::DebugSearch;
 use crate::frames::Stacks;
 use crate::locks::{LockUse, Locks, NamedLocks};
 use crate::primitives::Primitive;
+use crate::read_ahead::ReadAhead;
 use crate::scout::{Mappings, Scout};
 use crate::space::AddressSpace;
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
@@ -29,10 +30,11 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SpaceId(pub u64);
 
-/// Only `stack` and `name_locks` read debug data; the rest is cheap enough to call for each event.
+/// Only `stack` and `name_locks` read debug data. After `has_symbols`, the rest is cheap enough for each event.
 pub struct Symbolizer {
     spaces: FxHashMap<SpaceId, AddressSpace>,
     files: Scout,
+    read_ahead: ReadAhead,
     code: Code,
     rules: Cache<(u64, u64, bool), UnwindRule, 32768>,
     stacks: Stacks,
@@ -48,6 +50,7 @@ impl Symbolizer {
         Self {
             spaces: FxHashMap::default(),
             files: Scout::new(search),
+            read_ahead: ReadAhead::default(),
             code: Code::new(Wrappers::new(wrappers)),
             rules: Cache::default(),
             stacks: Stacks::default(),
@@ -110,6 +113,13 @@ impl Symbolizer {
             let at = at.wrapping_add(after_call.into());
             Some(self.rules.get_or_insert_with((image.key, at, after_call), || image.rule(at, after_call)))
         })
+    }
+
+    /// Whether this stack can be classified without a pause. If not, its symbols are now being read.
+    pub fn has_symbols(&mut self, space: SpaceId, addresses: &[u64]) -> bool {
+        let Some(space) = self.spaces.get(&space) else { return true };
+        let places = addresses.iter().filter_map(|&address| space.locate(address.wrapping_sub(1)));
+        places.filter(|&(image, address)| !self.read_ahead.is_done(image, address)).count() == 0
     }
 
     /// `addresses[0]` is an exact instruction pointer, and the rest are return addresses.

@@ -39,6 +39,11 @@ const DRAIN_SPACING: u32 = 1000;
 const EARLY_DRAIN_SPACING: u32 = 100;
 /// More batches than the ring can hold, so a reader that stops here has seen all that was in it.
 const BATCHES_IN_RING: usize = 2048;
+/// Notices only steer the sampling, so past this many the next ones will do.
+const MAX_POSTPONED: usize = 4096;
+
+/// The arguments of a call to `notice`.
+type Notice = (Key, Trace, u64, bool);
 
 pub(crate) struct Capture<'a> {
     probes: Probes<'a>,
@@ -50,6 +55,8 @@ pub(crate) struct Capture<'a> {
     headers: Headers,
     ledgers: Ledgers,
     watcher: Watcher,
+    /// Until their symbols are read. A pause here would teach no unwind rule, and stacks would fill the ring.
+    postponed: Vec<Notice>,
     namer: Namer,
     tally: Tally,
     started_at: u64,
@@ -77,6 +84,7 @@ impl<'a> Capture<'a> {
             headers: Headers::default(),
             ledgers: Ledgers::default(),
             watcher: Watcher::default(),
+            postponed: Vec::new(),
             namer: Namer::default(),
             tally: Tally::default(),
             started_at: 0,
@@ -119,7 +127,7 @@ impl<'a> Capture<'a> {
         }
         self.symbols = Symbolizer::new(&plan.symbols);
         self.scouting = Scouting::start(self.probes.newcomers()?, &self.symbols)?;
-        (self.tally, self.headers, self.ledgers, self.watcher) = Default::default();
+        (self.tally, self.headers, self.ledgers, self.watcher, self.postponed) = Default::default();
         self.counted = self.probes.counters();
         self.governor = Governor::new(plan.options.overhead, machine::online_cpus());
         self.probes.attach(plan.scope)?;
@@ -133,6 +141,11 @@ impl<'a> Capture<'a> {
                 break;
             }
             events.into_iter().for_each(|event| self.handle(event));
+        }
+        if self.postponed.first().is_some_and(|(_, trace, ..)| trace.has_symbols(&mut self.symbols)) {
+            for (key, trace, ns, progressed) in std::mem::take(&mut self.postponed) {
+                self.notice(&key, Some(&trace), ns, progressed);
+            }
         }
         Ok(())
     }
@@ -178,6 +191,13 @@ impl<'a> Capture<'a> {
         let alive = self.processes.is_alive(key.space);
         let was_sampling = self.watcher.is_sampling();
         match (key.measure, trace) {
+            (Measure::FutexWait(_) | Measure::Spin { .. }, Some(trace))
+                if !trace.has_symbols(&mut self.symbols) =>
+            {
+                if self.postponed.len() < MAX_POSTPONED {
+                    self.postponed.push((*key, trace.clone(), ns, progressed));
+                }
+            }
             (Measure::FutexWait(futex), Some(trace))
                 if alive && self.namer.header.covers(key.space, futex.word) =>
             {
@@ -290,6 +310,7 @@ impl<'a> Capture<'a> {
 
         self.scouting.hand_over(&mut self.symbols);
         self.stacks.forget_spaces(&gone);
+        self.postponed.retain(|(key, ..)| !gone.contains(&key.space));
         self.namer.header.forget_spaces(&gone);
         for &space in &gone {
             self.processes.forget(space);

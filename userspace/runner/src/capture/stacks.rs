@@ -25,6 +25,10 @@ impl Trace {
         symbols.classify(SpaceId(self.space), &self.addresses, FutexCall { address: word, op, value })
     }
 
+    pub fn has_symbols(&self, symbols: &mut Symbolizer) -> bool {
+        symbols.has_symbols(SpaceId(self.space), &self.addresses)
+    }
+
     pub fn is_spinning(&self, symbols: &mut Symbolizer) -> bool {
         self.addresses.first().is_some_and(|&ip| symbols.is_spinning(SpaceId(self.space), ip))
     }

@@ -17,6 +17,7 @@ use std::time::Instant;
 /// Plain samples wake nobody, so this is how long new contention can go unnoticed. Each wake-up takes a CPU
 /// from the target, so it grows with the trace.
 const POLL_MS: RangeInclusive<u128> = 20..=100;
+const POLL_FOR_SYMBOLS_MS: u8 = 3;
 const POLLS_IN_TRACE: u128 = 50;
 /// The thread must get a CPU while the target saturates them all, before short-lived processes are gone.
 const NICENESS: i32 = -15;
@@ -126,7 +127,10 @@ fn serve(mut capture: Capture<'_>, inbox: &Receiver<Request>, mut bell: PipeRead
             [bell.as_fd(), capture.probes.readiness()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         // An interrupted poll is as good as one that timed out.
         let timeout_ms = (capture.age().as_millis() / POLLS_IN_TRACE).clamp(*POLL_MS.start(), *POLL_MS.end());
-        let _ = poll(&mut sources, timeout_ms as u8);
+        let _ = poll(
+            &mut sources,
+            if capture.postponed.is_empty() { timeout_ms as u8 } else { POLL_FOR_SYMBOLS_MS },
+        );
         if sources[0].any() == Some(true) {
             let _ = bell.read(&mut [0]);
         }

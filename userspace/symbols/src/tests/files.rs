@@ -172,3 +172,15 @@ fn rules_from_code_agree_with_the_tables() {
     println!("{calls} calls, {derived} rules, {right} right");
     assert!(calls > 1000 && derived * 100 > calls * 90 && right * 100 > derived * 99);
 }
+
+#[test]
+fn symbols_that_were_read_ahead_need_the_file_no_more() {
+    let (directory, mut symbolizer) = (tempfile::tempdir().unwrap(), bare_symbolizer(&[]));
+    let path = directory.path().join("server");
+    copy("kinds", &path);
+    let sleeper = outlive(&path, &mut symbolizer);
+    let addresses = symbolizer.unwind(SPACE, sleeper.registers, &sleeper.stack, 48).addresses;
+    lockscope_testkit::wait_until("the symbols", || symbolizer.has_symbols(SPACE, &addresses));
+    std::fs::write(path, "").unwrap();
+    assert_eq!(&*symbolizer.stack(SPACE, &addresses).caller_name(), "on_mutex");
+}
