@@ -135,6 +135,8 @@ struct lockscope_release {
 #define LOCKSCOPE_INLINE static inline __attribute__((__always_inline__))
 #define LOCKSCOPE_OUTLINE static __attribute__((__noinline__, __unused__))
 #define LOCKSCOPE_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* Keeps a value in memory across a call, for the reason given at lockscope_hold_begins. */
+#define LOCKSCOPE_SPILL(value) __asm__("" : "+m"(value))
 #define LOCKSCOPE_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define LOCKSCOPE_STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 #define LOCKSCOPE_INCREMENT(field) __atomic_add_fetch(&(field), 1, __ATOMIC_RELAXED)
@@ -399,42 +401,57 @@ LOCKSCOPE_OUTLINE struct lockscope_wait lockscope_wait_begins(void)
 	return wait;
 }
 
+/*
+ * Out of line, so that the caller keeps nothing in registers across a clock read. It would have to save
+ * them on entry even with no tracer, and a lock's atomic instruction waits for those stores.
+ */
+LOCKSCOPE_OUTLINE void lockscope_hold_begins(const struct lockscope_lock *lock, struct lockscope_hold *hold,
+					     lockscope_u32 draw, lockscope_u32 shift,
+					     struct lockscope_wait wait)
+{
+	lockscope_u8 pending = wait.started_at ? LOCKSCOPE_WAITED : 0;
+
+	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT || lockscope_picked(draw, shift))
+		pending |= LOCKSCOPE_TIMED;
+	else if (lockscope_picked(draw, LOCKSCOPE_TICK_SHIFT))
+		pending |= LOCKSCOPE_TICK;
+	hold->shift = (lockscope_u8)shift;
+	hold->wait_shift = (lockscope_u8)LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
+	hold->draw = draw;
+	hold->acquire_pc = wait.pc;
+	hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
+	hold->wait_ns = wait.started_at ? hold->acquired_at - wait.started_at : 0;
+	/* Most waits of a busy lock are short and not picked; their release then has nothing to do. */
+	if (pending == LOCKSCOPE_WAITED && !lockscope_picked(draw, LOCKSCOPE_WAIT_TICK_SHIFT) &&
+	    !lockscope_weight(draw, hold->wait_shift, hold->wait_ns))
+		pending = 0;
+	hold->pending = pending;
+}
+
 /* Call it with the lock held, when lockscope_enabled(); otherwise call lockscope_untraced(). */
 LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct lockscope_hold *hold,
 					 enum lockscope_mode mode, struct lockscope_wait wait)
 {
 	lockscope_u32 shift = LOCKSCOPE_LOAD(lock->lock_class->holds.shift), count, draw;
-	lockscope_u8 pending = wait.started_at ? LOCKSCOPE_WAITED : 0;
 
 	if (mode == LOCKSCOPE_EXCLUSIVE) {
 		count = LOCKSCOPE_LOAD(lock->acquisitions) + 1;
 		LOCKSCOPE_STORE(lock->acquisitions, count);
-		if (pending)
+		if (wait.started_at)
 			LOCKSCOPE_STORE(lock->contended, LOCKSCOPE_LOAD(lock->contended) + 1);
 	} else {
 		count = LOCKSCOPE_INCREMENT(lock->acquisitions);
-		if (pending)
+		if (wait.started_at)
 			LOCKSCOPE_INCREMENT(lock->contended);
 	}
 	draw = lockscope_draw(lock, count);
-	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT || lockscope_picked(draw, shift))
-		pending |= LOCKSCOPE_TIMED;
-	else if (lockscope_picked(draw, LOCKSCOPE_TICK_SHIFT))
-		pending |= LOCKSCOPE_TICK;
-	hold->pending = pending;
-	if (LOCKSCOPE_UNLIKELY(pending)) {
+	if (LOCKSCOPE_UNLIKELY(
+		    wait.started_at || shift <= LOCKSCOPE_TIME_ALL_SHIFT ||
+		    lockscope_picked(draw, shift < LOCKSCOPE_TICK_SHIFT ? shift : LOCKSCOPE_TICK_SHIFT))) {
 		hold->mode = (lockscope_u8)mode;
-		hold->shift = (lockscope_u8)shift;
-		hold->wait_shift = (lockscope_u8)LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
-		hold->draw = draw;
-		hold->acquire_pc = wait.pc;
-		hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
-		hold->wait_ns = wait.started_at ? hold->acquired_at - wait.started_at : 0;
-		/* Most waits of a busy lock are short and not picked; their release then has nothing to do.
-		 */
-		if (pending == LOCKSCOPE_WAITED && !lockscope_picked(draw, LOCKSCOPE_WAIT_TICK_SHIFT) &&
-		    !lockscope_weight(draw, hold->wait_shift, hold->wait_ns))
-			hold->pending = 0;
+		lockscope_hold_begins(lock, hold, draw, shift, wait);
+	} else {
+		hold->pending = 0;
 	}
 }
 
@@ -460,7 +477,9 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 			struct lockscope_wait lockscope_wait_ = {0, 0};                                      \
 			if (!(try_lock)) {                                                                   \
 				lockscope_wait_ = lockscope_wait_begins();                                   \
+				LOCKSCOPE_SPILL(lockscope_wait_);                                            \
 				lock;                                                                        \
+				LOCKSCOPE_SPILL(lockscope_wait_);                                            \
 			}                                                                                    \
 			lockscope_acquired(probe, hold, mode, lockscope_wait_);                              \
 		} else {                                                                                     \
