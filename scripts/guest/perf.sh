@@ -1,8 +1,13 @@
 #!/bin/bash
 # Prints the path of a perf that has `lock contention -b`, which Debian 12's lacks. The tests and
 # benchmarks use it as a peer. The first call builds it from Debian's Linux 6.12 source.
+#
+# Usage: perf.sh [--unoptimised]   which builds in half the time, and has the same BPF programs
 # shellcheck source=scripts/guest/common.sh
 . "$(dirname "$0")/common.sh"
+
+name=perf-6.12 debug=0
+[ "${1:-}" != --unoptimised ] || name+=-unoptimised debug=1
 
 build() {
 	local into=$1 source=$1/source
@@ -24,10 +29,10 @@ build() {
 	MAKEFLAGS='' make -s -C "$source/tools/perf" CLANG=clang-19 BUILD_BPF_SKEL=1 WERROR=0 NO_JEVENTS=1 NO_LIBPYTHON=1 \
 		NO_LIBPERL=1 NO_SHELLCHECK=1 NO_JVMTI=1 NO_LIBLLVM=1 NO_SLANG=1 NO_AUXTRACE=1 NO_LIBUNWIND=1 NO_DWARF=1 \
 		NO_LIBNUMA=1 NO_LIBCRYPTO=1 NO_LIBPFM4=1 NO_LIBBABELTRACE=1 NO_CAPSTONE=1 NO_LIBDEBUGINFOD=1 NO_LIBCAP=1 \
-		NO_LIBZSTD=1 NO_LZMA=1 EXTRA_CFLAGS=-g0 perf
+		NO_LIBZSTD=1 NO_LZMA=1 EXTRA_CFLAGS=-g0 DEBUG="$debug" perf
 	mv "$source/tools/perf/perf" "$into/perf"
 	rm -rf "${into:?}"/{source,usr}
 }
 
-entry=$(cached perf-6.12 build)
+entry=$(cached "$name" build)
 echo "$entry/perf"

@@ -43,10 +43,11 @@ fn a_sampled_mmap_storm_agrees_with_perf() {
 
 /// Gives the first lock.
 fn storm_beside_perf(flags: &[&str], milliseconds: &str) -> Value {
-    let perf = text(&succeed(&mut Command::new(repository().join("scripts/guest/perf.sh"))).stdout);
+    let mut build = Command::new(repository().join("scripts/guest/perf.sh"));
+    let perf = text(&succeed(build.arg("--unoptimised")).stdout);
     let directory = tempfile::tempdir().unwrap();
     let table = directory.path().join("perf.csv");
-    // With spinlocks too, perf misses the end of a spin in its own maps, and then merges thousands of waits.
+    // With spinlocks too, perf sometimes merges thousands of waits into one.
     let peer = ["lock", "contention", "-ablq", "-Yrwsem", "-x,", "--output", table.to_str().unwrap(), "--"];
     let traced = trace(flags, perf.trim(), &[&peer[..], &[&storm(), "2", milliseconds]].concat());
     let first = &traced.report["locks"][0];
