@@ -125,9 +125,12 @@ impl<'a> Run<'a> {
     }
 
     fn matters(&self, ns: u64) -> bool {
-        ns > 0
-            && ns >= part(self.busy_ns, NEGLIGIBLE_OF_BUSY)
-            && ns >= part(self.report.duration_ns, NEGLIGIBLE_OF_TRACE)
+        self.shows(ns) && ns >= part(self.busy_ns, NEGLIGIBLE_OF_BUSY)
+    }
+
+    /// Whether a reader would wonder about so much waiting, even beside far more.
+    fn shows(&self, ns: u64) -> bool {
+        ns > 0 && ns >= part(self.report.duration_ns, NEGLIGIBLE_OF_TRACE)
     }
 
     fn with_role(&self, role: Role) -> impl Iterator<Item = &'a Lock> + use<'a> {
@@ -178,6 +181,10 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
     found.extend(stuck.found);
     let explained = !found.is_empty();
     found.extend(report.idle.iter().filter_map(|lock| Some((lock, queues::work_queue(run, lock)?))));
+    let minor = run
+        .with_role(Role::Contention)
+        .filter(|lock| run.shows(lock.wait.total_ns) && !run.matters(lock.wait.total_ns));
+    found.extend(minor.filter_map(|lock| Some((lock, queues::send_queue(run, lock)?))));
     found.sort_by_key(|(_, diagnosis)| (diagnosis.kind != Kind::Stuck, Reverse(diagnosis.at_stake_ns)));
     for kind in [Kind::RareLongWait, Kind::Contended, Kind::WorkQueue] {
         let mut seen = 0;

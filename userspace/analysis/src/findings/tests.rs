@@ -111,6 +111,8 @@ fn a_loaded_servers_connection_locks_give_way_to_the_shared_one() {
     let shared = sampled(mutex("store", 500, 4 * MS), vec![activity(Running, "copy", 150)]);
     let locks = vec![input, per_connection("out", sends()), shared];
     says(&expect(locks, &["too-few-shards", "send-queue", "work-queue"]).text, "shared between connections");
+    let swamped = sampled(mutex("store", 50_000, 4 * MS), vec![activity(Running, "copy", 150)]);
+    expect(vec![per_connection("out", sends()), swamped], &["too-few-shards", "send-queue"]);
     expect(vec![slow(sends())], &["holder-preempted"]);
     let parsing = vec![activity(AwaitingInput, "read", 200), activity(Running, "parse", 700)];
     assert!(report(vec![slow(parsing)]).idle.is_empty());
