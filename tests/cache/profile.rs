@@ -1,6 +1,8 @@
 //! What real tracing says about the cache's locks, against what the cache says about itself.
 
-use lockscope_testkit::{Traced, assert_within, column, find, lockscope_path, number, trace};
+use lockscope_testkit::{
+    Traced, assert_within, column, find, lockscope_path, number, trace, unless_the_host_intrudes,
+};
 use serde_json::Value;
 
 const MFU: &str = "arc.mfu.data";
@@ -52,81 +54,96 @@ impl Profile {
 
 #[test]
 fn one_mfu_list_leads_with_its_two_callers() {
-    let rounds = ["--sublists 1"; 3].map(profile);
-    for one in &rounds {
-        assert_eq!(one.locks()[0]["name"], MFU);
-        let mut callers = column(&one.locks()[0]["callers"], "function");
-        callers[..2].sort_unstable();
-        assert_eq!(callers[..2], ["add_reference", "remove_reference"]);
-    }
-    // One round's estimate is a sample of about a thousand holds.
-    let acquisitions: f64 = rounds.iter().map(|one| one.per_op(MFU, "/acquisitions")).sum();
-    assert_within("acquisitions for each hit", acquisitions / 3.0, 2.0, 0.1);
+    unless_the_host_intrudes(|| {
+        let rounds = ["--sublists 1"; 3].map(profile);
+        for one in &rounds {
+            assert_eq!(one.locks()[0]["name"], MFU);
+            let mut callers = column(&one.locks()[0]["callers"], "function");
+            callers[..2].sort_unstable();
+            assert_eq!(callers[..2], ["add_reference", "remove_reference"]);
+        }
+        // One round's estimate is a sample of about a thousand holds.
+        let acquisitions: f64 = rounds.iter().map(|one| one.per_op(MFU, "/acquisitions")).sum();
+        assert_within("acquisitions for each hit", acquisitions / 3.0, 2.0, 0.1);
+    });
 }
 
 #[test]
 fn an_overflowing_cache_shows_every_path_and_its_failed_trylocks() {
-    for (flag, kind) in [("mutex", "mutex"), ("spin", "spinlock")] {
-        let profile = profile(&format!("overflow --sublists 1 --lock {flag}"));
-        assert_eq!(profile.traced.lock(MFU)["kind"], kind);
-        for (path, lock, function) in PATHS {
-            let caller = profile.caller(lock, function);
-            assert!(number(&caller["wait"]["total_ns"]) > 0.0, "{path} with {kind}");
-            assert!(number(&caller["hold"]["total_ns"]) > 0.0, "{path} with {kind}");
+    unless_the_host_intrudes(|| {
+        for (flag, kind) in [("mutex", "mutex"), ("spin", "spinlock")] {
+            let profile = profile(&format!("overflow --sublists 1 --lock {flag}"));
+            assert_eq!(profile.traced.lock(MFU)["kind"], kind);
+            for (path, lock, function) in PATHS {
+                let caller = profile.caller(lock, function);
+                assert!(number(&caller["wait"]["total_ns"]) > 0.0, "{path} with {kind}");
+                assert!(number(&caller["hold"]["total_ns"]) > 0.0, "{path} with {kind}");
+            }
+            profile.check_failed_trylocks();
         }
-        profile.check_failed_trylocks();
-    }
+    });
 }
 
 #[test]
 fn failed_trylocks_agree_when_they_are_many() {
-    assert!(profile("overflow --delay lookup=5us --cache-size 256k").check_failed_trylocks() > 0.0);
+    unless_the_host_intrudes(|| {
+        assert!(profile("overflow --delay lookup=5us --cache-size 256k").check_failed_trylocks() > 0.0);
+    });
 }
 
 /// A hash lock is held around the list locks, so the lookup's hold contains that of `add_reference`.
 #[test]
 fn a_delay_lengthens_the_hold_of_its_own_path_only() {
-    const DELAY_NS: f64 = 200_000.0;
-    for (delayed, ..) in PATHS {
-        let profile = profile(&format!("overflow --sublists 32 --delay {delayed}=200us"));
-        for (path, lock, function) in PATHS {
-            let median = number(&profile.caller(lock, function)["hold"]["p50_ns"]);
-            println!("{delayed} delayed: {path} holds for {median} ns");
-            if path == delayed {
-                assert_within("the delayed hold", median, DELAY_NS, 0.25);
-            } else if (delayed, path) != ("add_reference", "lookup") {
-                assert!(median < DELAY_NS / 4.0);
+    unless_the_host_intrudes(|| {
+        // Far above the longest ordinary hold, an eviction's, which takes tens of microseconds.
+        const DELAY_NS: f64 = 1e6;
+        for (delayed, ..) in PATHS {
+            let profile = profile(&format!("overflow --sublists 32 --delay {delayed}=1ms"));
+            for (path, lock, function) in PATHS {
+                let median = number(&profile.caller(lock, function)["hold"]["p50_ns"]);
+                println!("{delayed} delayed: {path} holds for {median} ns");
+                if path == delayed {
+                    assert_within("the delayed hold", median, DELAY_NS, 0.25);
+                } else if (delayed, path) != ("add_reference", "lookup") {
+                    assert!(median < DELAY_NS / 4.0);
+                }
             }
         }
-    }
+    });
 }
 
 #[test]
 fn the_coarse_range_lock_is_taken_less_often_and_held_longer() {
-    let [page, range] = ["page", "range"].map(|unit| profile(&format!("range-lock --range-lock {unit}")));
-    for profile in [&page, &range] {
-        let lock = profile.traced.lock("range_lock");
-        assert_eq!(lock["kind"], "range");
-        assert_within(
-            "acquisitions",
-            number(&lock["acquisitions"]),
-            number(&profile.run["write_backs"]),
-            0.1,
+    unless_the_host_intrudes(|| {
+        let [page, range] = ["page", "range"].map(|unit| profile(&format!("range-lock --range-lock {unit}")));
+        for profile in [&page, &range] {
+            let lock = profile.traced.lock("range_lock");
+            assert_eq!(lock["kind"], "range");
+            assert_within(
+                "acquisitions",
+                number(&lock["acquisitions"]),
+                number(&profile.run["write_backs"]),
+                0.1,
+            );
+            assert!(column(&lock["callers"], "function")[0].ends_with("write_back"), "{}", lock["callers"]);
+        }
+        assert!(
+            page.per_op("range_lock", "/acquisitions") > 20.0 * range.per_op("range_lock", "/acquisitions")
         );
-        assert!(column(&lock["callers"], "function")[0].ends_with("write_back"), "{}", lock["callers"]);
-    }
-    assert!(page.per_op("range_lock", "/acquisitions") > 20.0 * range.per_op("range_lock", "/acquisitions"));
-    let [short, long] =
-        [page, range].map(|profile| number(&profile.traced.lock("range_lock")["hold"]["p50_ns"]));
-    assert!(long > 5.0 * short, "holds of {short} and {long} ns");
+        let [short, long] =
+            [page, range].map(|profile| number(&profile.traced.lock("range_lock")["hold"]["p50_ns"]));
+        assert!(long > 5.0 * short, "holds of {short} and {long} ns");
+    });
 }
 
 #[test]
 fn lazy_lru_takes_lookups_off_the_global_lock() {
-    let [global, lazy] = ["global", "lazy"].map(|design| profile(&format!("--lookup {design}")));
-    let acquisitions = |profile: &Profile| {
-        let lock = profile.locks().iter().find(|lock| lock["name"] == "arc.global");
-        lock.map_or(0.0, |lock| number(&lock["acquisitions"])) / number(&profile.run["ops"])
-    };
-    assert!(acquisitions(&global) > 0.9 && acquisitions(&lazy) <= 0.2 * acquisitions(&global));
+    unless_the_host_intrudes(|| {
+        let [global, lazy] = ["global", "lazy"].map(|design| profile(&format!("--lookup {design}")));
+        let acquisitions = |profile: &Profile| {
+            let lock = profile.locks().iter().find(|lock| lock["name"] == "arc.global");
+            lock.map_or(0.0, |lock| number(&lock["acquisitions"])) / number(&profile.run["ops"])
+        };
+        assert!(acquisitions(&global) > 0.9 && acquisitions(&lazy) <= 0.2 * acquisitions(&global));
+    });
 }

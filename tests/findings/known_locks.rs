@@ -1,20 +1,25 @@
 use crate::{assert_says, play};
-use lockscope_testkit::{known_program, trace};
+use lockscope_testkit::{known_program, trace, unless_the_host_intrudes};
 
 #[test]
 fn one_malloc_arena_gets_advice_and_a_sweep() {
-    let program = known_program("findings", "memory");
-    let report = trace(&[], "env", &["MALLOC_ARENA_MAX=1", program.to_str().unwrap(), "allocate"]).report;
-    assert_says(&report["findings"][0]["remedy"], "MALLOC_ARENA_MAX");
-    assert_says(&report["findings"][0]["command"], "lockscope tune --param");
+    unless_the_host_intrudes(|| {
+        let program = known_program("findings", "memory");
+        let report = trace(&[], "env", &["MALLOC_ARENA_MAX=1", program.to_str().unwrap(), "allocate"]).report;
+        assert_says(&report["findings"][0]["remedy"], "MALLOC_ARENA_MAX");
+        assert_says(&report["findings"][0]["command"], "lockscope tune --param");
+    });
 }
 
 #[test]
 fn mmap_lock_gets_advice_that_a_user_can_replace() {
-    let report = play(&[], "memory map");
-    assert_says(&report["findings"][0]["remedy"], "MALLOC_MMAP_THRESHOLD_");
-    let advice = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&advice, "[[advice]]\nlocks = 'mmap_lock'\nremedy = 'Use the buffer pool.'\n").unwrap();
-    let report = play(&["--advice", advice.path().to_str().unwrap()], "memory map");
-    assert_eq!(report["findings"][0]["remedy"], "Use the buffer pool.");
+    unless_the_host_intrudes(|| {
+        let report = play(&[], "memory map");
+        assert_says(&report["findings"][0]["remedy"], "MALLOC_MMAP_THRESHOLD_");
+        let advice = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&advice, "[[advice]]\nlocks = 'mmap_lock'\nremedy = 'Use the buffer pool.'\n")
+            .unwrap();
+        let report = play(&["--advice", advice.path().to_str().unwrap()], "memory map");
+        assert_eq!(report["findings"][0]["remedy"], "Use the buffer pool.");
+    });
 }

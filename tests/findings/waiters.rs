@@ -3,17 +3,21 @@ use lockscope_testkit::unless_the_host_intrudes;
 
 #[test]
 fn readers_stall_behind_a_slow_writer_but_not_a_slow_reader() {
-    let report = play(&[], "waiters slow-writer");
-    raised(&report, "readers-stalled", &["routes_lock", "rebuild_routes"]);
-    assert!(of_kind(&report, "contended").all(|finding| finding["lock"] != "routes_lock"));
-    let report = play(&[], "waiters slow-reader");
-    raised(&report, "contended", &["routes_lock", "rebuild_routes"]);
-    silent(&report, "readers-stalled");
+    unless_the_host_intrudes(|| {
+        let report = play(&[], "waiters slow-writer");
+        raised(&report, "readers-stalled", &["routes_lock", "rebuild_routes"]);
+        assert!(of_kind(&report, "contended").all(|finding| finding["lock"] != "routes_lock"));
+        let report = play(&[], "waiters slow-reader");
+        raised(&report, "contended", &["routes_lock", "rebuild_routes"]);
+        silent(&report, "readers-stalled");
+    });
 }
 
 #[test]
 fn a_spinlock_burns_cpu() {
-    raised(&play(&[], "probed spinlock"), "spinning", &["counter"]);
+    unless_the_host_intrudes(|| {
+        raised(&play(&[], "probed spinlock"), "spinning", &["counter"]);
+    });
 }
 
 #[test]

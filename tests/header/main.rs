@@ -2,6 +2,7 @@
 
 use lockscope_testkit::{
     Traced, assert_within, column, find, known_program, lockscope, number, succeed, text, trace,
+    unless_the_host_intrudes,
 };
 
 fn run(program: &str, arguments: &str) -> Traced {
@@ -21,17 +22,19 @@ fn assert_agrees(traced: &Traced) {
         assert_within(&format!("total {figure}"), number(&lock[figure]["total_ns"]), total, 0.10);
         assert_within(&format!("mean {figure}"), number(&lock[figure]["mean_ns"]), total / count, 0.10);
     }
-    assert_eq!(traced.report["lost"]["total"], 0, "{}", traced.report["lost"]);
+    traced.assert_nothing_lost();
 }
 
 #[test]
 fn long_mutex_holds_are_counted_exactly() {
-    let traced = run("timed_locks", "mutex 4 1000000 100000 100");
-    assert_agrees(&traced);
-    let lock = traced.lock("ledger");
-    assert_eq!((&lock["kind"], &lock["acquisitions"]), (&"mutex".into(), &400.into()));
-    assert_eq!(lock["hold"]["sampled"], false);
-    assert_eq!(column(&lock["callers"], "function"), ["post_entry"]);
+    unless_the_host_intrudes(|| {
+        let traced = run("timed_locks", "mutex 4 1000000 100000 100");
+        assert_agrees(&traced);
+        let lock = traced.lock("ledger");
+        assert_eq!((&lock["kind"], &lock["acquisitions"]), (&"mutex".into(), &400.into()));
+        assert_eq!(lock["hold"]["sampled"], false);
+        assert_eq!(column(&lock["callers"], "function"), ["post_entry"]);
+    });
 }
 
 #[test]
@@ -45,26 +48,32 @@ fn a_lock_that_two_sources_see_is_one_row_with_holders() {
 
 #[test]
 fn short_mutex_holds_are_sampled_marked_and_unbiased() {
-    let traced = run("timed_locks", "mutex 4 10000 2000 50000");
-    assert_agrees(&traced);
-    assert_eq!(traced.lock("ledger")["hold"]["sampled"], true);
+    unless_the_host_intrudes(|| {
+        let traced = run("timed_locks", "mutex 4 10000 2000 50000");
+        assert_agrees(&traced);
+        assert_eq!(traced.lock("ledger")["hold"]["sampled"], true);
+    });
 }
 
 #[test]
 fn a_lock_too_busy_to_time_every_hold_keeps_its_counts() {
-    let traced = run("timed_locks", "spin 2 0 0 8000000");
-    let (lock, truth) = (traced.lock("ledger"), traced.truth());
-    assert_within("acquisitions", number(&lock["acquisitions"]), number(&truth["holds"]), 0.15);
-    assert_within("waits", number(&lock["wait"]["count"]), number(&truth["waits"]), 0.15);
+    unless_the_host_intrudes(|| {
+        let traced = run("timed_locks", "spin 2 0 0 8000000");
+        let (lock, truth) = (traced.lock("ledger"), traced.truth());
+        assert_within("acquisitions", number(&lock["acquisitions"]), number(&truth["holds"]), 0.15);
+        assert_within("waits", number(&lock["wait"]["count"]), number(&truth["waits"]), 0.15);
+    });
 }
 
 #[test]
 fn spinlock_waits_and_holds_agree() {
-    let traced = run("timed_locks", "spin 2 20000 5000 50000");
-    assert_agrees(&traced);
-    let lock = traced.lock("ledger");
-    assert_eq!(lock["kind"], "spinlock");
-    assert_eq!(column(&lock["callers"], "function"), ["post_spinning"]);
+    unless_the_host_intrudes(|| {
+        let traced = run("timed_locks", "spin 2 20000 5000 50000");
+        assert_agrees(&traced);
+        let lock = traced.lock("ledger");
+        assert_eq!(lock["kind"], "spinlock");
+        assert_eq!(column(&lock["callers"], "function"), ["post_spinning"]);
+    });
 }
 
 #[test]
@@ -102,11 +111,13 @@ fn no_probe_is_missed_under_lld_or_in_cxx() {
 
 #[test]
 fn a_program_that_a_shell_starts_is_found() {
-    let program = known_program("header", "timed_locks");
-    // The name is in no argument, so only the exec can reveal it.
-    let script = "\"$0/timed_locks\" mutex 4 1000000 100000 400; true";
-    let traced = trace(&["-A"], "sh", &["-c", script, program.parent().unwrap().to_str().unwrap()]);
-    assert_agrees(&traced);
+    unless_the_host_intrudes(|| {
+        let program = known_program("header", "timed_locks");
+        // The name is in no argument, so only the exec can reveal it.
+        let script = "\"$0/timed_locks\" mutex 4 1000000 100000 400; true";
+        let traced = trace(&["-A"], "sh", &["-c", script, program.parent().unwrap().to_str().unwrap()]);
+        assert_agrees(&traced);
+    });
 }
 
 #[test]

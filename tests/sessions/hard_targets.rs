@@ -23,7 +23,7 @@ fn five_thousand_threads() {
 fn a_full_table_loses_nothing() {
     let traced = churn(&["-n", "1"], "threads", "500");
     assert_eq!(traced.lock("gate")["wait"]["count"], 500);
-    assert_eq!(traced.report["lost"]["total"], 0);
+    traced.assert_nothing_lost();
 }
 
 /// An image that lives for a millisecond may be gone before it can be named, but its wait still counts.

@@ -114,10 +114,13 @@ fn a_live_setting_is_tuned_and_its_lock_is_held_to_a_budget() {
 
 #[test]
 fn malloc_arenas_are_swept_in_an_unmodified_program() {
-    let line = format!("tune {RATE} --runs 2 --param MALLOC_ARENA_MAX=1,8 -- {} 4 100", program("allocate"));
-    let sweep = Scratch::new().json(0, &line);
-    let [one, eight] = [0, 1].map(|point| number(&sweep["points"][point]["wait_ns"]));
-    assert!(one > 5.0 * eight && sweep["points"][0]["top_lock"].is_string(), "{sweep}");
+    unless_the_host_intrudes(|| {
+        let line =
+            format!("tune {RATE} --runs 2 --param MALLOC_ARENA_MAX=1,8 -- {} 4 100", program("allocate"));
+        let sweep = Scratch::new().json(0, &line);
+        let [one, eight] = [0, 1].map(|point| number(&sweep["points"][point]["wait_ns"]));
+        assert!(one > 5.0 * eight && sweep["points"][0]["top_lock"].is_string(), "{sweep}");
+    });
 }
 
 #[test]
@@ -152,18 +155,23 @@ fn nothing_in_a_trace_of_the_busy_cache_stands_in_the_way_of_a_pass() {
 
 #[test]
 fn a_trial_has_nothing_of_the_one_whose_probes_it_takes_over() {
-    let ledger = known_program("user", "ledger");
-    let line = format!(
-        "tune --runs 1 --warmup 0 --traced-runs 3 --param n=1,3,9 -- {} crowd {{n}} 0",
-        ledger.display()
-    );
-    let sweep = Scratch::new().json(0, &line);
-    let waited = |point: usize| {
-        let locks = sweep["points"][point]["locks"].as_array().unwrap();
-        locks.iter().find(|lock| lock["name"] == "ledger_lock").map_or(0.0, |lock| number(&lock["wait_ns"]))
-    };
-    // All threads but one wait for 300 ms.
-    assert_eq!(waited(0), 0.0, "{sweep}");
-    assert_within("two waiters", waited(1), 2.0 * 300e6, 0.2);
-    assert_within("eight waiters", waited(2), 8.0 * 300e6, 0.2);
+    unless_the_host_intrudes(|| {
+        let ledger = known_program("user", "ledger");
+        let line = format!(
+            "tune --runs 1 --warmup 0 --traced-runs 3 --param n=1,3,9 -- {} crowd {{n}} 0",
+            ledger.display()
+        );
+        let sweep = Scratch::new().json(0, &line);
+        let waited = |point: usize| {
+            let locks = sweep["points"][point]["locks"].as_array().unwrap();
+            locks
+                .iter()
+                .find(|lock| lock["name"] == "ledger_lock")
+                .map_or(0.0, |lock| number(&lock["wait_ns"]))
+        };
+        // All threads but one wait for 300 ms.
+        assert_eq!(waited(0), 0.0, "{sweep}");
+        assert_within("two waiters", waited(1), 2.0 * 300e6, 0.2);
+        assert_within("eight waiters", waited(2), 8.0 * 300e6, 0.2);
+    });
 }

@@ -58,29 +58,35 @@ fn a_holder_that_sleeps_still_holds() {
 
 #[test]
 fn the_slow_holder_gets_the_blame_and_retries_count_once() {
-    for program in ["ledger", "ledger-musl"] {
-        let traced = run(&format!("{program} mixed 5 1000"));
-        compare(&traced, "total_ns", "wait_ns", 0.05);
-        let lock = traced.lock("ledger_lock");
-        assert!((0.8..=1.02).contains(&blame_share(lock, "slow_holder")));
-        assert!(number(&lock["wait"]["count"]) <= number(&traced.truth()["count"]));
-    }
+    unless_the_host_intrudes(|| {
+        for program in ["ledger", "ledger-musl"] {
+            let traced = run(&format!("{program} mixed 5 1000"));
+            compare(&traced, "total_ns", "wait_ns", 0.05);
+            let lock = traced.lock("ledger_lock");
+            assert!((0.8..=1.02).contains(&blame_share(lock, "slow_holder")));
+            assert!(number(&lock["wait"]["count"]) <= number(&traced.truth()["count"]));
+        }
+    });
 }
 
 #[test]
 fn blame_is_right_where_each_waiter_sleeps_on_its_own_word() {
-    let traced = run("ledger-absl mixed 5 1000");
-    assert!((0.8..=1.02).contains(&blame_share(traced.lock("ledger_lock"), "slow_holder")));
+    unless_the_host_intrudes(|| {
+        let traced = run("ledger-absl mixed 5 1000");
+        assert!((0.8..=1.02).contains(&blame_share(traced.lock("ledger_lock"), "slow_holder")));
+    });
 }
 
 #[test]
 fn a_hundred_waiters_cost_a_hundred_times_one() {
-    let [one, hundred] = [2, 101].map(|threads| {
-        let traced = run(&format!("ledger crowd {threads} 0"));
-        compare(&traced, "total_ns", "wait_ns", 0.05);
-        number(&find(&traced.lock("ledger_lock")["holders"], "function", "hold_up_crowd")["blamed_ns"])
+    unless_the_host_intrudes(|| {
+        let [one, hundred] = [2, 101].map(|threads| {
+            let traced = run(&format!("ledger crowd {threads} 0"));
+            compare(&traced, "total_ns", "wait_ns", 0.05);
+            number(&find(&traced.lock("ledger_lock")["holders"], "function", "hold_up_crowd")["blamed_ns"])
+        });
+        assert_within("blame with 100 waiters", hundred, 100.0 * one, 0.2);
     });
-    assert_within("blame with 100 waiters", hundred, 100.0 * one, 0.2);
 }
 
 #[test]

@@ -79,6 +79,14 @@ impl Traced {
         serde_json::from_str(self.stdout.lines().last().expect("the program printed nothing")).unwrap()
     }
 
+    /// But for recursion misses, which any interrupt on the machine can cause.
+    #[track_caller]
+    pub fn assert_nothing_lost(&self) {
+        let lost = &self.report["lost"];
+        let misses = lost["by_cause"]["recursion-misses"].as_u64().unwrap_or(0);
+        assert_eq!(lost["total"], misses, "{lost}");
+    }
+
     #[track_caller]
     pub fn lock(&self, name: &str) -> &Value {
         find(&self.report["locks"], "name", name)
@@ -159,6 +167,8 @@ pub fn unless_the_host_intrudes(test: impl Fn()) {
             std::panic::resume_unwind(failure);
         }
         println!("The host took {:.0}% of the CPU time, so the test starts again.", 100.0 * stolen);
+        // Such spells last some seconds.
+        std::thread::sleep(std::time::Duration::from_secs(5));
     }
     test();
 }
