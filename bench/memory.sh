@@ -10,14 +10,16 @@ work=$(mktemp -d)
 profiler=
 trap '[ -z "$profiler" ] || kill "$profiler"; wait; rm -r "$work"' EXIT
 
-# Each map states its own size. One that is also mapped into the process counts twice.
+# Each map states its own size.
 maps_mib() {
 	cat /proc/"$1"/fdinfo/* 2>/dev/null |
 		awk '/^memlock:/ { bytes = $2 } /^map_id:/ && !seen[$2]++ { sum += bytes } END { printf "%.0f", sum / 2^20 }'
 }
 
+# Without the maps that it has mapped, which are counted above. The ring alone is mapped twice.
 process_mib() {
-	awk -v field="$2:" '$1 == field { printf "%.0f", $2 / 1024 }' /proc/"$1"/status
+	awk '/^[0-9a-f]+-/ { is_map = /bpf-map/ } $1 == "Rss:" && !is_map { sum += $2 } END { printf "%.0f", sum / 1024 }' \
+		/proc/"$1"/smaps
 }
 
 churn() {
@@ -28,9 +30,10 @@ churn() {
 			"$programs/loops" storm 5 >/dev/null
 			sleep 0.1
 		done
-		echo "minute $minute: process $(process_mib $profiler VmRSS) MiB, maps $(maps_mib $profiler) MiB"
+		echo "minute $minute: process $(process_mib $profiler) MiB, maps $(maps_mib $profiler) MiB"
 	done
-	echo "peak of the process: $(process_mib $profiler VmHWM) MiB"
+	awk '$1 == "VmHWM:" { printf "peak of the process, with the maps that it has mapped: %.0f MiB\n", $2 / 1024 }' \
+		/proc/$profiler/status
 }
 
 # Many units of types and variables, before and after the one that has the lock.

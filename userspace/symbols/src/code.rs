@@ -93,8 +93,7 @@ impl Code {
     /// The functions of a stack from the innermost outwards, with those that left by a jump put back.
     pub fn steps<'a>(&mut self, space: &'a AddressSpace, addresses: &[u64]) -> Vec<Step<'a>> {
         let mut steps: Vec<Step<'a>> = Vec::with_capacity(addresses.len() + 2);
-        for (index, &address) in addresses.iter().enumerate() {
-            let place = space.locate(address.wrapping_sub((index > 0).into()));
+        for place in space.locate_stack(addresses) {
             if let (Some((image, at)), Some(inner)) = (place, steps.last())
                 && let Some(mut callee) = self.callee(image, at.wrapping_add(1))
                 && !is_same(&callee, image, inner)

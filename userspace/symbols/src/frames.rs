@@ -7,15 +7,21 @@ use crate::space::AddressSpace;
 use lockscope_model::{Frame, Stack};
 use std::sync::Arc;
 
+/// An image's key, and an address in it.
+type Place = (u64, u64);
+
 #[derive(Default)]
 pub struct Stacks {
-    stacks: Cache<(u64, Box<[u64]>), Stack, 4096>,
-    frames: Cache<(u64, u64), Arc<[Frame]>, 16384>,
+    /// By place, so that every run of a program shares its entries. Code in no file is at (0, 0).
+    stacks: Cache<Box<[Place]>, Stack, 4096>,
+    frames: Cache<Place, Arc<[Frame]>, 16384>,
 }
 
 impl Stacks {
     pub fn name(&mut self, code: &mut Code, space: &AddressSpace, addresses: &[u64]) -> Stack {
-        self.stacks.get_or_insert_with((space.version, addresses.into()), || {
+        let places =
+            space.locate_stack(addresses).map(|place| place.map_or((0, 0), |(image, at)| (image.key, at)));
+        self.stacks.get_or_insert_with(places.collect(), || {
             load_debug_data(space, addresses);
             let steps = code.steps(space, addresses);
             let caller_step = caller(&steps);

@@ -132,6 +132,14 @@ impl AddressSpace {
         Some((image, address.wrapping_sub(*bias)))
     }
 
+    /// Likewise for each frame of a stack. A return address counts as the call before it.
+    pub fn locate_stack(&self, addresses: &[u64]) -> impl Iterator<Item = Option<(&Arc<Image>, u64)>> {
+        addresses
+            .iter()
+            .enumerate()
+            .map(|(index, address)| self.locate(address.wrapping_sub((index > 0).into())))
+    }
+
     /// Likewise for a static variable. `.bss` is mapped from no file, so the program headers decide.
     pub fn locate_variable(&self, address: u64) -> Option<(&Arc<Image>, u64)> {
         let files = self.code.iter().filter_map(|code| code.file.as_ref());

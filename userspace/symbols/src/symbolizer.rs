@@ -118,7 +118,7 @@ impl Symbolizer {
     /// Whether this stack can be classified without a pause. If not, its symbols are now being read.
     pub fn has_symbols(&mut self, space: SpaceId, addresses: &[u64]) -> bool {
         let Some(space) = self.spaces.get(&space) else { return true };
-        let places = addresses.iter().filter_map(|&address| space.locate(address.wrapping_sub(1)));
+        let places = space.locate_stack(addresses).flatten();
         places.filter(|&(image, address)| !self.read_ahead.is_done(image, address)).count() == 0
     }
 

@@ -184,3 +184,13 @@ fn symbols_that_were_read_ahead_need_the_file_no_more() {
     std::fs::write(path, "").unwrap();
     assert_eq!(&*symbolizer.stack(SPACE, &addresses).caller_name(), "on_mutex");
 }
+
+#[test]
+fn two_runs_of_a_program_share_one_named_stack() {
+    let mut symbolizer = bare_symbolizer(&[]);
+    let [first, second] = [(); 2].map(|()| {
+        symbolizer.forget(SPACE);
+        outlive(&program("kinds"), &mut symbolizer).look(&mut symbolizer).stack
+    });
+    assert!(std::ptr::eq(first.frames(), second.frames()));
+}
