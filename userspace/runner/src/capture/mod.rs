@@ -194,9 +194,8 @@ impl<'a> Capture<'a> {
             (Measure::FutexWait(_) | Measure::Spin { .. }, Some(trace))
                 if !trace.has_symbols(&mut self.symbols) =>
             {
-                if self.postponed.len() < MAX_POSTPONED {
-                    self.postponed.push((*key, trace.clone(), ns, progressed));
-                }
+                let has_room = self.postponed.len() < MAX_POSTPONED;
+                self.postponed.extend(has_room.then(|| (*key, trace.clone(), ns, progressed)));
             }
             (Measure::FutexWait(futex), Some(trace))
                 if alive && self.namer.header.covers(key.space, futex.word) =>

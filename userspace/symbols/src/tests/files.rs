@@ -182,7 +182,7 @@ fn symbols_that_were_read_ahead_need_the_file_no_more() {
     let addresses = symbolizer.unwind(SPACE, sleeper.registers, &sleeper.stack, 48).addresses;
     lockscope_testkit::wait_until("the symbols", || symbolizer.has_symbols(SPACE, &addresses));
     std::fs::write(path, "").unwrap();
-    assert_eq!(&*symbolizer.stack(SPACE, &addresses).caller_name(), "on_mutex");
+    assert_eq!(symbolizer.stack(SPACE, &addresses).caller_name(), "on_mutex");
 }
 
 #[test]
