@@ -17,6 +17,7 @@ bench: bench-programs
 
 bench-guest: bench-programs
 	$(AS_ROOT) scripts/guest/run.sh 6.12 bench/in-guest.sh target/release/lockscope $(BENCH_PROGRAMS)
+	$(AS_ROOT) bench/many-cpus.sh target/release/lockscope
 
 bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) debug
