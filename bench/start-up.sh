@@ -6,10 +6,16 @@
 set -euo pipefail
 export LC_ALL=C
 
+# perf can miss the end of so short a command and wait for good; such a run is made again.
 seconds_around_true() {
-	local began=$EPOCHREALTIME
-	"$@" -- true || return
-	echo "$EPOCHREALTIME, $began"
+	local began status
+	for _ in 1 2 3 4 5; do
+		began=$EPOCHREALTIME status=0
+		timeout 10 "$@" -- true || status=$?
+		[ "$status" = 124 ] || break
+		echo "$1 did not end in 10 s" >&2
+	done
+	[ "$status" = 0 ] && echo "$EPOCHREALTIME, $began"
 }
 
 # Of 17 values, the 5th and the 13th are a 95% interval for the median.
