@@ -5,7 +5,7 @@ use libbpf_rs::libbpf_sys;
 use libbpf_rs::query::ProgInfoIter;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -34,9 +34,10 @@ impl Account {
         let clock = clock_getcpuclockid(Pid::from_raw(profiler as i32))?;
         let process_ns = || clock.now().map(|time| Duration::from(time).as_nanos() as f64);
 
-        let (before, process_before, machine_before) = (programs(), process_ns()?, MachineTime::now()?);
+        let ids = programs_held_by(profiler)?;
+        let (before, process_before, machine_before) = (programs(&ids), process_ns()?, MachineTime::now()?);
         load()?;
-        let (mut programs, machine) = (programs(), MachineTime::now()?);
+        let (mut programs, machine) = (programs(&ids), MachineTime::now()?);
         for (name, runs) in &mut programs {
             let earlier = before.get(name).copied().unwrap_or_default();
             *runs = Runs { count: runs.count - earlier.count, ns: runs.ns - earlier.ns };
@@ -63,9 +64,18 @@ impl Account {
     }
 }
 
-fn programs() -> BTreeMap<String, Runs> {
+/// Other tools may have programs running too.
+fn programs_held_by(pid: u32) -> Result<BTreeSet<u32>> {
+    let id_in = |entry: std::fs::DirEntry| {
+        let info = std::fs::read_to_string(entry.path()).ok()?;
+        info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())
+    };
+    Ok(std::fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten().filter_map(id_in).collect())
+}
+
+fn programs(ids: &BTreeSet<u32>) -> BTreeMap<String, Runs> {
     let mut found = BTreeMap::<String, Runs>::new();
-    for program in ProgInfoIter::default() {
+    for program in ProgInfoIter::default().filter(|program| ids.contains(&program.id)) {
         let runs = found.entry(program.name.to_string_lossy().into_owned()).or_default();
         runs.count += program.run_cnt as f64;
         runs.ns += program.run_time_ns as f64;
