@@ -2,6 +2,7 @@
 
 use lockscope_model::Machine;
 use nix::time::ClockId;
+use nix::unistd::{SysconfVar, sysconf};
 use std::fs;
 use std::time::Duration;
 
@@ -24,6 +25,17 @@ pub fn this_machine() -> Machine {
         cpu_model: model.map_or("", |(_, model)| model.trim()).to_owned(),
         cpus: online_cpus(),
     }
+}
+
+/// Up to a clock tick too high; null if there is no such process.
+pub(crate) fn age_of(pid: u32) -> Option<Duration> {
+    const START_AMONG_FIELDS_AFTER_NAME: usize = 19;
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let ticks = stat.rsplit_once(')')?.1.split_whitespace().nth(START_AMONG_FIELDS_AFTER_NAME)?;
+    let ticks_in_second = sysconf(SysconfVar::CLK_TCK).ok()??;
+    let started = Duration::from_secs(ticks.parse().ok()?) / ticks_in_second as u32;
+    Some(Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?).saturating_sub(started))
 }
 
 fn cpu_ns(clock: ClockId) -> u64 {

@@ -171,7 +171,7 @@ impl<'a> Capture<'a> {
                 self.kernel.symbols.add_container(id, Container { name, object_size, offset });
             }
             Event::Process { space, name, change, at } => {
-                self.processes.apply(space, name, change, &mut self.symbols);
+                self.processes.apply(space, name, change, at, &mut self.symbols);
                 match change {
                     ProcessChange::Exited => self.watcher.forget(space, at, &self.probes),
                     ProcessChange::Executed { previous } => self.watcher.forget(previous, at, &self.probes),

@@ -1,22 +1,36 @@
 //! The traced processes: their names, their ends, and their memory.
 
+use crate::machine;
 use lockscope_model::{Process, Text};
-use lockscope_probe::{ProcessChange, pid_of};
+use lockscope_probe::{ProcessChange, monotonic_ns, pid_of};
 use lockscope_symbols::{SpaceId, Symbolizer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+struct Sighting {
+    name: Text,
+    at: u64,
+}
 
 #[derive(Default)]
 pub(crate) struct Processes {
-    names: FxHashMap<u64, Text>,
+    last_seen: FxHashMap<u64, Sighting>,
     /// Ended, but still needed to name their last events.
     pub gone: FxHashSet<u64>,
 }
 
 impl Processes {
-    pub fn apply(&mut self, space: u64, name: Text, change: ProcessChange, symbols: &mut Symbolizer) {
-        self.names.insert(space, name);
+    pub fn apply(
+        &mut self,
+        space: u64,
+        name: Text,
+        change: ProcessChange,
+        at: u64,
+        symbols: &mut Symbolizer,
+    ) {
+        self.last_seen.insert(space, Sighting { name, at });
         match change {
             // The child may be gone before its first stack is read, and its parent's mappings serve.
             ProcessChange::Forked { parent } if parent != 0 => {
@@ -32,15 +46,28 @@ impl Processes {
     }
 
     pub fn get(&self, space: u64) -> Process {
-        Process { pid: pid_of(space), name: self.names.get(&space).cloned().unwrap_or_default() }
+        let name = self.last_seen.get(&space).map(|seen| seen.name.clone());
+        Process { pid: pid_of(space), name: name.unwrap_or_default() }
     }
 
     pub fn spaces(&self) -> impl Iterator<Item = u64> {
-        self.names.keys().copied()
+        self.last_seen.keys().copied()
     }
 
     pub fn alive(&self) -> impl Iterator<Item = u32> {
         self.spaces().filter(|&space| self.is_alive(space)).map(pid_of)
+    }
+
+    /// Those that are safe to signal. An exit event can be lost, and the id given to a stranger since.
+    pub fn survivors(&self) -> impl Iterator<Item = u32> {
+        let survives = |space, seen: &Sighting| {
+            let since = Duration::from_nanos(monotonic_ns().saturating_sub(seen.at));
+            self.is_alive(space) && machine::age_of(pid_of(space)).is_some_and(|age| age >= since)
+        };
+        self.last_seen
+            .iter()
+            .filter(move |&(&space, seen)| survives(space, seen))
+            .map(|(&space, _)| pid_of(space))
     }
 
     pub fn is_alive(&self, space: u64) -> bool {
@@ -48,7 +75,7 @@ impl Processes {
     }
 
     pub fn forget(&mut self, space: u64) {
-        self.names.remove(&space);
+        self.last_seen.remove(&space);
         self.gone.remove(&space);
     }
 
@@ -75,5 +102,28 @@ impl Processes {
         let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?;
         let mut tids = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         tids.find(|&tid| ids(tid).is_some_and(|ids| ids.last() == Some(&own_tid)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::{Command, Stdio};
+
+    fn survivors_if_seen_at(pid: u32, at: u64) -> Vec<u32> {
+        let mut processes = Processes::default();
+        processes.last_seen.insert(pid.into(), Sighting { name: Text::default(), at });
+        processes.survivors().collect()
+    }
+
+    #[test]
+    fn a_process_whose_exit_was_lost_does_not_survive_in_the_next_owner_of_its_id() {
+        let before_its_birth = monotonic_ns() - 1_000_000_000;
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let (pid, after_its_birth) = (child.id(), monotonic_ns());
+        assert_eq!(survivors_if_seen_at(pid, after_its_birth), [pid]);
+        assert_eq!(survivors_if_seen_at(pid, before_its_birth), [0; 0]);
+        child.wait().unwrap();
+        assert_eq!(survivors_if_seen_at(pid, after_its_birth), [0; 0]);
     }
 }

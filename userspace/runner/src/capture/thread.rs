@@ -143,7 +143,7 @@ fn serve(mut capture: Capture<'_>, inbox: &Receiver<Request>, mut bell: PipeRead
             Ok(Request::Snapshot(reply)) => drop(reply.send(capture.snapshot(Walk::Periodic))),
             Ok(Request::Finish(reply)) => {
                 let snapshot = capture.snapshot(Walk::Last);
-                let survivors = capture.processes.alive().collect();
+                let survivors = capture.processes.survivors().collect();
                 capture.probes.detach();
                 let _ = reply.send(snapshot.map(|snapshot| LastWords { snapshot, survivors }));
                 let Ok(Request::BeginAgain(plan, reply)) = inbox.recv() else { return Ok(()) };
