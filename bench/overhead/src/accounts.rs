@@ -70,7 +70,13 @@ fn programs_held_by(pid: u32) -> Result<BTreeSet<u32>> {
         let info = std::fs::read_to_string(entry.path()).ok()?;
         info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())
     };
-    Ok(std::fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten().filter_map(id_in).collect())
+    let ids: BTreeSet<u32> =
+        std::fs::read_dir(format!("/proc/{pid}/fdinfo"))?.flatten().filter_map(id_in).collect();
+    ensure!(
+        !ids.is_empty(),
+        "process {pid} holds no BPF program, so its cost would read as zero; check that the profiler still runs"
+    );
+    Ok(ids)
 }
 
 fn programs(ids: &BTreeSet<u32>) -> BTreeMap<String, Runs> {
@@ -104,5 +110,16 @@ impl MachineTime {
         let now = Self::now()?;
         let stolen_ns = now.stolen_ns - self.stolen_ns;
         Ok(stolen_ns / (stolen_ns + now.busy_ns - self.busy_ns))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_without_programs_is_an_error_and_not_free_of_cost() {
+        let error = programs_held_by(std::process::id()).unwrap_err();
+        assert!(error.to_string().contains("holds no BPF program"), "{error}");
     }
 }
