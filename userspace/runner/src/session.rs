@@ -154,7 +154,7 @@ impl Session {
         let mut status = None;
         if let Some(launched) = &mut self.launched {
             status = launched.status()?;
-            launched.end(if self.traces_command { &last.survivors } else { &[] })?;
+            launched.end(&last.survivors)?;
         }
         let is_clean = self.traces_command
             && last.survivors.is_empty()

@@ -32,7 +32,7 @@ pub(crate) struct Plan {
 
 pub(crate) struct LastWords {
     pub snapshot: Snapshot,
-    /// The traced processes that were still alive.
+    /// A traced command's processes that were still alive. Other scopes have none that are ours to end.
     pub survivors: Vec<u32>,
 }
 
@@ -73,7 +73,7 @@ impl CaptureThread {
             unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) };
             let capture = Capture::start(probes, kernel, &plan)?;
             let _ = started.send(());
-            serve(capture, &inbox, bell)
+            serve(capture, matches!(plan.scope, Scope::Launched { .. }), &inbox, bell)
         });
         let mut this =
             Self { link: Some((requests, bell_pull)), thread: Some(thread.map_err(Error::Thread)?) };
@@ -121,7 +121,12 @@ impl Drop for CaptureThread {
     }
 }
 
-fn serve(mut capture: Capture<'_>, inbox: &Receiver<Request>, mut bell: PipeReader) -> Result<(), Error> {
+fn serve(
+    mut capture: Capture<'_>,
+    traces_command: bool,
+    inbox: &Receiver<Request>,
+    mut bell: PipeReader,
+) -> Result<(), Error> {
     loop {
         let mut sources =
             [bell.as_fd(), capture.probes.readiness()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -143,7 +148,8 @@ fn serve(mut capture: Capture<'_>, inbox: &Receiver<Request>, mut bell: PipeRead
             Ok(Request::Snapshot(reply)) => drop(reply.send(capture.snapshot(Walk::Periodic))),
             Ok(Request::Finish(reply)) => {
                 let snapshot = capture.snapshot(Walk::Last);
-                let survivors = capture.processes.survivors().collect();
+                let survivors =
+                    if traces_command { capture.processes.survivors().collect() } else { Vec::new() };
                 capture.probes.detach();
                 let _ = reply.send(snapshot.map(|snapshot| LastWords { snapshot, survivors }));
                 let Ok(Request::BeginAgain(plan, reply)) = inbox.recv() else { return Ok(()) };
