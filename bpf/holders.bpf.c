@@ -8,6 +8,8 @@
 #include "user_stacks.h"
 
 DEFINE_MAP(watch_lists, BPF_MAP_TYPE_HASH, __u64, struct watch_list, 256);
+/* The kernel does not update a timer sample's own period when the period changes. */
+DEFINE_MAP(timer_periods, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1);
 
 #define S_IFMT 0170000
 /* Plain CPU samples are thinned to about this period, to keep their rows few. */
@@ -183,18 +185,20 @@ static __always_inline __u64 sample_weight_ns(struct task_state *state, __u64 pe
 	return gap_ns > 2 * period_ns ? gap_ns - gap_ns % period_ns : period_ns;
 }
 
-/* User space changes the period at random, so that no periodic workload can lock on to it. */
+/* User space changes each CPU's period at random, so that no periodic workload can lock on to it. */
 SEC("perf_event")
 int on_timer(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 run = run_begins(), period_ns = control.timer_period_ns;
+	__u64 run = run_begins(), *period_ns;
 	struct task_state *state = traced(task);
+	__u32 only_key = 0;
 
-	if (state && task->mm && !(task->flags & PF_EXITING)) {
+	period_ns = bpf_map_lookup_elem(&timer_periods, &only_key);
+	if (period_ns && state && task->mm && !(task->flags & PF_EXITING)) {
 		if (control.watches_locks)
-			sample_holder(state, sample_weight_ns(state, period_ns));
-		sample_lock_code(state->space, period_ns);
+			sample_holder(state, sample_weight_ns(state, *period_ns));
+		sample_lock_code(state->space, *period_ns);
 	}
 	return run_ends(run);
 }

@@ -43,8 +43,8 @@ struct control {
 	/* Set for the first and last walk over the tasks. */
 	__u32 first_walk;
 	__u32 last_walk;
-	/* The kernel does not update a timer sample's own period when the period changes. */
-	__u32 timer_period_ns;
+	/* Set while the timer runs fast enough to sample holders. */
+	__u32 samples_holders;
 	/* How many recent events a lock may have on one CPU before they are thinned. */
 	__u32 allowance;
 	/* The programs set this when they thin, and user space clears it after a drain in which they did not.

@@ -99,12 +99,9 @@ static __always_inline void catch_up(struct task_state *state, struct task_struc
 		note_return(state, run_unseen_ns(state, task));
 }
 
-/* The slow timer's period is above this, and the fast one's below. */
-#define FAST_TIMER_NS 5000000
-
 static __always_inline __u64 now_if_sampling_holders(void)
 {
-	return control.timer_period_ns < FAST_TIMER_NS ? bpf_ktime_get_ns() : 0;
+	return control.samples_holders ? bpf_ktime_get_ns() : 0;
 }
 
 /* holders.bpf.c */

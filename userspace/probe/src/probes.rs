@@ -3,7 +3,7 @@
 use crate::kernel::{self, KernelFacts, KernelSetup};
 use crate::ring::Ring;
 use crate::skeleton::LockscopeSkel;
-use crate::timer::{Pace, SLOW_PERIOD_NS, Timer};
+use crate::timer::{Pace, Timer};
 use crate::{Config, Error, Event, Newcomers, Plain, Row, Scope, Storage, WATCHED_LOCKS, abi, load, rows};
 use libbpf_rs::skel::Skel;
 use libbpf_rs::{Iter, Link, MapCore, MapFlags, MapHandle, UprobeMultiOpts, UprobeOpts, libbpf_sys};
@@ -97,7 +97,7 @@ impl<'a> Probes<'a> {
     pub fn start(storage: &'a mut Storage, config: &Config) -> Result<Self, Error> {
         let mut skeleton = load::load(storage, config)?;
         let control = skeleton.maps.bss_data.as_deref_mut().map(|data| {
-            (data.control.timer_period_ns, data.control.allowance) = (SLOW_PERIOD_NS, u32::MAX);
+            data.control.allowance = u32::MAX;
             NonNull::from(&mut data.control)
         });
         let mut probes = Self {
@@ -127,8 +127,9 @@ impl<'a> Probes<'a> {
         ];
         let links = in_order.iter().filter(|program| program.autoload()).map(|program| program.attach());
         self.links = links.collect::<Result<_, _>>().map_err(Error::of_loading)?;
-        self.timer = Timer::start(&programs.on_timer).map_err(|error| error.to_string());
-        self.set_control(|control| &mut control.timer_period_ns, SLOW_PERIOD_NS);
+        self.timer = Timer::start(&programs.on_timer, &self.skeleton.maps.timer_periods)
+            .map_err(|error| error.to_string());
+        self.set_control(|control| &mut control.samples_holders, 0);
         if let Scope::Launched { launcher_tid } = scope {
             self.set_control(|control| &mut control.launcher_tid, launcher_tid);
         }
@@ -176,18 +177,14 @@ impl<'a> Probes<'a> {
 
     /// The CPUs that have gone offline or come online since the last call, and so have missed samples.
     pub fn follow_hotplug(&mut self) -> Vec<usize> {
-        let period = self.control(|control| &mut control.timer_period_ns);
-        let period_ns = period.map_or(SLOW_PERIOD_NS, |period| period.load(Ordering::SeqCst));
         let program = &self.skeleton.progs.on_timer;
-        self.timer.as_mut().map(|timer| timer.follow_hotplug(program, period_ns)).unwrap_or_default()
+        self.timer.as_mut().map(|timer| timer.follow_hotplug(program)).unwrap_or_default()
     }
 
     pub fn set_timer(&mut self, pace: Pace) {
-        let period_ns = pace.period_ns();
-        if self.set_control(|control| &mut control.timer_period_ns, period_ns) != period_ns
-            && let Ok(timer) = &self.timer
-        {
-            timer.set_period(period_ns);
+        self.set_control(|control| &mut control.samples_holders, (pace != Pace::Slow).into());
+        if let Ok(timer) = &mut self.timer {
+            timer.set_pace(pace);
         }
     }
 

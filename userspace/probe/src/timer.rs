@@ -1,13 +1,13 @@
 //! A sampling timer on every CPU.
 
-use libbpf_rs::{Link, ProgramMut, libbpf_sys as sys};
+use libbpf_rs::{Link, MapCore, MapFlags, MapHandle, MapMut, ProgramMut, libbpf_sys as sys};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
-    /// 97 Hz: enough to notice spinning, and to bound the CPU time inside lock functions.
+    /// Around 97 Hz: enough to notice spinning, and to bound the CPU time inside lock functions.
     Slow,
     /// Around 300 Hz, which puts one second's utilisation within 6 points, 19 times in 20.
     Steady,
@@ -16,17 +16,17 @@ pub enum Pace {
 }
 
 impl Pace {
-    /// Each call draws a new one, which is the jitter.
-    pub(crate) fn period_ns(self) -> u32 {
-        match self {
-            Self::Slow => SLOW_PERIOD_NS,
-            Self::Steady => rand::random_range(2_500_000..4_200_000),
-            Self::Fast => rand::random_range(750_000..1_250_000),
-        }
+    /// One for each CPU. A tick delays the lock's next handover, so ticks that come together on all CPUs
+    /// pull the workload into step with them: that tripled the error in utilisation.
+    fn draw_periods_ns(self, cpus: usize) -> Vec<u64> {
+        let range = match self {
+            Self::Slow => 9_800_000..10_800_000,
+            Self::Steady => 2_500_000..4_200_000,
+            Self::Fast => 750_000..1_250_000,
+        };
+        (0..cpus).map(|_| rand::random_range(range.clone())).collect()
     }
 }
-
-pub(crate) const SLOW_PERIOD_NS: u32 = 10_309_278;
 
 const CLOCK_READS: usize = 100;
 
@@ -36,16 +36,20 @@ const PERF_EVENT_IOC_PERIOD: u32 = 0x4008_2404;
 pub(crate) struct Timer {
     /// Null for a CPU that is offline.
     cpus: Vec<Option<(File, Link)>>,
+    pace: Pace,
+    periods_ns: Vec<u64>,
+    /// Tells the program what each CPU's samples weigh.
+    period_map: MapHandle,
 }
 
-fn open(cpu: usize) -> io::Result<OwnedFd> {
+fn open(cpu: usize, period_ns: u64) -> io::Result<OwnedFd> {
     let mut attributes = sys::perf_event_attr {
         type_: sys::PERF_TYPE_SOFTWARE,
         size: size_of::<sys::perf_event_attr>() as u32,
         config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
         ..Default::default()
     };
-    attributes.__bindgen_anon_1.sample_period = SLOW_PERIOD_NS.into();
+    attributes.__bindgen_anon_1.sample_period = period_ns;
     attributes.set_exclude_idle(1);
     let flags = libc::c_ulong::from(sys::PERF_FLAG_FD_CLOEXEC);
     // SAFETY: the attributes are initialised and outlive the call.
@@ -56,8 +60,8 @@ fn open(cpu: usize) -> io::Result<OwnedFd> {
     }
 }
 
-fn attach(program: &ProgramMut<'_>, cpu: usize) -> io::Result<Option<(File, Link)>> {
-    let event = match open(cpu) {
+fn attach(program: &ProgramMut<'_>, cpu: usize, period_ns: u64) -> io::Result<Option<(File, Link)>> {
+    let event = match open(cpu, period_ns) {
         Err(offline) if offline.raw_os_error() == Some(libc::ENODEV) => return Ok(None),
         event => event?,
     };
@@ -77,33 +81,63 @@ fn is_running(mut event: &File) -> bool {
     before.is_some() && (0..CLOCK_READS).any(|_| read() != before)
 }
 
+fn publish(period_map: &MapHandle, periods_ns: &[u64]) -> libbpf_rs::Result<()> {
+    let values: Vec<_> = periods_ns.iter().map(|period| period.to_ne_bytes().to_vec()).collect();
+    period_map.update_percpu(&0_u32.to_ne_bytes(), &values, MapFlags::ANY)
+}
+
 impl Timer {
-    pub fn start(program: &ProgramMut<'_>) -> io::Result<Self> {
-        let cpus = 0..libbpf_rs::num_possible_cpus().map_err(io::Error::other)?;
-        Ok(Self { cpus: cpus.map(|cpu| attach(program, cpu)).collect::<io::Result<_>>()? })
+    pub fn start(program: &ProgramMut<'_>, period_map: &MapMut<'_>) -> io::Result<Self> {
+        let pace = Pace::Slow;
+        let periods_ns = pace.draw_periods_ns(libbpf_rs::num_possible_cpus().map_err(io::Error::other)?);
+        let period_map = MapHandle::try_from(period_map).map_err(io::Error::other)?;
+        publish(&period_map, &periods_ns).map_err(io::Error::other)?;
+        let cpus = periods_ns.iter().enumerate().map(|(cpu, &period_ns)| attach(program, cpu, period_ns));
+        Ok(Self { cpus: cpus.collect::<io::Result<_>>()?, pace, periods_ns, period_map })
     }
 
     /// Starts the timers of CPUs that have come online. Gives the CPUs that have come or gone.
-    pub fn follow_hotplug(&mut self, program: &ProgramMut<'_>, period_ns: u32) -> Vec<usize> {
+    pub fn follow_hotplug(&mut self, program: &ProgramMut<'_>) -> Vec<usize> {
         let mut changed = Vec::new();
-        for (cpu, timer) in self.cpus.iter_mut().enumerate() {
+        for (cpu, (timer, &period_ns)) in self.cpus.iter_mut().zip(&self.periods_ns).enumerate() {
             if timer.as_ref().is_some_and(|(event, _)| is_running(event)) {
                 continue;
             }
-            let stopped = std::mem::replace(timer, attach(program, cpu).ok().flatten());
+            let stopped = std::mem::replace(timer, attach(program, cpu, period_ns).ok().flatten());
             changed.extend((stopped.is_some() || timer.is_some()).then_some(cpu));
-        }
-        if !changed.is_empty() {
-            self.set_period(period_ns);
         }
         changed
     }
 
-    pub fn set_period(&self, period_ns: u32) {
-        let period = u64::from(period_ns);
-        for (event, _) in self.cpus.iter().flatten() {
+    /// Draws new periods, which is the jitter.
+    pub fn set_pace(&mut self, pace: Pace) {
+        // A change restarts the period, and a slow timer would lose much of its time to that.
+        if (self.pace, pace) == (Pace::Slow, Pace::Slow) {
+            return;
+        }
+        let periods_ns = pace.draw_periods_ns(self.cpus.len());
+        if publish(&self.period_map, &periods_ns).is_err() {
+            return;
+        }
+        for (timer, period_ns) in self.cpus.iter().zip(&periods_ns) {
+            let Some((event, _)) = timer else { continue };
             // SAFETY: the request reads one u64, which outlives the call.
-            unsafe { libc::ioctl(event.as_raw_fd(), PERF_EVENT_IOC_PERIOD as _, &raw const period) };
+            unsafe { libc::ioctl(event.as_raw_fd(), PERF_EVENT_IOC_PERIOD as _, &raw const *period_ns) };
+        }
+        (self.pace, self.periods_ns) = (pace, periods_ns);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn cpus_do_not_tick_in_step() {
+        for pace in [Pace::Slow, Pace::Steady, Pace::Fast] {
+            let distinct = BTreeSet::from_iter(pace.draw_periods_ns(64));
+            assert!(distinct.len() > 56, "{pace:?}: {distinct:?}");
         }
     }
 }
