@@ -21,7 +21,16 @@ struct Profile {
 }
 
 fn profile(flags: &str) -> Profile {
-    let arguments = ["arc", "run", "--format", "json", "--runtime", "1s", "--threads", "2"];
+    profile_for("1s", flags)
+}
+
+/// A second gives about a thousand samples of a busy lock, and so a count with a standard error of 3%.
+fn profile_for_counts(flags: &str) -> Profile {
+    profile_for("3s", flags)
+}
+
+fn profile_for(runtime: &str, flags: &str) -> Profile {
+    let arguments = ["arc", "run", "--format", "json", "--runtime", runtime, "--threads", "2"];
     let arguments: Vec<_> = arguments.into_iter().chain(flags.split(' ')).collect();
     let traced = trace(&["-A"], lockscope_path(), &arguments);
     Profile { run: serde_json::from_str(&traced.stdout).unwrap(), traced }
@@ -62,7 +71,6 @@ fn one_mfu_list_leads_with_its_two_callers() {
             callers[..2].sort_unstable();
             assert_eq!(callers[..2], ["add_reference", "remove_reference"]);
         }
-        // One round's estimate is a sample of about a thousand holds.
         let acquisitions: f64 = rounds.iter().map(|one| one.per_op(MFU, "/acquisitions")).sum();
         assert_within("acquisitions for each hit", acquisitions / 3.0, 2.0, 0.1);
     });
@@ -115,7 +123,8 @@ fn a_delay_lengthens_the_hold_of_its_own_path_only() {
 #[test]
 fn the_coarse_range_lock_is_taken_less_often_and_held_longer() {
     unless_the_host_intrudes(|| {
-        let [page, range] = ["page", "range"].map(|unit| profile(&format!("range-lock --range-lock {unit}")));
+        let [page, range] =
+            ["page", "range"].map(|unit| profile_for_counts(&format!("range-lock --range-lock {unit}")));
         for profile in [&page, &range] {
             let lock = profile.traced.lock("range_lock");
             assert_eq!(lock["kind"], "range");

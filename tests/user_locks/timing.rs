@@ -157,7 +157,8 @@ fn idle_workers_never_outrank_a_hot_mutex() {
 #[test]
 fn spinning_is_found_by_the_timer() {
     unless_the_host_intrudes(|| {
-        let traced = run("ledger spin 2 1500");
+        // The scene is periodic, so it takes several draws of the timer's period to even out.
+        let traced = run("ledger spin 2 5000");
         let lock = traced.lock("counter_spinlock");
         assert_eq!((&lock["kind"], functions(&lock["callers"])), (&"spinlock".into(), vec!["bump_counter"]));
         assert_within(
