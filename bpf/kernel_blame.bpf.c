@@ -8,6 +8,9 @@
  * A write to the ledger moves its cache line, at up to 260 ns. So of thinned waits only picked ones
  * enter it, for the short stretches. The rest works the other way round: the holder behind a stall, or a
  * picked acquirer, is put up with its stretch, and each waiter charges its own overlap as it ends.
+ *
+ * Naming a holder delays it, so the waiting that gets a name is longer than the waiting it stands for.
+ * Such charges are flagged as sampled, and user space fits them to the recorded waits.
  */
 #include "kernel_locks.h"
 
@@ -35,6 +38,9 @@ static __always_inline void identify_current(struct kernel_holder *holder, __u32
 	__builtin_memcpy(holder->name, task->group_leader->comm, sizeof(holder->name));
 }
 
+/* A flag beside a share. */
+#define SHARE_SAMPLED_HOLDER (SHARE_THINNED << 1)
+
 __noinline int charge_holder(const struct kernel_holder *holder, __u64 group, __u32 kind, __u64 ns,
 			     __u32 share)
 {
@@ -46,7 +52,7 @@ __noinline int charge_holder(const struct kernel_holder *holder, __u64 group, __
 		.lock = group,
 		.stack = holder->stack,
 		.detail = holder->pid,
-		.aux = holder->source,
+		.aux = holder->source | (share & SHARE_SAMPLED_HOLDER ? KERNEL_BLAME_SAMPLED : 0),
 		.metric = METRIC_KERNEL_BLAME,
 		.access = kind,
 	};
@@ -102,8 +108,9 @@ __noinline int blame_releaser(__u64 address, struct ledger *ledger, __u64 stack,
 		lock->stall_ended_at = now;
 		picked_ns = 0;
 	}
-	return charge_holder(&holder, lock->group, ledger->kernel.kind, ns + picked_ns,
-			     picked_ns ? SHARE_THINNED | 1 : SHARE_EXACT);
+	if (picked_ns)
+		charge_holder(&holder, lock->group, ledger->kernel.kind, picked_ns, SHARE_SAMPLED_HOLDER | 1);
+	return charge_holder(&holder, lock->group, ledger->kernel.kind, ns, SHARE_EXACT);
 }
 
 /* With no address there is no ledger, so the waker answers for this one sleep. */
@@ -168,7 +175,22 @@ static __always_inline __u64 overlap(const struct kernel_wait *wait, __u64 from,
 	return least(elapsed(from, to), elapsed(wait->started_at, to));
 }
 
-__noinline int blame_acquirer(struct kernel_wait *wait, __u64 ns, __u32 acquirer_share)
+/* For a thinned wait: what it would have waited for the last recorded acquirer, had we not delayed that. */
+static __always_inline __u64 behind_acquirer(const struct kernel_wait *wait,
+					     const struct kernel_history *past, __u64 now)
+{
+	return overlap(wait, past->acquired_at, (past->superseded_at ?: now) - past->acquirer_delay_ns);
+}
+
+/* An interrupted hold is rare, and times a weight it would dwarf the waits that it is meant to explain. */
+#define MOST_FOR_ONE_SAMPLE_NS (1 << 25)
+
+static __always_inline __u64 weighted(__u64 ns, __u32 share)
+{
+	return ns < MOST_FOR_ONE_SAMPLE_NS ? least(ns * weight_of(share), MOST_FOR_ONE_SAMPLE_NS) : ns;
+}
+
+__noinline int blame_acquirer(struct kernel_wait *wait, __u64 ns, __u32 share)
 {
 	struct kernel_lock *lock;
 	__u64 address;
@@ -180,9 +202,15 @@ __noinline int blame_acquirer(struct kernel_wait *wait, __u64 ns, __u32 acquirer
 	if (!lock)
 		return 0;
 	wait->holder_stack = lock->acquirer.stack;
-	/* A stall is rare, and times a weight it would dwarf the waits that it is meant to explain. */
-	return charge_holder(&lock->acquirer, lock->group, wait->kind, ns,
-			     ns < STALL_NS ? acquirer_share : SHARE_EXACT);
+	return charge_holder(&lock->acquirer, lock->group, wait->kind, ns, share);
+}
+
+__noinline int blame_nobody(__u64 address, __u32 kind, __u64 picked_ns)
+{
+	struct kernel_lock *lock = bpf_map_lookup_elem(&kernel_locks, &address);
+	struct kernel_holder nobody = {.source = KERNEL_BLAME_NOBODY};
+
+	return lock ? charge_holder(&nobody, lock->group, kind, picked_ns, SHARE_SAMPLED_HOLDER | 1) : 0;
 }
 
 __noinline int blame_owner(const struct kernel_wait *wait, __u64 ns, __u32 share)
@@ -212,8 +240,10 @@ __noinline int name_releaser(struct kernel_wait *wait, __u32 share)
 		wait->holder_stack = lock->staller.stack;
 	else if (wait->ledger)
 		wait->holder_stack = lock->releaser_stack;
-	if (wait->share != SHARE_EXACT)
-		charge_holder(&lock->staller, wait->group, wait->kind, stalled_ns, share);
+	if (wait->share == SHARE_EXACT)
+		return true;
+	wait->stalled_ns = stalled_ns;
+	charge_holder(&lock->staller, wait->group, wait->kind, stalled_ns, share);
 	return true;
 }
 
@@ -239,7 +269,7 @@ __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now
 {
 	struct kernel_history *past;
 	struct ledger *ledger;
-	__u64 ns = 0;
+	__u64 ns = 0, picked_ns;
 
 	if (!wait)
 		return 0;
@@ -250,17 +280,22 @@ __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now
 	if (share == SHARE_EXACT)
 		ns = ledger_take(&ledger->word, now);
 	else if (is_handed_to_spinners(wait->kind))
-		ns = overlap(wait, past->acquired_at, past->superseded_at ?: now);
-	if (wait->ledger)
-		ledger_take(&ledger->picked_word, now);
+		ns = behind_acquirer(wait, past, now);
+	picked_ns = wait->ledger ? ledger_take(&ledger->picked_word, now) : 0;
+	if (picked_ns)
+		blame_nobody(wait->address, wait->kind, picked_ns);
 	if (past->released_at >= wait->started_at && past->released_at >= past->acquired_at) {
 		if (weight_of(share))
 			name_releaser(wait, share);
 	} else if (ns && acquirer_held_it(past, wait)) {
-		if (share != SHARE_EXACT || !past->superseded_at)
-			blame_acquirer(wait, ns, past->acquirer_share);
+		if (share != SHARE_EXACT)
+			blame_acquirer(wait, weighted(ns, past->acquirer_share), SHARE_SAMPLED_HOLDER | 1);
+		else if (!past->superseded_at)
+			blame_acquirer(wait, ns, SHARE_EXACT);
+	} else if (wait->owner_task && share == SHARE_EXACT) {
+		blame_owner(wait, ns, share);
 	} else if (wait->owner_task && weight_of(share)) {
-		blame_owner(wait, share == SHARE_EXACT ? ns : elapsed(wait->started_at, now), share);
+		blame_owner(wait, elapsed(wait->started_at, now), SHARE_SAMPLED_HOLDER | share);
 	}
 	/* Readers come in together, and do not hold each other up. */
 	if (wait->access == LOCKSCOPE_READ)
@@ -270,11 +305,22 @@ __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now
 		past->acquirer_task = bpf_get_current_task();
 		past->superseded_at = 0;
 		past->acquirer_share = share;
+		past->acquirer_delay_ns = 0;
 		past->hold_is_timed = has_waiters(ledger);
 	} else if (!past->superseded_at) {
 		past->superseded_at = now;
 		past->hold_is_timed = false;
 	}
+	return 0;
+}
+
+/* Once a thinned wait, which ended at `acquired_at`, has been recorded. */
+__noinline int note_acquirer_delay(__u64 address, __u64 acquired_at)
+{
+	struct ledger *ledger = find_kernel_ledger(address);
+
+	if (ledger && ledger->kernel.acquired_at == acquired_at)
+		ledger->kernel.acquirer_delay_ns = elapsed(acquired_at, bpf_ktime_get_ns());
 	return 0;
 }
 
@@ -287,7 +333,8 @@ __noinline int sample_contended_hold(struct ledger *ledger, __u64 address)
 		return 0;
 	ledger->kernel.hold_is_timed = false;
 	set_share(&sample, ledger->kernel.acquirer_share);
-	sample.ns = sample.new_ns = elapsed(ledger->kernel.acquired_at, bpf_ktime_get_ns());
+	sample.ns = sample.new_ns =
+		elapsed(ledger->kernel.acquired_at + ledger->kernel.acquirer_delay_ns, bpf_ktime_get_ns());
 	sample.key = (struct row_key){
 		.lock = lock->group,
 		.stack = lock->acquirer.stack,

@@ -132,6 +132,8 @@ __noinline int record_kernel_wait(struct kernel_wait *wait, struct sample *sampl
 	sample->part_ns = wait->spinning_ns + (wait->spinning_since ? elapsed(wait->spinning_since, now) : 0);
 	record_timing(sample);
 	sample->part_ns = 0;
+	if (wait->share != SHARE_EXACT && wait->stride == 1)
+		sample->part_ns = elapsed(wait->stalled_ns, sample->ns);
 	sample->key = (struct row_key){
 		.space = space,
 		.lock = wait->group,
@@ -169,7 +171,7 @@ __noinline int name_wait(struct kernel_wait *wait, __u64 stack, __u64 now)
 	wait->group = lock ? lock->group : wait->address;
 	wait->instance = lock ? lock->instance : wait->address;
 	wait->stack = stack;
-	wait->holder_stack = 0;
+	wait->holder_stack = wait->stalled_ns = 0;
 	barrier();
 	wait->is_detailed = true;
 	return 0;
@@ -340,6 +342,8 @@ static __always_inline void record_current_wait(struct kernel_wait *wait, __u64 
 		settle_kernel_wait(wait, state ? state->space : 0, now, share);
 	wait->share = share;
 	record_settled_wait(wait, state, now);
+	if (settles && share != SHARE_EXACT)
+		note_acquirer_delay(wait->address, now);
 }
 
 static __always_inline void end_kernel_wait(__u64 *arguments, struct kernel_wait *wait)

@@ -103,7 +103,10 @@ enum metric {
 	METRIC_KERNEL_OPEN_WAIT,
 	METRIC_KERNEL_HOLD,
 	METRIC_KERNEL_CONTENDED_HOLD,
-	/* From here on, access is the kind. space: the waiter's; detail: the instance; aux: thread id. */
+	/*
+	 * From here on, access is the kind. space: the waiter's; detail: the instance; aux: thread id.
+	 * part_ns: thinned waiting that is left to sampled holders.
+	 */
 	METRIC_KERNEL_THREAD,
 	/* stack: the holder's; detail: its process id; aux: enum kernel_blame. */
 	METRIC_KERNEL_BLAME,

@@ -38,6 +38,8 @@ struct kernel_history {
 	/* The next acquisition after that one, if it was left out; otherwise 0. */
 	__u64 superseded_at;
 	__u32 acquirer_share;
+	/* How long recording a thinned wait kept that acquirer, with the lock in its hands. */
+	__u32 acquirer_delay_ns;
 	/* Set if others still waited then, so that the very next release is sure to be seen. */
 	__u16 hold_is_timed;
 	__u16 kind;

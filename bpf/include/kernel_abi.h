@@ -28,6 +28,10 @@ enum kernel_blame {
 	KERNEL_BLAME_WAKER,
 	KERNEL_BLAME_ACQUIRER,
 	KERNEL_BLAME_OWNER,
+	/* What picked waiters waited after the last release. */
+	KERNEL_BLAME_NOBODY,
+	/* A flag: user space is to fit this to the thinned waits that it stands for. */
+	KERNEL_BLAME_SAMPLED = 8,
 };
 
 /* What a stack passes through. */

@@ -57,6 +57,7 @@ int blame_queue_waker(struct kernel_wait *sleeper, __u64 stack);
 int join_kernel_ledger(struct kernel_wait *wait);
 int leave_kernel_ledger(const struct kernel_wait *wait, __u64 now);
 int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now, __u32 share);
+int note_acquirer_delay(__u64 address, __u64 acquired_at);
 
 /* tasks.bpf.c */
 __u32 visible_id(__u64 task_address);

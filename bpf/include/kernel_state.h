@@ -38,6 +38,8 @@ struct kernel_wait {
 	__u64 instance;
 	__u64 stack;
 	__u64 holder_stack;
+	/* The part of a thinned wait that has been charged to the holder behind a stall. */
+	__u64 stalled_ns;
 };
 
 #define NESTED_KERNEL_HOLDS 6

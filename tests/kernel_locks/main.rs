@@ -32,13 +32,35 @@ fn an_mmap_storm_agrees_with_perf() {
 fn a_sampled_mmap_storm_agrees_with_perf() {
     unless_the_host_intrudes(|| {
         // Long enough for a sampling error of 2%.
-        let lock = storm_beside_perf(&[], "8000");
-        assert_eq!(lock["wait"]["sampled"], true);
-        let blamed: f64 =
-            lock["holders"].as_array().unwrap().iter().map(|holder| number(&holder["blamed_ns"])).sum();
-        let share = blamed / number(&lock["wait"]["total_ns"]);
-        assert!((0.05..1.1).contains(&share), "blame is {share} of the wait");
+        assert_sampled_blame_fits_the_wait(&storm_beside_perf(&[], "8000"));
     });
+}
+
+#[test]
+fn sampled_blame_for_a_mutex_goes_to_its_long_holders_and_fits_the_wait() {
+    unless_the_host_intrudes(|| {
+        let traced = trace(&[], known_program("kernel", "pipe_storm"), &["4000"]);
+        let lock = find(&traced.report["locks"], "kind", "mutex");
+        assert_sampled_blame_fits_the_wait(lock);
+        let copying = blame_share(lock, "pipe_read") + blame_share(lock, "pipe_write");
+        let asking = blame_share(lock, "pipe_ioctl");
+        assert!(copying > asking, "copying has {copying} of the wait, and asking {asking}");
+    });
+}
+
+/// Of the lock's wait, for the holders whose names end so.
+fn blame_share(lock: &Value, ending: &str) -> f64 {
+    let holders = lock["holders"].as_array().unwrap().iter();
+    let chosen = holders.filter(|holder| holder["function"].as_str().unwrap().ends_with(ending));
+    chosen.map(|holder| number(&holder["blamed_ns"])).sum::<f64>() / number(&lock["wait"]["total_ns"])
+}
+
+#[track_caller]
+fn assert_sampled_blame_fits_the_wait(lock: &Value) {
+    assert_eq!(lock["wait"]["sampled"], true);
+    let share = blame_share(lock, "");
+    // The ledger of the waits before thinning began rounds to 64 ns.
+    assert!((0.05..1.01).contains(&share), "blame is {share} of the wait");
 }
 
 /// Gives the first lock.

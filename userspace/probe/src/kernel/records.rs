@@ -30,6 +30,7 @@ pub enum KernelMeasure {
         tid: u32,
     },
     Hold(Access, HoldSource),
+    /// Its part is the thinned waiting that sampled blame stands for.
     Thread {
         instance: u64,
         tid: u32,
@@ -37,7 +38,11 @@ pub enum KernelMeasure {
     Blame {
         pid: u32,
         source: BlameSource,
+        /// Then it is yet to be fitted to the waits that it stands for.
+        sampled: bool,
     },
+    /// What the waiters that sample releases waited with nobody to blame.
+    Unblamed,
     MemberHold {
         instance: u64,
     },
@@ -73,15 +78,17 @@ fn kind(raw: u32) -> Option<LockKind> {
     })
 }
 
-fn blame_source(raw: u32) -> Option<BlameSource> {
+fn blame(pid: u32, raw: u32) -> Option<KernelMeasure> {
     use abi::kernel_blame as b;
-    Some(match abi::kernel_blame(raw) {
+    let source = match abi::kernel_blame(raw & !b::KERNEL_BLAME_SAMPLED.0) {
         b::KERNEL_BLAME_RELEASE => BlameSource::ContendedRelease,
         b::KERNEL_BLAME_WAKER => BlameSource::Waker,
         b::KERNEL_BLAME_ACQUIRER => BlameSource::PreviousAcquirer,
         b::KERNEL_BLAME_OWNER => BlameSource::OwnerField,
+        b::KERNEL_BLAME_NOBODY => return Some(KernelMeasure::Unblamed),
         _ => return None,
-    })
+    };
+    Some(KernelMeasure::Blame { pid, source, sampled: raw & b::KERNEL_BLAME_SAMPLED.0 != 0 })
 }
 
 impl KernelMeasure {
@@ -94,9 +101,7 @@ impl KernelMeasure {
             m::METRIC_KERNEL_HOLD => (aux, Self::Hold(access, HoldSource::Fentry)),
             m::METRIC_KERNEL_CONTENDED_HOLD => (aux, Self::Hold(access, HoldSource::ContendedRelease)),
             m::METRIC_KERNEL_THREAD => (in_access, Self::Thread { instance, tid: aux }),
-            m::METRIC_KERNEL_BLAME => {
-                (in_access, Self::Blame { pid: raw.detail as u32, source: blame_source(aux)? })
-            }
+            m::METRIC_KERNEL_BLAME => (in_access, blame(raw.detail as u32, aux)?),
             m::METRIC_KERNEL_MEMBER_HOLD => (in_access, Self::MemberHold { instance }),
             _ => return None,
         };

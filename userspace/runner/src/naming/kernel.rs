@@ -1,6 +1,7 @@
 //! Kernel locks: their waits, holds and holders.
 
 use super::header::{Call, HeaderLocks};
+use super::sampled_blame::SampledBlame;
 use super::{Builder, Rows, thread_wait};
 use crate::capture::tally::{TallyKey, Totals};
 use lockscope_model::{
@@ -82,7 +83,9 @@ fn fold_exit_locks(symbols: &mut KernelSymbols, rows: &mut Vec<Row>) {
         let mutex = mutexes.get(&row.lock.group).filter(|_| row.lock.kind == LockKind::Spinlock);
         let Some(mutex) = mutex else { return true };
         row.lock = KernelLock { group: mutex.group, kind: LockKind::Mutex };
-        row.totals.part_ns = row.totals.timing.total_ns;
+        if row.measure.is_wait() {
+            row.totals.part_ns = row.totals.timing.total_ns;
+        }
         if let KernelMeasure::Thread { instance, .. } | KernelMeasure::OpenWait { instance, .. } =
             &mut row.measure
         {
@@ -168,16 +171,16 @@ fn add_open(lock: &mut LockStats, row: &Row, stack: &Stack, instance: Option<Tex
     }));
 }
 
-fn add_detail(builder: &mut Builder<'_>, row: &Row, to: &Destination) {
+fn add_detail(builder: &mut Builder<'_>, row: &Row, to: &Destination, samples: &SampledBlame) {
     let (timing, space) = (&row.totals.timing, row.key.space);
     let lock = builder.lock(&to.lock.identity, to.source, space);
     match row.measure {
         KernelMeasure::Blame { source: BlameSource::Waker, .. } if is_interruption(&row.stack.stack) => {}
-        KernelMeasure::Blame { pid, source } => lock.holders.push(Blame {
+        KernelMeasure::Blame { pid, source, sampled } => lock.holders.push(Blame {
             stack: row.stack.stack.clone(),
             process: Some(Process { pid, name: row.totals.thread.clone().unwrap_or_default() }),
             source,
-            blamed_ns: timing.total_ns,
+            blamed_ns: if sampled { samples.fit(source, timing.total_ns) } else { timing.total_ns },
         }),
         // The header's rows are the kernel's, and so know a thread but not its process.
         KernelMeasure::Thread { tid, .. } if to.source == WaitSource::ProbeHeader => {
@@ -215,6 +218,10 @@ pub(super) fn add(builder: &mut Builder<'_>, header: &mut HeaderLocks, rows: Row
     }
     builder.snapshot.blind_spots.extend(builder.context.kernel.blind_spots(!rows.is_empty()));
 
+    let mut samples = FxHashMap::<KernelLock, SampledBlame>::default();
+    for row in &rows {
+        samples.entry(row.lock).or_default().add(row.measure, &row.totals);
+    }
     let mut unclaimed = Rows::new();
     let mut busiest = FxHashMap::<LockId, u64>::default();
     for row in rows {
@@ -223,7 +230,7 @@ pub(super) fn add(builder: &mut Builder<'_>, header: &mut HeaderLocks, rows: Row
             unclaimed.push((row.key, row.totals));
             continue;
         }
-        add_detail(builder, &row, to);
+        add_detail(builder, &row, to, &samples[&row.lock]);
         if matches!(row.measure, KernelMeasure::MemberHold { .. }) && to.source == WaitSource::Tracepoint {
             let held_ns = busiest.entry(to.lock.identity.id).or_default();
             *held_ns = row.totals.timing.total_ns.max(*held_ns);

@@ -4,6 +4,7 @@ mod futex;
 mod header;
 mod holders;
 mod kernel;
+mod sampled_blame;
 
 use crate::capture::tally::{Episode, Interval, TallyKey, Totals};
 use crate::capture::{Processes, Trace};
