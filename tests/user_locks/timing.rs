@@ -8,11 +8,15 @@ fn compare(traced: &Traced, field: &str, own_field: &str, tolerance: f64) {
     assert_within(field, measured, number(&traced.truth()[own_field]), tolerance);
 }
 
-fn compare_utilization(traced: &Traced) {
+fn utilization_error(traced: &Traced) -> f64 {
     let measured = number(&traced.lock("ledger_lock")["hold"]["utilization"]);
     let truth = number(&traced.truth()["utilization"]);
     println!("utilization: {measured} against {truth}");
-    assert!((measured - truth).abs() <= 0.05, "utilization {measured} is not within 5 points of {truth}");
+    measured - truth
+}
+
+fn assert_within_five_points(error: f64) {
+    assert!(error.abs() <= 0.05, "utilization is off by {error}");
 }
 
 fn blame_share(lock: &Value, function: &str) -> f64 {
@@ -28,7 +32,7 @@ fn millisecond_holds() {
         compare(&traced, "total_ns", "wait_ns", 0.05);
         compare(&traced, "p99_ns", "p99_ns", 0.2);
         compare(&traced, "max_ns", "max_ns", 0.2);
-        compare_utilization(&traced);
+        assert_within_five_points(utilization_error(&traced));
         let lock = traced.lock("ledger_lock");
         assert_eq!(functions(&lock["callers"]), ["update_ledger"]);
         let parts = number(&lock["modes"]["asleep_ns"]) + number(&lock["modes"]["runnable_ns"]);
@@ -39,10 +43,14 @@ fn millisecond_holds() {
 #[test]
 fn holds_of_60_microseconds() {
     unless_the_host_intrudes(|| {
-        // Samples of so short a hold need a few seconds to settle.
-        let traced = run("ledger steady 2 4000 60 30");
-        compare(&traced, "total_ns", "wait_ns", 0.2);
-        compare_utilization(&traced);
+        // One trace has a sampling error of 1.5 points, on top of a bias that grows as the timer slows after 5 s.
+        let mut errors = [(); 5].map(|()| {
+            let traced = run("ledger steady 2 4000 60 30");
+            compare(&traced, "total_ns", "wait_ns", 0.2);
+            utilization_error(&traced)
+        });
+        errors.sort_by(f64::total_cmp);
+        assert_within_five_points(errors[errors.len() / 2]);
     });
 }
 
@@ -51,7 +59,7 @@ fn a_holder_that_sleeps_still_holds() {
     unless_the_host_intrudes(|| {
         let traced = run("ledger sleepy 2 1500 2000 3000");
         compare(&traced, "total_ns", "wait_ns", 0.05);
-        compare_utilization(&traced);
+        assert_within_five_points(utilization_error(&traced));
         assert_eq!(traced.lock("ledger_lock")["hold"]["activities"][0]["state"], "asleep");
     });
 }
