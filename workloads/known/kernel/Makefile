@@ -1,4 +1,4 @@
 OUT ?= .
 
-$(OUT)/%: %.c
+$(OUT)/%: %.c storm.h ../user/known.h
 	$(CC) -O2 -g -Wall -Wextra -Werror -pthread -o $@ $<

@@ -5,9 +5,10 @@
  * Usage: mmap_storm THREADS MILLISECONDS [FILE]
  * With FILE, such as smaps, a child named "snoop" reads /proc/PID/FILE all the while.
  */
+#include "storm.h"
+
 #include <err.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -17,11 +18,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MAX_THREADS 256
 /* Enough page table entries to keep a reader of smaps busy for a while. */
 #define BALLAST_BYTES (64 << 20)
 
-static atomic_bool stop;
 static atomic_long rounds;
 
 static char *map(size_t bytes, int flags)
@@ -77,20 +76,12 @@ static pid_t start_snoop(const char *file)
 int main(int argc, char **argv)
 {
 	int count = argc > 2 ? atoi(argv[1]) : 0;
-	pthread_t threads[MAX_THREADS];
 	pid_t snoop;
 
 	if (count < 1 || count > MAX_THREADS)
 		errx(2, "usage: mmap_storm THREADS MILLISECONDS [FILE]");
 	snoop = argc > 3 ? start_snoop(argv[3]) : 0;
-	for (int i = 0; i < count; i++) {
-		if (pthread_create(&threads[i], NULL, churn, NULL))
-			errx(1, "cannot start a thread");
-	}
-	usleep(atoi(argv[2]) * 1000);
-	stop = 1;
-	for (int i = 0; i < count; i++)
-		pthread_join(threads[i], NULL);
+	run_storm(count, churn, atoi(argv[2]));
 	if (snoop) {
 		kill(snoop, SIGKILL);
 		waitpid(snoop, NULL, 0);

@@ -5,9 +5,9 @@
  *
  * Usage: pipe_storm MILLISECONDS
  */
+#include "storm.h"
+
 #include <err.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -17,7 +17,6 @@
 #define BLOCK_BYTES 16384
 #define QUESTIONS_PER_BLOCK 8
 
-static atomic_bool stop;
 static int ends[2];
 
 static void *churn(void *unused)
@@ -36,19 +35,10 @@ static void *churn(void *unused)
 
 int main(int argc, char **argv)
 {
-	pthread_t threads[THREADS];
-
 	if (argc != 2)
 		errx(2, "usage: pipe_storm MILLISECONDS");
 	if (pipe(ends))
 		err(1, "pipe");
-	for (int i = 0; i < THREADS; i++) {
-		if (pthread_create(&threads[i], NULL, churn, NULL))
-			errx(1, "cannot start a thread");
-	}
-	usleep(atoi(argv[1]) * 1000);
-	stop = 1;
-	for (int i = 0; i < THREADS; i++)
-		pthread_join(threads[i], NULL);
+	run_storm(THREADS, churn, atoi(argv[1]));
 	return 0;
 }
