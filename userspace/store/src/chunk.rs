@@ -14,6 +14,8 @@ const HEADER_BYTES: usize = MARKER.len() + 1 + 8 + 8 + 8 + 4 + 4 + 4;
 pub const MAX_PAYLOAD_BYTES: usize = 256 << 20;
 /// In memory. Raise it if the model's types grow, so that every file that was written still opens.
 pub const MAX_LIST_BYTES: usize = 256 << 20;
+/// What earlier snapshots of a segment may have defined, in memory. Writers stay far below it.
+pub const MAX_DEFINED_BYTES: usize = 256 << 20;
 
 pub const INFO: u8 = 1;
 /// A snapshot that refers to no earlier one.

@@ -3,7 +3,6 @@
 use lockscope_model::{Frame, LockIdentity, Module, Stack, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::Hash;
 use std::sync::Arc;
 
 /// The bytes are not what a writer would have made.
@@ -31,6 +30,8 @@ pub struct Encoder {
     pub bytes: Vec<u8>,
     /// The memory that the lists in `bytes` will take once they are read.
     pub list_bytes: usize,
+    /// The memory that the tables will take once they are read.
+    pub defined_bytes: usize,
     pub texts: FxHashMap<Text, u64>,
     pub modules: FxHashMap<Arc<Module>, u64>,
     pub frames: FxHashMap<Frame, u64>,
@@ -58,6 +59,7 @@ pub struct Tables {
     pub frames: Vec<Frame>,
     pub stacks: Vec<Stack>,
     pub identities: Vec<Arc<LockIdentity>>,
+    pub defined_bytes: usize,
     /// Every value read so far, which keeps a value one allocation, and comparisons of it cheap.
     pub known: Known,
 }
@@ -69,26 +71,20 @@ pub struct Known {
     pub frames: FxHashSet<Frame>,
     pub stacks: FxHashSet<Stack>,
     pub identities: FxHashSet<Arc<LockIdentity>>,
+    pub bytes: usize,
 }
 
 impl Tables {
     pub fn start_segment(&mut self) {
-        *self = Self { known: std::mem::take(&mut self.known), ..Self::default() };
+        // Forgetting the copies now and then costs only speed.
+        const MAX_KNOWN_BYTES: usize = 64 << 20;
+        let known = Some(std::mem::take(&mut self.known)).filter(|known| known.bytes <= MAX_KNOWN_BYTES);
+        *self = Self { known: known.unwrap_or_default(), ..Self::default() };
     }
 }
 
-/// The one copy of `value`. Forgetting the copies now and then costs only speed.
-pub fn canonical<T: Clone + Eq + Hash>(known: &mut FxHashSet<T>, value: T) -> T {
-    const MAX_KNOWN: usize = 100_000;
-    if let Some(copy) = known.get(&value) {
-        return copy.clone();
-    }
-    if known.len() >= MAX_KNOWN {
-        known.clear();
-    }
-    known.insert(value.clone());
-    value
-}
+/// What a definition takes beside its text and lists: its fields, and its place in two tables.
+pub const DEFINITION_BYTES: usize = 128;
 
 /// Implements `Wire` for a type that is written as its number in a table, or as 0 and its definition.
 macro_rules! tabled {
@@ -99,7 +95,9 @@ macro_rules! tabled {
                 number.put($to);
                 if number == 0 {
                     let $value = self;
+                    let before = $to.bytes.len() + $to.list_bytes;
                     $put;
+                    $to.defined_bytes += $to.bytes.len() + $to.list_bytes - before + DEFINITION_BYTES;
                     $to.$table.insert(self.clone(), $to.$table.len() as u64 + 1);
                 }
             }
@@ -108,8 +106,17 @@ macro_rules! tabled {
                 if let Some(index) = usize::get($from)?.checked_sub(1) {
                     return $from.tables.$table.get(index).cloned().ok_or(Malformed);
                 }
-                let value: Self = $get;
-                let value = $crate::codec::canonical(&mut $from.tables.known.$table, value);
+                let before = $from.bytes.len() + $from.room;
+                let mut value: Self = $get;
+                let bytes = before - ($from.bytes.len() + $from.room) + DEFINITION_BYTES;
+                let known = &mut $from.tables.known;
+                if let Some(copy) = known.$table.get(&value) {
+                    value = copy.clone();
+                } else {
+                    known.$table.insert(value.clone());
+                    known.bytes += bytes;
+                }
+                $from.tables.defined_bytes += bytes;
                 $from.tables.$table.push(value.clone());
                 Ok(value)
             }

@@ -23,6 +23,7 @@ pub struct Reader<R = File> {
     due: usize,
     /// All of this segment has been intact so far.
     in_segment: bool,
+    segment_start: u64,
     next_sequence: u64,
     lost_snapshots: u64,
     end_ns: u64,
@@ -48,7 +49,7 @@ impl Unpacker {
     fn unpack(&mut self, chunk: &Chunk, into: &mut impl Wire) -> Decoded<()> {
         if chunk.kind != chunk::SNAPSHOT {
             self.tables.start_segment();
-        } else if self.broken {
+        } else if self.broken || self.tables.defined_bytes > chunk::MAX_DEFINED_BYTES {
             return Err(Malformed);
         }
         self.broken = true;
@@ -92,6 +93,7 @@ impl<R: Read> Reader<R> {
             pending: VecDeque::new(),
             due: 0,
             in_segment: false,
+            segment_start: 0,
             next_sequence: 0,
             lost_snapshots: 0,
             end_ns: 0,
@@ -233,7 +235,10 @@ impl<R: Read> Reader<R> {
                 break;
             }
             self.end_ns = chunk.start_ns.saturating_add(chunk.duration_ns);
-            self.in_segment |= chunk.kind == chunk::SEGMENT_START;
+            if chunk.kind == chunk::SEGMENT_START {
+                (self.in_segment, self.segment_start) = (true, chunk.sequence);
+            }
+            self.in_segment &= chunk.sequence - self.segment_start < SEGMENT_SNAPSHOTS as u64;
             if self.in_segment {
                 return Some(chunk);
             }

@@ -121,6 +121,51 @@ fn lists_are_held_to_the_memory_that_their_writer_counted() {
     assert!(fits(encoder.list_bytes) && !fits(encoder.list_bytes - 1));
 }
 
+/// One segment of any size, as no writer makes it.
+fn unending_segment(snapshots: impl Iterator<Item = Snapshot>) -> Vec<u8> {
+    let mut bytes = std::mem::take(Writer::new(Vec::new(), &TraceInfo::default()).unwrap().output());
+    let mut encoder = Encoder::default();
+    for (sequence, snapshot) in (0..).zip(snapshots) {
+        encoder.bytes.clear();
+        snapshot.put(&mut encoder);
+        let kind = if sequence == 0 { chunk::SEGMENT_START } else { chunk::SNAPSHOT };
+        let payload = zstd::bulk::compress(&encoder.bytes, 1).unwrap();
+        bytes.extend(Chunk { kind, sequence, payload, ..Chunk::default() }.to_bytes());
+    }
+    bytes
+}
+
+/// Each defines one stack that takes 40 MiB once it is read.
+fn deep_stacks(count: usize) -> impl Iterator<Item = Snapshot> {
+    let frame = Stack::of_functions(&["recurse"]).frames()[0].clone();
+    (0..count).map(move |more| {
+        let mut deep = snapshot(1);
+        let frames = vec![frame.clone(); (40 << 20) / size_of::<Frame>() + more];
+        deep.locks[0].sites[0].stack = Stack::new(frames, None);
+        deep
+    })
+}
+
+#[test]
+fn a_segment_past_its_limits_counts_as_damage() {
+    for (bytes, kept, left_out) in
+        [(unending_segment((0..63).map(snapshot)), 60, 3), (unending_segment(deep_stacks(9)), 7, 2)]
+    {
+        let mut reader = Reader::new(&bytes[..]).unwrap();
+        assert_eq!(reader.by_ref().count(), kept);
+        assert!(reader.notices()[0].contains(&format!("{left_out} of its snapshots are left out")));
+    }
+}
+
+#[test]
+fn a_writer_ends_its_segment_before_a_reader_would_refuse_it() {
+    let mut writer = Writer::new(Vec::new(), &TraceInfo::default()).unwrap();
+    deep_stacks(9).for_each(|snapshot| writer.append(&snapshot).unwrap());
+    let bytes = writer.finish().unwrap();
+    let mut reader = Reader::new(&bytes[..]).unwrap();
+    assert_eq!((reader.by_ref().count(), reader.notices()), (9, Vec::new()));
+}
+
 /// How many snapshots a reader gives, their sum, and its notices.
 fn merged(mut reader: Reader<&[u8]>) -> (usize, Snapshot, Vec<String>) {
     let mut merger = merge::Merger::default();

@@ -9,6 +9,8 @@ use std::io::{self, Write};
 
 /// A target that keeps making new locks or stacks ends its segment early, which bounds the tables.
 const SEGMENT_DEFINITIONS: usize = 200_000;
+/// Half of what a reader takes, so that the model's types can grow.
+const SEGMENT_DEFINED_BYTES: usize = chunk::MAX_DEFINED_BYTES / 2;
 
 /// Each call ends with whole chunks written, so a crash costs at most the one in progress.
 pub struct Writer<W> {
@@ -38,8 +40,10 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn append(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        let has_room = self.encoder.definitions() <= SEGMENT_DEFINITIONS
+            && self.encoder.defined_bytes <= SEGMENT_DEFINED_BYTES;
         // If a write fails, the next snapshot must not refer to what it defined.
-        let mut segment = self.segment.take().filter(|_| self.encoder.definitions() <= SEGMENT_DEFINITIONS);
+        let mut segment = self.segment.take().filter(|_| has_room);
         if let Some(full) = segment.take_if(|segment| segment.snapshots == SEGMENT_SNAPSHOTS) {
             let sum = full.sum.finish();
             // A sum that had to fold small entries together cannot stand in for its snapshots.
