@@ -38,6 +38,16 @@ check_doctor() {
 	"$build/lockscope" doctor -o /out/doctor.json
 }
 
+# The last capability only opens a checkout that belongs to another user.
+check_least_privilege() {
+	local least=(setpriv --inh-caps -all --bounding-set '-all,+bpf,+perfmon,+dac_override' "$build/lockscope")
+	"${least[@]}" doctor -o /out/least-doctor.json
+	"${least[@]}" stat -A --format json -o /out/least.json -- \
+		"$build/known/header/timed_locks" mutex 4 5000000 100000 25 >/out/least.out
+	echo 2 >/proc/sys/kernel/perf_event_paranoid
+	"${least[@]}" doctor -o /out/least-doctor-fixed.json
+}
+
 check_types() {
 	trace types --debug-dir "$modules" -- \
 		sh -c "$build/known/kernel/mmap_storm 2 1500 smaps && taskset 1 cat /proc/known_locks/types"

@@ -24,7 +24,9 @@ fn assert_right_waits(traced: &Traced) {
 #[test]
 fn doctor_finds_what_a_guest_has() {
     let doctor = crowded().json("doctor");
-    for name in ["kernel-lock-programs", "contention-tracepoints", "fentry", "slab-names"] {
+    for name in
+        ["kernel-lock-programs", "contention-tracepoints", "fentry", "slab-names", "timer-samples", "uprobes"]
+    {
         assert_eq!(find(&doctor["capabilities"], "name", name)["present"], true, "{name}");
     }
     assert_eq!(find(&doctor["capabilities"], "name", "contended-release")["present"], false);

@@ -9,7 +9,8 @@ pub struct Plan {
     pub kernel: &'static str,
     /// Those of `run.sh`.
     pub options: &'static [&'static str],
-    pub checks: &'static [&'static str],
+    pub own_checks: &'static [&'static str],
+    pub shared_checks: &'static [&'static str],
 }
 
 pub struct Guest {
@@ -28,13 +29,14 @@ impl Guest {
     /// The lanes run side by side, since each guest is one thread of the host.
     pub fn run_lanes(lanes: [[Plan; 2]; 2]) -> [[Self; 2]; 2] {
         known_program("kernel", "mmap_storm");
+        known_program("header", "timed_locks");
         std::thread::scope(|scope| {
             let lanes = lanes.each_ref().map(|lane| scope.spawn(|| lane.each_ref().map(Self::run)));
             lanes.map(|lane| lane.join().unwrap())
         })
     }
 
-    fn run(&Plan { name, kernel, options, checks }: &Plan) -> Self {
+    fn run(&Plan { name, kernel, options, own_checks, shared_checks }: &Plan) -> Self {
         for source in ["workloads/known/kernel/module", "workloads/arc/kernel"] {
             succeed(script("module.sh").args([kernel, source]).arg(build_directory().join("modules")));
         }
@@ -43,7 +45,8 @@ impl Guest {
         let mut run = script("run.sh");
         run.args(["--timeout", "900"]).args(options);
         run.arg("--share").arg(build_directory()).arg("--out").arg(&out);
-        run.args([kernel, "tests/guests/checks.sh"]).arg(build_directory()).arg(kernel).args(checks);
+        run.args([kernel, "tests/guests/checks.sh"]).arg(build_directory()).arg(kernel);
+        run.args(own_checks).args(shared_checks);
         let output = run.output().unwrap();
         let log = text(&output.stdout) + &text(&output.stderr);
         println!("{name}:\n{log}");

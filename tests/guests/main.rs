@@ -6,6 +6,7 @@
 mod cpus;
 mod guest;
 mod module;
+mod privileges;
 mod types;
 
 use guest::{Guest, Plan};
@@ -14,20 +15,28 @@ use std::sync::LazyLock;
 const IN_EACH: &[&str] = &["types", "mutex", "spin", "pressure", "cycles", "two_cpus", "holds", "more_holds"];
 
 const fn plain(kernel: &'static str) -> Plan {
-    Plan { name: kernel, kernel, options: &[], checks: IN_EACH }
+    Plan { name: kernel, kernel, options: &[], own_checks: &[], shared_checks: IN_EACH }
 }
+
+/// The one kernel whose uprobes are perf events.
+const OLDEST: Plan = Plan { own_checks: &["least_privilege"], ..plain("6.1") };
 
 /// The one guest that knows itself for one, which is also the one with many CPUs.
 const CROWDED: Plan = Plan {
     name: "crowded",
     kernel: "6.12",
     options: &["--cpus", "16", "--hypervisor"],
-    checks: &["doctor", "crowd", "hotplug", "demo"],
+    own_checks: &["doctor", "crowd", "hotplug", "demo"],
+    shared_checks: &[],
 };
 
 /// The two lanes take about as long as each other.
 static GUESTS: LazyLock<[[Guest; 2]; 2]> =
-    LazyLock::new(|| Guest::run_lanes([[plain("6.1"), plain("6.12")], [plain("6.12-rt"), CROWDED]]));
+    LazyLock::new(|| Guest::run_lanes([[OLDEST, plain("6.12")], [plain("6.12-rt"), CROWDED]]));
+
+fn oldest() -> &'static Guest {
+    &GUESTS[0][0]
+}
 
 fn crowded() -> &'static Guest {
     &GUESTS[1][1]

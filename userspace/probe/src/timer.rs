@@ -1,9 +1,10 @@
 //! A sampling timer on every CPU.
 
-use libbpf_rs::{Link, MapCore, MapFlags, MapHandle, MapMut, ProgramMut, libbpf_sys as sys};
+use crate::perf_event;
+use libbpf_rs::{Link, MapCore, MapFlags, MapHandle, MapMut, ProgramMut};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, IntoRawFd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
@@ -42,29 +43,8 @@ pub(crate) struct Timer {
     period_map: MapHandle,
 }
 
-fn open(cpu: usize, period_ns: u64) -> io::Result<OwnedFd> {
-    let mut attributes = sys::perf_event_attr {
-        type_: sys::PERF_TYPE_SOFTWARE,
-        size: size_of::<sys::perf_event_attr>() as u32,
-        config: sys::PERF_COUNT_SW_CPU_CLOCK.into(),
-        ..Default::default()
-    };
-    attributes.__bindgen_anon_1.sample_period = period_ns;
-    attributes.set_exclude_idle(1);
-    let flags = libc::c_ulong::from(sys::PERF_FLAG_FD_CLOEXEC);
-    // SAFETY: the attributes are initialised and outlive the call.
-    match unsafe { libc::syscall(libc::SYS_perf_event_open, &raw const attributes, -1, cpu, -1, flags) } {
-        // SAFETY: the call returned a new descriptor that nothing else owns.
-        descriptor @ 0.. => Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
 fn attach(program: &ProgramMut<'_>, cpu: usize, period_ns: u64) -> io::Result<Option<(File, Link)>> {
-    let event = match open(cpu, period_ns) {
-        Err(offline) if offline.raw_os_error() == Some(libc::ENODEV) => return Ok(None),
-        event => event?,
-    };
+    let Some(event) = perf_event::open_timer(cpu, period_ns)? else { return Ok(None) };
     // The link closes the descriptor that it is given.
     let link = program.attach_perf_event(event.try_clone()?.into_raw_fd()).map_err(io::Error::other)?;
     Ok(Some((event.into(), link)))

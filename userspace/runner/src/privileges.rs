@@ -22,6 +22,16 @@ pub(crate) fn can_read_any_process() -> bool {
     has(SYS_PTRACE)
 }
 
+/// A sentence to follow the refusal of a timer or a uprobe, if a capability can be the cause.
+pub(crate) fn perf_event_advice() -> &'static str {
+    // Debian asks for it while perf_event_paranoid is over 2, and some kernels do for any uprobe.
+    if has(SYS_ADMIN) {
+        ""
+    } else {
+        " Some kernels need CAP_SYS_ADMIN for that; `lockscope doctor` has the fix."
+    }
+}
+
 /// The blind spot, if the files of one of these processes are closed to us.
 pub(crate) fn closed_processes(mut pids: impl Iterator<Item = u32>) -> Option<String> {
     // The kernel gives the same refusal for a process that ends during the call.

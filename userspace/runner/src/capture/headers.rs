@@ -1,5 +1,6 @@
 //! Finds the files that carry the probe header, and attaches to each once.
 
+use crate::privileges;
 use lockscope_model::Snapshot;
 use lockscope_probe::{HeaderProbe, Probes};
 use rustc_hash::FxHashSet;
@@ -81,9 +82,9 @@ impl Headers {
             // Its process has just ended; the next one that runs it gets another try.
             Err(_) if !file.exists() => return,
             Err(cause) => {
-                self.blind_spots.insert(format!(
-                    "The probe header in {name} is not traced ({cause}); some kernels need CAP_SYS_ADMIN for it."
-                ));
+                let advice = privileges::perf_event_advice();
+                self.blind_spots
+                    .insert(format!("The probe header in {name} is not traced ({cause}).{advice}"));
             }
         }
         self.attached.insert(id);

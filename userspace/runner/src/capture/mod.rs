@@ -16,7 +16,7 @@ pub(crate) use thread::{CaptureThread, Plan};
 
 use crate::kernel::KernelSource;
 use crate::naming::{self, Namer};
-use crate::{Error, machine};
+use crate::{Error, machine, privileges};
 use budget::Governor;
 use headers::Headers;
 use ledgers::Ledgers;
@@ -301,7 +301,7 @@ impl<'a> Capture<'a> {
         self.governor.add_to(&mut snapshot);
         snapshot.blind_spots.extend(self.headers.blind_spots.iter().cloned());
         snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {
-            format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured; they need CAP_PERFMON.")
+            format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured.{}", privileges::perf_event_advice())
         }));
         snapshot.blind_spots.extend(self.probes.follow_hotplug().into_iter().map(|cpu| {
             format!("CPU {cpu} went offline or came online and missed timer samples, so sampled holds and spinning may be too low.")

@@ -5,7 +5,6 @@ use crate::{Scope, Session, Target, TraceOptions, privileges};
 use lockscope_probe::kernel::{Features, SpinlockWaits};
 use lockscope_symbols::kernel::Kallsyms;
 use serde::Serialize;
-use std::path::Path;
 use std::process::Command;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -49,7 +48,8 @@ pub fn capabilities() -> Vec<Capability> {
         .as_ref()
         .is_ok_and(|end| !end.snapshot.blind_spots.iter().any(|spot| spot.starts_with(PROGRAMS_REFUSED)));
     let failure = trace.err();
-    let exists = |path| Path::new(path).exists();
+    let timer_refusal = lockscope_probe::try_timer().err();
+    let uprobe_refusal = lockscope_probe::try_uprobes(!features.has_multiple_uprobes()).err();
     let mounts = std::fs::read_to_string("/proc/mounts").unwrap_or_default();
     let nothing = "Nothing can be traced";
     let mut all = vec![
@@ -77,11 +77,20 @@ pub fn capabilities() -> Vec<Capability> {
             "Run lockscope with sudo, or give it CAP_SYS_PTRACE.",
         ),
         Capability::new(
+            "timer-samples",
+            timer_refusal.is_none(),
+            "Holds and spinning of unmodified programs are not measured",
+            "Run lockscope with sudo, give it CAP_SYS_ADMIN, or set kernel.perf_event_paranoid to 2. In a \
+             container, allow perf_event_open.",
+        )
+        .because(timer_refusal),
+        Capability::new(
             "uprobes",
-            exists("/sys/bus/event_source/devices/uprobe"),
+            uprobe_refusal.is_none(),
             "The probe header is not seen in programs",
-            "Use a kernel built with CONFIG_UPROBE_EVENTS.",
-        ),
+            "Run lockscope with sudo or give it CAP_SYS_ADMIN, on a kernel built with CONFIG_UPROBE_EVENTS.",
+        )
+        .because(uprobe_refusal),
         Capability::new(
             "cgroup-v2",
             mounts.contains(" cgroup2 "),
