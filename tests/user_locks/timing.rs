@@ -43,7 +43,7 @@ fn millisecond_holds() {
 #[test]
 fn holds_of_60_microseconds() {
     unless_the_host_intrudes(|| {
-        // One trace has a sampling error of 1.5 points, on top of a bias that grows as the timer slows after 5 s.
+        // One trace has a sampling error of 1.5 points, on top of a bias of up to 3 (docs/measurement.md).
         let mut errors = [(); 5].map(|()| {
             let traced = run("ledger steady 2 4000 60 30");
             compare(&traced, "total_ns", "wait_ns", 0.2);

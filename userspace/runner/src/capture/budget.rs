@@ -1,5 +1,6 @@
 //! Steers the thinning of busy locks, so that the profiler's CPU time stays within its budget.
 
+use super::watch::Need;
 use crate::OverheadBudget;
 use lockscope_model::Snapshot;
 use lockscope_probe::{Pace, Spending, THINNING_WINDOW_NS, Thinning};
@@ -14,9 +15,10 @@ const MOST_FOR_PROCESS: f64 = 0.25;
 const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
 const LONGEST_SPIN_STRIDE: f64 = 16.0;
 /// In a virtual machine a timer interrupt takes about 8 µs, so the fast pace alone costs nearly 1%. It is
-/// for short traces, which need the samples, and for budgets that can spare it.
+/// for short traces, which need the samples, for budgets that can spare it, and for brisk locks.
 const FAST_PACE_NS: u64 = 5_000_000_000;
 const BUDGET_FOR_FAST_PACE: f64 = 0.03;
+const BUDGET_FOR_BRISK_LOCKS: f64 = 0.01;
 
 pub(super) struct Governor {
     budget: OverheadBudget,
@@ -67,11 +69,12 @@ impl Governor {
         }
     }
 
-    pub fn pace(&mut self, samples_holders: bool, now: u64) -> Pace {
-        self.sampling_since = samples_holders.then(|| self.sampling_since.unwrap_or(now));
+    pub fn pace(&mut self, need: Need, now: u64) -> Pace {
+        self.sampling_since = (need != Need::Nothing).then(|| self.sampling_since.unwrap_or(now));
+        let enough = if need == Need::BriskHolders { BUDGET_FOR_BRISK_LOCKS } else { BUDGET_FOR_FAST_PACE };
         match self.sampling_since {
             None => Pace::Slow,
-            Some(since) if now < since + FAST_PACE_NS || self.budget.0 >= BUDGET_FOR_FAST_PACE => Pace::Fast,
+            Some(since) if now < since + FAST_PACE_NS || self.budget.0 >= enough => Pace::Fast,
             Some(_) => Pace::Steady,
         }
     }
@@ -192,14 +195,20 @@ mod tests {
     }
 
     #[test]
-    fn the_timer_slows_once_it_has_its_first_samples() {
-        let paces = |budget| {
+    fn the_timer_slows_after_its_first_samples_unless_a_lock_is_brisk_or_the_budget_large() {
+        let paces = |budget, need| {
             let mut governor = Governor::new(OverheadBudget(budget), 1);
-            [(false, 1), (true, 90), (true, 139), (true, 140)]
-                .map(|(on, step)| governor.pace(on, step * STEP_NS))
+            [(Need::Nothing, 1), (need, 90), (need, 139), (need, 140)]
+                .map(|(need, step)| governor.pace(need, step * STEP_NS))
         };
-        assert_eq!(paces(0.01), [Pace::Slow, Pace::Fast, Pace::Fast, Pace::Steady]);
-        assert_eq!(paces(0.05), [Pace::Slow, Pace::Fast, Pace::Fast, Pace::Fast]);
+        for (budget, need, settled) in [
+            (0.01, Need::Holders, Pace::Steady),
+            (0.05, Need::Holders, Pace::Fast),
+            (0.01, Need::BriskHolders, Pace::Fast),
+            (0.005, Need::BriskHolders, Pace::Steady),
+        ] {
+            assert_eq!(paces(budget, need), [Pace::Slow, Pace::Fast, Pace::Fast, settled]);
+        }
     }
 
     #[test]

@@ -30,7 +30,7 @@ use stacks::Stacks;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use tally::Tally;
-use watch::Watcher;
+use watch::{Amount, Watcher};
 
 const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
 const LONGEST_DRAIN_INTERVAL: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ const BATCHES_IN_RING: usize = 2048;
 const MAX_POSTPONED: usize = 4096;
 
 /// The arguments of a call to `notice`.
-type Notice = (Key, Trace, u64, bool);
+type Notice = (Key, Trace, Amount);
 
 pub(crate) struct Capture<'a> {
     probes: Probes<'a>,
@@ -143,8 +143,8 @@ impl<'a> Capture<'a> {
             events.into_iter().for_each(|event| self.handle(event));
         }
         if self.postponed.first().is_some_and(|(_, trace, ..)| trace.has_symbols(&mut self.symbols)) {
-            for (key, trace, ns, progressed) in std::mem::take(&mut self.postponed) {
-                self.notice(&key, Some(&trace), ns, progressed);
+            for (key, trace, amount) in std::mem::take(&mut self.postponed) {
+                self.notice(&key, Some(&trace), amount);
             }
         }
         Ok(())
@@ -155,8 +155,9 @@ impl<'a> Capture<'a> {
             Event::Sample(sample) => {
                 let (trace, holder) =
                     (self.stacks.get(sample.key.stack), self.stacks.get(sample.holder_stack));
-                let heat_ns = if sample.counted { 0 } else { sample.new_ns };
-                self.notice(&sample.key, trace.as_ref(), heat_ns, sample.wait != Some(WaitEnd::Open));
+                let (count, ns) = if sample.counted { (0, 0) } else { (sample.weight, sample.new_ns) };
+                let progressed = sample.wait != Some(WaitEnd::Open);
+                self.notice(&sample.key, trace.as_ref(), Amount { count, ns, progressed });
                 self.tally.add_sample(&sample, trace, holder);
             }
             Event::UserStack(stack) => {
@@ -187,7 +188,7 @@ impl<'a> Capture<'a> {
     }
 
     /// Steers the sampling of holders by what has just been measured.
-    fn notice(&mut self, key: &Key, trace: Option<&Trace>, ns: u64, progressed: bool) {
+    fn notice(&mut self, key: &Key, trace: Option<&Trace>, amount: Amount) {
         let alive = self.processes.is_alive(key.space);
         let was_sampling = self.watcher.is_sampling();
         match (key.measure, trace) {
@@ -195,7 +196,7 @@ impl<'a> Capture<'a> {
                 if !trace.has_symbols(&mut self.symbols) =>
             {
                 let has_room = self.postponed.len() < MAX_POSTPONED;
-                self.postponed.extend(has_room.then(|| (*key, trace.clone(), ns, progressed)));
+                self.postponed.extend(has_room.then(|| (*key, trace.clone(), amount)));
             }
             (Measure::FutexWait(futex), Some(trace))
                 if alive && self.namer.header.covers(key.space, futex.word) =>
@@ -203,7 +204,7 @@ impl<'a> Capture<'a> {
                 self.watcher.notice_self_timed(trace);
             }
             (Measure::FutexWait(futex), Some(trace)) if alive => {
-                let wait = watch::Wait { space: key.space, futex, trace, ns, progressed };
+                let wait = watch::Wait { space: key.space, futex, trace, amount };
                 self.ledgers.notice_wait(key.stack, &wait, &mut self.symbols, &self.probes);
                 self.watcher.notice_wait(&wait, &mut self.symbols, &self.probes);
             }
@@ -223,7 +224,7 @@ impl<'a> Capture<'a> {
             _ => {}
         }
         if !was_sampling && self.watcher.is_sampling() {
-            self.probes.set_timer(self.governor.pace(true, monotonic_ns()));
+            self.probes.set_timer(self.governor.pace(self.watcher.need(), monotonic_ns()));
         }
     }
 
@@ -232,7 +233,8 @@ impl<'a> Capture<'a> {
         self.read_events()?;
         for row in self.probes.take_retired_rows()? {
             let trace = self.stacks.get(row.key.stack);
-            self.notice(&row.key, trace.as_ref(), row.timing.total_ns, true);
+            let amount = Amount { count: row.timing.count, ns: row.timing.total_ns, progressed: true };
+            self.notice(&row.key, trace.as_ref(), amount);
             self.tally.add_row(row, trace);
         }
         Ok(())
@@ -253,7 +255,7 @@ impl<'a> Capture<'a> {
 
         let header = &self.namer.header;
         self.watcher.review(now, &mut self.tally, &self.probes, |space, word| header.covers(space, word));
-        self.probes.set_timer(self.governor.pace(self.watcher.is_sampling(), now));
+        self.probes.set_timer(self.governor.pace(self.watcher.need(), now));
         self.stacks.age(&self.probes);
         self.kernel.follow_modules(&mut self.probes);
         let cost = Duration::from_nanos(machine::thread_cpu_ns() - cpu_before);

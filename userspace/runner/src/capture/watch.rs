@@ -10,14 +10,50 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// How long sampling goes on after the last wait or spin.
 const LINGER_NS: u64 = 5_000_000_000;
 const HEAT_HALF_LIFE_NS: f64 = 1e9;
+/// The skew has only been seen on locks with thousands of waits a second.
+const BRISK_WAITS_PER_SECOND: f64 = 1000.0;
+/// Rows come a drain late, so a rate needs more than one drain.
+const RATE_WINDOW_NS: u64 = 4_000_000_000;
+
+/// What the timer has to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Nothing,
+    Holders,
+    /// Of a lock whose waiters sleep and wake so often that a slow timer skews its utilisation.
+    BriskHolders,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Amount {
+    pub count: u64,
+    pub ns: u64,
+    /// The wait is over, so the lock has changed hands.
+    pub progressed: bool,
+}
 
 pub(super) struct Wait<'a> {
     pub space: u64,
     pub futex: FutexKey,
     pub trace: &'a Trace,
-    pub ns: u64,
-    /// The wait is over, so the lock has changed hands.
-    pub progressed: bool,
+    pub amount: Amount,
+}
+
+#[derive(Default)]
+struct WaitRate {
+    waits: u64,
+    window_ns: u64,
+    /// In the last full window.
+    per_second: f64,
+}
+
+impl WaitRate {
+    fn advance(&mut self, ns: u64) {
+        self.window_ns += ns;
+        if self.window_ns >= RATE_WINDOW_NS {
+            *self = Self { per_second: self.waits as f64 * 1e9 / self.window_ns as f64, ..Self::default() };
+        }
+    }
 }
 
 struct Watched {
@@ -27,6 +63,7 @@ struct Watched {
     trace: Trace,
     /// Recent waiting, which decays.
     heat_ns: f64,
+    rate: WaitRate,
     last_wait_at: u64,
     observed_until: u64,
     /// Whoever holds it has been found. An owner that slept from before the watch began has not.
@@ -55,18 +92,30 @@ impl Watched {
         }
         self.observed_until = self.observed_until.max(now);
         self.heat_ns *= 0.5f64.powf(ns as f64 / HEAT_HALF_LIFE_NS);
+        self.rate.advance(ns);
     }
 
     fn warm(&mut self, wait: &Wait<'_>) {
-        self.heat_ns += wait.ns as f64;
+        self.heat_ns += wait.amount.ns as f64;
+        self.rate.waits += wait.amount.count;
         self.last_wait_at = self.observed_until;
-        self.owner_known |= wait.progressed;
+        self.owner_known |= wait.amount.progressed;
     }
 }
 
 impl Watcher {
     pub fn is_sampling(&self) -> bool {
         !self.spaces.is_empty() || self.last_spin_at.is_some()
+    }
+
+    pub fn need(&self) -> Need {
+        if self.spaces.values().flatten().any(|watched| watched.rate.per_second >= BRISK_WAITS_PER_SECOND) {
+            Need::BriskHolders
+        } else if self.is_sampling() {
+            Need::Holders
+        } else {
+            Need::Nothing
+        }
     }
 
     pub fn notice_spinning(&mut self) {
@@ -109,17 +158,20 @@ impl Watcher {
         let list = self.spaces.entry(wait.space).or_default();
         if list.len() == WATCHED_LOCKS {
             list.sort_by(|a, b| b.heat_ns.total_cmp(&a.heat_ns));
-            let Some(coldest) = list.pop_if(|coldest| coldest.heat_ns * 2.0 < wait.ns as f64) else { return };
+            let Some(coldest) = list.pop_if(|coldest| coldest.heat_ns * 2.0 < wait.amount.ns as f64) else {
+                return;
+            };
             self.displaced.push((wait.space, coldest, now));
         }
         list.push(Watched {
             lock: WatchedLock { word, owner_address: owner.address, owner_mask: owner.mask },
             futex: wait.futex,
             trace: wait.trace.clone(),
-            heat_ns: wait.ns as f64,
+            heat_ns: wait.amount.ns as f64,
+            rate: WaitRate::default(),
             last_wait_at: now,
             observed_until: now,
-            owner_known: wait.progressed,
+            owner_known: wait.amount.progressed,
         });
         if !install(probes, wait.space, list) {
             self.spaces.remove(&wait.space);
@@ -162,5 +214,21 @@ impl Watcher {
             self.displaced.extend(list.into_iter().map(|watched| (space, watched, ended_at)));
             probes.watch(space, &[]);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_that_of_the_last_full_window() {
+        let mut rate = WaitRate::default();
+        let rates = [0, 0, 20_000, 20_000, 0, 0, 0, 400].map(|waits| {
+            rate.waits += waits;
+            rate.advance(1_000_000_000);
+            rate.per_second as u64
+        });
+        assert_eq!(rates, [0, 0, 0, 10_000, 10_000, 10_000, 10_000, 100]);
     }
 }
