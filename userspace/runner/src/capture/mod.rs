@@ -37,6 +37,9 @@ const LONGEST_DRAIN_INTERVAL: Duration = Duration::from_secs(2);
 /// Drains are spaced to take one part in so many of a CPU; early ones, which find the sampling rates, more.
 const DRAIN_SPACING: u32 = 1000;
 const EARLY_DRAIN_SPACING: u32 = 100;
+/// Until a new class's rows arrive, two drains later, its locks look like any others and the timer samples them.
+const HURRIED_DRAINS: u8 = 2;
+const HURRIED_DRAIN_INTERVAL: Duration = Duration::from_millis(20);
 /// More batches than the ring can hold, so a reader that stops here has seen all that was in it.
 const BATCHES_IN_RING: usize = 2048;
 /// Notices only steer the sampling, so past this many the next ones will do.
@@ -62,6 +65,7 @@ pub(crate) struct Capture<'a> {
     started_at: u64,
     interval_started_at: u64,
     next_drain: Instant,
+    hurried_drains: u8,
     counted: Counters,
     governor: Governor,
     /// The CPU time that this process had used when tracing began.
@@ -90,6 +94,7 @@ impl<'a> Capture<'a> {
             started_at: 0,
             interval_started_at: 0,
             next_drain: Instant::now() + DRAIN_INTERVAL,
+            hurried_drains: 0,
             counted: Counters::default(),
             governor: Governor::new(plan.options.overhead, machine::online_cpus()),
             process_before_ns: 0,
@@ -164,7 +169,12 @@ impl<'a> Capture<'a> {
                 self.scouting.hand_over(&mut self.symbols);
                 self.stacks.add_user(&stack, &mut self.symbols, &self.probes);
             }
-            Event::Class { id, name, kind } => self.namer.header.add_class(id, name, kind),
+            Event::Class { id, name, kind } => {
+                if self.namer.header.add_class(id, name, kind) {
+                    self.hurried_drains = HURRIED_DRAINS;
+                    self.next_drain = self.next_drain.min(Instant::now() + HURRIED_DRAIN_INTERVAL);
+                }
+            }
             Event::Kernel(KernelEvent::Stack { id, return_addresses }) => {
                 self.stacks.add(id, Trace { space: 0, addresses: return_addresses.into() });
             }
@@ -260,7 +270,12 @@ impl<'a> Capture<'a> {
         self.kernel.follow_modules(&mut self.probes);
         let cost = Duration::from_nanos(machine::thread_cpu_ns() - cpu_before);
         let interval = (self.age() / 2).clamp(cost * EARLY_DRAIN_SPACING, cost * DRAIN_SPACING);
-        self.next_drain = Instant::now() + interval.clamp(DRAIN_INTERVAL, LONGEST_DRAIN_INTERVAL);
+        self.hurried_drains = self.hurried_drains.saturating_sub(1);
+        self.next_drain = Instant::now()
+            + match self.hurried_drains {
+                0 => interval.clamp(DRAIN_INTERVAL, LONGEST_DRAIN_INTERVAL),
+                _ => HURRIED_DRAIN_INTERVAL,
+            };
         Ok(now)
     }
 

@@ -56,8 +56,9 @@ fn waiting_stack(builder: &mut Builder<'_>, space: u64, acquire_pc: u64, release
 }
 
 impl HeaderLocks {
-    pub fn add_class(&mut self, id: u64, name: Text, kind: LockKind) {
-        self.classes.insert(id, (name, kind));
+    /// Whether it is new: the programs announce a class again when they have forgotten it.
+    pub fn add_class(&mut self, id: u64, name: Text, kind: LockKind) -> bool {
+        self.classes.insert(id, (name, kind)).is_none()
     }
 
     pub fn add_member(&mut self, space: u64, address: u64, class: u64) {
