@@ -2,7 +2,7 @@
 
 use crate::guest::Guest;
 use crate::{assert_between, crowded};
-use lockscope_testkit::{Traced, column, find, number};
+use lockscope_testkit::{Traced, blind_spots, column, find, number};
 use serde_json::Value;
 
 const SHORTEST_HOLD_NS: f64 = 3e6;
@@ -66,7 +66,7 @@ pub fn holds_agree_with_the_holders_own_clock(guest: &Guest) {
 fn a_cpu_that_goes_offline_loses_no_wait_and_its_missed_samples_are_stated() {
     let traced = crowded().traced("hotplug");
     assert_right_waits(&traced);
-    let spots = traced.report["blind_spots"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let spots = blind_spots(&traced.report);
     let cpus: Vec<_> = spots.filter_map(|spot| Some(spot.split_once(" went offline")?.0)).collect();
     assert_eq!(cpus, ["CPU 2"]);
 }

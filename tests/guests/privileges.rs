@@ -1,15 +1,14 @@
 //! `CAP_BPF` and `CAP_PERFMON` on a Debian kernel, which keeps perf events for `CAP_SYS_ADMIN`.
 
 use crate::oldest;
-use lockscope_testkit::{find, number};
+use lockscope_testkit::{blind_spots, find, number};
 use serde_json::Value;
 
 #[test]
 fn what_needs_more_is_null_and_the_capability_is_named() {
     let report = oldest().json("least");
-    let spots = || report["blind_spots"].as_array().unwrap().iter().filter_map(Value::as_str);
     for lost in ["No timer samples", "The probe header in"] {
-        let spot = spots().find(|spot| spot.starts_with(lost)).expect(lost);
+        let spot = blind_spots(&report).find(|spot| spot.starts_with(lost)).expect(lost);
         assert!(spot.contains("CAP_SYS_ADMIN") && !spot.contains("CAP_PERFMON"), "{spot}");
     }
     let lock = &report["locks"][0];

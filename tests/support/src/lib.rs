@@ -107,6 +107,10 @@ pub fn find<'a>(rows: &'a Value, field: &str, wanted: &str) -> &'a Value {
     &rows[at.unwrap_or_else(|| panic!("no {field} {wanted:?} among {names:?}"))]
 }
 
+pub fn blind_spots(report: &Value) -> impl Iterator<Item = &str> {
+    report["blind_spots"].as_array().unwrap().iter().filter_map(Value::as_str)
+}
+
 #[track_caller]
 pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))

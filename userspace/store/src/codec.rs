@@ -97,7 +97,8 @@ macro_rules! tabled {
                     let $value = self;
                     let before = $to.bytes.len() + $to.list_bytes;
                     $put;
-                    $to.defined_bytes += $to.bytes.len() + $to.list_bytes - before + DEFINITION_BYTES;
+                    $to.defined_bytes +=
+                        $to.bytes.len() + $to.list_bytes - before + $crate::codec::DEFINITION_BYTES;
                     $to.$table.insert(self.clone(), $to.$table.len() as u64 + 1);
                 }
             }
@@ -108,7 +109,7 @@ macro_rules! tabled {
                 }
                 let before = $from.bytes.len() + $from.room;
                 let mut value: Self = $get;
-                let bytes = before - ($from.bytes.len() + $from.room) + DEFINITION_BYTES;
+                let bytes = before - ($from.bytes.len() + $from.room) + $crate::codec::DEFINITION_BYTES;
                 let known = &mut $from.tables.known;
                 if let Some(copy) = known.$table.get(&value) {
                     value = copy.clone();

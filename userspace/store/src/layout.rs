@@ -3,7 +3,7 @@
 //! This file, and not the model, fixes the format: the model's fields and variants may be renamed or
 //! reordered freely. A new field or variant stops this file from compiling, and needs a new format version.
 
-use crate::codec::{DEFINITION_BYTES, Decoded, Decoder, Encoder, Malformed, Wire, put_all, tabled};
+use crate::codec::{Decoded, Decoder, Encoder, Malformed, Wire, put_all, tabled};
 use lockscope_model::*;
 use std::sync::Arc;
 
