@@ -80,14 +80,24 @@ static void crowded(int thread)
 		compute_us(1000);
 }
 
-/* Three threads take the journal alone, and keep it busy. */
+NAMED void read_journal(void)
+{
+	pthread_mutex_lock(&journal_lock);
+	pthread_mutex_unlock(&journal_lock);
+	keep_frame();
+}
+
+/*
+ * Three threads take the journal alone, and keep it busy. The others must not flush it too: the mutex is
+ * unfair, so they could keep it among themselves and hardly ever wait for it.
+ */
 static void nested(int thread)
 {
 	if (thread < 3) {
 		append_to_journal();
 		usleep(50);
 	} else {
-		in_ledger(append_to_journal);
+		in_ledger(read_journal);
 	}
 }
 
