@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Waits and holds that a lock has timed itself, through the probe header. */
+#include "cpu_state.h"
 #include "header_records.h"
 #include "user_stacks.h"
 

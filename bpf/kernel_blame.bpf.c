@@ -264,6 +264,13 @@ __noinline int note_acquirer(const struct kernel_wait *wait, __u32 pid)
 	return true;
 }
 
+/* Thinned waiters for a lock that only sleeps go by its releases, and each write here costs those a miss. */
+static __always_inline bool needs_acquirer(const struct kernel_wait *wait, __u32 share)
+{
+	return share == SHARE_EXACT ||
+	       (weight_of(share) && (is_handed_to_spinners(wait->kind) || settings.samples_holds));
+}
+
 /* The waiter has the lock now, so what has built up is the last holder's. `share` is the wait's final one. */
 __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now, __u32 share)
 {
@@ -300,7 +307,7 @@ __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now
 	/* Readers come in together, and do not hold each other up. */
 	if (wait->access == LOCKSCOPE_READ)
 		return 0;
-	if (weight_of(share) && note_acquirer(wait, pid)) {
+	if (needs_acquirer(wait, share) && note_acquirer(wait, pid)) {
 		past->acquired_at = now;
 		past->acquirer_task = bpf_get_current_task();
 		past->superseded_at = 0;

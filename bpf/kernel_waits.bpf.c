@@ -16,26 +16,6 @@
 #define FLAG_PERCPU 16
 #define FLAG_MUTEX 32
 
-/* A thread, a soft and a hard interrupt, and the inner lock of an rwlock. */
-#define NESTED_SPINS 4
-
-struct cpu_waits {
-	/* The kernel skips a program that is already running on this CPU, so no end would be seen now. */
-	__u64 ending;
-	/* The addresses of the spins, together, because every end looks through them. */
-	__u64 addresses[NESTED_SPINS];
-	struct kernel_wait spins[NESTED_SPINS];
-};
-
-DEFINE_MAP(cpu_waits, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cpu_waits, 1);
-
-static __always_inline struct cpu_waits *this_cpu(void)
-{
-	__u32 only = 0;
-
-	return bpf_map_lookup_elem(&cpu_waits, &only);
-}
-
 /* A mutex that spins may go on to sleep, so its flag comes first. */
 static __always_inline __u32 kind_of_flags(__u32 flags)
 {
@@ -191,20 +171,16 @@ static __always_inline bool add_details(void *context, struct kernel_wait *wait,
 }
 
 /* Gives whether the wait should have its details now. */
-static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 address, __u32 flags)
+static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 address, __u32 flags,
+					      __u32 stride)
 {
-	__u32 stream = stream_of(address, STREAM_KERNEL_WAITS), kind = kind_of_flags(flags), stride = 1;
+	__u32 stream = stream_of(address, STREAM_KERNEL_WAITS), kind = kind_of_flags(flags);
 	__u64 now;
 
 	abandon(wait);
 	wait->address = address;
-	if (kind == KERNEL_SPINLOCK) {
-		if (control.spin_stride > 1 && is_thinned(stream))
-			stride = control.spin_stride;
-		if (stride > 1 && bpf_get_prandom_u32() % stride)
-			return false;
+	if (kind == KERNEL_SPINLOCK)
 		count(COUNTER_TIMED_SPINS, 1);
-	}
 	now = bpf_ktime_get_ns();
 	wait->started_at = now;
 	wait->spinning_since = flags & FLAG_SPIN ? now : 0;
@@ -239,14 +215,14 @@ static __always_inline void change_phase(struct kernel_wait *wait, __u32 flags)
 }
 
 /* The slot for a new spin, or NESTED_SPINS if the spin is part of a wait that is counted already. */
-__noinline __u64 find_spin_slot(struct cpu_waits *cpu, __u64 address)
+__noinline __u64 find_spin_slot(struct cpu_state *cpu, __u64 address)
 {
 	__u64 oldest = 0, oldest_at = -1;
 
 	for (int i = 0; cpu && i < NESTED_SPINS; i++) {
-		__u64 began_at = cpu->addresses[i] ? cpu->spins[i].reported_until : 0;
+		__u64 began_at = cpu->spin_addresses[i] ? cpu->spins[i].reported_until : 0;
 
-		if (cpu->addresses[i] == address)
+		if (cpu->spin_addresses[i] == address)
 			return i;
 		if (began_at && is_inside(&cpu->spins[i], address))
 			return NESTED_SPINS;
@@ -259,10 +235,10 @@ __noinline __u64 find_spin_slot(struct cpu_waits *cpu, __u64 address)
 }
 
 /* Where the wait is to be kept; null if there is nothing more to do. */
-static __always_inline struct kernel_wait *place_wait(struct task_state *state, __u64 address, __u32 flags)
+static __always_inline struct kernel_wait *place_wait(struct cpu_state *cpu, struct task_state *state,
+						      __u64 address, __u32 flags)
 {
 	struct kernel_wait *sleep = state ? &state->kernel_wait : NULL;
-	struct cpu_waits *cpu;
 	__u64 slot;
 
 	if ((flags & (FLAG_SPIN | FLAG_MUTEX)) != FLAG_SPIN) {
@@ -276,13 +252,12 @@ static __always_inline struct kernel_wait *place_wait(struct task_state *state, 
 		change_phase(sleep, flags);
 		return NULL;
 	}
-	cpu = this_cpu();
-	if (!cpu || cpu->ending)
+	if (cpu->is_ending_wait)
 		return NULL;
 	slot = find_spin_slot(cpu, address);
 	if (slot >= NESTED_SPINS)
 		return NULL;
-	cpu->addresses[slot] = address;
+	cpu->spin_addresses[slot] = address;
 	if (!sleep || !sleep->reported_until || !is_inside(sleep, address))
 		return &cpu->spins[slot];
 	/* A semaphore starts with its spinlock, whose end must not be taken for the semaphore's. */
@@ -290,20 +265,42 @@ static __always_inline struct kernel_wait *place_wait(struct task_state *state, 
 	return NULL;
 }
 
+/*
+ * For how many waits this one is timed, or 0 if it is skipped. A storm has a million a second, so this comes
+ * before the thread's state is even looked up.
+ */
+static __always_inline __u32 draw_stride(struct cpu_state *cpu, __u64 address, __u32 flags)
+{
+	__u32 stride = flags == FLAG_SPIN ? control.spin_stride : 1;
+
+	if (stride <= 1 || !is_thinned(stream_of(address, STREAM_KERNEL_WAITS)))
+		return 1;
+	return one_in(cpu, stride) ? stride : 0;
+}
+
 SEC("?raw_tp/contention_begin")
 int on_wait_begin(__u64 *arguments)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 address = arguments[0], run;
-	struct task_state *state = traced(task);
-	__u32 flags = arguments[1];
+	__u64 run = run_begins(), address = arguments[0];
+	struct cpu_state *cpu = this_cpu();
+	__u32 flags = arguments[1], stride;
+	struct task_struct *task;
+	struct task_state *state;
 	struct kernel_wait *wait;
 
-	if (!is_of_interest(state, task))
-		return 0;
-	run = run_begins();
-	wait = place_wait(state, address, flags);
-	if (wait && begin_kernel_wait(wait, address, flags))
+	if (!cpu)
+		return run_ends(run);
+	stride = draw_stride(cpu, address, flags);
+	if (!stride) {
+		cpu->skipped_spin = address;
+		return run_ends(run);
+	}
+	if (cpu->skipped_spin == address)
+		cpu->skipped_spin = 0;
+	task = bpf_get_current_task_btf();
+	state = traced(task);
+	wait = is_of_interest(state, task) ? place_wait(cpu, state, address, flags) : NULL;
+	if (wait && begin_kernel_wait(wait, address, flags, stride))
 		add_details(arguments, wait, wait->started_at);
 	return run_ends(run);
 }
@@ -375,19 +372,23 @@ SEC("?raw_tp/contention_end")
 int on_wait_end(__u64 *arguments)
 {
 	__u64 run = run_begins(), address = arguments[0], slot = 0;
-	struct cpu_waits *cpu = this_cpu();
+	struct cpu_state *cpu = this_cpu();
 	struct kernel_wait *wait = NULL;
 	struct task_state *state;
 
 	if (!cpu)
 		return run_ends(run);
-	cpu->ending = 1;
+	if (cpu->skipped_spin == address) {
+		cpu->skipped_spin = 0;
+		return run_ends(run);
+	}
+	cpu->is_ending_wait = 1;
 	barrier();
-	while (slot < NESTED_SPINS && cpu->addresses[slot] != address)
+	while (slot < NESTED_SPINS && cpu->spin_addresses[slot] != address)
 		slot++;
 	if (slot < NESTED_SPINS) {
 		wait = &cpu->spins[below(NESTED_SPINS, slot)];
-		cpu->addresses[below(NESTED_SPINS, slot)] = 0;
+		cpu->spin_addresses[below(NESTED_SPINS, slot)] = 0;
 	} else {
 		state = traced(bpf_get_current_task_btf());
 		if (state && state->kernel_wait.address == address)
@@ -396,7 +397,7 @@ int on_wait_end(__u64 *arguments)
 	if (wait && wait->reported_until)
 		end_kernel_wait(arguments, wait);
 	barrier();
-	cpu->ending = 0;
+	cpu->is_ending_wait = 0;
 	return run_ends(run);
 }
 

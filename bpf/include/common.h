@@ -69,27 +69,6 @@ static __always_inline void set_announced(__u64 id)
 	bpf_map_update_elem(&announced, &id, &present, BPF_ANY);
 }
 
-/* A clock read costs more than most runs, so a program times only one run in so many. */
-#define TIMED_RUN_PERIOD 61
-
-static __always_inline __u64 run_begins(void)
-{
-	__u32 counter = COUNTER_UNTIL_TIMED_RUN;
-	__s64 *left = bpf_map_lookup_elem(&counters, &counter);
-
-	if (!left || --*left > 0)
-		return 0;
-	*left = TIMED_RUN_PERIOD;
-	return bpf_ktime_get_ns();
-}
-
-static __always_inline int run_ends(__u64 began_at)
-{
-	if (began_at)
-		count(COUNTER_PROGRAM_NS, (bpf_ktime_get_ns() - began_at) * TIMED_RUN_PERIOD);
-	return 0;
-}
-
 static __always_inline __u64 elapsed(__u64 from, __u64 to)
 {
 	return to > from ? to - from : 0;

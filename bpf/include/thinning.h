@@ -8,7 +8,7 @@
 #ifndef THINNING_H
 #define THINNING_H
 
-#include "common.h"
+#include "cpu_state.h"
 
 /* No event of this length is ever left out. */
 #define ALWAYS_LONG_NS (1 << 24)
@@ -31,39 +31,15 @@ static __always_inline __u32 stream_of(__u64 lock, enum stream sort)
 	return (mix(0, lock) >> 32) * STREAM_SORTS + sort;
 }
 
-#define THINNER_SLOTS (128 * STREAM_SORTS)
 #define GREATEST_LEAD 7
 #define FIRST_LONG_NS 16384
 
-struct thinner {
-	__u32 window;
-	/* Events in this window before this run, and half as many for each window further back. */
-	__u32 seen;
-	__u16 run;
-	__u16 left;
-	__u16 pick;
-	__u16 second_pick;
-	__u32 long_ns;
-};
-
-/*
- * The stream with most of a slot's events is thinned apart, or a quiet lock that met it there could vanish
- * from the report. The others are thinned as one, which bounds the cost of very many locks.
- */
-struct thinner_slot {
-	__u32 leader;
-	__u32 lead;
-	struct thinner of_leader, of_others;
-};
-
 /* Each CPU thins by itself, so no cache line is shared. */
-DEFINE_MAP(thinners, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct thinner_slot, THINNER_SLOTS);
-
 static __always_inline struct thinner_slot *slot_of(__u32 stream)
 {
-	__u32 number = stream % THINNER_SLOTS;
+	struct cpu_state *cpu = this_cpu();
 
-	return bpf_map_lookup_elem(&thinners, &number);
+	return cpu ? &cpu->thinners[below(THINNER_SLOTS, stream)] : NULL;
 }
 
 static __always_inline struct thinner *thinner_of(__u32 stream)

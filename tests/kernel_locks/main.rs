@@ -48,6 +48,30 @@ fn sampled_blame_for_a_mutex_goes_to_its_long_holders_and_fits_the_wait() {
     });
 }
 
+#[test]
+fn a_storm_of_spins_that_is_mostly_skipped_keeps_its_count() {
+    if !has("spinlock-waits") || !has("first-spinlock-waiter") {
+        return eprintln!("skipped: this kernel hides the waits of two CPUs for a spinlock");
+    }
+    // The futex bucket of a contended mutex. A second lockscope, inside the first, counts every wait.
+    let directory = tempfile::tempdir().unwrap();
+    let (exact, loops) = (directory.path().join("exact.json"), known_program("bench", "loops"));
+    let inner = ["stat", "--overhead", "off", "--format", "json", "-o", exact.to_str().unwrap(), "--"];
+    let load = [loops.to_str().unwrap(), "storm", "4000"];
+    let spins = |report: &Value| {
+        let locks = report["locks"].as_array().unwrap().iter();
+        locks.filter(|lock| lock["kind"] == "spinlock").map(|lock| number(&lock["wait"]["count"])).sum()
+    };
+    unless_the_host_intrudes(|| {
+        let skipping = trace(&["--overhead", "0.1%"], lockscope_path(), &[&inner[..], &load].concat()).report;
+        let exact = serde_json::from_slice(&std::fs::read(&exact).unwrap()).unwrap();
+        let caveats = skipping["blind_spots"].to_string();
+        assert!(caveats.contains("only some waits for busy spinlocks"), "of {} spins", spins(&exact));
+        assert_within("spins", spins(&skipping), spins(&exact), 0.1);
+        assert_eq!(skipping["lost"]["by_cause"].get("unpaired-kernel-waits"), None);
+    });
+}
+
 /// Of the lock's wait, for the holders whose names end so.
 fn blame_share(lock: &Value, ending: &str) -> f64 {
     let holders = lock["holders"].as_array().unwrap().iter();

@@ -13,7 +13,9 @@ const LEAST_FOR_RECORDS: f64 = 0.3;
 /// Thinning does not spare the reading of symbols, so a burst of that must not bring it on.
 const MOST_FOR_PROCESS: f64 = 0.25;
 const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
-const LONGEST_SPIN_STRIDE: f64 = 16.0;
+const LONGEST_SPIN_STRIDE: f64 = 64.0;
+/// The first wait that is skipped costs a lock its holders; skipping more costs only samples.
+const SHARE_FOR_STRIDED_SPINS: f64 = 0.3;
 /// In a virtual machine a timer interrupt takes about 8 µs, so the fast pace alone costs nearly 1%. It is
 /// for short traces, which need the samples, for budgets that can spare it, and for brisk locks.
 const FAST_PACE_NS: u64 = 5_000_000_000;
@@ -94,7 +96,7 @@ impl Governor {
         let fewest_runs = budget_ns * LEAST_FOR_RECORDS / (2.0 * RECORD_NS);
 
         let allowance = if cost_ns > budget_ns && runs > fewest_runs {
-            self.allowance * (budget_ns / cost_ns).powi(2).max(fewest_runs / runs).max(0.25)
+            self.allowance * (budget_ns / cost_ns).powi(2).max(fewest_runs / runs)
         } else if !thinned {
             self.allowance.max(first_allowance(self.budget).min(2.0 * self.allowance))
         } else if cost_ns < 0.7 * budget_ns || runs < fewest_runs / 2.0 {
@@ -108,7 +110,8 @@ impl Governor {
         self.has_skipped_spins |= thinned && self.spin_stride > 1;
 
         let all_spins_ns = since(|spent| spent.timed_spins) * f64::from(self.spin_stride) * TIMED_SPIN_NS;
-        let stride = if cost_ns > budget_ns || self.spin_stride > 1 { all_spins_ns / budget_ns } else { 1.0 };
+        let skips = all_spins_ns > budget_ns && (cost_ns > budget_ns || self.spin_stride > 1);
+        let stride = if skips { all_spins_ns / (budget_ns * SHARE_FOR_STRIDED_SPINS) } else { 1.0 };
         self.spin_stride = stride.ceil().clamp(1.0, LONGEST_SPIN_STRIDE) as u32;
     }
 
