@@ -28,11 +28,11 @@ __noinline int stack_matches(const struct cached_stack *stack, const struct unwi
 		return false;
 	left = stack->witness_count;
 	for (int step = 0; step < MAX_KERNEL_FRAMES && left; step++) {
-		const struct stack_witness *witness = &stack->witnesses[below(MAX_KERNEL_FRAMES, --left)];
-		__u64 word = witness->word;
+		__u64 witness = below(MAX_KERNEL_FRAMES, --left), word = stack->witness_words[witness];
 
 		if (word >= unwinder->window_words ||
-		    (__u32)unwinder->window[below(STACK_WINDOW_WORDS, word)] != witness->low_bits)
+		    (__u32)unwinder->window[below(STACK_WINDOW_WORDS, word)] !=
+			    stack->witness_low_bits[witness])
 			return false;
 	}
 	return true;
@@ -153,8 +153,9 @@ static long find_witness(__u32 index, struct search *search)
 	if (!frames)
 		return 0;
 	search->frames_found |= frames;
-	slot = search->stack->witness_count++;
-	search->stack->witnesses[slot % MAX_KERNEL_FRAMES] = (struct stack_witness){at, word};
+	slot = below(MAX_KERNEL_FRAMES, search->stack->witness_count++);
+	search->stack->witness_words[slot] = at;
+	search->stack->witness_low_bits[slot] = word;
 	return 0;
 }
 

@@ -12,18 +12,14 @@ extern struct kernel_setup kernel_setup;
 #define STACK_CACHE_WAYS 6
 #define STACK_WINDOW_WORDS 512
 
-/* A word of the raw stack that held one of the return addresses. */
-struct stack_witness {
-	__u32 word;
-	__u32 low_bits;
-};
-
 struct cached_stack {
 	__u64 marked_id;
 	__u32 witness_count;
 	/* When user space was last known to remember the stack. */
 	__u32 epoch;
-	struct stack_witness witnesses[MAX_KERNEL_FRAMES];
+	/* A witness is a word of the raw stack that held one of the return addresses. */
+	__u16 witness_words[MAX_KERNEL_FRAMES];
+	__u32 witness_low_bits[MAX_KERNEL_FRAMES];
 };
 
 /* Programs interrupt each other, so each sort has one of these on each CPU. */
@@ -31,7 +27,6 @@ enum unwinder_use {
 	UNWINDER_WAITS,
 	UNWINDER_RELEASES,
 	UNWINDER_SCHEDULER,
-	UNWINDER_WALK,
 	UNWINDER_SPARE,
 	UNWINDER_COUNT,
 };
@@ -48,6 +43,8 @@ struct unwinder {
 };
 
 DEFINE_MAP(unwinders, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct unwinder, UNWINDER_COUNT);
+/* There is one task walk at a time, whatever the number of CPUs. */
+DEFINE_MAP(walk_unwinder, BPF_MAP_TYPE_ARRAY, __u32, struct unwinder, 1);
 
 __u64 recall_kernel_stack(struct unwinder *unwinder, __u32 hint);
 __u64 learn_kernel_stack(struct unwinder *unwinder);
@@ -103,18 +100,15 @@ static __always_inline __u64 without_marks(__u64 marked_id)
 /* For the task walk. */
 static __always_inline __u64 sleeping_kernel_stack(struct task_struct *task)
 {
-	struct unwinder *unwinder = claim_unwinder(UNWINDER_WALK);
-	__u64 marked_id;
+	__u32 only = 0;
+	struct unwinder *unwinder = bpf_map_lookup_elem(&walk_unwinder, &only);
 	long bytes;
 
 	if (!unwinder)
 		return 0;
 	bytes = bpf_get_task_stack(task, unwinder->event.frames, sizeof(unwinder->event.frames), 0);
 	unwinder->event.depth = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
-	marked_id = learn_kernel_stack(unwinder);
-	barrier();
-	unwinder->busy = 0;
-	return without_marks(marked_id);
+	return without_marks(learn_kernel_stack(unwinder));
 }
 
 #endif
