@@ -87,6 +87,8 @@ struct lockscope_class {
 	lockscope_u32 kind;
 	/* How many locks are in use, or 0 if that is not known. */
 	lockscope_u32 members;
+	/* Of the acquisitions that do not wait, 1 in 2^gate gets a closer look. It follows holds.shift. */
+	lockscope_u32 gate;
 	struct lockscope_sampler holds, waits, failures;
 };
 
@@ -128,7 +130,7 @@ struct lockscope_release {
 };
 
 /* clang-format off */
-#define LOCKSCOPE_CLASS(name, kind, members) {name, kind, members, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}}
+#define LOCKSCOPE_CLASS(name, kind, members) {name, kind, members, 0, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}}
 #define LOCKSCOPE_LOCK(lock_class, index) {lock_class, index, 0, 0, 0}
 /* clang-format on */
 
@@ -308,6 +310,17 @@ LOCKSCOPE_INLINE void lockscope_adapt(struct lockscope_sampler *sampler, int pic
 	LOCKSCOPE_STORE(sampler->shift, (lockscope_u32)shift);
 }
 
+LOCKSCOPE_INLINE void lockscope_move_gate(struct lockscope_class *lock_class)
+{
+	lockscope_u32 shift = LOCKSCOPE_LOAD(lock_class->holds.shift);
+	lockscope_u32 gate = shift < LOCKSCOPE_TICK_SHIFT ? shift : LOCKSCOPE_TICK_SHIFT;
+
+	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT)
+		gate = 0;
+	if (gate != LOCKSCOPE_LOAD(lock_class->gate))
+		LOCKSCOPE_STORE(lock_class->gate, gate);
+}
+
 LOCKSCOPE_INLINE void lockscope_copy(struct lockscope_lock *copy, const struct lockscope_lock *lock)
 {
 	copy->lock_class = lock->lock_class;
@@ -352,9 +365,11 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 	} else {
 		now = hold->pending & LOCKSCOPE_WAITED ? hold->acquired_at : lockscope_now();
 	}
-	if (hold->pending & (LOCKSCOPE_TIMED | LOCKSCOPE_TICK))
+	if (hold->pending & (LOCKSCOPE_TIMED | LOCKSCOPE_TICK)) {
 		lockscope_adapt(&lock_class->holds, lockscope_picked(hold->draw, hold->shift),
 				LOCKSCOPE_BUDGET_BITS, now);
+		lockscope_move_gate(lock_class);
+	}
 	if (hold->pending & LOCKSCOPE_WAITED) {
 		/* The same draw as for the hold, so that one probe often serves both. */
 		wait_weight = lockscope_weight(hold->draw, hold->wait_shift, hold->wait_ns);
@@ -406,11 +421,16 @@ LOCKSCOPE_OUTLINE struct lockscope_wait lockscope_wait_begins(void)
  * them on entry even with no tracer, and a lock's atomic instruction waits for those stores.
  */
 LOCKSCOPE_OUTLINE void lockscope_hold_begins(const struct lockscope_lock *lock, struct lockscope_hold *hold,
-					     lockscope_u32 draw, lockscope_u32 shift,
+					     lockscope_u32 count, lockscope_u32 gate,
 					     struct lockscope_wait wait)
 {
+	/* Passing the gate stands for the first bits of the draw. */
+	lockscope_u32 draw = lockscope_draw(lock, count) >> gate << gate;
+	lockscope_u32 shift = LOCKSCOPE_LOAD(lock->lock_class->holds.shift);
 	lockscope_u8 pending = wait.started_at ? LOCKSCOPE_WAITED : 0;
 
+	if (shift < gate)
+		shift = gate;
 	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT || lockscope_picked(draw, shift))
 		pending |= LOCKSCOPE_TIMED;
 	else if (lockscope_picked(draw, LOCKSCOPE_TICK_SHIFT))
@@ -428,28 +448,38 @@ LOCKSCOPE_OUTLINE void lockscope_hold_begins(const struct lockscope_lock *lock, 
 	hold->pending = pending;
 }
 
+LOCKSCOPE_INLINE lockscope_u32 lockscope_count(lockscope_u32 *counter, enum lockscope_mode mode)
+{
+	lockscope_u32 count;
+
+	if (mode != LOCKSCOPE_EXCLUSIVE)
+		return LOCKSCOPE_INCREMENT(*counter);
+	count = LOCKSCOPE_LOAD(*counter) + 1;
+	LOCKSCOPE_STORE(*counter, count);
+	return count;
+}
+
+/* One multiplication, by the golden ratio, whose multiples spread evenly over any period of a workload. */
+LOCKSCOPE_INLINE int lockscope_passes(const struct lockscope_lock *lock, lockscope_u32 count,
+				      lockscope_u32 gate)
+{
+	lockscope_u32 turn = ((lockscope_u32)(__UINTPTR_TYPE__)lock + count) * 0x9e3779b9u;
+
+	return turn <= 0xffffffffu >> gate;
+}
+
 /* Call it with the lock held, when lockscope_enabled(); otherwise call lockscope_untraced(). */
 LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct lockscope_hold *hold,
 					 enum lockscope_mode mode, struct lockscope_wait wait)
 {
-	lockscope_u32 shift = LOCKSCOPE_LOAD(lock->lock_class->holds.shift), count, draw;
+	lockscope_u32 gate = wait.started_at ? 0 : LOCKSCOPE_LOAD(lock->lock_class->gate);
+	lockscope_u32 count = lockscope_count(&lock->acquisitions, mode);
 
-	if (mode == LOCKSCOPE_EXCLUSIVE) {
-		count = LOCKSCOPE_LOAD(lock->acquisitions) + 1;
-		LOCKSCOPE_STORE(lock->acquisitions, count);
-		if (wait.started_at)
-			LOCKSCOPE_STORE(lock->contended, LOCKSCOPE_LOAD(lock->contended) + 1);
-	} else {
-		count = LOCKSCOPE_INCREMENT(lock->acquisitions);
-		if (wait.started_at)
-			LOCKSCOPE_INCREMENT(lock->contended);
-	}
-	draw = lockscope_draw(lock, count);
-	if (LOCKSCOPE_UNLIKELY(
-		    wait.started_at || shift <= LOCKSCOPE_TIME_ALL_SHIFT ||
-		    lockscope_picked(draw, shift < LOCKSCOPE_TICK_SHIFT ? shift : LOCKSCOPE_TICK_SHIFT))) {
+	if (wait.started_at)
+		lockscope_count(&lock->contended, mode);
+	if (LOCKSCOPE_UNLIKELY(lockscope_passes(lock, count, gate))) {
 		hold->mode = (lockscope_u8)mode;
-		lockscope_hold_begins(lock, hold, draw, shift, wait);
+		lockscope_hold_begins(lock, hold, count, gate, wait);
 	} else {
 		hold->pending = 0;
 	}
@@ -473,18 +503,18 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 /* `try_lock` is true when it took the lock. It runs only under a tracer, to tell a wait from none. */
 #define LOCKSCOPE_ACQUIRE(probe, hold, mode, try_lock, lock)                                                 \
 	do {                                                                                                 \
-		if (lockscope_enabled()) {                                                                   \
-			struct lockscope_wait lockscope_wait_ = {0, 0};                                      \
-			if (!(try_lock)) {                                                                   \
-				lockscope_wait_ = lockscope_wait_begins();                                   \
-				LOCKSCOPE_SPILL(lockscope_wait_);                                            \
-				lock;                                                                        \
-				LOCKSCOPE_SPILL(lockscope_wait_);                                            \
-			}                                                                                    \
-			lockscope_acquired(probe, hold, mode, lockscope_wait_);                              \
-		} else {                                                                                     \
+		if (!lockscope_enabled()) {                                                                  \
 			lock;                                                                                \
 			lockscope_untraced(hold);                                                            \
+		} else if (__builtin_expect(!!(try_lock), 1)) {                                              \
+			struct lockscope_wait lockscope_none_ = {0, 0};                                      \
+			lockscope_acquired(probe, hold, mode, lockscope_none_);                              \
+		} else {                                                                                     \
+			struct lockscope_wait lockscope_wait_ = lockscope_wait_begins();                     \
+			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
+			lock;                                                                                \
+			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
+			lockscope_acquired(probe, hold, mode, lockscope_wait_);                              \
 		}                                                                                            \
 	} while (0)
 

@@ -66,6 +66,15 @@ fn a_lock_too_busy_to_time_every_hold_keeps_its_counts() {
 }
 
 #[test]
+fn no_step_of_a_repeating_workload_is_favoured_by_the_gate() {
+    let output = succeed(&mut std::process::Command::new(known_program("header", "gate")));
+    let shares: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    for extreme in ["least", "most"] {
+        assert_within(extreme, number(&shares[extreme]), 1.0, 0.10);
+    }
+}
+
+#[test]
 fn spinlock_waits_and_holds_agree() {
     unless_the_host_intrudes(|| {
         let traced = run("timed_locks", "spin 2 20000 5000 50000");

@@ -79,7 +79,8 @@ ARC_INLINE void arc_plain_unlock(struct arc_lock *lock, bool spin)
 /* A NULL lock stands for one that the caller holds already: locking and unlocking it do nothing. */
 ARC_INLINE void arc_lock(struct arc_held *held, struct arc_lock *lock, bool spin)
 {
-	*held = (struct arc_held){.lock = lock, .spin = spin};
+	held->lock = lock;
+	held->spin = spin;
 	if (lock)
 		LOCKSCOPE_ACQUIRE(&lock->probe, &held->hold, LOCKSCOPE_EXCLUSIVE,
 				  arc_plain_trylock(lock, spin), arc_plain_lock(lock, spin));
@@ -87,7 +88,8 @@ ARC_INLINE void arc_lock(struct arc_held *held, struct arc_lock *lock, bool spin
 
 ARC_INLINE bool arc_trylock(struct arc_held *held, struct arc_lock *lock, bool spin)
 {
-	*held = (struct arc_held){.lock = lock, .spin = spin};
+	held->lock = lock;
+	held->spin = spin;
 	return !lock || LOCKSCOPE_TRY_ACQUIRE(&lock->probe, &held->hold, LOCKSCOPE_EXCLUSIVE, lock,
 					      arc_plain_trylock(lock, spin));
 }

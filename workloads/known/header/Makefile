@@ -15,3 +15,6 @@ $(OUT)/timed_locks_cxx: $(SOURCES)
 
 $(OUT)/timed_locks_disabled: $(SOURCES)
 	$(CC) $(CFLAGS) -DLOCKSCOPE_DISABLE -o $@ $<
+
+$(OUT)/gate: gate.c ../../../bpf/include/lockscope.h
+	$(CC) $(CFLAGS) -O3 -o $@ $<
