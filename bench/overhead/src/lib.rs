@@ -2,6 +2,7 @@
 
 mod accounts;
 mod cache;
+mod idle_header;
 mod kernel;
 mod loads;
 mod profilers;
@@ -32,7 +33,7 @@ struct Bench {
     lockscope: PathBuf,
     #[arg(long)]
     perf: PathBuf,
-    /// The folder with loops, loops_without_header and mmap_storm
+    /// The folder with mmap_storm and the builds of workloads/known/bench
     #[arg(long)]
     programs: PathBuf,
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(2..))]
@@ -49,7 +50,7 @@ pub fn run() -> Result<()> {
         let stolen = accounts::MachineTime::now()?;
         match case {
             Case::KernelWaits => kernel::waits(&bench),
-            Case::Header => loads::header(&bench),
+            Case::Header => idle_header::compare(&bench),
             Case::Uncontended => loads::uncontended(&bench, &traps),
             Case::Calls => loads::calls(&bench, &traps),
             Case::Switches => loads::switches(&bench, &traps),

@@ -7,11 +7,11 @@ use crate::{Bench, verdict};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const LOOP_RATE: &str = r#""ops_per_s": (\d+)"#;
-/// The accounts vary far less than throughput does.
-const ACCOUNTED_ROUNDS: u32 = 4;
+/// `stat` first names its locks after 5 s.
+const READING_SYMBOLS: Duration = Duration::from_secs(6);
 
 pub fn rate_of(load: &mut Command, pattern: &str) -> Result<f64> {
     let output = load.output().with_context(|| format!("cannot run {load:?}"))?;
@@ -20,8 +20,8 @@ pub fn rate_of(load: &mut Command, pattern: &str) -> Result<f64> {
     Ok(Regex::new(pattern)?.captures(&text).with_context(|| format!("{load:?} gave no rate"))?[1].parse()?)
 }
 
-fn run_loop(bench: &Bench, program: &str, name: &str, milliseconds: &str) -> Result<f64> {
-    rate_of(Command::new(bench.programs.join(program)).args([name, milliseconds]), LOOP_RATE)
+fn run_loop(bench: &Bench, name: &str, milliseconds: &str) -> Result<f64> {
+    rate_of(Command::new(bench.programs.join("loops")).args([name, milliseconds]), LOOP_RATE)
 }
 
 struct Background(Child);
@@ -68,10 +68,19 @@ impl<'a> Load<'a> {
         verdict::ratio("throughput, traced / untraced", untraced, traced, Some(target))
     }
 
-    fn account(&self, name: &str, traps: &Traps, profiler: &Profiler, limit: Option<f64>) -> Result<()> {
-        // The first run pays for reading symbols, once.
-        (self.run)()?;
-        let accounts = (0..ACCOUNTED_ROUNDS).map(|_| Account::of(profiler.pid(), self.run));
+    fn account(
+        &self,
+        bench: &Bench,
+        name: &str,
+        traps: &Traps,
+        profiler: &Profiler,
+        limit: Option<f64>,
+    ) -> Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < READING_SYMBOLS {
+            (self.run)()?;
+        }
+        let accounts = (0..bench.rounds).map(|_| Account::of(profiler.pid(), self.run));
         let accounts = accounts.collect::<Result<Vec<_>>>()?;
         let percents: Vec<_> = accounts.iter().map(|account| 100.0 * traps.share_of(account)).collect();
         verdict::median(&format!("{name}, % of CPU time"), &percents, limit)?;
@@ -84,33 +93,16 @@ impl<'a> Load<'a> {
         if self.throughput_counts {
             self.compare_throughput(bench)?;
         }
-        self.account("lockscope", traps, &self.lockscope(bench)?, Some(self.limit_percent))?;
+        self.account(bench, "lockscope", traps, &self.lockscope(bench)?, Some(self.limit_percent))?;
         if self.beside_bpftrace {
-            self.account("bpftrace", traps, &Profiler::bpftrace()?, None)?;
+            self.account(bench, "bpftrace", traps, &Profiler::bpftrace()?, None)?;
         }
         Ok(())
     }
 }
 
-pub fn header(bench: &Bench) -> Result<()> {
-    println!("An uncontended lock with the probe header, and nobody tracing");
-    let mut rates: [Vec<f64>; 3] = Default::default();
-    for _ in 0..4 * bench.rounds {
-        for (arm, program) in rates.iter_mut().zip(["loops_without_header", "loops", "loops_without_header"])
-        {
-            arm.push(run_loop(bench, program, "header", "50")?);
-        }
-    }
-    let [without, with, control] = &rates;
-    let added_ns: Vec<_> =
-        without.iter().zip(with).map(|(without, with)| 1e9 / with - 1e9 / without).collect();
-    verdict::median("ns added to a lock and unlock", &added_ns, None)?;
-    verdict::ratio("throughput, compiled out / compiled out", without, control, None)?;
-    verdict::ratio("throughput, compiled in / compiled out", without, with, Some(verdict::within(0.01)))
-}
-
 pub fn uncontended(bench: &Bench, traps: &Traps) -> Result<()> {
-    let run = || run_loop(bench, "loops", "uncontended", "400");
+    let run = || run_loop(bench, "uncontended", "400");
     Load::new("An uncontended lock in the target", 1.0, &run).measure(bench, traps)
 }
 
@@ -119,12 +111,12 @@ fn bystander() -> Result<Background> {
 }
 
 pub fn calls(bench: &Bench, traps: &Traps) -> Result<()> {
-    let (run, target) = (|| run_loop(bench, "loops", "calls", "400"), bystander()?);
+    let (run, target) = (|| run_loop(bench, "calls", "400"), bystander()?);
     let load = Load::new("A loop of system calls outside the target", 1.0, &run);
     Load { target: target.0.id(), ..load }.measure(bench, traps)?;
     // Its cost here is the kernel's slow path for system calls, which no account shows.
     let (mut untraced, mut traced) = (Vec::new(), Vec::new());
-    for _ in 0..ACCOUNTED_ROUNDS {
+    for _ in 0..bench.rounds {
         untraced.push(run()?);
         traced.push(Profiler::bpftrace().and_then(|_profiler| run())?);
     }
@@ -132,13 +124,13 @@ pub fn calls(bench: &Bench, traps: &Traps) -> Result<()> {
 }
 
 pub fn switches(bench: &Bench, traps: &Traps) -> Result<()> {
-    let (run, target) = (|| run_loop(bench, "loops", "switches", "400"), bystander()?);
+    let (run, target) = (|| run_loop(bench, "switches", "400"), bystander()?);
     let load = Load::new("A storm of context switches outside the target", 3.0, &run);
     Load { target: target.0.id(), ..load }.measure(bench, traps)
 }
 
 pub fn mutex_storm(bench: &Bench, traps: &Traps) -> Result<()> {
-    let run = || run_loop(bench, "loops", "storm", "1500");
+    let run = || run_loop(bench, "storm", "1500");
     let load = Load::new("Four threads on one mutex", 3.0, &run);
     Load { throughput_counts: false, beside_bpftrace: true, ..load }.measure(bench, traps)
 }

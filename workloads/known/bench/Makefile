@@ -1,13 +1,23 @@
 OUT ?= .
+ARC := ../../arc
+HEADERS := ../user/known.h ../../../bpf/include/lockscope.h
 CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread -I../../../bpf/include
-SOURCES := loops.c ../user/known.h ../../../bpf/include/lockscope.h
+LIBRARY := -shared -fPIC -fno-semantic-interposition -Wl,-Bsymbolic
+# The control is a second build without the header.
+VARIANTS := with without control
+VARIANT_FLAGS = $(if $(filter with,$*),,-DLOCKSCOPE_DISABLE)
 
-all: $(OUT)/loops $(OUT)/loops_without_header
+all: $(OUT)/loops $(OUT)/take_turns $(VARIANTS:%=$(OUT)/bare_lock-%.so) $(VARIANTS:%=$(OUT)/cache_hits-%.so)
 
-$(OUT)/loops: $(SOURCES)
-	$(CC) $(CFLAGS) -o $@ $<
+$(OUT)/%: %.c $(HEADERS)
+	$(CC) $(CFLAGS) -o $@ $< -ldl
 
-$(OUT)/loops_without_header: $(SOURCES)
-	$(CC) $(CFLAGS) -DLOCKSCOPE_DISABLE -o $@ $<
+$(OUT)/bare_lock-%.so: bare_lock.c $(HEADERS)
+	$(CC) $(CFLAGS) $(LIBRARY) $(VARIANT_FLAGS) -o $@ $<
+
+# With whole frames, as in the cache's own build.
+$(OUT)/cache_hits-%.so: cache_hits.c $(HEADERS) $(wildcard $(ARC)/core/*.[ch] $(ARC)/user/*.[ch])
+	$(CC) $(CFLAGS) $(LIBRARY) $(VARIANT_FLAGS) -fno-omit-frame-pointer -fno-optimize-sibling-calls \
+		-I$(ARC)/core -I$(ARC)/user -o $@ $(filter %.c,$^) -lck
 
 .PHONY: all

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 // Tight loops that a profiler could slow down. Each prints its rate.
 #include "../user/known.h"
-#include "lockscope.h"
 
 #include <sched.h>
 #include <sys/syscall.h>
@@ -10,8 +9,6 @@
 #define STORM_THREADS 4
 
 static pthread_mutex_t counter_lock;
-static struct lockscope_class counter_class = LOCKSCOPE_CLASS("counter", LOCKSCOPE_MUTEX, 1);
-static struct lockscope_lock counter_probe = LOCKSCOPE_LOCK(&counter_class, 0);
 static volatile uint64_t counter;
 static uint64_t deadline;
 static int there[2], back[2];
@@ -21,16 +18,6 @@ static NAMED void count_under_lock(void)
 	pthread_mutex_lock(&counter_lock);
 	counter++;
 	pthread_mutex_unlock(&counter_lock);
-}
-
-static NAMED void count_under_header(void)
-{
-	struct lockscope_hold hold;
-
-	LOCKSCOPE_ACQUIRE(&counter_probe, &hold, LOCKSCOPE_EXCLUSIVE, !pthread_mutex_trylock(&counter_lock),
-			  pthread_mutex_lock(&counter_lock));
-	counter++;
-	LOCKSCOPE_RELEASE(&counter_probe, &hold, &counter_lock, pthread_mutex_unlock(&counter_lock));
 }
 
 static void call_kernel(void)
@@ -108,8 +95,6 @@ int main(int argc, char **argv)
 	deadline = start + (*loop ? atol(argv[2]) * MS : 0);
 	if (!strcmp(loop, "uncontended")) {
 		rate = rate_alone(count_under_lock, 100000);
-	} else if (!strcmp(loop, "header")) {
-		rate = rate_alone(count_under_header, 100000);
 	} else if (!strcmp(loop, "calls")) {
 		rate = rate_alone(call_kernel, 5000);
 	} else if (!strcmp(loop, "switches")) {
@@ -118,7 +103,7 @@ int main(int argc, char **argv)
 		run_threads(STORM_THREADS, storm);
 		rate = counter * 1e9 / (now() - start);
 	} else {
-		fputs("usage: loops uncontended|header|calls|switches|storm MILLISECONDS\n", stderr);
+		fputs("usage: loops uncontended|calls|switches|storm MILLISECONDS\n", stderr);
 		return 2;
 	}
 	printf("{\"ops_per_s\": %.0f}\n", rate);
