@@ -313,7 +313,7 @@ __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now
 		past->superseded_at = 0;
 		past->acquirer_share = share;
 		past->acquirer_delay_ns = 0;
-		past->hold_is_timed = has_waiters(ledger);
+		past->hold_is_timed = settings.samples_holds && has_waiters(ledger);
 	} else if (!past->superseded_at) {
 		past->superseded_at = now;
 		past->hold_is_timed = false;
@@ -362,7 +362,7 @@ int on_release(__u64 *arguments)
 	if (!ledger)
 		return run_ends(run);
 	/* It was recorded as it got the lock, so this is none of our own programs. */
-	if (settings.samples_holds && ledger->kernel.hold_is_timed &&
+	if (ledger->kernel.hold_is_timed && settings.samples_holds &&
 	    ledger->kernel.acquirer_task == bpf_get_current_task())
 		sample_contended_hold(ledger, address);
 	note_release(arguments, UNWINDER_RELEASES, ledger, address);

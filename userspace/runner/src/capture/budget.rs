@@ -12,6 +12,9 @@ const TIMED_SPIN_NS: f64 = 250.0;
 const LEAST_FOR_RECORDS: f64 = 0.3;
 /// Thinning does not spare the reading of symbols, so a burst of that must not bring it on.
 const MOST_FOR_PROCESS: f64 = 0.25;
+/// Between drains, only a surge brings a review: so many times the fewest runs, over at least so long.
+const SURGE: f64 = 3.0;
+const SHORTEST_SURGE_NS: u64 = 100_000_000;
 const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
 const LONGEST_SPIN_STRIDE: f64 = 64.0;
 /// The first wait that is skipped costs a lock its holders; skipping more costs only samples.
@@ -81,19 +84,29 @@ impl Governor {
         }
     }
 
+    fn budget_ns(&self, elapsed_ns: u64) -> f64 {
+        self.budget.0 * self.cpus * elapsed_ns as f64
+    }
+
+    /// Whether a storm has begun that should not be left to the next drain, which may be 2 s away.
+    pub fn sees_surge(&self, now: u64, spent: Spending) -> bool {
+        let budget_ns = self.budget_ns(now.saturating_sub(self.reviewed_at).max(SHORTEST_SURGE_NS));
+        spent.cpu_ns.saturating_sub(self.spent.cpu_ns) as f64 > budget_ns
+            && spent.runs.saturating_sub(self.spent.runs) as f64 > SURGE * fewest_runs(budget_ns)
+    }
+
     /// `now` and `process_ns`, the CPU time of the profiler's process, run from the start of the trace.
     pub fn review(&mut self, now: u64, spent: Spending, process_ns: u64) {
         let before = std::mem::replace(&mut self.spent, spent);
         let since = |field: fn(&Spending) -> u64| field(&spent).saturating_sub(field(&before)) as f64;
         let elapsed_ns = now.saturating_sub(std::mem::replace(&mut self.reviewed_at, now)).max(1);
-        let budget_ns = self.budget.0 * self.cpus * elapsed_ns as f64;
+        let budget_ns = self.budget_ns(elapsed_ns);
         let process_ns =
             process_ns.saturating_sub(std::mem::replace(&mut self.process_ns, process_ns)) as f64;
         let cost_ns = since(|spent| spent.cpu_ns) + process_ns.min(budget_ns * MOST_FOR_PROCESS);
         let runs = since(|spent| spent.runs);
         let thinned = since(|spent| spent.thinned_runs) > 0.0;
-        // Each run brings a long event too.
-        let fewest_runs = budget_ns * LEAST_FOR_RECORDS / (2.0 * RECORD_NS);
+        let fewest_runs = fewest_runs(budget_ns);
 
         let allowance = if cost_ns > budget_ns && runs > fewest_runs {
             self.allowance * (budget_ns / cost_ns).powi(2).max(fewest_runs / runs)
@@ -131,6 +144,11 @@ impl Governor {
             ));
         }
     }
+}
+
+/// Each run brings a long event too.
+fn fewest_runs(budget_ns: f64) -> f64 {
+    budget_ns * LEAST_FOR_RECORDS / (2.0 * RECORD_NS)
 }
 
 /// What one lock that is busy on every CPU can have. A window's events count again, by half, in the next.
@@ -179,6 +197,27 @@ mod tests {
         let allowance = governor.thinning().allowance;
         governor.review(STEP_NS, Spending { cpu_ns: 500_000, runs: 200, ..Spending::default() }, STEP_NS / 2);
         assert_eq!(governor.thinning().allowance, allowance);
+    }
+
+    #[test]
+    fn only_costly_recording_is_a_surge() {
+        let governor = Governor::new(OverheadBudget(0.01), 1);
+        let is_surge =
+            |now, cpu_ns, runs| governor.sees_surge(now, Spending { cpu_ns, runs, ..Spending::default() });
+        assert!(is_surge(STEP_NS / 5, 2_000_000, 800));
+        // Within the budget of a whole step, within that of a longer time, and timing that no thinning spares.
+        assert!(!is_surge(STEP_NS / 5, 900_000, 360));
+        assert!(!is_surge(3 * STEP_NS, 2_000_000, 800));
+        assert!(!is_surge(STEP_NS / 5, 2_000_000, 60));
+    }
+
+    #[test]
+    fn one_review_brings_a_storm_down_to_the_fewest_runs() {
+        let mut governor = Governor::new(OverheadBudget(0.01), 1);
+        let allowance = governor.thinning().allowance;
+        let storm = Spending { cpu_ns: 10_000_000, runs: 1200, thinned_runs: 1200, timed_spins: 0 };
+        governor.review(STEP_NS, storm, 0);
+        assert_eq!(governor.thinning().allowance, allowance / 20);
     }
 
     #[test]

@@ -40,6 +40,8 @@ const EARLY_DRAIN_SPACING: u32 = 100;
 /// Until a new class's rows arrive, two drains later, its locks look like any others and the timer samples them.
 const HURRIED_DRAINS: u8 = 2;
 const HURRIED_DRAIN_INTERVAL: Duration = Duration::from_millis(20);
+/// A check reads a counter from every CPU, and events can wake this thread far more often.
+const SURGE_CHECK_INTERVAL_NS: u64 = 15_000_000;
 /// More batches than the ring can hold, so a reader that stops here has seen all that was in it.
 const BATCHES_IN_RING: usize = 2048;
 /// Notices only steer the sampling, so past this many the next ones will do.
@@ -66,6 +68,7 @@ pub(crate) struct Capture<'a> {
     interval_started_at: u64,
     next_drain: Instant,
     hurried_drains: u8,
+    next_surge_check: u64,
     counted: Counters,
     governor: Governor,
     /// The CPU time that this process had used when tracing began.
@@ -95,6 +98,7 @@ impl<'a> Capture<'a> {
             interval_started_at: 0,
             next_drain: Instant::now() + DRAIN_INTERVAL,
             hurried_drains: 0,
+            next_surge_check: 0,
             counted: Counters::default(),
             governor: Governor::new(plan.options.overhead, machine::online_cpus()),
             process_before_ns: 0,
@@ -281,6 +285,17 @@ impl<'a> Capture<'a> {
 
     fn age(&self) -> Duration {
         Duration::from_nanos(monotonic_ns() - self.started_at)
+    }
+
+    fn answer_surge(&mut self) {
+        let now = monotonic_ns();
+        if now < self.next_surge_check {
+            return;
+        }
+        self.next_surge_check = now + SURGE_CHECK_INTERVAL_NS;
+        if self.governor.sees_surge(now - self.started_at, self.probes.spending()) {
+            self.keep_to_budget(now);
+        }
     }
 
     fn keep_to_budget(&mut self, now: u64) {

@@ -159,7 +159,7 @@ fn serve(
             Err(TryRecvError::Empty) if Instant::now() >= capture.next_drain => {
                 capture.drain(Walk::Periodic)?;
             }
-            Err(TryRecvError::Empty) => {}
+            Err(TryRecvError::Empty) => capture.answer_surge(),
         }
     }
 }
