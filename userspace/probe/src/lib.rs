@@ -10,6 +10,7 @@ mod probes;
 mod ring;
 mod rows;
 mod timer;
+mod used_types;
 
 #[allow(unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod skeleton {

@@ -1,6 +1,7 @@
 //! Configures the programs and loads them into the kernel.
 
 use crate::skeleton::{LockscopeSkel, LockscopeSkelBuilder, OpenLockscopeSkel};
+use crate::used_types::UsedTypes;
 use crate::{Error, abi, error, kernel};
 use libbpf_rs::OpenObject;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
@@ -80,7 +81,12 @@ pub(crate) fn load<'a>(storage: &'a mut Storage, config: &Config) -> Result<Lock
         return Err(Error::NoBtf);
     }
     error::capture_log();
-    let mut open = LockscopeSkelBuilder::default().open(storage).map_err(Error::of_loading)?;
+    let mut builder = LockscopeSkelBuilder::default();
+    let used_types = UsedTypes::of_this_kernel();
+    if let Some(types) = &used_types {
+        builder.object_builder_mut().btf_custom_path(&types.path).map_err(Error::of_loading)?;
+    }
+    let mut open = builder.open(storage).map_err(Error::of_loading)?;
     configure(&mut open, config)?;
     open.load().map_err(Error::of_loading)
 }
