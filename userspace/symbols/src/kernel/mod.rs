@@ -105,6 +105,7 @@ impl KernelSymbols {
 
     pub fn forget_functions(&mut self) {
         (self.kallsyms, self.named_stacks) = Default::default();
+        self.stacks.forget_calls();
     }
 
     /// The address of each CPU's run queue, or 0 where it is not known.

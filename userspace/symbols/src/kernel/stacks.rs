@@ -2,9 +2,11 @@
 
 use super::kallsyms::Kallsyms;
 use crate::Wrappers;
+use crate::cache::Cache;
 use crate::names::{plain, without_suffix};
 use lockscope_model::pattern::matches;
 use lockscope_model::{Access, Frame, LockKind, Stack, Text};
+use std::sync::Arc;
 
 /// What lies between a tracepoint and a BPF program.
 const TRACING: [&str; 7] = [
@@ -100,9 +102,25 @@ pub struct KernelStack {
     pub(super) call_from_zfs: Option<u64>,
 }
 
+/// What one return address says, whatever stack it is in.
+struct Call {
+    address: u64,
+    frame: Frame,
+    /// As the patterns have it.
+    name: String,
+    is_dispatch: bool,
+    is_tracing: bool,
+    is_scheduler: bool,
+    is_wrapper: bool,
+    is_in_zfs: bool,
+    wait_lock_of: Option<&'static str>,
+}
+
 pub struct StackNamer {
     wrappers: Wrappers,
     kernel_wrappers: Vec<&'static str>,
+    /// Interrupts make ever new stacks out of the same few calls.
+    calls: Cache<u64, Arc<Call>, 4096>,
 }
 
 impl StackNamer {
@@ -111,76 +129,85 @@ impl StackNamer {
         Self {
             wrappers,
             kernel_wrappers: lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect(),
+            calls: Cache::default(),
         }
     }
 
-    pub fn name(&self, symbols: &Kallsyms, return_addresses: &[u64]) -> KernelStack {
-        let mut frames: Vec<_> = return_addresses.iter().map(|&address| frame_at(symbols, address)).collect();
-        frames.drain(..tracing_depth(&frames));
-        frames.retain(|frame| !frame.function.starts_with("bpf_trampoline_"));
+    /// For when the symbols change.
+    pub fn forget_calls(&mut self) {
+        self.calls = Cache::default();
+    }
 
-        let names: Vec<_> = frames.iter().map(|frame| plain(&frame.function)).collect();
+    pub fn name(&mut self, symbols: &Kallsyms, return_addresses: &[u64]) -> KernelStack {
+        let mut calls: Vec<_> = return_addresses.iter().map(|&address| self.call(symbols, address)).collect();
+        let call_from_zfs = call_from_zfs(&calls);
+        calls.drain(..tracing_depth(&calls));
+        calls.retain(|call| !call.frame.function.starts_with("bpf_trampoline_"));
+
         // The scheduler is a wrapper only at the top; below a spinlock, it is what takes the run queue's lock.
-        let in_scheduler = names.iter().take_while(|name| any(&SCHEDULER, name)).count();
-        let wrapped =
-            in_scheduler + names[in_scheduler..].iter().take_while(|name| self.is_wrapper(name)).count();
-        let wrappers = &names[..wrapped];
+        let in_scheduler = calls.iter().take_while(|call| call.is_scheduler).count();
+        let wrapped = in_scheduler + calls[in_scheduler..].iter().take_while(|call| call.is_wrapper).count();
+        let wrappers = &calls[..wrapped];
 
-        let has_family = |family: &&str| wrappers.iter().any(|name| name.starts_with(family));
-        let site = frames.get(wrapped).map(|frame| CallSite {
-            function: frame.function.clone(),
-            offset: frame.function_offset.unwrap_or(0),
+        let has_family = |family: &&str| wrappers.iter().any(|call| call.name.starts_with(family));
+        let site = calls.get(wrapped).map(|call| CallSite {
+            function: call.frame.function.clone(),
+            offset: call.frame.function_offset.unwrap_or(0),
             family: FAMILIES.into_iter().find(has_family),
         });
         let built_on_rt_mutex = BUILT_ON_RT_MUTEX
             .iter()
             .find(|(pattern, ..)| {
-                symbols.is_preempt_rt() && wrappers.iter().any(|name| matches(pattern, name))
+                symbols.is_preempt_rt() && wrappers.iter().any(|call| matches(pattern, &call.name))
             })
             .map(|&(_, kind, access)| (kind, access));
-        let wait_lock_of = wrappers.iter().find_map(|name| {
-            HAS_WAIT_LOCK.iter().find(|(pattern, _)| matches(pattern, name)).map(|&(_, outer)| outer)
-        });
-        let stack = Stack::new(frames, Some(wrapped));
-        let call_from_zfs = call_from_zfs(symbols, return_addresses);
+        let wait_lock_of = wrappers.iter().find_map(|call| call.wait_lock_of);
+        let stack = Stack::new(calls.iter().map(|call| call.frame.clone()).collect(), Some(wrapped));
         KernelStack { stack, site, built_on_rt_mutex, wait_lock_of, call_from_zfs }
     }
 
-    fn is_wrapper(&self, name: &str) -> bool {
-        any(&self.kernel_wrappers, name) || self.wrappers.contains(name)
+    fn call(&mut self, symbols: &Kallsyms, address: u64) -> Arc<Call> {
+        self.calls.get_or_insert_with(address, || {
+            // A call that never returns may be the last instruction of its function.
+            let symbol = symbols.function(address.wrapping_sub(1));
+            let frame = Frame {
+                function: symbol.map_or("[kernel]", |symbol| without_suffix(symbol.name)).into(),
+                function_offset: symbol.map(|symbol| address - symbol.address),
+                kernel: true,
+                ..Frame::default()
+            };
+            let name = plain(&frame.function);
+            let outer = HAS_WAIT_LOCK.iter().find(|(pattern, _)| matches(pattern, &name));
+            Arc::new(Call {
+                address,
+                frame,
+                is_dispatch: any(&DISPATCH, &name),
+                is_tracing: any(&TRACING, &name),
+                is_scheduler: any(&SCHEDULER, &name),
+                is_wrapper: any(&self.kernel_wrappers, &name) || self.wrappers.contains(&name),
+                is_in_zfs: matches!(symbol.and_then(|symbol| symbol.module), Some("zfs" | "spl")),
+                wait_lock_of: outer.map(|&(_, outer)| outer),
+                name,
+            })
+        })
     }
 }
 
 /// BPF programs may have no symbols, but the dispatch below them has. A trampoline further out is that of
 /// a lock function which is timed, and has the frames that matter inside it.
-fn tracing_depth(frames: &[Frame]) -> usize {
-    let is = |patterns: &[&str], frame: &Frame| any(patterns, &plain(&frame.function));
-    let top = || frames.iter().take(TRACING_DEPTH);
-    let dispatch = top().position(|frame| is(&DISPATCH, frame));
-    let last = dispatch.or_else(|| top().rposition(|frame| is(&TRACING, frame)));
-    last.map_or(0, |at| at + frames[at..].iter().take_while(|frame| is(&TRACING, frame)).count())
+fn tracing_depth(calls: &[Arc<Call>]) -> usize {
+    let top = || calls.iter().take(TRACING_DEPTH);
+    let last = top().position(|call| call.is_dispatch).or_else(|| top().rposition(|call| call.is_tracing));
+    last.map_or(0, |at| at + calls[at..].iter().take_while(|call| call.is_tracing).count())
 }
 
-fn call_from_zfs(symbols: &Kallsyms, return_addresses: &[u64]) -> Option<u64> {
-    let function = |address: u64| symbols.function(address.wrapping_sub(1));
-    let is_spin_lock = |&address: &u64| function(address).is_some_and(|at| at.name == "_raw_spin_lock");
-    let call = *return_addresses.get(return_addresses.iter().position(is_spin_lock)? + 1)?;
-    matches!(function(call)?.module?, "zfs" | "spl").then_some(call)
+fn call_from_zfs(calls: &[Arc<Call>]) -> Option<u64> {
+    let caller = calls.get(calls.iter().position(|call| &*call.frame.function == "_raw_spin_lock")? + 1)?;
+    caller.is_in_zfs.then_some(caller.address)
 }
 
 fn any(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|pattern| matches(pattern, name))
-}
-
-fn frame_at(symbols: &Kallsyms, return_address: u64) -> Frame {
-    // A call that never returns may be the last instruction of its function.
-    let symbol = symbols.function(return_address.wrapping_sub(1));
-    Frame {
-        function: symbol.map_or("[kernel]", |symbol| without_suffix(symbol.name)).into(),
-        function_offset: symbol.map(|symbol| return_address - symbol.address),
-        kernel: true,
-        ..Frame::default()
-    }
 }
 
 #[cfg(test)]
@@ -192,6 +219,16 @@ pub(super) mod tests {
         let lines = functions.split(' ').enumerate().map(|(at, name)| format!("{:x} T {name}\n", start(at)));
         let addresses: Vec<_> = (0..functions.split(' ').count()).map(|index| start(index) + 8).collect();
         StackNamer::new(Wrappers::new(&[])).name(&Kallsyms::parse(lines.collect(), ""), &addresses)
+    }
+
+    #[test]
+    fn an_address_is_named_anew_once_another_module_has_taken_it() {
+        let mut namer = StackNamer::new(Wrappers::new(&[]));
+        for function in ["cache_read", "ledger_post"] {
+            let symbols = Kallsyms::parse(format!("ffffffffc0001000 t {function}\t[module]\n"), "");
+            assert_eq!(namer.name(&symbols, &[0xffff_ffff_c000_1008]).stack.caller_name(), function);
+            namer.forget_calls();
+        }
     }
 
     #[test]
