@@ -28,10 +28,16 @@ fn blame_share(lock: &Value, function: &str) -> f64 {
 #[test]
 fn millisecond_holds() {
     unless_the_host_intrudes(|| {
-        let traced = run("ledger steady 2 4000 2000 3000");
+        let traces = [(); 3].map(|()| run("ledger steady 2 4000 2000 3000"));
+        // One pause of a waiter just before or after its sleep is on the program's clock alone.
+        let mut longest = traces.each_ref().map(|traced| {
+            number(&traced.lock("ledger_lock")["wait"]["max_ns"]) / number(&traced.truth()["max_ns"])
+        });
+        longest.sort_by(f64::total_cmp);
+        assert_within("max_ns", longest[1], 1.0, 0.2);
+        let [traced, ..] = traces;
         compare(&traced, "total_ns", "wait_ns", 0.05);
         compare(&traced, "p99_ns", "p99_ns", 0.2);
-        compare(&traced, "max_ns", "max_ns", 0.2);
         assert_within_five_points(utilization_error(&traced));
         let lock = traced.lock("ledger_lock");
         assert_eq!(functions(&lock["callers"]), ["update_ledger"]);
