@@ -8,13 +8,12 @@ mod profile;
 mod replay;
 mod run;
 
-use lockscope_testkit::{lockscope, succeed, text};
+use lockscope_testkit::{json_of, lockscope, text};
 use serde_json::Value;
 
 #[track_caller]
 fn arc_json(arguments: &[&str]) -> Value {
-    let output = succeed(lockscope().arg("arc").args(arguments).args(["--format", "json"]));
-    serde_json::from_slice(&output.stdout).unwrap()
+    json_of(lockscope().arg("arc").args(arguments).args(["--format", "json"]))
 }
 
 /// The message of a command that must be unable to do its job.

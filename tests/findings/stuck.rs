@@ -1,5 +1,5 @@
 use crate::{of_kind, play, raised, silent};
-use lockscope_testkit::{KillOnDrop, known_program, lockscope, succeed};
+use lockscope_testkit::{KillOnDrop, json_of, known_program, lockscope};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -21,9 +21,7 @@ fn attach(scene: &str) -> Value {
         assert!(start.elapsed() < Duration::from_secs(30), "{scene} never got stuck");
         std::thread::yield_now();
     }
-    let output =
-        succeed(lockscope().args(["stat", "--format", "json", "--duration", "500ms", "--pid", &pid]));
-    serde_json::from_slice(&output.stdout).unwrap()
+    json_of(lockscope().args(["stat", "--format", "json", "--duration", "500ms", "--pid", &pid]))
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The probe header, traced for real against a program that also times its locks itself.
 
 use lockscope_testkit::{
-    Traced, assert_within, column, find, known_program, lockscope, number, succeed, text, trace,
+    Traced, assert_within, column, find, json_of, known_program, lockscope, number, succeed, text, trace,
     unless_the_host_intrudes,
 };
 
@@ -67,8 +67,7 @@ fn a_lock_too_busy_to_time_every_hold_keeps_its_counts() {
 
 #[test]
 fn no_step_of_a_repeating_workload_is_favoured_by_the_gate() {
-    let output = succeed(&mut std::process::Command::new(known_program("header", "gate")));
-    let shares: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let shares = json_of(&mut std::process::Command::new(known_program("header", "gate")));
     for extreme in ["least", "most"] {
         assert_within(extreme, number(&shares[extreme]), 1.0, 0.10);
     }

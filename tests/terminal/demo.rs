@@ -1,10 +1,9 @@
 use crate::tmux::Terminal;
-use lockscope_testkit::{lockscope, number, succeed, text};
+use lockscope_testkit::{json_of, lockscope, number, succeed, text};
 use serde_json::Value;
 
 fn compare(arguments: &[&str]) -> Value {
-    let output = succeed(lockscope().args(["demo", "--format", "json"]).args(arguments));
-    serde_json::from_slice(&output.stdout).unwrap()
+    json_of(lockscope().args(["demo", "--format", "json"]).args(arguments))
 }
 
 #[test]

@@ -78,8 +78,7 @@ fn tracing_works_from_inside_a_pid_namespace() {
     let mut unshare = Command::new("unshare");
     unshare.args(["--pid", "--fork", "--mount-proc"]).arg(lockscope_testkit::lockscope_path());
     unshare.args(["stat", "--format", "json", "--"]).arg(known_program("user", "ledger"));
-    let output = lockscope_testkit::succeed(unshare.args(["mixed", "5", "700"]));
-    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let report = lockscope_testkit::json_of(unshare.args(["mixed", "5", "700"]));
     let lock = find(&report["locks"], "name", "ledger_lock");
     assert_eq!(lock["holders"][0]["function"], "slow_holder");
     assert!((2.0..100.0).contains(&number(&lock["processes"][0]["pid"])));

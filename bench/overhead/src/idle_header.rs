@@ -1,7 +1,8 @@
 //! What the probe header costs a program while nobody traces it.
 
+use crate::loads::output_of;
 use crate::{Bench, verdict};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use std::process::Command;
 
 const LOADS: [(&str, &str); 2] =
@@ -11,9 +12,7 @@ const BUILDS: [&str; 3] = ["without", "with", "control"];
 /// For each of [`BUILDS`].
 fn step_ns(bench: &Bench, load: &str) -> Result<[f64; 3]> {
     let libraries = BUILDS.map(|build| bench.programs.join(format!("{load}-{build}.so")));
-    let output = Command::new(bench.programs.join("take_turns")).args(libraries).output()?;
-    ensure!(output.status.success(), "take_turns failed: {}", String::from_utf8_lossy(&output.stderr));
-    let text = String::from_utf8_lossy(&output.stdout);
+    let text = output_of(Command::new(bench.programs.join("take_turns")).args(libraries))?;
     match text.lines().map(str::parse).collect::<Result<Vec<f64>, _>>()?[..] {
         [without, with, control] => Ok([without, with, control]),
         _ => bail!("take_turns gave {text}"),

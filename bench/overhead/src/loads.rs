@@ -13,10 +13,14 @@ const LOOP_RATE: &str = r#""ops_per_s": (\d+)"#;
 /// `stat` first names its locks after 5 s.
 const READING_SYMBOLS: Duration = Duration::from_secs(6);
 
-pub fn rate_of(load: &mut Command, pattern: &str) -> Result<f64> {
+pub fn output_of(load: &mut Command) -> Result<String> {
     let output = load.output().with_context(|| format!("cannot run {load:?}"))?;
     ensure!(output.status.success(), "{load:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+pub fn rate_of(load: &mut Command, pattern: &str) -> Result<f64> {
+    let text = output_of(load)?;
     Ok(Regex::new(pattern)?.captures(&text).with_context(|| format!("{load:?} gave no rate"))?[1].parse()?)
 }
 

@@ -43,6 +43,12 @@ pub fn succeed(command: &mut Command) -> Output {
     output
 }
 
+/// Runs a command that must succeed, and print JSON.
+#[track_caller]
+pub fn json_of(command: &mut Command) -> Value {
+    serde_json::from_slice(&succeed(command).stdout).unwrap()
+}
+
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -48,11 +48,6 @@ static void *echo(void *unused)
 	return unused;
 }
 
-static int ascending(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 // The median of many short slices, which a pause of the whole CPU does not move.
 static double rate_alone(void (*step)(void), unsigned steps_in_slice)
 {
@@ -73,8 +68,7 @@ static double rate_alone(void (*step)(void), unsigned steps_in_slice)
 			step();
 		rates[slices++] = steps_in_slice * 1e9 / (now() - start);
 	} while (now() < deadline && slices < MAX_SLICES);
-	qsort(rates, slices, sizeof(rates[0]), ascending);
-	return rates[slices / 2];
+	return median(rates, slices);
 }
 
 static void *storm(void *unused)

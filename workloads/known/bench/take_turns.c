@@ -10,17 +10,6 @@
 #define TURNS 501
 #define STEPS_IN_TURN 1000
 
-static int ascending(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values)
-{
-	qsort(values, TURNS, sizeof(values[0]), ascending);
-	return values[TURNS / 2];
-}
-
 static void *do_nothing(void *unused)
 {
 	return unused;
@@ -56,5 +45,5 @@ int main(int argc, char **argv)
 		}
 	}
 	for (int i = 0; i < count; i++)
-		printf("%.4f\n", median(first_ns) * median(over_first[i]));
+		printf("%.4f\n", median(first_ns, TURNS) * median(over_first[i], TURNS));
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-// Clocks and threads for the programs in this directory.
+// Clocks, threads and sorting for the programs in this directory.
 #pragma once
 
 #ifndef _GNU_SOURCE
@@ -71,6 +71,18 @@ static inline void run_threads(size_t count, void *(*body)(void *))
 	for (size_t i = 0; i < count; i++)
 		pthread_join(threads[i], NULL);
 	free(threads);
+}
+
+static inline int ascending(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+// Sorts the values.
+static inline double median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(values[0]), ascending);
+	return values[count / 2];
 }
 
 // With any argument, until standard input ends, so that a test can look at the blocked threads.

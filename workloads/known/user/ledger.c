@@ -173,7 +173,7 @@ static NAMED void *deadlock(void *number)
 	return NULL;
 }
 
-static int ascending(const void *a, const void *b)
+static int shorter_first(const void *a, const void *b)
 {
 	return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
@@ -208,7 +208,7 @@ int main(int argc, char **argv)
 	uint64_t elapsed_ns = now() - start;
 
 	size_t kept = wait_count < COUNT(waits) ? wait_count : COUNT(waits);
-	qsort(waits, kept, sizeof(waits[0]), ascending);
+	qsort(waits, kept, sizeof(waits[0]), shorter_first);
 	printf("{\"count\": %" PRIu64 ", \"wait_ns\": %" PRIu64 ", \"p99_ns\": %" PRIu64
 	       ", \"max_ns\": %" PRIu64 ", \"utilization\": %f, \"stall_unix_ns\": %" PRIu64 "}\n",
 	       wait_count, wait_ns, waits[kept * 99 / 100], waits[kept ? kept - 1 : 0],
