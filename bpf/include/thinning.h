@@ -26,6 +26,9 @@ enum stream {
 	STREAM_SORTS,
 };
 
+_Static_assert(!(THINNER_SLOTS & (THINNER_SLOTS - 1)), "a mask finds the slot");
+_Static_assert(THINNER_SLOTS % STREAM_SORTS == 0, "a slot must serve one sort of stream");
+
 static __always_inline __u32 stream_of(__u64 lock, enum stream sort)
 {
 	return (mix(0, lock) >> 32) * STREAM_SORTS + sort;
