@@ -68,6 +68,20 @@ fn a_range_lock_has_no_utilisation_and_no_shards() {
 }
 
 #[test]
+fn the_kernels_futex_bucket_gets_no_advice_on_shards() {
+    let taken_in = |function, space| {
+        let mut lock = busy("bucket");
+        lock.sites[0].stack = Stack::of_functions(&[function]);
+        Arc::make_mut(&mut lock.identity).space = space;
+        lock
+    };
+    expect(vec![taken_in("futex_wake", Space::Kernel)], &["contended"]);
+    expect(vec![class(taken_in("do_futex", Space::Kernel), Some(16), &[10, 90])], &["contended"]);
+    expect(vec![taken_in("d_alloc", Space::Kernel)], &["too-few-shards"]);
+    expect(vec![taken_in("futex_wake", Space::User)], &["too-few-shards"]);
+}
+
+#[test]
 fn the_holders_state_names_the_cause() {
     let sleep = call(activity(Asleep, "commit", 900), "fsync");
     let asleep = expect(vec![slow(vec![sleep, activity(Running, "commit", 50)])], &["sleeps-while-holding"]);
