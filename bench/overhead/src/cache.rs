@@ -131,10 +131,10 @@ fn set_urgent(urgent: bool) {
     unsafe { libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &priority) };
 }
 
-pub fn compare(bench: &Bench, traps: &Traps, threads: usize) -> Result<()> {
-    println!("The reference cache with {threads} threads, under `stat -A`");
-    let multilist = experiment::find("multilist")?;
-    let mut load = multilist.start(&Options { threads: Some(threads), ..Options::default() })?;
+pub fn compare(bench: &Bench, traps: &Traps, options: &Options) -> Result<()> {
+    let (threads, locks) = (options.threads(), if options.spin { "spinlocks" } else { "mutexes" });
+    println!("The reference cache with {threads} threads and {locks}, under `stat -A`");
+    let mut load = experiment::find("multilist")?.start(options)?;
     // Turns must end on time while the cache keeps every CPU busy.
     set_urgent(true);
     compare_sublists(bench, &mut *load, threads)?;

@@ -11,6 +11,7 @@ mod verdict;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use lockscope_arc::experiment::Options;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -24,6 +25,7 @@ enum Case {
     Dbench,
     MutexStorm,
     Cache,
+    CacheSpin,
     CacheCrowded,
 }
 
@@ -57,8 +59,9 @@ pub fn run() -> Result<()> {
             Case::Nbdkit => loads::nbdkit(&bench, &traps),
             Case::Dbench => loads::dbench(&bench, &traps),
             Case::MutexStorm => loads::mutex_storm(&bench, &traps),
-            Case::Cache => cache::compare(&bench, &traps, 2),
-            Case::CacheCrowded => cache::compare(&bench, &traps, 32),
+            Case::Cache => cache::compare(&bench, &traps, &Options { threads: Some(2), spin: false }),
+            Case::CacheSpin => cache::compare(&bench, &traps, &Options { threads: Some(2), spin: true }),
+            Case::CacheCrowded => cache::compare(&bench, &traps, &Options { threads: Some(32), spin: false }),
         }?;
         println!("  the host took {:.1}% of the CPU time", 100.0 * stolen.stolen_share_since()?);
     }
