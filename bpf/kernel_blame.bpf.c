@@ -84,9 +84,9 @@ static __always_inline void identify_releaser(struct kernel_holder *holder)
 		identify_holder(holder, bpf_get_current_task());
 }
 
-__noinline int blame_releaser(__u64 address, struct ledger *ledger, __u64 stack, __u64 now)
+__noinline int blame_releaser(__u64 address, struct ledger *ledger, __u64 stack, __u32 source, __u64 now)
 {
-	struct kernel_holder holder = {.stack = stack};
+	struct kernel_holder holder = {.stack = stack, .source = source};
 	__u64 previous_at, ns, picked_ns;
 	struct kernel_lock *lock;
 
@@ -99,7 +99,6 @@ __noinline int blame_releaser(__u64 address, struct ledger *ledger, __u64 stack,
 	lock = bpf_map_lookup_elem(&kernel_locks, &address);
 	if (!lock)
 		return 0;
-	holder.source = kernel_setup.has_contended_release ? KERNEL_BLAME_RELEASE : KERNEL_BLAME_WAKER;
 	identify_releaser(&holder);
 	lock->releaser_stack = stack;
 	if (elapsed(previous_at, now) >= STALL_NS) {
@@ -305,8 +304,12 @@ __noinline int settle_kernel_wait(struct kernel_wait *wait, __u32 pid, __u64 now
 		blame_owner(wait, elapsed(wait->started_at, now), SHARE_SAMPLED_HOLDER | share);
 	}
 	/* Readers come in together, and do not hold each other up. */
-	if (wait->access == LOCKSCOPE_READ)
+	if (wait->access == LOCKSCOPE_READ) {
+		/* The writer's release went unseen, and its next one must not end this hold. */
+		if (settings.samples_holds && past->hold_is_timed)
+			past->hold_is_timed = false;
 		return 0;
+	}
 	if (needs_acquirer(wait, share) && note_acquirer(wait, pid)) {
 		past->acquired_at = now;
 		past->acquirer_task = bpf_get_current_task();
@@ -361,10 +364,13 @@ int on_release(__u64 *arguments)
 
 	if (!ledger)
 		return run_ends(run);
-	/* It was recorded as it got the lock, so this is none of our own programs. */
-	if (ledger->kernel.hold_is_timed && settings.samples_holds &&
+	/*
+	 * It was recorded as it got the lock, so this is none of our own programs. The setting spares the
+	 * verifier the call.
+	 */
+	if (settings.samples_holds && ledger->kernel.hold_is_timed &&
 	    ledger->kernel.acquirer_task == bpf_get_current_task())
 		sample_contended_hold(ledger, address);
-	note_release(arguments, UNWINDER_RELEASES, ledger, address);
+	note_release(arguments, KERNEL_BLAME_RELEASE, ledger, address);
 	return run_ends(run);
 }

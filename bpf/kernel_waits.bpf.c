@@ -180,7 +180,7 @@ static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 ad
 	abandon(wait);
 	wait->address = address;
 	if (kind == KERNEL_SPINLOCK)
-		count(COUNTER_TIMED_SPINS, 1);
+		count(COUNTER_SPINS, stride);
 	now = bpf_ktime_get_ns();
 	wait->started_at = now;
 	wait->spinning_since = flags & FLAG_SPIN ? now : 0;

@@ -30,7 +30,7 @@ struct settings {
 	__u32 own_pid;
 	__u32 target_pid;
 	/* While these are 0, the verifier skips the code behind them, and so does each run. */
-	__u32 may_blame_wakers;
+	__u32 has_wait_queues;
 	__u32 samples_holds;
 };
 
@@ -52,6 +52,8 @@ struct control {
 	__u32 is_thinning;
 	/* Of the waits for a thinned spinlock, only one in so many is timed. */
 	__u32 spin_stride;
+	/* Set while contended_release is attached. Otherwise a waker stands for the releaser. */
+	__u32 sees_releases;
 	/* Changes when an unwind rule or an announcement is withdrawn, which empties their caches. */
 	__u32 generation;
 	/* While these are 0, the maps that they stand for are empty. */
@@ -298,7 +300,8 @@ enum counter {
 	/* Runs of events for which one is recorded, and those of them that are longer than one. */
 	COUNTER_RUNS_OF_EVENTS,
 	COUNTER_THINNED_RUNS,
-	COUNTER_TIMED_SPINS,
+	/* Each timed one counts for its stride, which only a thinned lock has. */
+	COUNTER_SPINS,
 	COUNTER_PROGRAM_NS,
 	COUNTER_COUNT,
 };

@@ -61,9 +61,6 @@ struct kernel_setup {
 	__u64 direct_map_variable;
 	__u64 page_array_variable;
 	__u32 page_size;
-	__u32 has_contended_release;
-	/* For want of that tracepoint, or for locks built on wait queues. */
-	__u32 blames_wakers;
 	/* Exact holds are limited to these locks, to locks that were contended, and to marked callers. */
 	__u32 held_range_count;
 	__u32 holds_contended_locks;

@@ -52,7 +52,7 @@ int report_open_kernel_wait(struct kernel_wait *wait, struct sample *sample, __u
 
 /* kernel_blame.bpf.c */
 __u64 owner_of_kernel_lock(__u64 address, __u32 kind);
-int blame_releaser(__u64 address, struct ledger *ledger, __u64 stack, __u64 now);
+int blame_releaser(__u64 address, struct ledger *ledger, __u64 stack, __u32 source, __u64 now);
 int blame_queue_waker(struct kernel_wait *sleeper, __u64 stack);
 int join_kernel_ledger(struct kernel_wait *wait);
 int leave_kernel_ledger(const struct kernel_wait *wait, __u64 now);
@@ -110,8 +110,9 @@ static __always_inline bool is_handed_to_spinners(__u32 kind)
 
 /* The current thread is releasing a lock. Mostly this only reads the ledger, which keeps it in every cache.
  */
-static __always_inline void note_release(void *context, __u32 use, struct ledger *ledger, __u64 address)
+static __always_inline void note_release(void *context, __u32 source, struct ledger *ledger, __u64 address)
 {
+	__u32 use = source == KERNEL_BLAME_WAKER ? UNWINDER_SCHEDULER : UNWINDER_RELEASES;
 	__u64 now = bpf_ktime_get_ns(), gap_ns = elapsed(ledger->kernel.released_at, now), stack;
 
 	if (!has_waiters(ledger) && (gap_ns < STALL_NS || !control.is_thinning)) {
@@ -124,7 +125,7 @@ static __always_inline void note_release(void *context, __u32 use, struct ledger
 	if (stack & MARK_OWN_PROGRAM)
 		ledger->kernel.released_at = now;
 	else
-		blame_releaser(address, ledger, without_marks(stack), now);
+		blame_releaser(address, ledger, without_marks(stack), source, now);
 }
 
 /* For sched_waking. Whoever wakes a thread that sleeps on a lock has just released that lock. */
@@ -135,17 +136,17 @@ static __always_inline void blame_kernel_waker(void *context, struct kernel_wait
 
 	if (!wait->reported_until)
 		return;
-	if (wait->kind == KERNEL_WAIT_QUEUE) {
+	if (settings.has_wait_queues && wait->kind == KERNEL_WAIT_QUEUE) {
 		stack = marked_kernel_stack(context, UNWINDER_SCHEDULER, wait->kind);
 		if (!(stack & MARK_OWN_PROGRAM))
 			blame_queue_waker(wait, without_marks(stack));
 		return;
 	}
-	if (kernel_setup.has_contended_release)
+	if (control.sees_releases)
 		return;
 	ledger = find_kernel_ledger(wait->address);
 	if (ledger)
-		note_release(context, UNWINDER_SCHEDULER, ledger, wait->address);
+		note_release(context, KERNEL_BLAME_WAKER, ledger, wait->address);
 }
 
 #endif

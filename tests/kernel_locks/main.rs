@@ -1,8 +1,8 @@
 //! Kernel locks on the machine that runs the tests.
 
 use lockscope_testkit::{
-    KillOnDrop, assert_within, column, find, known_program, lockscope, lockscope_path, number, repository,
-    succeed, text, trace, unless_the_host_intrudes,
+    KillOnDrop, assert_within, column, find, json_of, known_program, lockscope, lockscope_path, number,
+    repository, succeed, text, trace, unless_the_host_intrudes,
 };
 use serde_json::Value;
 use std::os::unix::process::CommandExt;
@@ -10,10 +10,6 @@ use std::process::{Command, Stdio};
 
 fn storm() -> String {
     known_program("kernel", "mmap_storm").to_str().unwrap().to_owned()
-}
-
-fn json_of(command: &mut Command) -> Value {
-    serde_json::from_slice(&succeed(command).stdout).unwrap()
 }
 
 fn has(capability: &str) -> bool {
@@ -50,7 +46,7 @@ fn sampled_blame_for_a_mutex_goes_to_its_long_holders_and_fits_the_wait() {
 
 #[test]
 fn a_storm_of_spins_that_is_mostly_skipped_keeps_its_count() {
-    if !has("spinlock-waits") || !has("first-spinlock-waiter") {
+    if !has("first-spinlock-waiter") {
         return eprintln!("skipped: this kernel hides the waits of two CPUs for a spinlock");
     }
     // The futex bucket of a contended mutex. A second lockscope, inside the first, counts every wait.
@@ -68,8 +64,34 @@ fn a_storm_of_spins_that_is_mostly_skipped_keeps_its_count() {
         let caveats = skipping["blind_spots"].to_string();
         assert!(caveats.contains("only some waits for busy spinlocks"), "of {} spins", spins(&exact));
         assert_within("spins", spins(&skipping), spins(&exact), 0.1);
-        assert_eq!(skipping["lost"]["by_cause"].get("unpaired-kernel-waits"), None);
+        // Only a run that the kernel skipped, for a spin in an interrupt, may leave a wait without its end.
+        let lost = &skipping["lost"]["by_cause"];
+        assert!(lost["unpaired-kernel-waits"].as_u64() <= lost["recursion-misses"].as_u64(), "{lost}");
     });
+}
+
+#[test]
+fn wakers_name_the_holders_during_a_storm_of_spins_and_releases_after_it() {
+    if !has("first-spinlock-waiter") || !has("contended-release") {
+        return eprintln!("skipped: this kernel hides the storm, or has no release tracepoint to detach");
+    }
+    let spins = format!("{} storm 2000", known_program("bench", "loops").display());
+    let snooped = format!("{} 1 500 smaps_rollup", storm());
+    // Two reviews, at most 2 s apart, bring the tracepoint back.
+    for (script, source) in [
+        (format!("{spins} & sleep 1.5; {snooped}; wait"), "waker"),
+        (format!("{spins}; sleep 5; {snooped}"), "contended-release"),
+    ] {
+        unless_the_host_intrudes(|| {
+            let report = json_of(lockscope().args(["stat", "--format", "json", "--", "sh", "-c", &script]));
+            assert!(report["blind_spots"].to_string().contains("during a storm of spins"));
+            let lock = find(&report["locks"], "name", "mmap_lock");
+            let holder = &lock["holders"][0];
+            assert_eq!(column(&holder["processes"], "name"), ["snoop"], "{holder}");
+            assert_eq!(holder["source"], source);
+            assert!(blame_share(lock, "") < 1.01, "{lock}");
+        });
+    }
 }
 
 /// Of the lock's wait, for the holders whose names end so.

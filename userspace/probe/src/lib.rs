@@ -25,6 +25,7 @@ pub use perf_event::{try_timer, try_uprobes};
 pub use probes::{Counters, HeaderProbe, Ledger, Probes, Spending, Thinning, UnwindStep, Walk, WatchedLock};
 pub use rows::{FutexKey, HolderKey, Key, Measure, Row, SleepCause};
 pub use timer::Pace;
+pub use used_types::UsedTypes;
 
 use skeleton::types as abi;
 

@@ -8,6 +8,7 @@ use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Where libbpf keeps the loaded object; it outlives the [`crate::Probes`].
 pub type Storage = MaybeUninit<OpenObject>;
@@ -33,6 +34,8 @@ pub struct Config {
     /// Rows with a histogram that one drain can bring.
     pub capacity: Option<u32>,
     pub kernel: kernel::KernelPrograms,
+    /// Without them, libbpf comes to the same result more slowly.
+    pub used_types: Option<Arc<UsedTypes>>,
 }
 
 /// Each row takes about 800 bytes of kernel memory, twice.
@@ -53,7 +56,7 @@ fn settings(config: &Config) -> Result<abi::settings, Error> {
         pid_namespace: namespace.ino() as u32,
         own_pid: std::process::id(),
         target_pid,
-        may_blame_wakers: (!config.kernel.releases || config.kernel.wait_queues).into(),
+        has_wait_queues: config.kernel.wait_queues.into(),
         samples_holds: config.kernel.samples_holds.into(),
     })
 }
@@ -82,8 +85,7 @@ pub(crate) fn load<'a>(storage: &'a mut Storage, config: &Config) -> Result<Lock
     }
     error::capture_log();
     let mut builder = LockscopeSkelBuilder::default();
-    let used_types = UsedTypes::of_this_kernel();
-    if let Some(types) = &used_types {
+    if let Some(types) = &config.used_types {
         builder.object_builder_mut().btf_custom_path(&types.path).map_err(Error::of_loading)?;
     }
     let mut open = builder.open(storage).map_err(Error::of_loading)?;

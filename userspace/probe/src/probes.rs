@@ -70,7 +70,8 @@ pub struct Spending {
     /// Runs of events for which one is recorded, and those of them that are longer than one.
     pub runs: u64,
     pub thinned_runs: u64,
-    pub timed_spins: u64,
+    /// Waits for spinlocks, with an estimate of those that were skipped.
+    pub spins: u64,
 }
 
 /// See `struct control` in `abi.h`.
@@ -87,6 +88,7 @@ type Field = fn(&mut abi::control) -> &mut u32;
 pub struct Probes<'a> {
     control: Option<NonNull<abi::control>>,
     links: Vec<Link>,
+    releases: Option<Link>,
     timer: Result<Timer, String>,
     walker: Link,
     ring: Ring,
@@ -103,6 +105,7 @@ impl<'a> Probes<'a> {
         let mut probes = Self {
             control,
             links: Vec::new(),
+            releases: None,
             timer: Err(String::new()),
             walker: skeleton.progs.walk_tasks.attach().map_err(Error::of_loading)?,
             ring: Ring::new(&skeleton.maps.events).map_err(Error::of_loading)?,
@@ -139,6 +142,7 @@ impl<'a> Probes<'a> {
     /// The programs stay loaded, and no longer run.
     pub fn detach(&mut self) {
         self.links.clear();
+        self.detach_releases();
         self.timer = Err("detached".into());
     }
 
@@ -212,6 +216,20 @@ impl<'a> Probes<'a> {
 
     pub fn attach_kernel(&mut self, setup: &KernelSetup) -> Result<KernelFacts, Error> {
         kernel::attach(&mut self.skeleton, setup, &mut self.links)
+    }
+
+    /// For after [`Self::attach_kernel`], with [`kernel::KernelPrograms::releases`].
+    pub fn attach_releases(&mut self) -> Result<(), Error> {
+        let link = self.skeleton.progs.on_release.attach();
+        self.releases = Some(link.map_err(Error::failed("attach to the kernel's lock events"))?);
+        self.set_control(|control| &mut control.sees_releases, 1);
+        Ok(())
+    }
+
+    /// Wakers take over first. A release that is seen both ways is charged once, as that empties its ledger.
+    pub fn detach_releases(&mut self) {
+        self.set_control(|control| &mut control.sees_releases, 0);
+        self.releases = None;
     }
 
     /// False if no module with the probe header is loaded.
@@ -359,7 +377,7 @@ impl<'a> Probes<'a> {
             cpu_ns: self.counter(c::COUNTER_PROGRAM_NS),
             runs: self.counter(c::COUNTER_RUNS_OF_EVENTS),
             thinned_runs: self.counter(c::COUNTER_THINNED_RUNS),
-            timed_spins: self.counter(c::COUNTER_TIMED_SPINS),
+            spins: self.counter(c::COUNTER_SPINS),
         }
     }
 

@@ -18,15 +18,15 @@ use std::ptr::NonNull;
 const NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/type-names.txt"));
 
 /// The path is good while this lives.
-pub(crate) struct UsedTypes {
+#[derive(Debug)]
+pub struct UsedTypes {
     _file: File,
-    pub path: PathBuf,
+    pub(crate) path: PathBuf,
 }
 
 impl UsedTypes {
-    /// Without them, libbpf comes to the same result more slowly.
-    pub fn of_this_kernel() -> Option<Self> {
-        let excerpt = excerpt(&Btf::from_vmlinux().ok()?, &NAMES.lines().map(without_flavour).collect())?;
+    pub(crate) fn among(kernel: &Btf<'_>) -> Option<Self> {
+        let excerpt = excerpt(kernel, &NAMES.lines().map(without_flavour).collect())?;
         let mut file = File::from(memfd_create(c"lockscope-types", MFdFlags::MFD_CLOEXEC).ok()?);
         file.write_all(&excerpt).ok()?;
         let path = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
@@ -151,7 +151,8 @@ mod tests {
 
     #[test]
     fn the_excerpt_has_the_kernels_own_layouts_and_little_else() {
-        let (kernel, used) = (Btf::from_vmlinux().unwrap(), UsedTypes::of_this_kernel().unwrap());
+        let kernel = Btf::from_vmlinux().unwrap();
+        let used = UsedTypes::among(&kernel).unwrap();
         let excerpt = Btf::from_path(&used.path).unwrap();
         let names: HashSet<_> = NAMES.lines().map(without_flavour).collect();
         let layouts = |btf: &Btf<'_>| {

@@ -93,15 +93,12 @@ pub(crate) fn attach(
     let Some(own_code) = code::own_programs(skeleton.object()) else {
         return Ok(KernelFacts { addresses_hidden: true, ..KernelFacts::default() });
     };
-    let has_contended_release = skeleton.progs.on_release.autoload();
     let mut functions_dropped = false;
     if let Some(data) = skeleton.maps.bss_data.as_deref_mut() {
         let shared = &mut data.kernel_setup;
         [shared.direct_map_variable, shared.page_array_variable] = setup.page_variables.unwrap_or_default();
         // SAFETY: the call takes no pointer.
         shared.page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u32;
-        shared.has_contended_release = has_contended_release.into();
-        shared.blames_wakers = (!has_contended_release || !setup.wait_queue_functions.is_empty()).into();
         shared.holds_contended_locks = setup.holds_contended_locks.into();
         shared.holds_marked_callers = setup.hold_callers.is_some().into();
         shared.held_range_count = setup.held_locks.len() as u32;
@@ -115,7 +112,7 @@ pub(crate) fn attach(
     // Each end before its beginning, so that nothing is opened that cannot be closed.
     let programs = &skeleton.progs;
     let sees_queues = !setup.wait_queue_functions.is_empty();
-    let waits = [&programs.on_release, &programs.on_wait_end, &programs.on_wait_begin];
+    let waits = [&programs.on_wait_end, &programs.on_wait_begin];
     for program in waits.into_iter().chain(sees_queues.then_some(&programs.on_queue_switch)) {
         if program.autoload() {
             links.push(program.attach().map_err(Error::failed("attach to the kernel's lock events"))?);

@@ -19,6 +19,8 @@ const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
 const LONGEST_SPIN_STRIDE: f64 = 64.0;
 /// The first wait that is skipped costs a lock its holders; skipping more costs only samples.
 const SHARE_FOR_STRIDED_SPINS: f64 = 0.3;
+/// Spins are a storm if timing them all would take more than the budget, and this share of the CPU time.
+const SHARE_OF_STORM: f64 = 0.01;
 /// In a virtual machine a timer interrupt takes about 8 µs, so the fast pace alone costs nearly 1%. It is
 /// for short traces, which need the samples, for budgets that can spare it, and for brisk locks.
 const FAST_PACE_NS: u64 = 5_000_000_000;
@@ -30,6 +32,7 @@ pub(super) struct Governor {
     cpus: f64,
     allowance: f64,
     spin_stride: u32,
+    is_spin_storm: bool,
     sampling_since: Option<u64>,
     /// The running totals at the last review.
     reviewed_at: u64,
@@ -51,6 +54,7 @@ impl Governor {
             cpus,
             allowance,
             spin_stride: 1,
+            is_spin_storm: false,
             sampling_since: None,
             reviewed_at,
             spent,
@@ -72,6 +76,10 @@ impl Governor {
             spin_stride: self.spin_stride,
             goes_on: self.is_thinning,
         }
+    }
+
+    pub fn is_spin_storm(&self) -> bool {
+        self.is_spin_storm
     }
 
     pub fn pace(&mut self, need: Need, now: u64) -> Pace {
@@ -122,10 +130,11 @@ impl Governor {
         self.has_thinned |= thinned;
         self.has_skipped_spins |= thinned && self.spin_stride > 1;
 
-        let all_spins_ns = since(|spent| spent.timed_spins) * f64::from(self.spin_stride) * TIMED_SPIN_NS;
+        let all_spins_ns = since(|spent| spent.spins) * TIMED_SPIN_NS;
         let skips = all_spins_ns > budget_ns && (cost_ns > budget_ns || self.spin_stride > 1);
         let stride = if skips { all_spins_ns / (budget_ns * SHARE_FOR_STRIDED_SPINS) } else { 1.0 };
         self.spin_stride = stride.ceil().clamp(1.0, LONGEST_SPIN_STRIDE) as u32;
+        self.is_spin_storm = skips && all_spins_ns > SHARE_OF_STORM * self.cpus * elapsed_ns as f64;
     }
 
     /// Tells what was left out since the last snapshot.
@@ -173,7 +182,7 @@ mod tests {
             spent.cpu_ns += cost_ns as u64;
             spent.runs += runs as u64;
             spent.thinned_runs += if runs < timed { runs as u64 } else { 0 };
-            spent.timed_spins += if spins { timed as u64 } else { 0 };
+            spent.spins += if spins { events_per_s as u64 / 10 } else { 0 };
             governor.review(step * STEP_NS, spent, 0);
         }
         (governor, cost_ns / STEP_NS as f64)
@@ -215,7 +224,7 @@ mod tests {
     fn one_review_brings_a_storm_down_to_the_fewest_runs() {
         let mut governor = Governor::new(OverheadBudget(0.01), 1);
         let allowance = governor.thinning().allowance;
-        let storm = Spending { cpu_ns: 10_000_000, runs: 1200, thinned_runs: 1200, timed_spins: 0 };
+        let storm = Spending { cpu_ns: 10_000_000, runs: 1200, thinned_runs: 1200, spins: 0 };
         governor.review(STEP_NS, storm, 0);
         assert_eq!(governor.thinning().allowance, allowance / 20);
     }
@@ -258,5 +267,22 @@ mod tests {
         let (governor, share) = settle(0.01, 400_000.0, TIMED_SPIN_NS, true);
         assert!(share < 0.015, "{share}");
         assert_eq!(caveats(governor), 2);
+    }
+
+    #[test]
+    fn the_spins_of_quiet_locks_do_not_keep_a_storm_going() {
+        let (mut governor, _) = settle(0.01, 400_000.0, TIMED_SPIN_NS, true);
+        let calm = Spending { spins: governor.spent.spins + 2000, ..governor.spent };
+        governor.review(governor.reviewed_at + STEP_NS, calm, 0);
+        assert_eq!((governor.thinning().spin_stride, governor.is_spin_storm()), (1, false));
+    }
+
+    #[test]
+    fn spins_are_a_storm_only_if_they_are_many_and_over_the_budget() {
+        let is_storm = |budget, per_s, spins| settle(budget, per_s, TIMED_SPIN_NS, spins).0.is_spin_storm();
+        assert!(is_storm(0.01, 400_000.0, true) && is_storm(0.0001, 400_000.0, true));
+        assert!(!is_storm(0.0001, 20_000.0, true));
+        assert!(!is_storm(f64::INFINITY, 400_000.0, true));
+        assert!(!is_storm(0.01, 400_000.0, false));
     }
 }

@@ -22,7 +22,9 @@ use headers::Headers;
 use ledgers::Ledgers;
 use lockscope_model::Snapshot;
 use lockscope_probe::kernel::KernelEvent;
-use lockscope_probe::{Counters, Event, Key, Measure, Probes, ProcessChange, WaitEnd, Walk, monotonic_ns};
+use lockscope_probe::{
+    Counters, Event, Key, Measure, Probes, ProcessChange, Spending, WaitEnd, Walk, monotonic_ns,
+};
 use lockscope_symbols::kernel::Container;
 use lockscope_symbols::{SpaceId, Symbolizer};
 use scouting::Scouting;
@@ -264,7 +266,7 @@ impl<'a> Capture<'a> {
         self.probes.retire_tables();
         let now = monotonic_ns();
         self.tally.closed_at = (walk == Walk::Last).then_some(now);
-        self.keep_to_budget(now);
+        self.keep_to_budget(now, self.probes.spending());
         self.read_events()?;
 
         let header = &self.namer.header;
@@ -293,17 +295,20 @@ impl<'a> Capture<'a> {
             return;
         }
         self.next_surge_check = now + SURGE_CHECK_INTERVAL_NS;
-        if self.governor.sees_surge(now - self.started_at, self.probes.spending()) {
-            self.keep_to_budget(now);
+        let spent = self.probes.spending();
+        if self.governor.sees_surge(now - self.started_at, spent) {
+            self.keep_to_budget(now, spent);
         }
     }
 
-    fn keep_to_budget(&mut self, now: u64) {
-        let (spent, process_ns) =
-            (self.probes.spending(), machine::process_cpu_ns() - self.process_before_ns);
+    fn keep_to_budget(&mut self, now: u64, spent: Spending) {
+        let process_ns = machine::process_cpu_ns() - self.process_before_ns;
         self.spent_ns = spent.cpu_ns + process_ns;
         self.governor.review(now - self.started_at, spent, process_ns);
         self.probes.set_thinning(self.governor.thinning());
+        if let Some(releases) = &mut self.kernel.releases {
+            releases.follow(&mut self.probes, self.governor.is_spin_storm(), now);
+        }
     }
 
     fn snapshot(&mut self, walk: Walk) -> Result<Snapshot, Error> {
@@ -331,6 +336,9 @@ impl<'a> Capture<'a> {
         self.add_counters(&mut snapshot, counters);
         self.ledgers.add_to(&mut snapshot);
         self.governor.add_to(&mut snapshot);
+        if let Some(releases) = &mut self.kernel.releases {
+            releases.add_to(&mut snapshot);
+        }
         snapshot.blind_spots.extend(self.headers.blind_spots.iter().cloned());
         snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {
             format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured.{}", privileges::perf_event_advice())

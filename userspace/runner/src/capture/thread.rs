@@ -4,12 +4,15 @@ use super::Capture;
 use crate::kernel::KernelSource;
 use crate::{Error, TraceOptions};
 use lockscope_model::Snapshot;
+use lockscope_probe::kernel::Features;
 use lockscope_probe::{Config, Probes, Scope, Storage, Walk};
+use lockscope_symbols::kernel::KernelSymbols;
 use nix::poll::{PollFd, PollFlags, poll};
 use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::ops::RangeInclusive;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -52,13 +55,17 @@ pub(crate) struct CaptureThread {
 impl CaptureThread {
     /// Returns once tracing is on.
     pub fn start(plan: Plan) -> Result<Self, Error> {
-        let mut kernel = KernelSource::new(&plan.options, &plan.symbols);
+        let symbols = KernelSymbols::new(&plan.symbols);
+        symbols.read_ahead();
+        let features = Features::probe();
+        let mut kernel = KernelSource::new(&plan.options, symbols, &features);
         let config = Config {
             scope: plan.scope,
             futex_calls: plan.options.futex_calls,
-            multiple_uprobes: kernel.has_multiple_uprobes,
+            multiple_uprobes: features.has_multiple_uprobes(),
             capacity: plan.options.capacity,
             kernel: kernel.programs.clone(),
+            used_types: features.used_types().map(Arc::new),
         };
         let (requests, inbox) = mpsc::channel();
         let (bell, bell_pull) = std::io::pipe().map_err(Error::Thread)?;

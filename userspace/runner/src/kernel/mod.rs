@@ -1,6 +1,7 @@
 //! Kernel locks: what to trace on this kernel, and what a report must admit about it.
 
 mod capabilities;
+mod releases;
 
 pub use capabilities::{Capability, capabilities};
 
@@ -11,6 +12,7 @@ use lockscope_probe::kernel::{
 };
 use lockscope_probe::{Error, Probes};
 use lockscope_symbols::kernel::KernelSymbols;
+use releases::Releases;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -23,7 +25,8 @@ pub(crate) struct KernelSource {
     pub wait_queues: Vec<Arc<LockIdentity>>,
     /// Every hold of a lock that has any is timed, so they add up to a utilisation.
     pub sees_all_holds: bool,
-    pub has_multiple_uprobes: bool,
+    /// Null where that tracepoint is never attached.
+    pub releases: Option<Releases>,
     options: TraceOptions,
     has_slab_lookup: bool,
     wants_module_probe: bool,
@@ -31,10 +34,7 @@ pub(crate) struct KernelSource {
 }
 
 impl KernelSource {
-    pub fn new(options: &TraceOptions, symbol_options: &lockscope_symbols::Options) -> Self {
-        let symbols = KernelSymbols::new(symbol_options);
-        symbols.read_ahead();
-        let features = Features::probe();
+    pub fn new(options: &TraceOptions, symbols: KernelSymbols, features: &Features) -> Self {
         let mut programs = KernelPrograms {
             waits: features.has_contention_tracepoints(),
             releases: features.has_contended_release(),
@@ -43,14 +43,14 @@ impl KernelSource {
             ..KernelPrograms::default()
         };
         let mut blind_spots =
-            Vec::from_iter(capabilities::waits(&features).iter().find_map(Capability::blind_spot));
+            Vec::from_iter(capabilities::waits(features).iter().find_map(Capability::blind_spot));
         if options.exact_holds {
-            match capabilities::fentry(&features).blind_spot().map(caveat) {
+            match capabilities::fentry(features).blind_spot().map(caveat) {
                 Some(refusal) if programs.releases => blind_spots.push(format!(
                     "{refusal} Only holds that were contended at both ends are shown, which is a biased sample."
                 )),
                 Some(refusal) => blind_spots.push(refusal),
-                None => programs.holds = hold_functions(&features),
+                None => programs.holds = hold_functions(features),
             }
         }
         programs.samples_holds = options.exact_holds && programs.holds.is_empty();
@@ -64,7 +64,7 @@ impl KernelSource {
             programs,
             wait_queues: Vec::new(),
             sees_all_holds: false,
-            has_multiple_uprobes: features.has_multiple_uprobes(),
+            releases: None,
             options: options.clone(),
             has_slab_lookup: features.has_slab_lookup(),
             wants_module_probe: false,
@@ -99,6 +99,9 @@ impl KernelSource {
             self.limit_holds(&mut setup);
         }
         let facts = probes.attach_kernel(&setup)?;
+        if self.programs.releases && !facts.addresses_hidden {
+            self.releases = Some(Releases::attach(probes, self.programs.samples_holds)?);
+        }
         if times_holds {
             // Attaching has put trampolines among the kernel's functions.
             self.symbols.forget_functions();
