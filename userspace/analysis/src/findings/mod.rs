@@ -202,7 +202,8 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
 
 fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
     let matters = run.matters(lock.wait.total_ns);
-    if matters && let Some(queue) = queues::send_queue(run, lock) {
+    if matters && let Some(queue) = queues::send_queue(run, lock).or_else(|| queues::futex_bucket(run, lock))
+    {
         return vec![queue];
     }
     let mut found: Vec<_> = RULES.iter().filter(|_| matters).filter_map(|rule| rule(run, lock)).collect();

@@ -1,9 +1,9 @@
-//! Locks that only line threads up for a connection, in one direction or the other.
+//! Locks that only line threads up for something else: a connection, or another lock.
 
 use super::holder::Holding;
 use super::{Diagnosis, Kind, Run, command, counted};
 use lockscope_model::report::{Activity, Lock};
-use lockscope_model::{HolderState, Text, units};
+use lockscope_model::{HolderState, Space, Text, units};
 
 /// `write` is missing on purpose: it may as well go to a disk.
 const SOCKET_OUTPUT: [&str; 4] = ["send", "sendto", "sendmsg", "sendmmsg"];
@@ -83,4 +83,18 @@ pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
         ),
         _ => String::new(),
     }
+}
+
+/// The usual remedies are for a lock's author, and a program can neither split nor shorten this one.
+pub(super) fn futex_bucket(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let caller = lock.callers.first().filter(|_| lock.space == Space::Kernel)?;
+    let text = format!(
+        "Waiting for {} costs {}. It guards the kernel's queue of futex waiters.",
+        lock.name,
+        run.cost(lock.wait.total_ns),
+    );
+    caller.function.contains("futex").then(|| {
+        Diagnosis::new(Kind::Contended, lock.wait.total_ns, text)
+            .remedy("Start with the user lock or condition variable that makes so many futex calls.")
+    })
 }

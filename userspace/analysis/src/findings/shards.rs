@@ -5,7 +5,7 @@ use super::{Diagnosis, Kind, Run, advice, command, places};
 use crate::report::share;
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Instance, Lock};
-use lockscope_model::{HolderState, LockKind, Space, WaitSource, units};
+use lockscope_model::{HolderState, LockKind, WaitSource, units};
 
 const SHARD_OPTIONS: [&str; 6] = ["shards", "sublists", "stripes", "partitions", "buckets", "instances"];
 /// Fewer waits than this land on one member by chance, as when one holder is preempted once.
@@ -17,12 +17,6 @@ fn size(run: &Run, lock: &Lock) -> u64 {
     advice::shards(run, lock).or(lock.members.map(u64::from)).unwrap_or(seen).max(1)
 }
 
-/// The kernel's queue for the waiters of a user lock is busy because that lock is, which has its own finding.
-fn is_futex_bucket(lock: &Lock) -> bool {
-    lock.space == Space::Kernel
-        && lock.callers.first().is_some_and(|caller| caller.function.contains("futex"))
-}
-
 /// The member whose share of the waiting is more than half-way from an even one to all of it.
 fn dominant(lock: &Lock, size: u64) -> Option<(&Instance, f64)> {
     let member = lock.instances.iter().find(|member| !is_catch_all(&member.name))?;
@@ -32,7 +26,7 @@ fn dominant(lock: &Lock, size: u64) -> Option<(&Instance, f64)> {
 
 pub(super) fn hot_shard(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let size = size(run, lock);
-    let (member, share) = dominant(lock, size).filter(|_| !is_futex_bucket(lock))?;
+    let (member, share) = dominant(lock, size)?;
     if let (Some(waits), Some(all)) = (member.wait.count, lock.wait.count)
         && (waits < MIN_WAITS || waits < all / 2)
     {
@@ -86,7 +80,7 @@ fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
 pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let size = size(run, lock);
     // A range lock is divided already, by the ranges that its callers ask for.
-    if lock.kind == LockKind::Range || is_futex_bucket(lock) || dominant(lock, size).is_some() {
+    if lock.kind == LockKind::Range || dominant(lock, size).is_some() {
         return None;
     }
     let evidence = saturation(run, lock, size)?;

@@ -68,14 +68,15 @@ fn a_range_lock_has_no_utilisation_and_no_shards() {
 }
 
 #[test]
-fn the_kernels_futex_bucket_gets_no_advice_on_shards() {
+fn the_kernels_futex_bucket_points_at_the_user_lock() {
     let taken_in = |function, space| {
         let mut lock = busy("bucket");
         lock.sites[0].stack = Stack::of_functions(&[function]);
         Arc::make_mut(&mut lock.identity).space = space;
         lock
     };
-    expect(vec![taken_in("futex_wake", Space::Kernel)], &["contended"]);
+    let bucket = expect(vec![taken_in("futex_wake", Space::Kernel)], &["contended"]);
+    says(&bucket.remedy.unwrap(), "the user lock");
     expect(vec![class(taken_in("do_futex", Space::Kernel), Some(16), &[10, 90])], &["contended"]);
     expect(vec![taken_in("d_alloc", Space::Kernel)], &["too-few-shards"]);
     expect(vec![taken_in("futex_wake", Space::User)], &["too-few-shards"]);
