@@ -22,7 +22,8 @@ static pthread_spinlock_t counter_spinlock;
 static pthread_barrier_t start_line;
 
 // Guarded by the lock that they describe.
-static uint64_t waits[1 << 20], wait_count, wait_ns, held_ns, acquired_at, stall_unix_ns;
+static double waits[1 << 20];
+static uint64_t wait_count, wait_ns, held_ns, acquired_at, stall_unix_ns;
 
 static uint64_t hold_ns, think_ns, deadline;
 static void (*hold_for)(uint64_t) = compute_for;
@@ -173,11 +174,6 @@ static NAMED void *deadlock(void *number)
 	return NULL;
 }
 
-static int shorter_first(const void *a, const void *b)
-{
-	return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -208,9 +204,9 @@ int main(int argc, char **argv)
 	uint64_t elapsed_ns = now() - start;
 
 	size_t kept = wait_count < COUNT(waits) ? wait_count : COUNT(waits);
-	qsort(waits, kept, sizeof(waits[0]), shorter_first);
-	printf("{\"count\": %" PRIu64 ", \"wait_ns\": %" PRIu64 ", \"p99_ns\": %" PRIu64
-	       ", \"max_ns\": %" PRIu64 ", \"utilization\": %f, \"stall_unix_ns\": %" PRIu64 "}\n",
+	qsort(waits, kept, sizeof(waits[0]), ascending);
+	printf("{\"count\": %" PRIu64 ", \"wait_ns\": %" PRIu64 ", \"p99_ns\": %.0f"
+	       ", \"max_ns\": %.0f, \"utilization\": %f, \"stall_unix_ns\": %" PRIu64 "}\n",
 	       wait_count, wait_ns, waits[kept * 99 / 100], waits[kept ? kept - 1 : 0],
 	       (double)held_ns / elapsed_ns, stall_unix_ns);
 }

@@ -337,7 +337,7 @@ impl<'a> Capture<'a> {
         self.ledgers.add_to(&mut snapshot);
         self.governor.add_to(&mut snapshot);
         if let Some(releases) = &mut self.kernel.releases {
-            releases.add_to(&mut snapshot);
+            releases.add_to(&mut snapshot, self.kernel.programs.samples_holds);
         }
         snapshot.blind_spots.extend(self.headers.blind_spots.iter().cloned());
         snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {

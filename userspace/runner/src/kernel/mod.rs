@@ -100,7 +100,7 @@ impl KernelSource {
         }
         let facts = probes.attach_kernel(&setup)?;
         if self.programs.releases && !facts.addresses_hidden {
-            self.releases = Some(Releases::attach(probes, self.programs.samples_holds)?);
+            self.releases = Some(Releases::attach(probes)?);
         }
         if times_holds {
             // Attaching has put trampolines among the kernel's functions.

@@ -12,7 +12,6 @@ const CALM_NS: u64 = 1_000_000_000;
 
 #[derive(Default)]
 pub(crate) struct Releases {
-    samples_holds: bool,
     /// Null while attached.
     last_storm_at: Option<u64>,
     /// Since the last snapshot.
@@ -20,8 +19,8 @@ pub(crate) struct Releases {
 }
 
 impl Releases {
-    pub fn attach(probes: &mut Probes<'_>, samples_holds: bool) -> Result<Self, Error> {
-        probes.attach_releases().map(|()| Self { samples_holds, ..Self::default() })
+    pub fn attach(probes: &mut Probes<'_>) -> Result<Self, Error> {
+        probes.attach_releases().map(|()| Self::default())
     }
 
     pub fn follow(&mut self, probes: &mut Probes<'_>, is_storm: bool, now: u64) {
@@ -34,9 +33,9 @@ impl Releases {
         }
     }
 
-    pub fn add_to(&mut self, snapshot: &mut Snapshot) {
+    pub fn add_to(&mut self, snapshot: &mut Snapshot, samples_holds: bool) {
         if std::mem::replace(&mut self.was_detached, self.last_storm_at.is_some()) {
-            let holds = if self.samples_holds { ", and their holds were not sampled" } else { "" };
+            let holds = if samples_holds { ", and their holds were not sampled" } else { "" };
             snapshot.blind_spots.insert(super::caveat(format!(
                 "during a storm of spins, holders of kernel locks came only from wake-ups, owner fields and \
                  previous acquirers{holds}."
