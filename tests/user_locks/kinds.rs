@@ -23,22 +23,27 @@ fn check(traced: &Traced, contended: &str, idle: &str) {
         let measured = total_wait(rows(&lock["callers"]).iter().find(is_thread).unwrap());
         // These do something else for a while before they wait.
         if !["on_retake", "on_malloc", "on_stdio"].contains(&thread) {
-            assert_within(thread, measured, number(&traced.truth()[thread]), 0.05);
+            assert_within(thread, measured, number(&traced.truth()[thread]["ns"]), 0.05);
         }
     }
 }
 
-fn check_rwlock(traced: &Traced, name: &str) {
+fn check_rwlock(traced: &Traced, name: &str, [reader, writer]: [&str; 2]) {
     let lock = traced.lock(name);
     assert_eq!(column(&traced.report["locks"], "name").iter().filter(|row| row.starts_with(name)).count(), 1);
     assert_eq!(lock["kind"], "rwlock");
-    assert_eq!((&lock["modes"]["read"]["count"], &lock["modes"]["write"]["count"]), (&1.into(), &1.into()));
+    for (mode, thread) in [("read", reader), ("write", writer)] {
+        let (found, truth) = (&lock["modes"][mode], &traced.truth()[thread]);
+        assert_within(mode, number(&found["total_ns"]), number(&truth["ns"]), 0.05);
+        // The release wakes both threads, and the one that loses sleeps again, which may be a new wait.
+        assert!((1.0..=number(&truth["sleeps"])).contains(&number(&found["count"])), "{found}, {truth}");
+    }
 }
 
 fn check_c(program: &str, more_locks: &str) {
     let traced = run(program);
     check(&traced, &format!("{C_LOCKS}{more_locks}"), C_IDLE);
-    check_rwlock(&traced, "table_lock");
+    check_rwlock(&traced, "table_lock", ["on_read", "on_write"]);
     assert_eq!(traced.lock("unknown_word")["role"], "unclassified");
     for name in ["plain_lock", "pi_lock", "robust_lock", "table_lock"] {
         assert_eq!(traced.lock(name)["holders"][0]["function"], "release_all", "{name}");
@@ -65,7 +70,7 @@ fn musl() {
 fn cpp_and_abseil() {
     let traced = run("kinds-cpp");
     check(&traced, "on_mutex on_read on_write on_absl", "on_condvar on_future on_absl_when on_absl_cond");
-    check_rwlock(&traced, "store::catalog");
+    check_rwlock(&traced, "store::catalog", ["on_read", "on_write"]);
     assert_eq!(traced.lock("store::index")["holders"][0]["function"], "store::release_all");
     find(&traced.lock("store::cache.shards[].mutex")["instances"], "name", "store::cache.shards[2].mutex");
 }
@@ -78,8 +83,8 @@ fn rust_and_parking_lot() {
         "on_mutex on_read on_write on_lot_mutex on_lot_read on_lot_write",
         "on_condvar on_lot_condvar on_channel",
     );
-    check_rwlock(&traced, "kinds_rust::CATALOG");
-    check_rwlock(&traced, "kinds_rust::LOT_RWLOCK");
+    check_rwlock(&traced, "kinds_rust::CATALOG", ["on_read", "on_write"]);
+    check_rwlock(&traced, "kinds_rust::LOT_RWLOCK", ["on_lot_read", "on_lot_write"]);
 }
 
 #[test]

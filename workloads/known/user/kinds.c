@@ -92,6 +92,7 @@ static struct waiter {
 	void (*wait)(void);
 	pthread_t thread;
 	uint64_t waited_ns;
+	long sleeps;
 } waiters[] = {
 #define ROW(function) {.name = #function, .wait = function}
 	ROW(on_mutex),   ROW(on_timed),  ROW(on_recursive), ROW(on_pi),      ROW(on_robust),
@@ -107,9 +108,11 @@ static void *run_waiter(void *argument)
 	struct waiter *waiter = argument;
 
 	pthread_setname_np(pthread_self(), waiter->name);
+	long earlier_sleeps = sleeps();
 	uint64_t start = now();
 	waiter->wait();
 	waiter->waited_ns = now() - start;
+	waiter->sleeps = sleeps() - earlier_sleeps;
 	return NULL;
 }
 
@@ -185,6 +188,7 @@ int main(int argc, char **argv)
 		pthread_join(waiters[i].thread, NULL);
 	wait(NULL);
 	for (size_t i = 0; i < COUNT(waiters); i++)
-		printf("%c\"%s\": %" PRIu64, i ? ',' : '{', waiters[i].name, waiters[i].waited_ns);
+		printf("%c\"%s\": {\"ns\": %" PRIu64 ", \"sleeps\": %ld}", i ? ',' : '{', waiters[i].name,
+		       waiters[i].waited_ns, waiters[i].sleeps);
 	puts("}");
 }

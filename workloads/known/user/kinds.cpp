@@ -93,12 +93,13 @@ NAMED void release_all()
 int main(int argc, char **)
 {
 	using namespace store;
-#define ROW(function) {#function, function, {}, 0}
+#define ROW(function) {#function, function, {}, 0, 0}
 	struct {
 		const char *name;
 		void (*wait)();
 		std::thread thread;
 		uint64_t waited_ns;
+		long sleeps;
 	} waiters[] = {ROW(on_mutex),     ROW(on_read),      ROW(on_write),   ROW(on_absl),
 		       ROW(on_absl_when), ROW(on_absl_cond), ROW(on_condvar), ROW(on_future)};
 
@@ -108,15 +109,18 @@ int main(int argc, char **)
 	for (auto &waiter : waiters)
 		waiter.thread = std::thread([&waiter] {
 			pthread_setname_np(pthread_self(), waiter.name);
+			long earlier_sleeps = sleeps();
 			uint64_t start = now();
 			waiter.wait();
 			waiter.waited_ns = now() - start;
+			waiter.sleeps = sleeps() - earlier_sleeps;
 		});
 	keep_them_waiting(argc);
 	release_all();
 	for (auto &waiter : waiters) {
 		waiter.thread.join();
-		printf("%c\"%s\": %" PRIu64, &waiter == waiters ? '{' : ',', waiter.name, waiter.waited_ns);
+		printf("%c\"%s\": {\"ns\": %" PRIu64 ", \"sleeps\": %ld}", &waiter == waiters ? '{' : ',',
+		       waiter.name, waiter.waited_ns, waiter.sleeps);
 	}
 	puts("}");
 }

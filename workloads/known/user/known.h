@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -50,6 +51,15 @@ static inline void sleep_for(uint64_t ns)
 
 	while (nanosleep(&left, &left))
 		;
+}
+
+// How often this thread has gone to sleep.
+static inline long sleeps(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
 }
 
 static inline pthread_t start_thread(void *(*body)(void *), void *argument)

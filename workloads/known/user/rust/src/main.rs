@@ -1,4 +1,5 @@
-//! Blocks one thread on each primitive of the standard library and parking_lot. Prints how long each waited.
+//! Blocks one thread on each primitive of the standard library and parking_lot. Prints how long each waited,
+//! and how often it slept.
 
 use std::sync::{Condvar, Mutex, RwLock, mpsc};
 use std::time::{Duration, Instant};
@@ -48,13 +49,21 @@ fn release_all<T>(guards: T) {
     }
 }
 
+/// How often this thread has gone to sleep.
+fn sleeps() -> u64 {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+    count.unwrap().trim().parse().unwrap()
+}
+
 fn main() {
     let guards = (SHARDS[2].lock(), CATALOG.write(), LOT_MUTEX.lock(), LOT_RWLOCK.write());
     let start = |&(name, wait): &(&'static str, fn())| {
         let timed = move || {
-            let start = Instant::now();
+            let (earlier_sleeps, start) = (sleeps(), Instant::now());
             wait();
-            format!("\"{name}\": {}", start.elapsed().as_nanos())
+            let (ns, sleeps) = (start.elapsed().as_nanos(), sleeps() - earlier_sleeps);
+            format!(r#""{name}": {{"ns": {ns}, "sleeps": {sleeps}}}"#)
         };
         std::thread::Builder::new().name(name.into()).spawn(timed).unwrap()
     };
