@@ -84,6 +84,18 @@ fn the_slow_holder_gets_the_blame_and_retries_count_once() {
 }
 
 #[test]
+fn a_writer_that_waits_for_a_writer_and_then_for_a_reader_counts_once() {
+    unless_the_host_intrudes(|| {
+        let traced = run("two_phases");
+        let [waits, sleeps] = ["waits", "sleeps"].map(|key| number(&traced.truth()[key]));
+        assert!(sleeps > 1.5 * waits, "the writer seldom slept twice: {}", traced.truth());
+        // A second sleep that comes too late for a retry is a wait of its own.
+        let counted = number(&traced.lock("table_lock")["modes"]["write"]["count"]);
+        assert_within("waits", counted, waits, 0.25);
+    });
+}
+
+#[test]
 fn blame_is_right_where_each_waiter_sleeps_on_its_own_word() {
     unless_the_host_intrudes(|| {
         let traced = run("ledger-absl mixed 5 1000");

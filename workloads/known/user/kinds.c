@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 // Blocks one thread on each primitive of the C library, in a function that has the thread's name.
-// Prints how long each waited.
+// Prints how long each waited, and how often it slept.
 #include "known.h"
 #include <malloc.h>
 #include <semaphore.h>

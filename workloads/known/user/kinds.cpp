@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-// Blocks one thread on each primitive of C++ and Abseil. Prints how long each waited.
+// Blocks one thread on each primitive of C++ and Abseil. Prints how long each waited, and how often it slept.
 #include "known.h"
 #include <absl/synchronization/mutex.h>
 #include <array>
