@@ -7,7 +7,7 @@
 use crate::accounts::Account;
 use crate::profilers::Profiler;
 use crate::traps::Traps;
-use crate::{Bench, verdict};
+use crate::{Bench, speeds, verdict};
 use anyhow::{Result, ensure};
 use lockscope_arc::experiment::{self, Load, Options};
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -107,7 +107,22 @@ fn compare_traced(bench: &Bench, load: &mut dyn Load, label: &str) -> Result<()>
     let [before, traced, after] = &rates;
     let untraced: Vec<_> = before.iter().zip(after).map(|(before, after)| (before * after).sqrt()).collect();
     verdict::ratio(&format!("{label}: untraced / untraced"), before, after, None)?;
-    verdict::ratio(&format!("{label}: traced / untraced"), &untraced, traced, Some(verdict::within(0.02)))
+    let judge = |what: String, untraced: &[f64], traced: &[f64]| {
+        verdict::ratio(
+            &format!("{label}: traced / untraced{what}"),
+            untraced,
+            traced,
+            Some(verdict::within(0.02)),
+        )
+    };
+    let Some(speeds) = speeds::slow_and_fast(before, after) else {
+        return judge(String::new(), &untraced, traced);
+    };
+    for (speed, rounds) in ["slow", "fast"].into_iter().zip(speeds) {
+        let pick = |rates: &[f64]| rounds.iter().map(|&round| rates[round]).collect::<Vec<_>>();
+        judge(format!(", {} {speed}", rounds.len()), &pick(&untraced), &pick(traced))?;
+    }
+    Ok(())
 }
 
 fn split_cost(bench: &Bench, traps: &Traps, load: &mut dyn Load, label: &str) -> Result<()> {

@@ -6,6 +6,7 @@ mod idle_header;
 mod kernel;
 mod loads;
 mod profilers;
+mod speeds;
 mod traps;
 mod verdict;
 
