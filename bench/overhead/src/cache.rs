@@ -20,6 +20,8 @@ const TURNS: u32 = 20;
 const WHOLE_TURN: Duration = Duration::from_millis(150);
 const READING_SYMBOLS: Duration = Duration::from_millis(150);
 const SETTLING: Duration = Duration::from_millis(20);
+/// The limit for the default job, and the aim for all.
+const TARGETS: [f64; 2] = [0.05, 0.02];
 /// The experiment's variants are the powers of two.
 const SUBLISTS: [(usize, &str); 2] = [(0, "1 sublist"), (5, "32 sublists")];
 
@@ -105,24 +107,9 @@ fn compare_traced(bench: &Bench, load: &mut dyn Load, label: &str) -> Result<()>
         }
     }
     let [before, traced, after] = &rates;
-    let untraced: Vec<_> = before.iter().zip(after).map(|(before, after)| (before * after).sqrt()).collect();
     verdict::ratio(&format!("{label}: untraced / untraced"), before, after, None)?;
-    let judge = |what: String, untraced: &[f64], traced: &[f64]| {
-        verdict::ratio(
-            &format!("{label}: traced / untraced{what}"),
-            untraced,
-            traced,
-            Some(verdict::within(0.02)),
-        )
-    };
-    let Some(speeds) = speeds::slow_and_fast(before, after) else {
-        return judge(String::new(), &untraced, traced);
-    };
-    for (speed, rounds) in ["slow", "fast"].into_iter().zip(speeds) {
-        let pick = |rates: &[f64]| rounds.iter().map(|&round| rates[round]).collect::<Vec<_>>();
-        judge(format!(", {} {speed}", rounds.len()), &pick(&untraced), &pick(traced))?;
-    }
-    Ok(())
+    let what = format!("{label}: traced / untraced");
+    speeds::ratios(&what, [before, after], traced, &TARGETS.map(verdict::within))
 }
 
 fn split_cost(bench: &Bench, traps: &Traps, load: &mut dyn Load, label: &str) -> Result<()> {
@@ -134,7 +121,7 @@ fn split_cost(bench: &Bench, traps: &Traps, load: &mut dyn Load, label: &str) ->
     let profile = account.profile();
     account.programs.retain(|name, _| !name.starts_with("on_header"));
     let rest = traps.share_of(&account);
-    verdict::ratio(&format!("{label}: header on / off"), &off, &on, None)?;
+    speeds::ratios(&format!("{label}: header on / off"), [&off, &off], &on, &[])?;
     println!("    all else takes {:.1}% of the CPU time; {profile}", 100.0 * rest);
     Ok(())
 }

@@ -31,16 +31,16 @@ pub fn ratio(
     what: &str,
     baseline: &[f64],
     candidate: &[f64],
-    target: Option<RangeInclusive<f64>>,
+    targets: impl IntoIterator<Item = RangeInclusive<f64>>,
 ) -> Result<()> {
     let found = paired_ratio(baseline, candidate).context("a run gave no figure above 0")?;
-    let verdict = target.map(|target| format!("  {target:.2?}: {:?}", judge(found.low, found.high, &target)));
+    let verdict = |target| format!("  {target:.2?}: {:?}", judge(found.low, found.high, &target));
     println!(
         "  {what:<44} {:.3} ({:.3} to {:.3}){}",
         found.ratio,
         found.low,
         found.high,
-        verdict.unwrap_or_default()
+        targets.into_iter().map(verdict).collect::<String>()
     );
     Ok(())
 }
