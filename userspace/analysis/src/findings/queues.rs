@@ -87,14 +87,12 @@ pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
 
 /// The usual remedies are for a lock's author, and a program can neither split nor shorten this one.
 pub(super) fn futex_bucket(run: &Run, lock: &Lock) -> Option<Diagnosis> {
-    let caller = lock.callers.first().filter(|_| lock.space == Space::Kernel)?;
+    lock.callers.first().filter(|caller| lock.space == Space::Kernel && caller.function.contains("futex"))?;
     let text = format!(
         "Waiting for {} costs {}. It guards the kernel's queue of futex waiters.",
         lock.name,
         run.cost(lock.wait.total_ns),
     );
-    caller.function.contains("futex").then(|| {
-        Diagnosis::new(Kind::Contended, lock.wait.total_ns, text)
-            .remedy("Start with the user lock or condition variable that makes so many futex calls.")
-    })
+    let diagnosis = Diagnosis::new(Kind::Contended, lock.wait.total_ns, text);
+    Some(diagnosis.remedy("Start with the user lock or condition variable that makes so many futex calls."))
 }
