@@ -87,14 +87,7 @@ static NAMED void on_malloc(void)
 }
 #endif
 
-static struct waiter {
-	const char *name;
-	void (*wait)(void);
-	pthread_t thread;
-	uint64_t waited_ns;
-	long sleeps;
-} waiters[] = {
-#define ROW(function) {.name = #function, .wait = function}
+static struct waiter waiters[] = {
 	ROW(on_mutex),   ROW(on_timed),  ROW(on_recursive), ROW(on_pi),      ROW(on_robust),
 	ROW(on_shared),  ROW(on_read),   ROW(on_write),     ROW(on_readers), ROW(on_semaphore),
 	ROW(on_barrier), ROW(on_join),   ROW(on_condvar),   ROW(on_retake),  ROW(on_unknown),
@@ -102,19 +95,6 @@ static struct waiter {
 	ROW(on_stdio),   ROW(on_malloc),
 #endif
 };
-
-static void *run_waiter(void *argument)
-{
-	struct waiter *waiter = argument;
-
-	pthread_setname_np(pthread_self(), waiter->name);
-	long earlier_sleeps = sleeps();
-	uint64_t start = now();
-	waiter->wait();
-	waiter->waited_ns = now() - start;
-	waiter->sleeps = sleeps() - earlier_sleeps;
-	return NULL;
-}
 
 static void create_mutex(pthread_mutex_t *mutex, int (*set)(pthread_mutexattr_t *, int), int value)
 {
@@ -187,8 +167,5 @@ int main(int argc, char **argv)
 	for (size_t i = 1; i < COUNT(waiters); i++)
 		pthread_join(waiters[i].thread, NULL);
 	wait(NULL);
-	for (size_t i = 0; i < COUNT(waiters); i++)
-		printf("%c\"%s\": {\"ns\": %" PRIu64 ", \"sleeps\": %ld}", i ? ',' : '{', waiters[i].name,
-		       waiters[i].waited_ns, waiters[i].sleeps);
-	puts("}");
+	print_waiters(waiters, COUNT(waiters));
 }

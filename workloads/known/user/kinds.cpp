@@ -8,6 +8,7 @@
 #include <mutex>
 #include <shared_mutex>
 #include <thread>
+#include <vector>
 
 namespace store
 {
@@ -93,34 +94,18 @@ NAMED void release_all()
 int main(int argc, char **)
 {
 	using namespace store;
-#define ROW(function) {#function, function, {}, 0, 0}
-	struct {
-		const char *name;
-		void (*wait)();
-		std::thread thread;
-		uint64_t waited_ns;
-		long sleeps;
-	} waiters[] = {ROW(on_mutex),     ROW(on_read),      ROW(on_write),   ROW(on_absl),
-		       ROW(on_absl_when), ROW(on_absl_cond), ROW(on_condvar), ROW(on_future)};
+	waiter waiters[] = {ROW(on_mutex),     ROW(on_read),      ROW(on_write),   ROW(on_absl),
+			    ROW(on_absl_when), ROW(on_absl_cond), ROW(on_condvar), ROW(on_future)};
+	std::vector<std::thread> threads;
 
 	cache.shards[2].mutex.lock();
 	catalog.lock();
 	store::index.Lock();
 	for (auto &waiter : waiters)
-		waiter.thread = std::thread([&waiter] {
-			pthread_setname_np(pthread_self(), waiter.name);
-			long earlier_sleeps = sleeps();
-			uint64_t start = now();
-			waiter.wait();
-			waiter.waited_ns = now() - start;
-			waiter.sleeps = sleeps() - earlier_sleeps;
-		});
+		threads.emplace_back(run_waiter, &waiter);
 	keep_them_waiting(argc);
 	release_all();
-	for (auto &waiter : waiters) {
-		waiter.thread.join();
-		printf("%c\"%s\": {\"ns\": %" PRIu64 ", \"sleeps\": %ld}", &waiter == waiters ? '{' : ',',
-		       waiter.name, waiter.waited_ns, waiter.sleeps);
-	}
-	puts("}");
+	for (auto &thread : threads)
+		thread.join();
+	print_waiters(waiters, COUNT(waiters));
 }

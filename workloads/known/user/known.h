@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-// Clocks, threads and sorting for the programs in this directory.
+// Clocks, threads and sorting for the programs that know their own answers.
 #pragma once
 
 #ifndef _GNU_SOURCE
@@ -93,6 +93,40 @@ static inline double median(double *values, size_t count)
 {
 	qsort(values, count, sizeof(values[0]), ascending);
 	return values[count / 2];
+}
+
+// A thread that blocks once, in a function that has its name.
+struct waiter {
+	const char *name;
+	void (*wait)(void);
+	pthread_t thread;
+	uint64_t waited_ns;
+	long sleeps;
+};
+
+// clang-format off
+#define ROW(function) {#function, function, 0, 0, 0}
+// clang-format on
+
+static inline void *run_waiter(void *argument)
+{
+	struct waiter *waiter = (struct waiter *)argument;
+
+	pthread_setname_np(pthread_self(), waiter->name);
+	long earlier_sleeps = sleeps();
+	uint64_t start = now();
+	waiter->wait();
+	waiter->waited_ns = now() - start;
+	waiter->sleeps = sleeps() - earlier_sleeps;
+	return NULL;
+}
+
+static inline void print_waiters(const struct waiter *waiters, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		printf("%c\"%s\": {\"ns\": %" PRIu64 ", \"sleeps\": %ld}", i ? ',' : '{', waiters[i].name,
+		       waiters[i].waited_ns, waiters[i].sleeps);
+	puts("}");
 }
 
 // With any argument, until standard input ends, so that a test can look at the blocked threads.
