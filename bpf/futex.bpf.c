@@ -238,7 +238,7 @@ SEC("tp_btf/sched_waking")
 int on_waking(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
-	bool blames_wakers = settings.has_wait_queues || !control.sees_releases;
+	bool blames_wakers = control.sees_wait_queues || !control.sees_releases;
 	struct task_state *state;
 	__u64 run;
 

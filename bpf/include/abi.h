@@ -54,6 +54,8 @@ struct control {
 	__u32 spin_stride;
 	/* Set while contended_release is attached. Otherwise a waker stands for the releaser. */
 	__u32 sees_releases;
+	/* Set if a lock that is built on a wait queue was found. Only its waker tells its holder. */
+	__u32 sees_wait_queues;
 	/* Changes when an unwind rule or an announcement is withdrawn, which empties their caches. */
 	__u32 generation;
 	/* While these are 0, the maps that they stand for are empty. */

@@ -215,6 +215,10 @@ impl<'a> Probes<'a> {
     }
 
     pub fn attach_kernel(&mut self, setup: &KernelSetup) -> Result<KernelFacts, Error> {
+        self.set_control(
+            |control| &mut control.sees_wait_queues,
+            (!setup.wait_queue_functions.is_empty()).into(),
+        );
         kernel::attach(&mut self.skeleton, setup, &mut self.links)
     }
 
