@@ -17,8 +17,9 @@ const SURGE: f64 = 3.0;
 const SHORTEST_SURGE_NS: u64 = 100_000_000;
 const ALLOWANCES: std::ops::RangeInclusive<f64> = 8.0..=1e9;
 const LONGEST_SPIN_STRIDE: f64 = 64.0;
-/// The first wait that is skipped costs a lock its holders; skipping more costs only samples.
-const SHARE_FOR_STRIDED_SPINS: f64 = 0.3;
+/// The first wait that is skipped costs a lock its holders; skipping more costs only samples. The share falls
+/// while the budget is exceeded, because on some machines a timed spin costs three times the figure above.
+const SHARES_FOR_STRIDED_SPINS: std::ops::RangeInclusive<f64> = 0.075..=0.3;
 /// Spins are a storm if timing them all would take more than the budget, and this share of the CPU time.
 const SHARE_OF_STORM: f64 = 0.01;
 /// In a virtual machine a timer interrupt takes about 8 µs, so the fast pace alone costs nearly 1%. It is
@@ -32,6 +33,7 @@ pub(super) struct Governor {
     cpus: f64,
     allowance: f64,
     spin_stride: u32,
+    share_for_spins: f64,
     is_spin_storm: bool,
     sampling_since: Option<u64>,
     /// The running totals at the last review.
@@ -54,6 +56,7 @@ impl Governor {
             cpus,
             allowance,
             spin_stride: 1,
+            share_for_spins: *SHARES_FOR_STRIDED_SPINS.end(),
             is_spin_storm: false,
             sampling_since: None,
             reviewed_at,
@@ -132,7 +135,12 @@ impl Governor {
 
         let all_spins_ns = since(|spent| spent.spins) * TIMED_SPIN_NS;
         let skips = all_spins_ns > budget_ns && (cost_ns > budget_ns || self.spin_stride > 1);
-        let stride = if skips { all_spins_ns / (budget_ns * SHARE_FOR_STRIDED_SPINS) } else { 1.0 };
+        let (least, most) = SHARES_FOR_STRIDED_SPINS.into_inner();
+        self.share_for_spins = match self.spin_stride {
+            1 => most,
+            _ => (self.share_for_spins * (budget_ns / cost_ns).powi(2)).clamp(least, most),
+        };
+        let stride = if skips { all_spins_ns / (budget_ns * self.share_for_spins) } else { 1.0 };
         self.spin_stride = stride.ceil().clamp(1.0, LONGEST_SPIN_STRIDE) as u32;
         self.is_spin_storm = skips && all_spins_ns > SHARE_OF_STORM * self.cpus * elapsed_ns as f64;
     }
@@ -267,6 +275,12 @@ mod tests {
         let (governor, share) = settle(0.01, 400_000.0, TIMED_SPIN_NS, true);
         assert!(share < 0.015, "{share}");
         assert_eq!(caveats(governor), 2);
+    }
+
+    #[test]
+    fn fewer_spins_are_timed_where_each_costs_more() {
+        let (_, share) = settle(0.01, 200_000.0, 3.0 * TIMED_SPIN_NS, true);
+        assert!(share <= 0.0105, "{share}");
     }
 
     #[test]
