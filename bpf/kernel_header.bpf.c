@@ -17,7 +17,8 @@ __noinline int read_kernel_record(__u64 record, __u64 stack)
 	sample.key.stack = stack;
 	if (state)
 		set_thread(&sample, state, task);
-	return record_header_event(&event, &sample);
+	sample.started_at = wait_started_at(&event, bpf_ktime_get_ns());
+	return record_header_event(&event, &sample, 0);
 }
 
 SEC("?raw_tp/lockscope_event")

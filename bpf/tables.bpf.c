@@ -24,6 +24,7 @@ struct {
 	enum scope scope;
 	enum stack_id_bits stack_id_bits;
 	enum metric metric;
+	enum header_access header_access;
 	enum event_type event_type;
 	enum sample_flags sample_flags;
 	enum unwind_flags unwind_flags;

@@ -90,7 +90,7 @@ enum metric {
 	METRIC_SPIN,
 	/* detail: a user instruction address, or 0 inside a futex call. */
 	METRIC_CPU,
-	/* lock: class id; detail: where the wait began; aux: size of the class. */
+	/* lock: class id; detail: where the wait began; aux: size of the class. See enum header_access. */
 	METRIC_HEADER_WAIT,
 	/* lock: class id; detail: whether all holds were timed; aux: size of the class. */
 	METRIC_HEADER_HOLD,
@@ -101,6 +101,8 @@ enum metric {
 	/* lock: class id; detail: the lock's address; aux: its index. */
 	METRIC_HEADER_MEMBER_WAIT,
 	METRIC_HEADER_MEMBER_HOLD,
+	/* lock: a class in which most waits go untimed; aux: its size. */
+	METRIC_HEADER_STORM,
 	/* From here on, lock is a group (kernel_abi.h). aux: enum kernel_kind. part_ns: spinning. */
 	METRIC_KERNEL_WAIT,
 	/* space: the waiter's; detail: the instance; aux also has the thread id, from bit 8. */
@@ -116,6 +118,12 @@ enum metric {
 	METRIC_KERNEL_BLAME,
 	/* detail: the instance. */
 	METRIC_KERNEL_MEMBER_HOLD,
+};
+
+/* Added to `access` in the three rows of a wait from the probe header. */
+enum header_access {
+	/* The scheduler has this wait too. part_ns: the time before and after the sleep. */
+	HEADER_WAIT_SLEPT = 4,
 };
 
 struct row_key {

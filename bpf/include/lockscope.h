@@ -43,6 +43,8 @@ enum lockscope_mode {
 
 /* Every hold of the class was being timed, so no long hold can have been missed. */
 #define LOCKSCOPE_ALL_HOLDS_TIMED 1
+/* The class is in a storm, or just was: most of its waits go untimed, however long they turn out to be. */
+#define LOCKSCOPE_IN_STORM 2
 
 /* What the probe passes. Later versions only append, and `size` tells a tracer how much is there. */
 struct lockscope_event {
@@ -89,7 +91,10 @@ struct lockscope_class {
 	lockscope_u32 members;
 	/* Of the acquisitions that do not wait, 1 in 2^gate gets a closer look. It follows holds.shift. */
 	lockscope_u32 gate;
+	lockscope_u32 in_storm;
 	struct lockscope_sampler holds, waits, failures;
+	/* Each long wait moves it further ahead of the clock. */
+	lockscope_u64 long_waits_until;
 };
 
 /* 24 bytes, so that it shares a cache line with a pthread mutex: keep the two together. */
@@ -130,7 +135,7 @@ struct lockscope_release {
 };
 
 /* clang-format off */
-#define LOCKSCOPE_CLASS(name, kind, members) {name, kind, members, 0, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}}
+#define LOCKSCOPE_CLASS(name, kind, members) {name, kind, members, 0, 0, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}, 0}
 #define LOCKSCOPE_LOCK(lock_class, index) {lock_class, index, 0, 0, 0}
 /* clang-format on */
 
@@ -161,6 +166,9 @@ struct lockscope_release {
 #else
 
 #include <time.h>
+
+/* It takes storage for each thread, which only a program has. */
+#define LOCKSCOPE_KNOWS_STORMS
 
 /* The record always travels in the first argument register, so a tracer need not parse the note. */
 #ifdef __x86_64__
@@ -229,8 +237,11 @@ LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 
 /* A sampler aims at 2^budget samples in a window of 134 ms: 1,000 a second, or 8,000 failed trylocks. */
 #define LOCKSCOPE_WINDOW_BITS 27
+#define LOCKSCOPE_WINDOW_NS ((lockscope_u64)1 << LOCKSCOPE_WINDOW_BITS)
 #define LOCKSCOPE_BUDGET_BITS 7
 #define LOCKSCOPE_FAILURE_BUDGET_BITS 10
+/* From here on (500,000 a second) it aims at half as many: such a program also pays most for the counting. */
+#define LOCKSCOPE_SPARSE_SHIFT 9
 #define LOCKSCOPE_MAX_SHIFT 24
 /* From 2^17 ns (131 us) on, every timed wait or hold is reported. */
 #define LOCKSCOPE_LONG_BITS 17
@@ -239,11 +250,21 @@ LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 /* Under sparser sampling, 1 in 2^10 holds and 1 in 2^6 waits still check whether the load has fallen. */
 #define LOCKSCOPE_TICK_SHIFT 10
 #define LOCKSCOPE_WAIT_TICK_SHIFT 6
+/* A storm is some 100,000 waits a second, in over 1 of 2^5 acquisitions. 1 in 2^6 of them is timed. */
+#define LOCKSCOPE_STORM_SHIFT 7
+#define LOCKSCOPE_STORM_SHARE_BITS 5
+#define LOCKSCOPE_STORM_GATE 6
+/* The most waiting that one of those stands for, or one preempted waiter would outweigh all the rest. */
+#define LOCKSCOPE_STORM_SAMPLE_NS (1u << 26)
+/* Its multiples spread evenly over any period of a workload. */
+#define LOCKSCOPE_GOLDEN_RATIO 0x9e3779b9u
 
 /* Bits of lockscope_hold.pending. */
 #define LOCKSCOPE_WAITED 1
 #define LOCKSCOPE_TIMED 2
 #define LOCKSCOPE_TICK 4
+/* Without LOCKSCOPE_WAITED, the wait was not timed, and the storm is over. */
+#define LOCKSCOPE_WAITED_IN_STORM 8
 
 LOCKSCOPE_INLINE void lockscope_lock_init(struct lockscope_lock *lock, struct lockscope_class *lock_class,
 					  lockscope_u32 index)
@@ -298,6 +319,8 @@ LOCKSCOPE_INLINE void lockscope_adapt(struct lockscope_sampler *sampler, int pic
 	lockscope_u64 elapsed = now > start ? now - start : 0;
 	int shift = (int)LOCKSCOPE_LOAD(sampler->shift), step;
 
+	if (shift >= LOCKSCOPE_SPARSE_SHIFT)
+		budget--;
 	if (samples < 2u << budget && !(elapsed >> LOCKSCOPE_WINDOW_BITS))
 		return;
 	step = (int)(lockscope_log2(samples) + LOCKSCOPE_WINDOW_BITS) -
@@ -320,6 +343,77 @@ LOCKSCOPE_INLINE void lockscope_move_gate(struct lockscope_class *lock_class)
 	if (gate != LOCKSCOPE_LOAD(lock_class->gate))
 		LOCKSCOPE_STORE(lock_class->gate, gate);
 }
+
+/*
+ * In a storm, a mutex is held for about as long as a clock read takes. One between the failed trylock and the
+ * lock would act as back-off, spare the waiter its system call, and hide the contention. So a thread that has
+ * met a storm times only a sample of its waits there, and reads the clock for those before the trylock.
+ */
+#ifdef LOCKSCOPE_KNOWS_STORMS
+
+#define LOCKSCOPE_STORM_SLOT_BITS 3
+
+/* The thread keeps this, because even a read of the lock's cache line is such a delay. */
+static __thread struct lockscope_storms {
+	lockscope_u32 has_met_any;
+	/* It moves with waits only, because an early clock read changes the odds of a wait. */
+	lockscope_u32 turn;
+	const struct lockscope_lock *locks[1 << LOCKSCOPE_STORM_SLOT_BITS];
+} lockscope_storms __attribute__((__unused__));
+
+LOCKSCOPE_INLINE const struct lockscope_lock **lockscope_storm_slot(const struct lockscope_lock *lock)
+{
+	lockscope_u32 line = (lockscope_u32)((__UINTPTR_TYPE__)lock >> 6);
+
+	return &lockscope_storms.locks[line * LOCKSCOPE_GOLDEN_RATIO >> (32 - LOCKSCOPE_STORM_SLOT_BITS)];
+}
+
+#define lockscope_has_joined_storm(lock)                                                                     \
+	(LOCKSCOPE_UNLIKELY(lockscope_storms.has_met_any) && *lockscope_storm_slot(lock) == (lock))
+#define lockscope_join_storm(lock) (lockscope_storms.has_met_any = 1, *lockscope_storm_slot(lock) = (lock))
+#define lockscope_leave_storm(lock) (*lockscope_storm_slot(lock) = 0)
+#define lockscope_times_next_wait() (lockscope_storms.turn <= 0xffffffffu >> LOCKSCOPE_STORM_GATE)
+#define lockscope_take_turn() (lockscope_storms.turn += LOCKSCOPE_GOLDEN_RATIO)
+
+/*
+ * Gives whether there is or was a storm. A sample gives a poor total of long waits, so there is none while
+ * they fill a quarter of the time.
+ */
+LOCKSCOPE_INLINE int lockscope_review_storm(struct lockscope_class *lock_class, lockscope_u64 long_waits_ns,
+					    lockscope_u64 now)
+{
+	lockscope_u64 until = LOCKSCOPE_LOAD(lock_class->long_waits_until);
+	lockscope_u32 shift = LOCKSCOPE_LOAD(lock_class->waits.shift);
+	lockscope_u32 was_storm = LOCKSCOPE_LOAD(lock_class->in_storm), is_storm;
+
+	if (lock_class->kind != LOCKSCOPE_MUTEX)
+		return 0;
+	if (long_waits_ns) {
+		until = (until > now ? until : now) + 4 * long_waits_ns;
+		/* So a storm is back soon after a burst of them, as the tracer's own start brings. */
+		if (until > now + LOCKSCOPE_WINDOW_NS * 5 / 4)
+			until = now + LOCKSCOPE_WINDOW_NS * 5 / 4;
+		LOCKSCOPE_STORE(lock_class->long_waits_until, until);
+	}
+	is_storm = shift >= LOCKSCOPE_STORM_SHIFT &&
+		   shift + LOCKSCOPE_STORM_SHARE_BITS >= LOCKSCOPE_LOAD(lock_class->holds.shift) &&
+		   now < LOCKSCOPE_LOAD(lock_class->waits.window_start) + 2 * LOCKSCOPE_WINDOW_NS &&
+		   until < now + LOCKSCOPE_WINDOW_NS;
+	if (is_storm != was_storm)
+		LOCKSCOPE_STORE(lock_class->in_storm, is_storm);
+	return is_storm || was_storm;
+}
+
+#else
+
+#define lockscope_has_joined_storm(lock) 0
+#define lockscope_join_storm(lock) ((void)0)
+#define lockscope_leave_storm(lock) ((void)0)
+#define lockscope_times_next_wait() 0
+#define lockscope_take_turn() ((void)0)
+#define lockscope_review_storm(lock_class, long_waits_ns, now) ((void)(long_waits_ns), 0)
+
+#endif
 
 LOCKSCOPE_INLINE void lockscope_copy(struct lockscope_lock *copy, const struct lockscope_lock *lock)
 {
@@ -354,7 +448,8 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 	const struct lockscope_hold *hold = &release->hold;
 	struct lockscope_class *lock_class = release->lock.lock_class;
 	int all_timed = hold->shift <= LOCKSCOPE_TIME_ALL_SHIFT;
-	lockscope_u64 now = release->released_at, hold_ns = 0;
+	lockscope_u32 gate = hold->pending & LOCKSCOPE_WAITED_IN_STORM ? LOCKSCOPE_STORM_GATE : 0;
+	lockscope_u64 now = release->released_at, hold_ns = 0, long_waits_ns;
 	lockscope_u32 wait_weight = 0, hold_weight = 0;
 	struct lockscope_event event;
 
@@ -372,14 +467,21 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 	}
 	if (hold->pending & LOCKSCOPE_WAITED) {
 		/* The same draw as for the hold, so that one probe often serves both. */
-		wait_weight = lockscope_weight(hold->draw, hold->wait_shift, hold->wait_ns);
+		wait_weight = lockscope_weight(hold->draw, hold->wait_shift, hold->wait_ns << gate) << gate;
+		while (gate && wait_weight > 1 && hold->wait_ns * wait_weight > LOCKSCOPE_STORM_SAMPLE_NS)
+			wait_weight /= 2;
 		lockscope_adapt(&lock_class->waits, lockscope_picked(hold->draw, hold->wait_shift),
 				LOCKSCOPE_BUDGET_BITS, now);
 	}
-	if (!wait_weight && !hold_weight)
+	/* A tracer that came after the storm must still hear of a wait that went untimed. */
+	if (!wait_weight && !hold_weight && !(gate && !(hold->pending & LOCKSCOPE_WAITED)))
 		return;
 	lockscope_describe(&event, &release->lock, hold->mode, address);
 	event.flags = all_timed ? LOCKSCOPE_ALL_HOLDS_TIMED : 0;
+	long_waits_ns = hold->wait_ns >> LOCKSCOPE_LONG_BITS ? hold->wait_ns * wait_weight : 0;
+	/* Here, so that no storm begins without an event that says so. */
+	if (lockscope_review_storm(lock_class, long_waits_ns, now) || gate)
+		event.flags |= LOCKSCOPE_IN_STORM;
 	event.acquire_pc = hold->acquire_pc;
 	event.wait_ns = hold->wait_ns;
 	event.hold_ns = hold_ns;
@@ -441,6 +543,8 @@ LOCKSCOPE_OUTLINE void lockscope_hold_begins(const struct lockscope_lock *lock, 
 	hold->acquire_pc = wait.pc;
 	hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
 	hold->wait_ns = wait.started_at ? hold->acquired_at - wait.started_at : 0;
+	if (wait.started_at && LOCKSCOPE_LOAD(lock->lock_class->in_storm))
+		lockscope_join_storm(lock);
 	/* Most waits of a busy lock are short and not picked; their release then has nothing to do. */
 	if (pending == LOCKSCOPE_WAITED && !lockscope_picked(draw, LOCKSCOPE_WAIT_TICK_SHIFT) &&
 	    !lockscope_weight(draw, hold->wait_shift, hold->wait_ns))
@@ -459,11 +563,11 @@ LOCKSCOPE_INLINE lockscope_u32 lockscope_count(lockscope_u32 *counter, enum lock
 	return count;
 }
 
-/* One multiplication, by the golden ratio, whose multiples spread evenly over any period of a workload. */
+/* One multiplication, because every acquisition of a busy lock pays for it. */
 LOCKSCOPE_INLINE int lockscope_passes(const struct lockscope_lock *lock, lockscope_u32 count,
 				      lockscope_u32 gate)
 {
-	lockscope_u32 turn = ((lockscope_u32)(__UINTPTR_TYPE__)lock + count) * 0x9e3779b9u;
+	lockscope_u32 turn = ((lockscope_u32)(__UINTPTR_TYPE__)lock + count) * LOCKSCOPE_GOLDEN_RATIO;
 
 	return turn <= 0xffffffffu >> gate;
 }
@@ -482,6 +586,50 @@ LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct loc
 		lockscope_hold_begins(lock, hold, count, gate, wait);
 	} else {
 		hold->pending = 0;
+	}
+}
+
+/* For the timed wait in a storm, or an acquisition that finds the storm over. */
+LOCKSCOPE_OUTLINE void lockscope_hold_begins_in_storm(struct lockscope_lock *lock,
+						      struct lockscope_hold *hold, enum lockscope_mode mode,
+						      struct lockscope_wait wait, int has_waited)
+{
+	/* First, because the rest misses the cache. */
+	lockscope_u64 ended_at = has_waited && wait.started_at ? lockscope_now() : 0;
+	struct lockscope_wait none = {0, 0};
+
+	if (!LOCKSCOPE_LOAD(lock->lock_class->in_storm))
+		lockscope_leave_storm(lock);
+	hold->mode = (lockscope_u8)mode;
+	lockscope_hold_begins(lock, hold, lockscope_count(&lock->acquisitions, mode), 0, none);
+	if (has_waited)
+		hold->pending |= LOCKSCOPE_WAITED_IN_STORM;
+	if (!ended_at)
+		return;
+	if (!(hold->pending & LOCKSCOPE_TIMED))
+		hold->acquired_at = ended_at;
+	hold->pending |= LOCKSCOPE_WAITED;
+	hold->wait_shift = (lockscope_u8)(hold->wait_shift > LOCKSCOPE_STORM_GATE
+						  ? hold->wait_shift - LOCKSCOPE_STORM_GATE
+						  : 0);
+	hold->wait_ns = ended_at - wait.started_at;
+	hold->acquire_pc = wait.pc;
+}
+
+LOCKSCOPE_INLINE void lockscope_acquired_in_storm(struct lockscope_lock *lock, struct lockscope_hold *hold,
+						  enum lockscope_mode mode, struct lockscope_wait wait,
+						  int has_waited)
+{
+	struct lockscope_wait none = {0, 0};
+
+	if (LOCKSCOPE_UNLIKELY((has_waited && wait.started_at) ||
+			       !LOCKSCOPE_LOAD(lock->lock_class->in_storm)))
+		lockscope_hold_begins_in_storm(lock, hold, mode, wait, has_waited);
+	else
+		lockscope_acquired(lock, hold, mode, none);
+	if (has_waited) {
+		lockscope_count(&lock->contended, mode);
+		lockscope_take_turn();
 	}
 }
 
@@ -506,6 +654,18 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 		if (!lockscope_enabled()) {                                                                  \
 			lock;                                                                                \
 			lockscope_untraced(hold);                                                            \
+		} else if (lockscope_has_joined_storm(probe)) {                                              \
+			struct lockscope_wait lockscope_wait_ = {0, 0};                                      \
+			int lockscope_waited_ = 0;                                                           \
+			if (LOCKSCOPE_UNLIKELY(lockscope_times_next_wait()))                                 \
+				lockscope_wait_ = lockscope_wait_begins();                                   \
+			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
+			if (!(try_lock)) {                                                                   \
+				lock;                                                                        \
+				lockscope_waited_ = 1;                                                       \
+			}                                                                                    \
+			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
+			lockscope_acquired_in_storm(probe, hold, mode, lockscope_wait_, lockscope_waited_);  \
 		} else if (__builtin_expect(!!(try_lock), 1)) {                                              \
 			struct lockscope_wait lockscope_none_ = {0, 0};                                      \
 			lockscope_acquired(probe, hold, mode, lockscope_none_);                              \

@@ -24,9 +24,9 @@ fn profile(flags: &str) -> Profile {
     profile_for("1s", flags)
 }
 
-/// A second gives about a thousand samples of a busy lock, and so a count with a standard error of 3%.
+/// A second may give only 500 samples of a busy lock, and so a count with a standard error of 4.5%.
 fn profile_for_counts(flags: &str) -> Profile {
-    profile_for("3s", flags)
+    profile_for("6s", flags)
 }
 
 fn profile_for(runtime: &str, flags: &str) -> Profile {
@@ -64,7 +64,7 @@ impl Profile {
 #[test]
 fn one_mfu_list_leads_with_its_two_callers() {
     unless_the_host_intrudes(|| {
-        let rounds = ["--sublists 1"; 3].map(profile);
+        let rounds = ["--sublists 1"; 3].map(|flags| profile_for("2s", flags));
         for one in &rounds {
             assert_eq!(one.locks()[0]["name"], MFU);
             let mut callers = column(&one.locks()[0]["callers"], "function");
@@ -148,7 +148,8 @@ fn the_coarse_range_lock_is_taken_less_often_and_held_longer() {
 #[test]
 fn lazy_lru_takes_lookups_off_the_global_lock() {
     unless_the_host_intrudes(|| {
-        let [global, lazy] = ["global", "lazy"].map(|design| profile(&format!("--lookup {design}")));
+        let [global, lazy] =
+            ["global", "lazy"].map(|design| profile_for("2s", &format!("--lookup {design}")));
         let acquisitions = |profile: &Profile| {
             let lock = profile.locks().iter().find(|lock| lock["name"] == "arc.global");
             lock.map_or(0.0, |lock| number(&lock["acquisitions"])) / number(&profile.run["ops"])

@@ -58,11 +58,66 @@ fn short_mutex_holds_are_sampled_marked_and_unbiased() {
 #[test]
 fn a_lock_too_busy_to_time_every_hold_keeps_its_counts() {
     unless_the_host_intrudes(|| {
-        let traced = run("timed_locks", "spin 2 0 0 8000000");
+        let traced = run("timed_locks", "spin 2 0 0 16000000");
         let (lock, truth) = (traced.lock("ledger"), traced.truth());
         assert_within("acquisitions", number(&lock["acquisitions"]), number(&truth["holds"]), 0.15);
         assert_within("waits", number(&lock["wait"]["count"]), number(&truth["waits"]), 0.15);
     });
+}
+
+/// Also checks the waits against the program's own, and that the report owns up to the storm.
+#[track_caller]
+fn storm(arguments: &str) -> Traced {
+    let traced = run("storm", arguments);
+    let (wait, truth) = (&traced.lock("ledger")["wait"], traced.truth());
+    assert!(is_storm(&traced), "{truth}");
+    assert_eq!(wait["sampled"], true);
+    let (total, count) = (number(&truth["wait_ns"]), number(&truth["waits"]));
+    assert_within("total wait", number(&wait["total_ns"]), total, 0.10);
+    assert_within("mean wait", number(&wait["mean_ns"]), total / count, 0.10);
+    traced
+}
+
+fn is_storm(traced: &Traced) -> bool {
+    traced.report["blind_spots"].to_string().contains("ledger was too busy to time every wait")
+}
+
+#[test]
+fn the_timed_waits_of_a_storm_stand_for_the_rest() {
+    unless_the_host_intrudes(|| drop(storm("2 20000 2000 0 0")));
+}
+
+/// The sleeps are a fifth of the waiting, so losing them or counting them twice would show.
+#[test]
+fn the_sleeps_of_a_storm_count_once_although_two_sources_see_them() {
+    unless_the_host_intrudes(|| drop(storm("2 20000 2000 8000 60000")));
+}
+
+#[test]
+fn each_stall_in_a_storm_is_among_the_worst() {
+    unless_the_host_intrudes(|| {
+        let traced = storm("2 20000 2000 8 60000000");
+        let lock = traced.lock("ledger");
+        let worst = lock["worst"].as_array().unwrap();
+        let stalls = worst.iter().filter(|wait| number(&wait["wait_ns"]) > 30e6).count();
+        // The host may add a stall in which nobody sleeps.
+        assert!((8.0..=number(&traced.truth()["stalled_waits"])).contains(&(stalls as f64)), "{stalls}");
+        assert_eq!(column(&lock["callers"], "function"), ["post_entry"]);
+        let member = find(&lock["instances"], "name", "ledger[1]");
+        assert_within(
+            "the member's wait",
+            number(&member["wait"]["total_ns"]),
+            number(&lock["wait"]["total_ns"]),
+            0.01,
+        );
+    });
+}
+
+#[test]
+fn a_spinlock_or_a_slower_mutex_has_every_wait_timed() {
+    for arguments in ["spin 2 2000 500 300000", "mutex 4 10000 2000 10000"] {
+        assert!(!is_storm(&run("timed_locks", arguments)), "{arguments}");
+    }
 }
 
 #[test]

@@ -55,8 +55,10 @@ pub enum Measure {
     Cpu {
         ip: Option<u64>,
     },
+    /// With `slept`, here and in the rows of its thread and its member, the scheduler has the wait too.
     HeaderWait {
         class: u64,
+        slept: bool,
         access: Access,
         acquire_pc: u64,
         members: u32,
@@ -73,10 +75,12 @@ pub enum Measure {
     },
     HeaderThread {
         class: u64,
+        slept: bool,
         tid: u32,
     },
     HeaderMemberWait {
         class: u64,
+        slept: bool,
         address: u64,
         index: u32,
     },
@@ -85,6 +89,11 @@ pub enum Measure {
         access: Access,
         address: u64,
         index: u32,
+    },
+    /// Most waits of this class go untimed.
+    HeaderStorm {
+        class: u64,
+        members: u32,
     },
     Kernel(KernelLock, KernelMeasure),
 }
@@ -127,7 +136,9 @@ impl Key {
         let &abi::row_key { lock, detail, aux, .. } = raw;
         let futex = FutexKey { word: lock, op: aux, value: detail as u32 };
         let class = lock;
-        let access = match raw.access {
+        let slept_bit = abi::header_access::HEADER_WAIT_SLEPT.0 as u16;
+        let slept = raw.access & slept_bit != 0;
+        let access = match raw.access & !slept_bit {
             1 => Access::Read,
             2 => Access::Write,
             _ => Access::Exclusive,
@@ -140,16 +151,21 @@ impl Key {
             m::METRIC_HOLDER => Measure::Holder { word: lock, state: holder_key(aux, detail)? },
             m::METRIC_SPIN => Measure::Spin { lock },
             m::METRIC_CPU => Measure::Cpu { ip: (detail != 0).then_some(detail) },
-            m::METRIC_HEADER_WAIT => Measure::HeaderWait { class, access, acquire_pc: detail, members: aux },
+            m::METRIC_HEADER_WAIT => {
+                Measure::HeaderWait { class, slept, access, acquire_pc: detail, members: aux }
+            }
             m::METRIC_HEADER_HOLD => {
                 Measure::HeaderHold { class, access, all_timed: detail != 0, members: aux }
             }
             m::METRIC_HEADER_FAILURE => Measure::HeaderFailure { class, access },
-            m::METRIC_HEADER_THREAD => Measure::HeaderThread { class, tid: aux },
-            m::METRIC_HEADER_MEMBER_WAIT => Measure::HeaderMemberWait { class, address: detail, index: aux },
+            m::METRIC_HEADER_THREAD => Measure::HeaderThread { class, slept, tid: aux },
+            m::METRIC_HEADER_MEMBER_WAIT => {
+                Measure::HeaderMemberWait { class, slept, address: detail, index: aux }
+            }
             m::METRIC_HEADER_MEMBER_HOLD => {
                 Measure::HeaderMemberHold { class, access, address: detail, index: aux }
             }
+            m::METRIC_HEADER_STORM => Measure::HeaderStorm { class, members: aux },
             _ => KernelMeasure::decode(raw, access).map(|(lock, measure)| Measure::Kernel(lock, measure))?,
         };
         Some(Self { space: raw.space, stack: raw.stack, measure })

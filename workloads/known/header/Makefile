@@ -18,3 +18,6 @@ $(OUT)/timed_locks_disabled: $(SOURCES)
 
 $(OUT)/gate: gate.c ../../../bpf/include/lockscope.h
 	$(CC) $(CFLAGS) -O3 -o $@ $<
+
+$(OUT)/storm: storm.c ../user/known.h ../../../bpf/include/lockscope.h
+	$(CC) $(CFLAGS) -o $@ $<

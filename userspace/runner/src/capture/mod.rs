@@ -231,11 +231,11 @@ impl<'a> Capture<'a> {
                 self.watcher.notice_spinning();
             }
             (
-                Measure::HeaderMemberWait { class, address, .. }
-                | Measure::HeaderMemberHold { class, address, .. },
+                Measure::HeaderMemberWait { class, address, index, .. }
+                | Measure::HeaderMemberHold { class, address, index, .. },
                 _,
             ) => {
-                self.namer.header.add_member(key.space, address, class);
+                self.namer.header.add_member(key.space, address, class, index);
             }
             _ => {}
         }

@@ -27,6 +27,8 @@ struct Destination {
     lock: NamedLock,
     /// The lock has the probe header, which supplies its waits and holds.
     times_itself: bool,
+    /// Without the header, or where that may leave a long wait untimed.
+    takes_sleeps: bool,
 }
 
 impl Use {
@@ -80,11 +82,8 @@ fn destinations(
     let mut found: Vec<_> = uses
         .iter()
         .map(|used| {
-            let identity = header.find(used.key.space, used.address(), used.call())?;
-            Some(Destination {
-                lock: NamedLock { identity, instance: None, members: None },
-                times_itself: true,
-            })
+            let member = header.find(used.key.space, used.address(), used.call())?;
+            Some(Destination { lock: member.lock, times_itself: true, takes_sleeps: member.has_had_storm })
         })
         .collect();
     let unnamed: Vec<usize> = (0..uses.len()).filter(|&index| found[index].is_none()).collect();
@@ -92,7 +91,7 @@ fn destinations(
     let named = builder.context.symbols.name_locks(&batch);
     builder.snapshot.aliases = named.aliases;
     for (index, lock) in unnamed.into_iter().zip(named.locks) {
-        found[index] = Some(Destination { lock, times_itself: false });
+        found[index] = Some(Destination { lock, times_itself: false, takes_sleeps: true });
     }
     found
 }
@@ -120,6 +119,8 @@ fn add_waits(builder: &mut Builder<'_>, used: &Use, to: &Destination) {
     let mut worst = builder.worst(&used.totals.worst, &used.stack);
     let (mut source, mut phases) = (WaitSource::Scheduler, Phases::default());
     match used.key.measure {
+        // The header's waits have no phases, so these would pass for those of the whole lock.
+        Measure::FutexWait(_) if to.times_itself && to.takes_sleeps => source = WaitSource::ProbeHeader,
         _ if to.times_itself => {
             // The header reports a wait when it is over, so only one that never was is ours to add.
             (source, wait) = (WaitSource::ProbeHeader, Timing::default());
@@ -207,9 +208,8 @@ pub(super) fn add(builder: &mut Builder<'_>, header: &mut HeaderLocks, rows: Row
             Measure::FutexBlame { .. } => {
                 lock.holders.push(Blame { stack, process, source: BlameSource::Waker, blamed_ns: ns });
             }
-            _ if to.times_itself => {}
-            Measure::FutexThread { tid, .. } => lock.threads.push(thread_wait(key.space, tid, totals)),
-            Measure::Holder { state, .. } => {
+            Measure::FutexThread { tid, .. } if to.takes_sleeps => lock.threads.push(thread_wait(key.space, tid, totals)),
+            Measure::Holder { state, .. } if !to.times_itself => {
                 let awaited = key.trace.as_ref().and_then(|trace| awaited_at.get(trace).copied());
                 let activity = holders::activity(state, stack, awaited, ns);
                 watched.entry(identity.id).or_default().held((key.space, word), activity);

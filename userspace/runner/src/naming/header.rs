@@ -7,7 +7,7 @@ use lockscope_model::{
     Text, Timing, WaitSource,
 };
 use lockscope_probe::Measure;
-use lockscope_symbols::SpaceId;
+use lockscope_symbols::{NamedLock, SpaceId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,25 +18,54 @@ const MAX_ADDRESSES: usize = 100_000;
 #[derive(Default)]
 pub(crate) struct HeaderLocks {
     classes: FxHashMap<u64, (Text, LockKind)>,
-    /// The class at each space and address.
-    members: FxHashMap<(u64, u64), u64>,
+    /// The class and index at each space and address.
+    members: FxHashMap<(u64, u64), (u64, u32)>,
     /// The class taken at each space and call, for members that sampling has not yet shown.
     calls: FxHashMap<(u64, Call), u64>,
+    /// The size of each class that has had a storm, by space and class. The scheduler supplies its sleeps from
+    /// then on, because a stall that begins in a storm brings no word from the header, then or later.
+    storms: FxHashMap<(u64, u64), u32>,
 }
 
 /// A caller's name, and the offset of its call to the lock function.
 pub(super) type Call = (Text, Option<u64>);
+
+/// A lock with the header, as another source has met it.
+pub(super) struct Member {
+    pub lock: NamedLock,
+    pub has_had_storm: bool,
+}
 
 pub(super) fn class_of(measure: Measure) -> Option<u64> {
     match measure {
         Measure::HeaderWait { class, .. }
         | Measure::HeaderHold { class, .. }
         | Measure::HeaderFailure { class, .. }
+        | Measure::HeaderStorm { class, .. }
         | Measure::HeaderThread { class, .. }
         | Measure::HeaderMemberWait { class, .. }
         | Measure::HeaderMemberHold { class, .. } => Some(class),
         _ => None,
     }
+}
+
+fn has_slept(measure: Measure) -> bool {
+    matches!(
+        measure,
+        Measure::HeaderWait { slept: true, .. }
+            | Measure::HeaderThread { slept: true, .. }
+            | Measure::HeaderMemberWait { slept: true, .. }
+    )
+}
+
+/// What is left of waits once the scheduler supplies their number and their sleeps.
+fn around_sleeps(totals: &Totals) -> Totals {
+    let timing = Timing { total_ns: totals.part_ns, sampled: true, ..Timing::default() };
+    Totals { timing, thread: totals.thread.clone(), ..Totals::default() }
+}
+
+fn member_name(identity: &LockIdentity, index: u32) -> Text {
+    format!("{}[{index}]", identity.name).into()
 }
 
 /// The probe fires where the lock is released. That stack serves for the wait too if the function that
@@ -61,11 +90,11 @@ impl HeaderLocks {
         self.classes.insert(id, (name, kind)).is_none()
     }
 
-    pub fn add_member(&mut self, space: u64, address: u64, class: u64) {
+    pub fn add_member(&mut self, space: u64, address: u64, class: u64, index: u32) {
         if self.members.len() >= MAX_ADDRESSES {
             self.members.clear();
         }
-        self.members.insert((space, address), class);
+        self.members.insert((space, address), (class, index));
     }
 
     pub fn covers(&self, space: u64, address: u64) -> bool {
@@ -76,6 +105,7 @@ impl HeaderLocks {
         if !gone.is_empty() {
             self.members.retain(|(space, _), _| !gone.contains(space));
             self.calls.retain(|(space, _), _| !gone.contains(space));
+            self.storms.retain(|(space, _), _| !gone.contains(space));
         }
     }
 
@@ -88,18 +118,27 @@ impl HeaderLocks {
 
     /// Notes a call at which another source saw a wait for the lock at `address`.
     pub(super) fn learn_call(&mut self, space: u64, address: u64, call: Call) {
-        if let Some(&class) = self.members.get(&(space, address)) {
+        if let Some(&(class, _)) = self.members.get(&(space, address)) {
             self.calls.insert((space, call), class);
         }
     }
 
     /// The lock with the header that another source has seen at this address or call, if it is one.
-    pub(super) fn find(&self, space: u64, address: u64, call: Option<Call>) -> Option<Arc<LockIdentity>> {
-        let class = self.members.get(&(space, address)).or_else(|| self.calls.get(&(space, call?)))?;
-        Some(self.identity(space, *class))
+    pub(super) fn find(&self, space: u64, address: u64, call: Option<Call>) -> Option<Member> {
+        let (class, index) = self.members.get(&(space, address)).copied().unzip();
+        let class = class.or_else(|| self.calls.get(&(space, call?)).copied())?;
+        let (identity, storm) = (self.identity(space, class), self.storms.get(&(space, class)));
+        let index = index.filter(|_| storm.is_some_and(|&members| members != 1));
+        let instance = index.map(|index| member_name(&identity, index));
+        Some(Member { lock: NamedLock { identity, instance, members: None }, has_had_storm: storm.is_some() })
     }
 
-    pub(super) fn add(&self, builder: &mut Builder<'_>, rows: &Rows) {
+    pub(super) fn add(&mut self, builder: &mut Builder<'_>, rows: &Rows) {
+        for (key, _) in rows {
+            if let Measure::HeaderStorm { class, members } = key.measure {
+                self.storms.insert((key.space, class), members);
+            }
+        }
         let mut identities = FxHashMap::default();
         let mut held: FxHashMap<(LockId, u64, u64), u64> = FxHashMap::default();
         let mut sparsely_timed = BTreeSet::new();
@@ -107,7 +146,11 @@ impl HeaderLocks {
             let Some(class) = class_of(key.measure) else { continue };
             let identity =
                 identities.entry((key.space == 0, class)).or_insert_with(|| self.identity(key.space, class));
-            add_row(builder, identity, key, totals);
+            if has_slept(key.measure) && self.storms.contains_key(&(key.space, class)) {
+                add_row(builder, identity, key, &around_sleeps(totals));
+            } else {
+                add_row(builder, identity, key, totals);
+            }
             match key.measure {
                 // Ranges are held side by side, so their holds do not add up to a share of the time.
                 Measure::HeaderMemberHold { access, address, .. }
@@ -117,6 +160,13 @@ impl HeaderLocks {
                 }
                 Measure::HeaderHold { all_timed: false, .. } => {
                     sparsely_timed.insert(identity.name.clone());
+                }
+                Measure::HeaderStorm { .. } => {
+                    builder.snapshot.blind_spots.insert(format!(
+                        "{}{} was too busy to time every wait, so a long one is missed unless it slept on the lock's futex.",
+                        Snapshot::CAVEAT,
+                        identity.name
+                    ));
                 }
                 _ => {}
             }
@@ -153,7 +203,7 @@ fn add_row(builder: &mut Builder<'_>, identity: &Arc<LockIdentity>, key: &TallyK
 
     let timing = totals.timing.clone();
     let site = |access| Site { failed_trylocks: Some(0), ..Site::new(stack, access) };
-    let member = |index: u32| Text::from(format!("{}[{index}]", identity.name));
+    let member = |index| member_name(identity, index);
     if let Measure::HeaderWait { members, .. } | Measure::HeaderHold { members, .. } = key.measure {
         lock.members = lock.members.max((members > 0).then_some(members));
     }

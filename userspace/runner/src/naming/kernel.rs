@@ -115,7 +115,10 @@ fn destinations(
                 kernel.wait_queues.get(row.lock.group.wrapping_sub(1) as usize).cloned(),
                 WaitSource::Scheduler,
             ),
-            _ => (header.find(0, row.address(), row.call()), WaitSource::ProbeHeader),
+            _ => (
+                header.find(0, row.address(), row.call()).map(|member| member.lock.identity),
+                WaitSource::ProbeHeader,
+            ),
         };
         let lock = identity.map(|identity| NamedLock { identity, instance: None, members: None });
         found.extend(lock.map(|lock| (row.lock, Destination { lock, source })));

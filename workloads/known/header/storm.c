@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+/*
+ * A mutex with the probe header that is waited for some hundred thousand times a second, for three seconds.
+ * A waiter spins for SPIN_NS before it blocks, and STALLS of the holds last STALL_NS longer. The program
+ * times every wait itself.
+ *
+ *	storm THREADS SPIN_NS HOLD_NS STALLS STALL_NS
+ */
+#include "../user/known.h"
+#include "lockscope.h"
+
+#define RUN_NS (3000 * MS)
+
+static struct lockscope_class ledger_class = LOCKSCOPE_CLASS("ledger", LOCKSCOPE_MUTEX, 2);
+static struct {
+	pthread_mutex_t mutex;
+	struct lockscope_lock probe;
+} __attribute__((aligned(64))) ledger = {PTHREAD_MUTEX_INITIALIZER, LOCKSCOPE_LOCK(&ledger_class, 1)};
+static uint64_t spin_ns, hold_ns, all_stalls, stall_ns, started_at;
+
+/* Each thread has its own, because shared ones would add cache misses to what is timed. */
+static __thread struct tally {
+	uint64_t waits, wait_ns, stalled_waits, stalls;
+} own;
+static struct tally sum;
+
+static void spin_then_lock(uint64_t asked_at)
+{
+	while (spin_ns && now() < asked_at + spin_ns) {
+		if (pthread_mutex_trylock(&ledger.mutex) == 0)
+			return;
+	}
+	pthread_mutex_lock(&ledger.mutex);
+}
+
+static void count_wait(uint64_t ns)
+{
+	own.waits++;
+	own.wait_ns += ns;
+	own.stalled_waits += ns > stall_ns / 2;
+}
+
+/* Gives how long the run has lasted. */
+static NAMED uint64_t post_entry(uint64_t stalls)
+{
+	uint64_t asked_at = now(), acquired_at = 0;
+	struct lockscope_hold held;
+
+	LOCKSCOPE_ACQUIRE(&ledger.probe, &held, LOCKSCOPE_EXCLUSIVE,
+			  pthread_mutex_trylock(&ledger.mutex) == 0,
+			  (spin_then_lock(asked_at), acquired_at = now()));
+	if (acquired_at)
+		count_wait(acquired_at - asked_at);
+	if (hold_ns)
+		compute_for(hold_ns);
+	if (own.stalls < stalls && asked_at - started_at > (own.stalls + 1) * RUN_NS / (stalls + 1)) {
+		own.stalls++;
+		compute_for(stall_ns);
+	}
+	LOCKSCOPE_RELEASE(&ledger.probe, &held, &ledger.mutex, pthread_mutex_unlock(&ledger.mutex));
+	return asked_at - started_at;
+}
+
+static void *work(void *number)
+{
+	while (post_entry(number ? 0 : all_stalls) < RUN_NS)
+		compute_for(hold_ns / 4);
+	__atomic_add_fetch(&sum.waits, own.waits, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&sum.wait_ns, own.wait_ns, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&sum.stalled_waits, own.stalled_waits, __ATOMIC_RELAXED);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 6) {
+		fprintf(stderr, "usage: storm THREADS SPIN_NS HOLD_NS STALLS STALL_NS\n");
+		return 2;
+	}
+	spin_ns = strtoull(argv[2], NULL, 10);
+	hold_ns = strtoull(argv[3], NULL, 10);
+	all_stalls = strtoull(argv[4], NULL, 10);
+	stall_ns = strtoull(argv[5], NULL, 10);
+	started_at = now();
+	run_threads(strtoull(argv[1], NULL, 10), work);
+	printf("{\"waits\": %" PRIu64 ", \"wait_ns\": %" PRIu64 ", \"stalled_waits\": %" PRIu64 "}\n",
+	       sum.waits, sum.wait_ns, sum.stalled_waits);
+	return 0;
+}
