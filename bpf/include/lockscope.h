@@ -43,7 +43,7 @@ enum lockscope_mode {
 
 /* Every hold of the class was being timed, so no long hold can have been missed. */
 #define LOCKSCOPE_ALL_HOLDS_TIMED 1
-/* The class is in a storm, or just was: most of its waits go untimed, however long they turn out to be. */
+/* The class is in a storm, or just was: most of its waits go unseen, however long they turn out to be. */
 #define LOCKSCOPE_IN_STORM 2
 
 /* What the probe passes. Later versions only append, and `size` tells a tracer how much is there. */
@@ -66,7 +66,7 @@ struct lockscope_event {
 	lockscope_u32 wait_weight;
 	lockscope_u32 hold_weight;
 	lockscope_u32 failure_weight;
-	/* The lock's running counters. They advance only while a tracer is attached, and wrap. */
+	/* The lock's running counters. They advance only under a tracer, by estimate in a storm, and wrap. */
 	lockscope_u32 acquisitions;
 	lockscope_u32 contended;
 	lockscope_u32 failed_trylocks;
@@ -256,6 +256,9 @@ LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 #define LOCKSCOPE_STORM_GATE 6
 /* The most waiting that one of those stands for, or one preempted waiter would outweigh all the rest. */
 #define LOCKSCOPE_STORM_SAMPLE_NS (1u << 26)
+/* Those lie in bursts of 2^6 acquisitions. A thread looks at 1 in 2^3 bursts, and not at the others. */
+#define LOCKSCOPE_BURST_BITS 6
+#define LOCKSCOPE_BURST_GATE 3
 /* Its multiples spread evenly over any period of a workload. */
 #define LOCKSCOPE_GOLDEN_RATIO 0x9e3779b9u
 
@@ -263,8 +266,8 @@ LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 #define LOCKSCOPE_WAITED 1
 #define LOCKSCOPE_TIMED 2
 #define LOCKSCOPE_TICK 4
-/* Without LOCKSCOPE_WAITED, the wait was not timed, and the storm is over. */
 #define LOCKSCOPE_WAITED_IN_STORM 8
+#define LOCKSCOPE_LEFT_STORM 16
 
 LOCKSCOPE_INLINE void lockscope_lock_init(struct lockscope_lock *lock, struct lockscope_class *lock_class,
 					  lockscope_u32 index)
@@ -346,8 +349,9 @@ LOCKSCOPE_INLINE void lockscope_move_gate(struct lockscope_class *lock_class)
 
 /*
  * In a storm, a mutex is held for about as long as a clock read takes. One between the failed trylock and the
- * lock would act as back-off, spare the waiter its system call, and hide the contention. So a thread that has
- * met a storm times only a sample of its waits there, and reads the clock for those before the trylock.
+ * lock would act as back-off and hide the contention, and the trylock alone moves throughput by a tenth. So a
+ * thread that has met a storm mostly just locks. In bursts it tries first, and times a sample of its waits
+ * from before the trylock.
  */
 #ifdef LOCKSCOPE_KNOWS_STORMS
 
@@ -356,6 +360,7 @@ LOCKSCOPE_INLINE void lockscope_move_gate(struct lockscope_class *lock_class)
 /* The thread keeps this, because even a read of the lock's cache line is such a delay. */
 static __thread struct lockscope_storms {
 	lockscope_u32 has_met_any;
+	lockscope_u32 acquisitions;
 	/* It moves with waits only, because an early clock read changes the odds of a wait. */
 	lockscope_u32 turn;
 	const struct lockscope_lock *locks[1 << LOCKSCOPE_STORM_SLOT_BITS];
@@ -368,11 +373,25 @@ LOCKSCOPE_INLINE const struct lockscope_lock **lockscope_storm_slot(const struct
 	return &lockscope_storms.locks[line * LOCKSCOPE_GOLDEN_RATIO >> (32 - LOCKSCOPE_STORM_SLOT_BITS)];
 }
 
+LOCKSCOPE_INLINE void lockscope_join_storm(const struct lockscope_lock *lock, lockscope_u32 draw)
+{
+	/* A start of its own, or short-lived threads would all be picked, or none. */
+	if (!lockscope_storms.has_met_any) {
+		lockscope_storms.has_met_any = 1;
+		lockscope_storms.acquisitions = draw;
+		lockscope_storms.turn = lockscope_draw(lock, draw);
+	}
+	*lockscope_storm_slot(lock) = lock;
+}
+
 #define lockscope_has_joined_storm(lock)                                                                     \
 	(LOCKSCOPE_UNLIKELY(lockscope_storms.has_met_any) && *lockscope_storm_slot(lock) == (lock))
-#define lockscope_join_storm(lock) (lockscope_storms.has_met_any = 1, *lockscope_storm_slot(lock) = (lock))
-#define lockscope_leave_storm(lock) (*lockscope_storm_slot(lock) = 0)
-#define lockscope_times_next_wait() (lockscope_storms.turn <= 0xffffffffu >> LOCKSCOPE_STORM_GATE)
+#define lockscope_forget_storm(lock) (*lockscope_storm_slot(lock) = 0)
+#define lockscope_next_is_in_burst()                                                                         \
+	((++lockscope_storms.acquisitions >> LOCKSCOPE_BURST_BITS) * LOCKSCOPE_GOLDEN_RATIO <=               \
+	 0xffffffffu >> LOCKSCOPE_BURST_GATE)
+#define lockscope_times_next_wait()                                                                          \
+	(lockscope_storms.turn <= 0xffffffffu >> (LOCKSCOPE_STORM_GATE - LOCKSCOPE_BURST_GATE))
 #define lockscope_take_turn() (lockscope_storms.turn += LOCKSCOPE_GOLDEN_RATIO)
 
 /*
@@ -383,7 +402,8 @@ LOCKSCOPE_INLINE int lockscope_review_storm(struct lockscope_class *lock_class, 
 					    lockscope_u64 now)
 {
 	lockscope_u64 until = LOCKSCOPE_LOAD(lock_class->long_waits_until);
-	lockscope_u32 shift = LOCKSCOPE_LOAD(lock_class->waits.shift);
+	lockscope_u32 wait_shift = LOCKSCOPE_LOAD(lock_class->waits.shift);
+	lockscope_u32 hold_shift = LOCKSCOPE_LOAD(lock_class->holds.shift);
 	lockscope_u32 was_storm = LOCKSCOPE_LOAD(lock_class->in_storm), is_storm;
 
 	if (lock_class->kind != LOCKSCOPE_MUTEX)
@@ -395,8 +415,8 @@ LOCKSCOPE_INLINE int lockscope_review_storm(struct lockscope_class *lock_class, 
 			until = now + LOCKSCOPE_WINDOW_NS * 5 / 4;
 		LOCKSCOPE_STORE(lock_class->long_waits_until, until);
 	}
-	is_storm = shift >= LOCKSCOPE_STORM_SHIFT &&
-		   shift + LOCKSCOPE_STORM_SHARE_BITS >= LOCKSCOPE_LOAD(lock_class->holds.shift) &&
+	is_storm = wait_shift >= LOCKSCOPE_STORM_SHIFT && hold_shift > LOCKSCOPE_TIME_ALL_SHIFT &&
+		   wait_shift + LOCKSCOPE_STORM_SHARE_BITS >= hold_shift &&
 		   now < LOCKSCOPE_LOAD(lock_class->waits.window_start) + 2 * LOCKSCOPE_WINDOW_NS &&
 		   until < now + LOCKSCOPE_WINDOW_NS;
 	if (is_storm != was_storm)
@@ -406,9 +426,10 @@ LOCKSCOPE_INLINE int lockscope_review_storm(struct lockscope_class *lock_class, 
 
 #else
 
+#define lockscope_join_storm(lock, draw) ((void)0)
 #define lockscope_has_joined_storm(lock) 0
-#define lockscope_join_storm(lock) ((void)0)
-#define lockscope_leave_storm(lock) ((void)0)
+#define lockscope_forget_storm(lock) ((void)(lock))
+#define lockscope_next_is_in_burst() 0
 #define lockscope_times_next_wait() 0
 #define lockscope_take_turn() ((void)0)
 #define lockscope_review_storm(lock_class, long_waits_ns, now) ((void)(long_waits_ns), 0)
@@ -466,21 +487,25 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 		lockscope_move_gate(lock_class);
 	}
 	if (hold->pending & LOCKSCOPE_WAITED) {
-		/* The same draw as for the hold, so that one probe often serves both. */
-		wait_weight = lockscope_weight(hold->draw, hold->wait_shift, hold->wait_ns << gate) << gate;
+		/* The hold's draw, so that one probe often serves both. In a burst, its first bits are spent.
+		 */
+		lockscope_u32 draw = gate ? hold->draw >> LOCKSCOPE_TICK_SHIFT : hold->draw;
+
+		wait_weight = lockscope_weight(draw, hold->wait_shift, hold->wait_ns << gate) << gate;
 		while (gate && wait_weight > 1 && hold->wait_ns * wait_weight > LOCKSCOPE_STORM_SAMPLE_NS)
 			wait_weight /= 2;
-		lockscope_adapt(&lock_class->waits, lockscope_picked(hold->draw, hold->wait_shift),
+		lockscope_adapt(&lock_class->waits, lockscope_picked(draw, hold->wait_shift),
 				LOCKSCOPE_BUDGET_BITS, now);
 	}
-	/* A tracer that came after the storm must still hear of a wait that went untimed. */
-	if (!wait_weight && !hold_weight && !(gate && !(hold->pending & LOCKSCOPE_WAITED)))
+	/* A tracer that came after the storm must still hear that this acquisition went unseen. */
+	if (!wait_weight && !hold_weight && !(hold->pending & LOCKSCOPE_LEFT_STORM))
 		return;
 	lockscope_describe(&event, &release->lock, hold->mode, address);
 	event.flags = all_timed ? LOCKSCOPE_ALL_HOLDS_TIMED : 0;
 	long_waits_ns = hold->wait_ns >> LOCKSCOPE_LONG_BITS ? hold->wait_ns * wait_weight : 0;
 	/* Here, so that no storm begins without an event that says so. */
-	if (lockscope_review_storm(lock_class, long_waits_ns, now) || gate)
+	if (lockscope_review_storm(lock_class, long_waits_ns, now) ||
+	    hold->pending & (LOCKSCOPE_WAITED_IN_STORM | LOCKSCOPE_LEFT_STORM))
 		event.flags |= LOCKSCOPE_IN_STORM;
 	event.acquire_pc = hold->acquire_pc;
 	event.wait_ns = hold->wait_ns;
@@ -544,7 +569,7 @@ LOCKSCOPE_OUTLINE void lockscope_hold_begins(const struct lockscope_lock *lock, 
 	hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
 	hold->wait_ns = wait.started_at ? hold->acquired_at - wait.started_at : 0;
 	if (wait.started_at && LOCKSCOPE_LOAD(lock->lock_class->in_storm))
-		lockscope_join_storm(lock);
+		lockscope_join_storm(lock, draw);
 	/* Most waits of a busy lock are short and not picked; their release then has nothing to do. */
 	if (pending == LOCKSCOPE_WAITED && !lockscope_picked(draw, LOCKSCOPE_WAIT_TICK_SHIFT) &&
 	    !lockscope_weight(draw, hold->wait_shift, hold->wait_ns))
@@ -552,13 +577,14 @@ LOCKSCOPE_OUTLINE void lockscope_hold_begins(const struct lockscope_lock *lock, 
 	hold->pending = pending;
 }
 
-LOCKSCOPE_INLINE lockscope_u32 lockscope_count(lockscope_u32 *counter, enum lockscope_mode mode)
+LOCKSCOPE_INLINE lockscope_u32 lockscope_count(lockscope_u32 *counter, enum lockscope_mode mode,
+					       lockscope_u32 weight)
 {
 	lockscope_u32 count;
 
 	if (mode != LOCKSCOPE_EXCLUSIVE)
-		return LOCKSCOPE_INCREMENT(*counter);
-	count = LOCKSCOPE_LOAD(*counter) + 1;
+		return __atomic_add_fetch(counter, weight, __ATOMIC_RELAXED);
+	count = LOCKSCOPE_LOAD(*counter) + weight;
 	LOCKSCOPE_STORE(*counter, count);
 	return count;
 }
@@ -577,10 +603,10 @@ LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct loc
 					 enum lockscope_mode mode, struct lockscope_wait wait)
 {
 	lockscope_u32 gate = wait.started_at ? 0 : LOCKSCOPE_LOAD(lock->lock_class->gate);
-	lockscope_u32 count = lockscope_count(&lock->acquisitions, mode);
+	lockscope_u32 count = lockscope_count(&lock->acquisitions, mode, 1);
 
 	if (wait.started_at)
-		lockscope_count(&lock->contended, mode);
+		lockscope_count(&lock->contended, mode, 1);
 	if (LOCKSCOPE_UNLIKELY(lockscope_passes(lock, count, gate))) {
 		hold->mode = (lockscope_u8)mode;
 		lockscope_hold_begins(lock, hold, count, gate, wait);
@@ -589,48 +615,57 @@ LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct loc
 	}
 }
 
-/* For the timed wait in a storm, or an acquisition that finds the storm over. */
-LOCKSCOPE_OUTLINE void lockscope_hold_begins_in_storm(struct lockscope_lock *lock,
-						      struct lockscope_hold *hold, enum lockscope_mode mode,
-						      struct lockscope_wait wait, int has_waited)
+/* For an acquisition whose hold is not timed, but whose release has something else to report. */
+LOCKSCOPE_INLINE void lockscope_untimed_hold_begins(struct lockscope_hold *hold, enum lockscope_mode mode,
+						    lockscope_u32 draw, lockscope_u64 now)
+{
+	struct lockscope_hold untimed = {0, (lockscope_u8)mode, LOCKSCOPE_MAX_SHIFT, 0, draw, now, 0, 0};
+
+	*hold = untimed;
+}
+
+LOCKSCOPE_OUTLINE void lockscope_acquired_in_burst(struct lockscope_lock *lock, struct lockscope_hold *hold,
+						   enum lockscope_mode mode, struct lockscope_wait wait,
+						   int has_waited)
 {
 	/* First, because the rest misses the cache. */
 	lockscope_u64 ended_at = has_waited && wait.started_at ? lockscope_now() : 0;
+	lockscope_u32 count = lockscope_count(&lock->acquisitions, mode, 1 << LOCKSCOPE_BURST_GATE);
+	lockscope_u32 gate = LOCKSCOPE_LOAD(lock->lock_class->gate), wait_shift;
 	struct lockscope_wait none = {0, 0};
 
-	if (!LOCKSCOPE_LOAD(lock->lock_class->in_storm))
-		lockscope_leave_storm(lock);
-	hold->mode = (lockscope_u8)mode;
-	lockscope_hold_begins(lock, hold, lockscope_count(&lock->acquisitions, mode), 0, none);
-	if (has_waited)
-		hold->pending |= LOCKSCOPE_WAITED_IN_STORM;
+	/* The load may just have fallen, but bursts still do not time every hold. */
+	if (gate <= LOCKSCOPE_TIME_ALL_SHIFT)
+		gate = LOCKSCOPE_TIME_ALL_SHIFT + 1;
+	if (lockscope_passes(lock, count, gate - LOCKSCOPE_BURST_GATE)) {
+		hold->mode = (lockscope_u8)mode;
+		lockscope_hold_begins(lock, hold, count, gate, none);
+	} else {
+		lockscope_untimed_hold_begins(hold, mode, lockscope_draw(lock, count), 0);
+	}
+	if (!has_waited)
+		return;
+	lockscope_count(&lock->contended, mode, 1 << LOCKSCOPE_BURST_GATE);
+	lockscope_take_turn();
 	if (!ended_at)
 		return;
 	if (!(hold->pending & LOCKSCOPE_TIMED))
 		hold->acquired_at = ended_at;
-	hold->pending |= LOCKSCOPE_WAITED;
-	hold->wait_shift = (lockscope_u8)(hold->wait_shift > LOCKSCOPE_STORM_GATE
-						  ? hold->wait_shift - LOCKSCOPE_STORM_GATE
-						  : 0);
+	hold->pending |= LOCKSCOPE_WAITED | LOCKSCOPE_WAITED_IN_STORM;
+	wait_shift = LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
+	hold->wait_shift =
+		(lockscope_u8)(wait_shift > LOCKSCOPE_STORM_GATE ? wait_shift - LOCKSCOPE_STORM_GATE : 0);
 	hold->wait_ns = ended_at - wait.started_at;
 	hold->acquire_pc = wait.pc;
 }
 
-LOCKSCOPE_INLINE void lockscope_acquired_in_storm(struct lockscope_lock *lock, struct lockscope_hold *hold,
-						  enum lockscope_mode mode, struct lockscope_wait wait,
-						  int has_waited)
+LOCKSCOPE_OUTLINE void lockscope_leave_storm(const struct lockscope_lock *lock, struct lockscope_hold *hold,
+					     enum lockscope_mode mode)
 {
-	struct lockscope_wait none = {0, 0};
-
-	if (LOCKSCOPE_UNLIKELY((has_waited && wait.started_at) ||
-			       !LOCKSCOPE_LOAD(lock->lock_class->in_storm)))
-		lockscope_hold_begins_in_storm(lock, hold, mode, wait, has_waited);
-	else
-		lockscope_acquired(lock, hold, mode, none);
-	if (has_waited) {
-		lockscope_count(&lock->contended, mode);
-		lockscope_take_turn();
-	}
+	lockscope_forget_storm(lock);
+	if (!(hold->pending & (LOCKSCOPE_TIMED | LOCKSCOPE_WAITED)))
+		lockscope_untimed_hold_begins(hold, mode, 0, lockscope_now());
+	hold->pending |= LOCKSCOPE_LEFT_STORM;
 }
 
 LOCKSCOPE_INLINE void lockscope_untraced(struct lockscope_hold *hold)
@@ -648,16 +683,12 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 	lockscope_copy(&release->lock, lock);
 }
 
-/* `try_lock` is true when it took the lock. It runs only under a tracer, to tell a wait from none. */
-#define LOCKSCOPE_ACQUIRE(probe, hold, mode, try_lock, lock)                                                 \
+#define LOCKSCOPE_ACQUIRE_IN_STORM(probe, hold, mode, try_lock, lock)                                        \
 	do {                                                                                                 \
-		if (!lockscope_enabled()) {                                                                  \
-			lock;                                                                                \
-			lockscope_untraced(hold);                                                            \
-		} else if (lockscope_has_joined_storm(probe)) {                                              \
+		if (LOCKSCOPE_UNLIKELY(lockscope_next_is_in_burst())) {                                      \
 			struct lockscope_wait lockscope_wait_ = {0, 0};                                      \
 			int lockscope_waited_ = 0;                                                           \
-			if (LOCKSCOPE_UNLIKELY(lockscope_times_next_wait()))                                 \
+			if (lockscope_times_next_wait())                                                     \
 				lockscope_wait_ = lockscope_wait_begins();                                   \
 			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
 			if (!(try_lock)) {                                                                   \
@@ -665,7 +696,23 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 				lockscope_waited_ = 1;                                                       \
 			}                                                                                    \
 			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
-			lockscope_acquired_in_storm(probe, hold, mode, lockscope_wait_, lockscope_waited_);  \
+			lockscope_acquired_in_burst(probe, hold, mode, lockscope_wait_, lockscope_waited_);  \
+		} else {                                                                                     \
+			lock;                                                                                \
+			lockscope_untraced(hold);                                                            \
+		}                                                                                            \
+		if (LOCKSCOPE_UNLIKELY(!LOCKSCOPE_LOAD((probe)->lock_class->in_storm)))                      \
+			lockscope_leave_storm(probe, hold, mode);                                            \
+	} while (0)
+
+/* `try_lock` is true when it took the lock. It runs only where a tracer must tell a wait from none. */
+#define LOCKSCOPE_ACQUIRE(probe, hold, mode, try_lock, lock)                                                 \
+	do {                                                                                                 \
+		if (!lockscope_enabled()) {                                                                  \
+			lock;                                                                                \
+			lockscope_untraced(hold);                                                            \
+		} else if (lockscope_has_joined_storm(probe)) {                                              \
+			LOCKSCOPE_ACQUIRE_IN_STORM(probe, hold, mode, try_lock, lock);                       \
 		} else if (__builtin_expect(!!(try_lock), 1)) {                                              \
 			struct lockscope_wait lockscope_none_ = {0, 0};                                      \
 			lockscope_acquired(probe, hold, mode, lockscope_none_);                              \

@@ -75,6 +75,8 @@ fn storm(arguments: &str) -> Traced {
     let (total, count) = (number(&truth["wait_ns"]), number(&truth["waits"]));
     assert_within("total wait", number(&wait["total_ns"]), total, 0.10);
     assert_within("mean wait", number(&wait["mean_ns"]), total / count, 0.10);
+    let acquisitions = number(&traced.lock("ledger")["acquisitions"]);
+    assert_within("acquisitions", acquisitions, number(&truth["acquisitions"]), 0.15);
     traced
 }
 
@@ -117,6 +119,14 @@ fn each_stall_in_a_storm_is_among_the_worst() {
 fn a_spinlock_or_a_slower_mutex_has_every_wait_timed() {
     for arguments in ["spin 2 2000 500 300000", "mutex 4 10000 2000 10000"] {
         assert!(!is_storm(&run("timed_locks", arguments)), "{arguments}");
+    }
+}
+
+#[test]
+fn short_lived_threads_get_their_fair_share_of_a_storms_samples() {
+    let shares = json_of(&mut std::process::Command::new(known_program("header", "short_threads")));
+    for figure in ["acquisitions", "contended", "waits", "holds"] {
+        assert_within(figure, number(&shares[figure]), 1.0, 0.15);
     }
 }
 

@@ -21,3 +21,6 @@ $(OUT)/gate: gate.c ../../../bpf/include/lockscope.h
 
 $(OUT)/storm: storm.c ../user/known.h ../../../bpf/include/lockscope.h
 	$(CC) $(CFLAGS) -o $@ $<
+
+$(OUT)/short_threads: short_threads.c ../../../bpf/include/lockscope.h
+	$(CC) $(CFLAGS) -o $@ $<

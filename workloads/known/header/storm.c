@@ -9,6 +9,8 @@
 #include "../user/known.h"
 #include "lockscope.h"
 
+#include <stdbool.h>
+
 #define RUN_NS (3000 * MS)
 
 static struct lockscope_class ledger_class = LOCKSCOPE_CLASS("ledger", LOCKSCOPE_MUTEX, 2);
@@ -20,17 +22,27 @@ static uint64_t spin_ns, hold_ns, all_stalls, stall_ns, started_at;
 
 /* Each thread has its own, because shared ones would add cache misses to what is timed. */
 static __thread struct tally {
-	uint64_t waits, wait_ns, stalled_waits, stalls;
+	uint64_t acquisitions, waits, wait_ns, stalled_waits, stalls;
 } own;
 static struct tally sum;
 
-static void spin_then_lock(uint64_t asked_at)
+static bool try_lock(bool *has_tried)
 {
+	*has_tried = true;
+	return pthread_mutex_trylock(&ledger.mutex) == 0;
+}
+
+/* Gives when the wait ended, or 0 if there was none. In a storm, the header mostly does not try first. */
+static uint64_t spin_then_lock(uint64_t asked_at, bool has_tried)
+{
+	if (!has_tried && try_lock(&has_tried))
+		return 0;
 	while (spin_ns && now() < asked_at + spin_ns) {
-		if (pthread_mutex_trylock(&ledger.mutex) == 0)
-			return;
+		if (try_lock(&has_tried))
+			return now();
 	}
 	pthread_mutex_lock(&ledger.mutex);
+	return now();
 }
 
 static void count_wait(uint64_t ns)
@@ -45,10 +57,11 @@ static NAMED uint64_t post_entry(uint64_t stalls)
 {
 	uint64_t asked_at = now(), acquired_at = 0;
 	struct lockscope_hold held;
+	bool has_tried = false;
 
-	LOCKSCOPE_ACQUIRE(&ledger.probe, &held, LOCKSCOPE_EXCLUSIVE,
-			  pthread_mutex_trylock(&ledger.mutex) == 0,
-			  (spin_then_lock(asked_at), acquired_at = now()));
+	LOCKSCOPE_ACQUIRE(&ledger.probe, &held, LOCKSCOPE_EXCLUSIVE, try_lock(&has_tried),
+			  acquired_at = spin_then_lock(asked_at, has_tried));
+	own.acquisitions++;
 	if (acquired_at)
 		count_wait(acquired_at - asked_at);
 	if (hold_ns)
@@ -65,6 +78,7 @@ static void *work(void *number)
 {
 	while (post_entry(number ? 0 : all_stalls) < RUN_NS)
 		compute_for(hold_ns / 4);
+	__atomic_add_fetch(&sum.acquisitions, own.acquisitions, __ATOMIC_RELAXED);
 	__atomic_add_fetch(&sum.waits, own.waits, __ATOMIC_RELAXED);
 	__atomic_add_fetch(&sum.wait_ns, own.wait_ns, __ATOMIC_RELAXED);
 	__atomic_add_fetch(&sum.stalled_waits, own.stalled_waits, __ATOMIC_RELAXED);
@@ -83,7 +97,8 @@ int main(int argc, char **argv)
 	stall_ns = strtoull(argv[5], NULL, 10);
 	started_at = now();
 	run_threads(strtoull(argv[1], NULL, 10), work);
-	printf("{\"waits\": %" PRIu64 ", \"wait_ns\": %" PRIu64 ", \"stalled_waits\": %" PRIu64 "}\n",
-	       sum.waits, sum.wait_ns, sum.stalled_waits);
+	printf("{\"acquisitions\": %" PRIu64 ", \"waits\": %" PRIu64 ", \"wait_ns\": %" PRIu64
+	       ", \"stalled_waits\": %" PRIu64 "}\n",
+	       sum.acquisitions, sum.waits, sum.wait_ns, sum.stalled_waits);
 	return 0;
 }
