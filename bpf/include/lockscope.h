@@ -481,11 +481,11 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 	} else {
 		now = hold->pending & LOCKSCOPE_WAITED ? hold->acquired_at : lockscope_now();
 	}
-	if (hold->pending & (LOCKSCOPE_TIMED | LOCKSCOPE_TICK)) {
-		lockscope_adapt(&lock_class->holds, lockscope_picked(hold->draw, hold->shift),
-				LOCKSCOPE_BUDGET_BITS, now);
-		lockscope_move_gate(lock_class);
-	}
+	/* After a wait too, because a lock that has slowed down may take minutes to reach its next tick. */
+	lockscope_adapt(&lock_class->holds,
+			hold->pending & LOCKSCOPE_TIMED && lockscope_picked(hold->draw, hold->shift),
+			LOCKSCOPE_BUDGET_BITS, now);
+	lockscope_move_gate(lock_class);
 	if (hold->pending & LOCKSCOPE_WAITED) {
 		/* The hold's draw, so that one probe often serves both. In a burst, its first bits are spent.
 		 */

@@ -115,6 +115,28 @@ fn each_stall_in_a_storm_is_among_the_worst() {
     });
 }
 
+/// The total of a figure once the lock has slowed down, over the program's own.
+fn share_seen_after_slowing_down(busy_threads: &str, figure: &str) -> f64 {
+    let traced = run("slowing_down", busy_threads);
+    let audit = find(&traced.lock("ledger")["callers"], "function", "audit");
+    number(&audit[figure]["total_ns"]) / number(&traced.truth()[format!("{figure}_ns")])
+}
+
+#[test]
+fn no_long_wait_is_lost_as_a_storm_ends() {
+    unless_the_host_intrudes(|| {
+        assert_within("waits", share_seen_after_slowing_down("2", "wait"), 1.0, 0.10)
+    });
+}
+
+/// Sampling may take three of its windows to follow, which is a tenth of the slow part.
+#[test]
+fn holds_are_timed_again_soon_after_a_busy_lock_slows_down() {
+    unless_the_host_intrudes(|| {
+        assert_within("holds", share_seen_after_slowing_down("1", "hold"), 1.0, 0.15)
+    });
+}
+
 #[test]
 fn a_spinlock_or_a_slower_mutex_has_every_wait_timed() {
     for arguments in ["spin 2 2000 500 300000", "mutex 4 10000 2000 10000"] {

@@ -3,9 +3,6 @@ CFLAGS = -O2 -g -Wall -Wextra -Werror -fomit-frame-pointer -pthread -I../../../b
 SOURCES = timed_locks.c ../../../bpf/include/lockscope.h
 include ../../../mk/tools.mk
 
-$(OUT)/timed_locks: $(SOURCES)
-	$(CC) $(CFLAGS) -o $@ $<
-
 # lld lays out segments differently from ld, and discards the probe notes' base section.
 $(OUT)/timed_locks_lld: $(SOURCES)
 	$(CLANG) $(CFLAGS) -fuse-ld=lld -Wl,--gc-sections -ffunction-sections -o $@ $<
@@ -19,8 +16,5 @@ $(OUT)/timed_locks_disabled: $(SOURCES)
 $(OUT)/gate: gate.c ../../../bpf/include/lockscope.h
 	$(CC) $(CFLAGS) -O3 -o $@ $<
 
-$(OUT)/storm: storm.c ../user/known.h ../../../bpf/include/lockscope.h
-	$(CC) $(CFLAGS) -o $@ $<
-
-$(OUT)/short_threads: short_threads.c ../../../bpf/include/lockscope.h
+$(OUT)/%: %.c ../user/known.h ../../../bpf/include/lockscope.h
 	$(CC) $(CFLAGS) -o $@ $<
