@@ -153,9 +153,9 @@ __noinline __u64 user_stack_id_within(__u64 space, __u64 most_backlog)
 	    !bpf_ringbuf_output(&newcomers, &head.space, sizeof(head.space), BPF_RB_FORCE_WAKEUP))
 		set_announced(space);
 	size = walk.limit - head.base;
+	backlog = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
 	/* While user space is behind, the inner frames of many stacks are worth more than all of a few. */
-	backlog = walk.rule_missing ? bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) : 0;
-	if (backlog > 1 << 20)
+	if (walk.rule_missing && backlog > 1 << 20)
 		size = least(size, backlog > 2 << 20 ? 2048 : 8192);
 	/* One call for each size, because the verifier wants a constant for a reservation. */
 	if (backlog > most_backlog)

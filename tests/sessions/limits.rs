@@ -29,9 +29,13 @@ fn endless_and_huge_input_is_refused() {
     }
 }
 
+const STOP_AT_ONCE: &str = "kill -STOP $PPID;";
+/// By then the programs can unwind the stacks themselves, and most of the waits are still to come.
+const STOP_ONCE_TAUGHT: &str = "(sleep 0.05; kill -STOP $PPID) &";
+
 /// While lockscope is stopped, it drains nothing and teaches its programs no stack.
-fn many_waits_while_stopped(flags: &[&str], arguments: &str) -> Traced {
-    let script = format!(r#"kill -STOP $PPID; "$0" {arguments}; kill -CONT $PPID"#);
+fn many_waits_while_stopped(stop: &str, flags: &[&str], arguments: &str) -> Traced {
+    let script = format!(r#"{stop} "$0" {arguments}; wait; kill -CONT $PPID"#);
     let mut stat = lockscope();
     stat.args(["stat", "--format", "json"]).args(flags).args(["--", "sh", "-c", &script]);
     Traced::of(stat.arg(known_program("user", "many")))
@@ -39,15 +43,17 @@ fn many_waits_while_stopped(flags: &[&str], arguments: &str) -> Traced {
 
 #[test]
 fn unread_stacks_crowd_out_no_wait() {
-    let lost = &many_waits_while_stopped(&[], "100 10000").report["lost"];
-    assert!(number(&lost["by_cause"]["stacks-dropped"]) > 0.0, "{lost}");
-    assert!(lost["by_cause"]["samples-dropped"].is_null(), "{lost}");
-    assert!(lost["by_cause"]["process-events-dropped"].is_null(), "{lost}");
+    for stop in [STOP_AT_ONCE, STOP_ONCE_TAUGHT] {
+        let lost = &many_waits_while_stopped(stop, &[], "100 10000").report["lost"];
+        assert!(number(&lost["by_cause"]["stacks-dropped"]) > 0.0, "{stop} {lost}");
+        assert!(lost["by_cause"]["samples-dropped"].is_null(), "{stop} {lost}");
+        assert!(lost["by_cause"]["process-events-dropped"].is_null(), "{stop} {lost}");
+    }
 }
 
 #[test]
 fn what_full_maps_drop_is_counted() {
-    let traced = many_waits_while_stopped(&["-n", "1"], "100000 1");
+    let traced = many_waits_while_stopped(STOP_AT_ONCE, &["-n", "1"], "100000 1");
     let (report, truth) = (&traced.report, number(&traced.truth()["wait_ns"]));
     assert!(number(&report["lost"]["by_cause"]["samples-dropped"]) > 0.0, "{}", report["lost"]);
     let locks = report["locks"].as_array().unwrap().iter();
