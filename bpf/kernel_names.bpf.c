@@ -68,9 +68,13 @@ __noinline __u64 find_in_mm(struct kernel_group_event *event, __u64 address, __u
 	return visible_id(leader) ?: address;
 }
 
-static __always_inline bool is_node(__u64 node)
+/* Every node has two zones at least. One pointer back is no proof: the heap is full of those. */
+static __always_inline bool is_node(__u64 address)
 {
-	return node && (__u64)BPF_CORE_READ((struct pglist_data *)node, node_zones[0].zone_pgdat) == node;
+	struct pglist_data *node = (void *)address;
+
+	return node && BPF_CORE_READ(node, node_zones[0].zone_pgdat) == node &&
+	       BPF_CORE_READ(node, node_zones[1].zone_pgdat) == node;
 }
 
 __noinline int find_in_known_structure(struct kernel_group_event *event, __u64 address)

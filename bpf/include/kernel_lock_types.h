@@ -39,7 +39,7 @@ struct zone {
 };
 
 struct pglist_data {
-	struct zone node_zones[1];
+	struct zone node_zones[2];
 };
 
 struct lruvec {

@@ -44,6 +44,8 @@ static DEFINE_RT_MUTEX(priority_mutex);
 DEFINE_STATIC_PERCPU_RWSEM(freeze_rwsem);
 static struct semaphore counted_semaphore, abandoned_semaphore;
 static struct mutex *heap_mutex;
+/* It lies in memory that points to itself just as a node's first zone does, which any heap can by chance. */
+static struct zone *false_zones;
 static struct file *slab_file;
 
 static DECLARE_COMPLETION(finished);
@@ -257,14 +259,16 @@ static int __init start(void)
 {
 	int shard;
 
-	heap_mutex = kmalloc(sizeof(*heap_mutex), GFP_KERNEL);
-	if (!heap_mutex)
+	false_zones = kcalloc(2, sizeof(*false_zones), GFP_KERNEL);
+	if (!false_zones)
 		return -ENOMEM;
 	slab_file = shmem_file_setup("known_locks", 0, 0);
 	if (IS_ERR(slab_file)) {
-		kfree(heap_mutex);
+		kfree(false_zones);
 		return PTR_ERR(slab_file);
 	}
+	false_zones->zone_pgdat = (void *)false_zones;
+	heap_mutex = (void *)&false_zones->lock;
 	mutex_init(heap_mutex);
 	for (shard = 0; shard < ARRAY_SIZE(ledger.shards); shard++)
 		mutex_init(&ledger.shards[shard].lock);
@@ -283,7 +287,7 @@ static void __exit stop(void)
 	for_each_kernel_tracepoint(set_probe, NULL);
 	tracepoint_synchronize_unregister();
 	fput(slab_file);
-	kfree(heap_mutex);
+	kfree(false_zones);
 }
 
 module_init(start);
