@@ -46,7 +46,8 @@ fn keys_resize_suspend_and_quit_leave_the_terminal_as_it_was() {
 
 #[test]
 fn without_a_terminal_it_compares_traced_figures() {
-    let outcome = compare(&["--rounds", "3", "--step", "150ms"]);
+    // A step has only some hundred samples a second, and a shorter one can miss the count by a quarter.
+    let outcome = compare(&["--rounds", "3", "--step", "500ms"]);
     let points = outcome["points"].as_array().unwrap();
     assert!(outcome["lock"].as_str().unwrap().contains("mfu"), "{outcome:#}");
     for (power, point) in points.iter().enumerate() {
