@@ -24,12 +24,16 @@ bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) churn
 
 # The figures of the other pages.
-.PHONY: bench-analysis bench-frame bench-metadata bench-reports bench-top bench-trials
+.PHONY: bench-analysis bench-frame bench-header bench-metadata bench-reports bench-top bench-trials
 bench-analysis: build-tools
 	cargo run --release --locked --package lockscope-analysis --example analysis_speed
 
 bench-frame: build-tools
 	cargo run --release --locked --package lockscope-tui --example frame_time
+
+bench-header: bench-programs
+	$(MAKE) -s -C workloads/known/header OUT=$(BENCH_PROGRAMS) $(BENCH_PROGRAMS)/storm
+	$(AS_ROOT) bench/header-accuracy.sh target/release/lockscope $(BENCH_PROGRAMS)/storm $(ROUNDS)
 
 bench-metadata: build
 	bench/metadata.sh target/release/lockscope

@@ -151,6 +151,7 @@ struct lockscope_release {
 #if defined(LOCKSCOPE_DISABLE) || !defined(__linux__) || !(defined(__x86_64__) || defined(__aarch64__))
 
 #define lockscope_enabled() 0
+#define lockscope_is_precise() 0
 #define lockscope_now() ((lockscope_u64)0)
 #define lockscope_fire(event) ((void)(event))
 
@@ -160,6 +161,7 @@ struct lockscope_release {
 #include "lockscope_trace.h"
 
 #define lockscope_enabled() trace_lockscope_event_enabled()
+#define lockscope_is_precise() 0
 #define lockscope_now() ((lockscope_u64)ktime_get_mono_fast_ns())
 #define lockscope_fire(event) trace_lockscope_event(event)
 
@@ -191,6 +193,9 @@ __asm__(".ifndef lockscope_semaphore\n"
 	".hidden lockscope_semaphore\n"
 	".balign " LOCKSCOPE_PAGE "\n"
 	"lockscope_semaphore: .2byte 0\n"
+	".weak lockscope_precise_semaphore\n"
+	".hidden lockscope_precise_semaphore\n"
+	"lockscope_precise_semaphore: .2byte 0\n"
 	".popsection\n"
 	".pushsection .stapsdt.base,\"aG\",%progbits,.stapsdt.base,comdat\n"
 	".ifndef _.stapsdt.base\n"
@@ -201,10 +206,14 @@ __asm__(".ifndef lockscope_semaphore\n"
 	".popsection\n"
 	".endif\n");
 
-extern lockscope_u16 lockscope_attached __asm__("lockscope_semaphore")
+/* The first spans both semaphores, so that one load tells whether there is any tracer. */
+extern lockscope_u32 lockscope_attached __asm__("lockscope_semaphore")
+	__attribute__((__visibility__("hidden")));
+extern lockscope_u16 lockscope_attached_precisely __asm__("lockscope_precise_semaphore")
 	__attribute__((__visibility__("hidden")));
 
 #define lockscope_enabled() LOCKSCOPE_UNLIKELY(LOCKSCOPE_LOAD(lockscope_attached))
+#define lockscope_is_precise() LOCKSCOPE_UNLIKELY(LOCKSCOPE_LOAD(lockscope_attached_precisely))
 
 LOCKSCOPE_INLINE lockscope_u64 lockscope_now(void)
 {
@@ -214,32 +223,36 @@ LOCKSCOPE_INLINE lockscope_u64 lockscope_now(void)
 	return (lockscope_u64)now.tv_sec * 1000000000u + (lockscope_u64)now.tv_nsec;
 }
 
-/* A USDT probe, lockscope:event, that any tracer can use. */
+#define LOCKSCOPE_PROBE(name, semaphore, argument)                                                           \
+	__asm__ __volatile__("1: nop\n"                                                                      \
+			     ".pushsection .note.stapsdt,\"?\",\"note\"\n"                                   \
+			     ".balign 4\n"                                                                   \
+			     ".4byte 8, 3f - 2f, 3\n"                                                        \
+			     ".asciz \"stapsdt\"\n"                                                          \
+			     "2: .8byte 1b, _.stapsdt.base, " semaphore "\n"                                 \
+			     ".asciz \"lockscope\", \"" name "\", \"" LOCKSCOPE_ARGUMENT "\"\n"              \
+			     "3: .balign 4\n"                                                                \
+			     ".popsection\n"                                                                 \
+			     :                                                                               \
+			     : "r"(argument)                                                                 \
+			     : "memory")
+
+/* Two USDT probes that any tracer can use. Attaching to the second has every wait and hold timed. */
 LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 {
 	register const struct lockscope_event *argument __asm__(LOCKSCOPE_REGISTER) = event;
 
-	__asm__ __volatile__("1: nop\n"
-			     ".pushsection .note.stapsdt,\"?\",\"note\"\n"
-			     ".balign 4\n"
-			     ".4byte 8, 3f - 2f, 3\n"
-			     ".asciz \"stapsdt\"\n"
-			     "2: .8byte 1b, _.stapsdt.base, lockscope_semaphore\n"
-			     ".asciz \"lockscope\", \"event\", \"" LOCKSCOPE_ARGUMENT "\"\n"
-			     "3: .balign 4\n"
-			     ".popsection\n"
-			     :
-			     : "r"(argument)
-			     : "memory");
+	LOCKSCOPE_PROBE("event", "lockscope_semaphore", argument);
+	LOCKSCOPE_PROBE("precise_event", "lockscope_precise_semaphore", argument);
 }
 
 #endif
 
-/* A sampler aims at 2^budget samples in a window of 134 ms: 1,000 a second, or 8,000 failed trylocks. */
+/* A sampler aims at 2^budget samples in a window of 134 ms: 1,000 a second, or 8,000 with the large one. */
 #define LOCKSCOPE_WINDOW_BITS 27
 #define LOCKSCOPE_WINDOW_NS ((lockscope_u64)1 << LOCKSCOPE_WINDOW_BITS)
 #define LOCKSCOPE_BUDGET_BITS 7
-#define LOCKSCOPE_FAILURE_BUDGET_BITS 10
+#define LOCKSCOPE_LARGE_BUDGET_BITS 10
 /* From here on (500,000 a second) it aims at half as many: such a program also pays most for the counting. */
 #define LOCKSCOPE_SPARSE_SHIFT 9
 #define LOCKSCOPE_MAX_SHIFT 24
@@ -268,6 +281,7 @@ LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 #define LOCKSCOPE_TICK 4
 #define LOCKSCOPE_WAITED_IN_STORM 8
 #define LOCKSCOPE_LEFT_STORM 16
+#define LOCKSCOPE_TIMED_LIKE_ALL 32
 
 LOCKSCOPE_INLINE void lockscope_lock_init(struct lockscope_lock *lock, struct lockscope_class *lock_class,
 					  lockscope_u32 index)
@@ -341,7 +355,7 @@ LOCKSCOPE_INLINE void lockscope_move_gate(struct lockscope_class *lock_class)
 	lockscope_u32 shift = LOCKSCOPE_LOAD(lock_class->holds.shift);
 	lockscope_u32 gate = shift < LOCKSCOPE_TICK_SHIFT ? shift : LOCKSCOPE_TICK_SHIFT;
 
-	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT)
+	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT || lockscope_is_precise())
 		gate = 0;
 	if (gate != LOCKSCOPE_LOAD(lock_class->gate))
 		LOCKSCOPE_STORE(lock_class->gate, gate);
@@ -357,12 +371,26 @@ LOCKSCOPE_INLINE void lockscope_move_gate(struct lockscope_class *lock_class)
 
 #define LOCKSCOPE_STORM_SLOT_BITS 3
 
+/*
+ * Two threads on such a lock fall into step, and a wait that starts 25 ns late is another wait. The bare
+ * counter delays it half as much as the clock. Only the read at the end must not overtake the lock.
+ */
+#ifdef __x86_64__
+#define lockscope_ticks() ((lockscope_u64)__builtin_ia32_rdtsc())
+#define lockscope_order_ticks() __asm__ __volatile__("lfence" : : : "memory")
+#else
+#define lockscope_ticks() lockscope_now()
+#define lockscope_order_ticks() ((void)0)
+#endif
+
 /* The thread keeps this, because even a read of the lock's cache line is such a delay. */
 static __thread struct lockscope_storms {
 	lockscope_u32 has_met_any;
 	lockscope_u32 acquisitions;
 	/* It moves with waits only, because an early clock read changes the odds of a wait. */
 	lockscope_u32 turn;
+	/* One recent moment by both clocks, from which the length of a tick follows. */
+	lockscope_u64 anchor_ticks, anchor_ns;
 	const struct lockscope_lock *locks[1 << LOCKSCOPE_STORM_SLOT_BITS];
 } lockscope_storms __attribute__((__unused__));
 
@@ -373,8 +401,30 @@ LOCKSCOPE_INLINE const struct lockscope_lock **lockscope_storm_slot(const struct
 	return &lockscope_storms.locks[line * LOCKSCOPE_GOLDEN_RATIO >> (32 - LOCKSCOPE_STORM_SLOT_BITS)];
 }
 
-LOCKSCOPE_INLINE void lockscope_join_storm(const struct lockscope_lock *lock, lockscope_u32 draw)
+LOCKSCOPE_INLINE void lockscope_anchor(lockscope_u64 ticks, lockscope_u64 now)
 {
+	lockscope_storms.anchor_ticks = ticks;
+	lockscope_storms.anchor_ns = now;
+}
+
+/* From `start` to `end`, which is `now`. Gives 0 if the counter went backwards, as it may between CPUs. */
+LOCKSCOPE_INLINE lockscope_u64 lockscope_ticks_to_ns(lockscope_u64 start, lockscope_u64 end,
+						     lockscope_u64 now)
+{
+	lockscope_u64 anchor = lockscope_storms.anchor_ticks, known_ns = now - lockscope_storms.anchor_ns;
+	int is_ordered = anchor <= start && start < end;
+
+	if (!is_ordered || known_ns >> LOCKSCOPE_WINDOW_BITS)
+		lockscope_anchor(end, now);
+	if (!is_ordered)
+		return 0;
+	return (lockscope_u64)((double)(end - start) * (double)known_ns / (double)(end - anchor) + 0.5);
+}
+
+LOCKSCOPE_INLINE void lockscope_join_storm(const struct lockscope_lock *lock, lockscope_u32 draw,
+					   lockscope_u64 now)
+{
+	lockscope_anchor(lockscope_ticks(), now);
 	/* A start of its own, or short-lived threads would all be picked, or none. */
 	if (!lockscope_storms.has_met_any) {
 		lockscope_storms.has_met_any = 1;
@@ -393,6 +443,7 @@ LOCKSCOPE_INLINE void lockscope_join_storm(const struct lockscope_lock *lock, lo
 #define lockscope_times_next_wait()                                                                          \
 	(lockscope_storms.turn <= 0xffffffffu >> (LOCKSCOPE_STORM_GATE - LOCKSCOPE_BURST_GATE))
 #define lockscope_take_turn() (lockscope_storms.turn += LOCKSCOPE_GOLDEN_RATIO)
+#define lockscope_storm_count() (lockscope_storms.acquisitions)
 
 /*
  * Gives whether there is or was a storm. A sample gives a poor total of long waits, so there is none while
@@ -408,6 +459,12 @@ LOCKSCOPE_INLINE int lockscope_review_storm(struct lockscope_class *lock_class, 
 
 	if (lock_class->kind != LOCKSCOPE_MUTEX)
 		return 0;
+	/* Quietly, because the storm was that of an earlier tracer, or of one that has heard of it. */
+	if (lockscope_is_precise()) {
+		if (was_storm)
+			LOCKSCOPE_STORE(lock_class->in_storm, 0);
+		return 0;
+	}
 	if (long_waits_ns) {
 		until = (until > now ? until : now) + 4 * long_waits_ns;
 		/* So a storm is back soon after a burst of them, as the tracer's own start brings. */
@@ -426,7 +483,11 @@ LOCKSCOPE_INLINE int lockscope_review_storm(struct lockscope_class *lock_class, 
 
 #else
 
-#define lockscope_join_storm(lock, draw) ((void)0)
+#define lockscope_ticks() ((lockscope_u64)0)
+#define lockscope_order_ticks() ((void)0)
+#define lockscope_ticks_to_ns(start, end, now) ((void)(end), (lockscope_u64)0)
+#define lockscope_join_storm(lock, draw, now) ((void)0)
+#define lockscope_storm_count() 0
 #define lockscope_has_joined_storm(lock) 0
 #define lockscope_forget_storm(lock) ((void)(lock))
 #define lockscope_next_is_in_burst() 0
@@ -462,13 +523,27 @@ LOCKSCOPE_INLINE void lockscope_describe(struct lockscope_event *event, const st
 	__builtin_memcpy(event->name, lock->lock_class->name, sizeof(event->name));
 }
 
+/* Between two clock reads lies the cost of one, which can be half of a short hold. */
+LOCKSCOPE_INLINE lockscope_u64 lockscope_without_clock_read(lockscope_u64 ns)
+{
+	lockscope_u64 first = lockscope_now(), last = first, read_ns;
+	int reads;
+
+	/* Several, because some clocks step by 10 ns. */
+	for (reads = 0; reads < 4; reads++)
+		last = lockscope_now();
+	read_ns = (last - first + 2) / 4;
+	return ns > read_ns ? ns - read_ns : 0;
+}
+
 /* The names of the two functions that fire end in "unlock" and "trylock", which marks them as wrappers. */
 LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *release,
 					      const volatile void *address)
 {
 	const struct lockscope_hold *hold = &release->hold;
 	struct lockscope_class *lock_class = release->lock.lock_class;
-	int all_timed = hold->shift <= LOCKSCOPE_TIME_ALL_SHIFT;
+	int all_timed = hold->pending & LOCKSCOPE_TIMED_LIKE_ALL;
+	lockscope_u32 budget = lockscope_is_precise() ? LOCKSCOPE_LARGE_BUDGET_BITS : LOCKSCOPE_BUDGET_BITS;
 	lockscope_u32 gate = hold->pending & LOCKSCOPE_WAITED_IN_STORM ? LOCKSCOPE_STORM_GATE : 0;
 	lockscope_u64 now = release->released_at, hold_ns = 0, long_waits_ns;
 	lockscope_u32 wait_weight = 0, hold_weight = 0;
@@ -483,19 +558,17 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 	}
 	/* After a wait too, because a lock that has slowed down may take minutes to reach its next tick. */
 	lockscope_adapt(&lock_class->holds,
-			hold->pending & LOCKSCOPE_TIMED && lockscope_picked(hold->draw, hold->shift),
-			LOCKSCOPE_BUDGET_BITS, now);
+			hold->pending & LOCKSCOPE_TIMED && lockscope_picked(hold->draw, hold->shift), budget,
+			now);
 	lockscope_move_gate(lock_class);
 	if (hold->pending & LOCKSCOPE_WAITED) {
-		/* The hold's draw, so that one probe often serves both. In a burst, its first bits are spent.
-		 */
+		/* The hold's draw, so one probe often serves both. In a burst, its first bits are spent. */
 		lockscope_u32 draw = gate ? hold->draw >> LOCKSCOPE_TICK_SHIFT : hold->draw;
 
 		wait_weight = lockscope_weight(draw, hold->wait_shift, hold->wait_ns << gate) << gate;
 		while (gate && wait_weight > 1 && hold->wait_ns * wait_weight > LOCKSCOPE_STORM_SAMPLE_NS)
 			wait_weight /= 2;
-		lockscope_adapt(&lock_class->waits, lockscope_picked(draw, hold->wait_shift),
-				LOCKSCOPE_BUDGET_BITS, now);
+		lockscope_adapt(&lock_class->waits, lockscope_picked(draw, hold->wait_shift), budget, now);
 	}
 	/* A tracer that came after the storm must still hear that this acquisition went unseen. */
 	if (!wait_weight && !hold_weight && !(hold->pending & LOCKSCOPE_LEFT_STORM))
@@ -509,7 +582,7 @@ LOCKSCOPE_OUTLINE void lockscope_after_unlock(const struct lockscope_release *re
 		event.flags |= LOCKSCOPE_IN_STORM;
 	event.acquire_pc = hold->acquire_pc;
 	event.wait_ns = hold->wait_ns;
-	event.hold_ns = hold_ns;
+	event.hold_ns = hold_weight ? lockscope_without_clock_read(hold_ns) : 0;
 	event.age_ns = lockscope_now() - hold->acquired_at;
 	event.wait_weight = wait_weight;
 	event.hold_weight = hold_weight;
@@ -526,7 +599,7 @@ LOCKSCOPE_OUTLINE void lockscope_after_failed_trylock(struct lockscope_lock *loc
 	struct lockscope_event event;
 	struct lockscope_lock copy;
 
-	lockscope_adapt(failures, picked, LOCKSCOPE_FAILURE_BUDGET_BITS, lockscope_now());
+	lockscope_adapt(failures, picked, LOCKSCOPE_LARGE_BUDGET_BITS, lockscope_now());
 	if (!picked)
 		return;
 	lockscope_copy(&copy, lock);
@@ -543,6 +616,42 @@ LOCKSCOPE_OUTLINE struct lockscope_wait lockscope_wait_begins(void)
 	return wait;
 }
 
+/* A wait ends with the clock read in here, unless `waited_until` has an earlier one. */
+LOCKSCOPE_INLINE void lockscope_fill_hold(const struct lockscope_lock *lock, struct lockscope_hold *hold,
+					  lockscope_u32 count, lockscope_u32 gate, struct lockscope_wait wait,
+					  lockscope_u64 waited_until)
+{
+	/* Passing the gate stands for the first bits of the draw. */
+	lockscope_u32 draw = lockscope_draw(lock, count) >> gate << gate;
+	lockscope_u32 shift = LOCKSCOPE_LOAD(lock->lock_class->holds.shift);
+	lockscope_u8 pending = wait.started_at ? LOCKSCOPE_WAITED : 0;
+	int joins_storm = wait.started_at && LOCKSCOPE_LOAD(lock->lock_class->in_storm);
+
+	if (shift < gate)
+		shift = gate;
+	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT || (!gate && lockscope_is_precise()))
+		pending |= LOCKSCOPE_TIMED | LOCKSCOPE_TIMED_LIKE_ALL;
+	else if (lockscope_picked(draw, shift))
+		pending |= LOCKSCOPE_TIMED;
+	else if (lockscope_picked(draw, LOCKSCOPE_TICK_SHIFT))
+		pending |= LOCKSCOPE_TICK;
+	hold->shift = (lockscope_u8)shift;
+	hold->wait_shift = (lockscope_u8)LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
+	hold->draw = draw;
+	hold->acquire_pc = wait.pc;
+	/* After the last look at the lock's cache line, or a miss there would count as held. */
+	hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
+	hold->wait_ns =
+		wait.started_at ? (waited_until ? waited_until : hold->acquired_at) - wait.started_at : 0;
+	if (joins_storm)
+		lockscope_join_storm(lock, draw, hold->acquired_at);
+	/* Most waits of a busy lock are short and not picked; their release then has nothing to do. */
+	if (pending == LOCKSCOPE_WAITED && !lockscope_picked(draw, LOCKSCOPE_WAIT_TICK_SHIFT) &&
+	    !lockscope_weight(draw, hold->wait_shift, hold->wait_ns))
+		pending = 0;
+	hold->pending = pending;
+}
+
 /*
  * Out of line, so that the caller keeps nothing in registers across a clock read. It would have to save
  * them on entry even with no tracer, and a lock's atomic instruction waits for those stores.
@@ -551,30 +660,7 @@ LOCKSCOPE_OUTLINE void lockscope_hold_begins(const struct lockscope_lock *lock, 
 					     lockscope_u32 count, lockscope_u32 gate,
 					     struct lockscope_wait wait)
 {
-	/* Passing the gate stands for the first bits of the draw. */
-	lockscope_u32 draw = lockscope_draw(lock, count) >> gate << gate;
-	lockscope_u32 shift = LOCKSCOPE_LOAD(lock->lock_class->holds.shift);
-	lockscope_u8 pending = wait.started_at ? LOCKSCOPE_WAITED : 0;
-
-	if (shift < gate)
-		shift = gate;
-	if (shift <= LOCKSCOPE_TIME_ALL_SHIFT || lockscope_picked(draw, shift))
-		pending |= LOCKSCOPE_TIMED;
-	else if (lockscope_picked(draw, LOCKSCOPE_TICK_SHIFT))
-		pending |= LOCKSCOPE_TICK;
-	hold->shift = (lockscope_u8)shift;
-	hold->wait_shift = (lockscope_u8)LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
-	hold->draw = draw;
-	hold->acquire_pc = wait.pc;
-	hold->acquired_at = pending == LOCKSCOPE_TICK ? 0 : lockscope_now();
-	hold->wait_ns = wait.started_at ? hold->acquired_at - wait.started_at : 0;
-	if (wait.started_at && LOCKSCOPE_LOAD(lock->lock_class->in_storm))
-		lockscope_join_storm(lock, draw);
-	/* Most waits of a busy lock are short and not picked; their release then has nothing to do. */
-	if (pending == LOCKSCOPE_WAITED && !lockscope_picked(draw, LOCKSCOPE_WAIT_TICK_SHIFT) &&
-	    !lockscope_weight(draw, hold->wait_shift, hold->wait_ns))
-		pending = 0;
-	hold->pending = pending;
+	lockscope_fill_hold(lock, hold, count, gate, wait, 0);
 }
 
 LOCKSCOPE_INLINE lockscope_u32 lockscope_count(lockscope_u32 *counter, enum lockscope_mode mode,
@@ -615,6 +701,18 @@ LOCKSCOPE_INLINE void lockscope_acquired(struct lockscope_lock *lock, struct loc
 	}
 }
 
+LOCKSCOPE_OUTLINE void lockscope_acquired_precisely(struct lockscope_lock *lock, struct lockscope_hold *hold,
+						    enum lockscope_mode mode, struct lockscope_wait wait)
+{
+	/* First, because the rest misses the cache. */
+	lockscope_u64 waited_until = wait.started_at ? lockscope_now() : 0;
+
+	if (wait.started_at)
+		lockscope_count(&lock->contended, mode, 1);
+	hold->mode = (lockscope_u8)mode;
+	lockscope_fill_hold(lock, hold, lockscope_count(&lock->acquisitions, mode, 1), 0, wait, waited_until);
+}
+
 /* For an acquisition whose hold is not timed, but whose release has something else to report. */
 LOCKSCOPE_INLINE void lockscope_untimed_hold_begins(struct lockscope_hold *hold, enum lockscope_mode mode,
 						    lockscope_u32 draw, lockscope_u64 now)
@@ -624,48 +722,62 @@ LOCKSCOPE_INLINE void lockscope_untimed_hold_begins(struct lockscope_hold *hold,
 	*hold = untimed;
 }
 
-LOCKSCOPE_OUTLINE void lockscope_acquired_in_burst(struct lockscope_lock *lock, struct lockscope_hold *hold,
-						   enum lockscope_mode mode, struct lockscope_wait wait,
-						   int has_waited)
+/* The load may just have fallen, but bursts still do not time every hold. */
+LOCKSCOPE_INLINE lockscope_u32 lockscope_storm_gate(const struct lockscope_lock *lock)
 {
-	/* First, because the rest misses the cache. */
-	lockscope_u64 ended_at = has_waited && wait.started_at ? lockscope_now() : 0;
-	lockscope_u32 count = lockscope_count(&lock->acquisitions, mode, 1 << LOCKSCOPE_BURST_GATE);
-	lockscope_u32 gate = LOCKSCOPE_LOAD(lock->lock_class->gate), wait_shift;
+	lockscope_u32 gate = LOCKSCOPE_LOAD(lock->lock_class->gate);
+
+	return gate > LOCKSCOPE_TIME_ALL_SHIFT ? gate : LOCKSCOPE_TIME_ALL_SHIFT + 1;
+}
+
+#define lockscope_passes_in_burst(lock, gate)                                                                \
+	lockscope_passes(lock, lockscope_storm_count(), (gate) - LOCKSCOPE_BURST_GATE)
+#define lockscope_samples_hold(lock) lockscope_passes_in_burst(lock, lockscope_storm_gate(lock))
+
+/* Only for a sample: a call or a write to the lock's line would set the bursts apart from the rest. */
+LOCKSCOPE_OUTLINE void lockscope_sampled_in_burst(struct lockscope_lock *lock, struct lockscope_hold *hold,
+						  enum lockscope_mode mode, lockscope_u64 asked_ticks)
+{
+	lockscope_u64 now = 0, wait_ns = 0;
+	lockscope_u32 gate, wait_shift = 0;
 	struct lockscope_wait none = {0, 0};
 
-	/* The load may just have fallen, but bursts still do not time every hold. */
-	if (gate <= LOCKSCOPE_TIME_ALL_SHIFT)
-		gate = LOCKSCOPE_TIME_ALL_SHIFT + 1;
-	if (lockscope_passes(lock, count, gate - LOCKSCOPE_BURST_GATE)) {
-		hold->mode = (lockscope_u8)mode;
-		lockscope_hold_begins(lock, hold, count, gate, none);
-	} else {
-		lockscope_untimed_hold_begins(hold, mode, lockscope_draw(lock, count), 0);
+	/* First, because the rest misses the cache. */
+	if (asked_ticks) {
+		lockscope_u64 ticks;
+
+		lockscope_order_ticks();
+		ticks = lockscope_ticks();
+		now = lockscope_now();
+		wait_ns = lockscope_ticks_to_ns(asked_ticks, ticks, now);
+		wait_shift = LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
+		lockscope_count(&lock->contended, mode, 1 << LOCKSCOPE_STORM_GATE);
 	}
-	if (!has_waited)
-		return;
-	lockscope_count(&lock->contended, mode, 1 << LOCKSCOPE_BURST_GATE);
-	lockscope_take_turn();
-	if (!ended_at)
+	gate = lockscope_storm_gate(lock);
+	if (lockscope_passes_in_burst(lock, gate)) {
+		hold->mode = (lockscope_u8)mode;
+		lockscope_count(&lock->acquisitions, mode, 1u << gate);
+		lockscope_fill_hold(lock, hold, lockscope_storm_count(), gate, none, 0);
+	} else {
+		lockscope_untimed_hold_begins(hold, mode, lockscope_draw(lock, lockscope_storm_count()), now);
+	}
+	if (!asked_ticks)
 		return;
 	if (!(hold->pending & LOCKSCOPE_TIMED))
-		hold->acquired_at = ended_at;
+		hold->acquired_at = now;
 	hold->pending |= LOCKSCOPE_WAITED | LOCKSCOPE_WAITED_IN_STORM;
-	wait_shift = LOCKSCOPE_LOAD(lock->lock_class->waits.shift);
 	hold->wait_shift =
 		(lockscope_u8)(wait_shift > LOCKSCOPE_STORM_GATE ? wait_shift - LOCKSCOPE_STORM_GATE : 0);
-	hold->wait_ns = ended_at - wait.started_at;
-	hold->acquire_pc = wait.pc;
+	hold->wait_ns = wait_ns;
+	hold->acquire_pc = (__UINTPTR_TYPE__)__builtin_return_address(0);
 }
 
 LOCKSCOPE_OUTLINE void lockscope_leave_storm(const struct lockscope_lock *lock, struct lockscope_hold *hold,
 					     enum lockscope_mode mode)
 {
 	lockscope_forget_storm(lock);
-	if (!(hold->pending & (LOCKSCOPE_TIMED | LOCKSCOPE_WAITED)))
-		lockscope_untimed_hold_begins(hold, mode, 0, lockscope_now());
-	hold->pending |= LOCKSCOPE_LEFT_STORM;
+	lockscope_untimed_hold_begins(hold, mode, 0, lockscope_now());
+	hold->pending = LOCKSCOPE_LEFT_STORM;
 }
 
 LOCKSCOPE_INLINE void lockscope_untraced(struct lockscope_hold *hold)
@@ -683,24 +795,41 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 	lockscope_copy(&release->lock, lock);
 }
 
+/* All acquisitions get the same delay, so the waits that are timed are the waits that there are. */
+#define LOCKSCOPE_ACQUIRE_PRECISELY(probe, hold, mode, try_lock, lock)                                       \
+	do {                                                                                                 \
+		struct lockscope_wait lockscope_wait_ = lockscope_wait_begins();                             \
+		LOCKSCOPE_SPILL(lockscope_wait_);                                                            \
+		if (try_lock) {                                                                              \
+			lockscope_wait_.started_at = 0;                                                      \
+		} else {                                                                                     \
+			lock;                                                                                \
+		}                                                                                            \
+		LOCKSCOPE_SPILL(lockscope_wait_);                                                            \
+		lockscope_acquired_precisely(probe, hold, mode, lockscope_wait_);                            \
+	} while (0)
+
 #define LOCKSCOPE_ACQUIRE_IN_STORM(probe, hold, mode, try_lock, lock)                                        \
 	do {                                                                                                 \
 		if (LOCKSCOPE_UNLIKELY(lockscope_next_is_in_burst())) {                                      \
-			struct lockscope_wait lockscope_wait_ = {0, 0};                                      \
-			int lockscope_waited_ = 0;                                                           \
-			if (lockscope_times_next_wait())                                                     \
-				lockscope_wait_ = lockscope_wait_begins();                                   \
-			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
-			if (!(try_lock)) {                                                                   \
+			lockscope_u64 lockscope_asked_ =                                                     \
+				lockscope_times_next_wait() ? lockscope_ticks() : 0;                         \
+			LOCKSCOPE_SPILL(lockscope_asked_);                                                   \
+			if (try_lock) {                                                                      \
+				lockscope_asked_ = 0;                                                        \
+			} else {                                                                             \
 				lock;                                                                        \
-				lockscope_waited_ = 1;                                                       \
+				lockscope_take_turn();                                                       \
 			}                                                                                    \
-			LOCKSCOPE_SPILL(lockscope_wait_);                                                    \
-			lockscope_acquired_in_burst(probe, hold, mode, lockscope_wait_, lockscope_waited_);  \
+			LOCKSCOPE_SPILL(lockscope_asked_);                                                   \
+			if (LOCKSCOPE_UNLIKELY(lockscope_asked_ || lockscope_samples_hold(probe))) {         \
+				lockscope_sampled_in_burst(probe, hold, mode, lockscope_asked_);             \
+				break;                                                                       \
+			}                                                                                    \
 		} else {                                                                                     \
 			lock;                                                                                \
-			lockscope_untraced(hold);                                                            \
 		}                                                                                            \
+		lockscope_untraced(hold);                                                                    \
 		if (LOCKSCOPE_UNLIKELY(!LOCKSCOPE_LOAD((probe)->lock_class->in_storm)))                      \
 			lockscope_leave_storm(probe, hold, mode);                                            \
 	} while (0)
@@ -711,6 +840,8 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 		if (!lockscope_enabled()) {                                                                  \
 			lock;                                                                                \
 			lockscope_untraced(hold);                                                            \
+		} else if (lockscope_is_precise()) {                                                         \
+			LOCKSCOPE_ACQUIRE_PRECISELY(probe, hold, mode, try_lock, lock);                      \
 		} else if (lockscope_has_joined_storm(probe)) {                                              \
 			LOCKSCOPE_ACQUIRE_IN_STORM(probe, hold, mode, try_lock, lock);                       \
 		} else if (__builtin_expect(!!(try_lock), 1)) {                                              \

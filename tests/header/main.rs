@@ -5,24 +5,35 @@ use lockscope_testkit::{
     unless_the_host_intrudes,
 };
 
+const PRECISELY: [&str; 3] = ["-A", "--overhead", "off"];
+
 fn run(program: &str, arguments: &str) -> Traced {
-    trace(&["-A"], known_program("header", program), &arguments.split(' ').collect::<Vec<_>>())
+    run_with(&["-A"], program, arguments)
+}
+
+fn run_with(options: &[&str], program: &str, arguments: &str) -> Traced {
+    trace(options, known_program("header", program), &arguments.split(' ').collect::<Vec<_>>())
 }
 
 #[track_caller]
 fn assert_agrees(traced: &Traced) {
-    let (lock, truth) = (traced.lock("ledger"), traced.truth());
+    let lock = traced.lock("ledger");
     assert_eq!(column(&traced.report["locks"], "name")[0], "ledger");
     assert_eq!(
         (&lock["wait_source"], &lock["hold"]["source"]),
         (&"probe-header".into(), &"probe-header".into())
     );
-    for (figure, count) in [("wait", "waits"), ("hold", "holds")] {
-        let (total, count) = (number(&truth[format!("{figure}_ns")]), number(&truth[count]));
-        assert_within(&format!("total {figure}"), number(&lock[figure]["total_ns"]), total, 0.10);
-        assert_within(&format!("mean {figure}"), number(&lock[figure]["mean_ns"]), total / count, 0.10);
-    }
+    assert_figure_agrees(traced, "wait");
+    assert_figure_agrees(traced, "hold");
     traced.assert_nothing_lost();
+}
+
+#[track_caller]
+fn assert_figure_agrees(traced: &Traced, figure: &str) {
+    let (timing, truth) = (&traced.lock("ledger")[figure], traced.truth());
+    let (total, count) = (number(&truth[format!("{figure}_ns")]), number(&truth[format!("{figure}s")]));
+    assert_within(&format!("total {figure}"), number(&timing["total_ns"]), total, 0.10);
+    assert_within(&format!("mean {figure}"), number(&timing["mean_ns"]), total / count, 0.10);
 }
 
 #[test]
@@ -72,11 +83,9 @@ fn storm(arguments: &str) -> Traced {
     let (wait, truth) = (&traced.lock("ledger")["wait"], traced.truth());
     assert!(is_storm(&traced), "{truth}");
     assert_eq!(wait["sampled"], true);
-    let (total, count) = (number(&truth["wait_ns"]), number(&truth["waits"]));
-    assert_within("total wait", number(&wait["total_ns"]), total, 0.10);
-    assert_within("mean wait", number(&wait["mean_ns"]), total / count, 0.10);
+    assert_figure_agrees(&traced, "wait");
     let acquisitions = number(&traced.lock("ledger")["acquisitions"]);
-    assert_within("acquisitions", acquisitions, number(&truth["acquisitions"]), 0.15);
+    assert_within("acquisitions", acquisitions, number(&truth["holds"]), 0.15);
     traced
 }
 
@@ -86,19 +95,19 @@ fn is_storm(traced: &Traced) -> bool {
 
 #[test]
 fn the_timed_waits_of_a_storm_stand_for_the_rest() {
-    unless_the_host_intrudes(|| drop(storm("2 20000 2000 0 0")));
+    unless_the_host_intrudes(|| drop(storm("2 20000 2000 500 0 0")));
 }
 
 /// The sleeps are a fifth of the waiting, so losing them or counting them twice would show.
 #[test]
 fn the_sleeps_of_a_storm_count_once_although_two_sources_see_them() {
-    unless_the_host_intrudes(|| drop(storm("2 20000 2000 8000 60000")));
+    unless_the_host_intrudes(|| drop(storm("2 20000 2000 500 8000 60000")));
 }
 
 #[test]
 fn each_stall_in_a_storm_is_among_the_worst() {
     unless_the_host_intrudes(|| {
-        let traced = storm("2 20000 2000 8 60000000");
+        let traced = storm("2 20000 2000 500 8 60000000");
         let lock = traced.lock("ledger");
         let worst = lock["worst"].as_array().unwrap();
         let stalls = worst.iter().filter(|wait| number(&wait["wait_ns"]) > 30e6).count();
@@ -113,6 +122,36 @@ fn each_stall_in_a_storm_is_among_the_worst() {
             0.01,
         );
     });
+}
+
+/// No sample of these waits is like the rest, because the two threads fall into step.
+#[test]
+fn without_a_budget_the_waits_for_the_shortest_locks_agree() {
+    for arguments in ["2 0 0 0 0 0", "2 20000 0 0 0 0", "2 0 20 150 0 0", "2 20000 20 150 0 0"] {
+        unless_the_host_intrudes(|| {
+            let traced = run_with(&PRECISELY, "storm", arguments);
+            assert_figure_agrees(&traced, "wait");
+            let caveats = traced.report["blind_spots"].to_string();
+            assert!(
+                caveats.contains("timed every acquisition") && !caveats.contains("too busy"),
+                "{caveats}"
+            );
+        });
+    }
+}
+
+/// With a clock read counted in, these holds would come out an eighth too long.
+#[test]
+fn a_short_hold_is_not_lengthened_by_the_clock_that_times_it() {
+    unless_the_host_intrudes(|| {
+        assert_figure_agrees(&run_with(&PRECISELY, "storm", "2 20000 160 40 0 0"), "hold")
+    });
+}
+
+#[test]
+fn the_storm_that_one_tracer_has_met_does_not_reach_the_next() {
+    let seen = json_of(&mut std::process::Command::new(known_program("header", "after_storm")));
+    assert_eq!(seen, serde_json::json!({"timed_waits": 1000, "timed_holds": 1000, "in_storm": 0}));
 }
 
 /// The total of a figure once the lock has slowed down, over the program's own.
@@ -150,6 +189,15 @@ fn short_lived_threads_get_their_fair_share_of_a_storms_samples() {
     for figure in ["acquisitions", "contended", "waits", "holds"] {
         assert_within(figure, number(&shares[figure]), 1.0, 0.15);
     }
+}
+
+#[test]
+fn ticks_become_nanoseconds_and_a_counter_that_goes_backwards_gives_none() {
+    let ns = json_of(&mut std::process::Command::new(known_program("header", "ticks")));
+    let expected = serde_json::json!(
+        {"short": 100, "an_hour_on": 100, "at_a_new_rate": 50, "backwards": 0, "before_anchor": 0, "recovered": 100}
+    );
+    assert_eq!(ns, expected);
 }
 
 #[test]
@@ -200,7 +248,10 @@ fn failed_trylocks_are_exact_at_a_modest_rate() {
 #[test]
 fn no_probe_is_missed_under_lld_or_in_cxx() {
     for program in ["timed_locks_lld", "timed_locks_cxx"] {
-        assert_eq!(run(program, "mutex 2 500000 50000 100").lock("ledger")["acquisitions"], 200, "{program}");
+        for options in [&["-A"][..], &PRECISELY] {
+            let traced = run_with(options, program, "mutex 2 500000 50000 100");
+            assert_eq!(traced.lock("ledger")["acquisitions"], 200, "{program} {options:?}");
+        }
     }
 }
 

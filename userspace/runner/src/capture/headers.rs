@@ -1,6 +1,6 @@
 //! Finds the files that carry the probe header, and attaches to each once.
 
-use crate::privileges;
+use crate::{OverheadBudget, privileges};
 use lockscope_model::Snapshot;
 use lockscope_probe::{HeaderProbe, Probes};
 use rustc_hash::FxHashSet;
@@ -14,10 +14,15 @@ use std::path::{Path, PathBuf};
 /// Files without probes are remembered only to save reading them again.
 const REMEMBERED_FILES: usize = 16384;
 
+const PROBE: &str = "event";
+const PRECISE_PROBE: &str = "precise_event";
+
 type FileId = (u64, u64);
 
 #[derive(Default)]
 pub(super) struct Headers {
+    /// Locks are to time every wait and hold, whatever that costs.
+    is_precise: bool,
     attached: FxHashSet<FileId>,
     /// With the change time, because a rebuild can reuse an inode.
     without_probes: FxHashSet<(FileId, i64, i64)>,
@@ -40,6 +45,10 @@ fn code_mapping(line: &[u8]) -> Option<(u64, u64, &Path)> {
 }
 
 impl Headers {
+    pub fn new(budget: OverheadBudget) -> Self {
+        Self { is_precise: budget.0.is_infinite(), ..Self::default() }
+    }
+
     pub fn attach_process(&mut self, probes: &mut Probes<'_>, pid: u32, late: bool) {
         let Ok(maps) = fs::read(format!("/proc/{pid}/maps")) else { return };
         for (start, end, path) in maps.split(|&byte| byte == b'\n').filter_map(code_mapping) {
@@ -60,7 +69,8 @@ impl Headers {
             return;
         }
         let sites = lockscope_symbols::probe_sites(file).unwrap_or_default();
-        let sites = sites.iter().filter(|site| site.name == "event");
+        let is_precise = self.is_precise && sites.iter().any(|site| site.name == PRECISE_PROBE);
+        let sites = sites.iter().filter(|site| site.name == if is_precise { PRECISE_PROBE } else { PROBE });
         let sites: Vec<_> = sites
             .map(|site| HeaderProbe { offset: site.offset, semaphore_offset: site.semaphore_offset })
             .collect();
@@ -73,12 +83,19 @@ impl Headers {
         }
         let name = name.display();
         match probes.attach_header(file, &sites) {
-            Ok(()) if late => {
-                self.blind_spots.insert(format!(
-                    "{}the probe header in {name} was found while that code ran, so its first moments are missing.", Snapshot::CAVEAT
-                ));
+            Ok(()) => {
+                let caveats = [
+                    (late, "was found while that code ran, so its first moments are missing"),
+                    (
+                        is_precise,
+                        "timed every acquisition, which slows a lock whose holds are under a microsecond",
+                    ),
+                ];
+                for (_, text) in caveats.iter().filter(|(applies, _)| *applies) {
+                    self.blind_spots
+                        .insert(format!("{}the probe header in {name} {text}.", Snapshot::CAVEAT));
+                }
             }
-            Ok(()) => {}
             // Its process has just ended; the next one that runs it gets another try.
             Err(_) if !file.exists() => return,
             Err(cause) => {

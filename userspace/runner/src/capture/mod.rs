@@ -90,7 +90,7 @@ impl<'a> Capture<'a> {
             kernel,
             stacks: Stacks::default(),
             processes: Processes::default(),
-            headers: Headers::default(),
+            headers: Headers::new(plan.options.overhead),
             ledgers: Ledgers::default(),
             watcher: Watcher::default(),
             postponed: Vec::new(),
@@ -138,7 +138,8 @@ impl<'a> Capture<'a> {
         }
         self.symbols = Symbolizer::new(&plan.symbols);
         self.scouting = Scouting::start(self.probes.newcomers()?, &self.symbols)?;
-        (self.tally, self.headers, self.ledgers, self.watcher, self.postponed) = Default::default();
+        (self.tally, self.ledgers, self.watcher, self.postponed) = Default::default();
+        self.headers = Headers::new(plan.options.overhead);
         self.counted = self.probes.counters();
         self.governor = Governor::new(plan.options.overhead, machine::online_cpus());
         self.probes.attach(plan.scope)?;

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 /// Locks come and go on the heap. When the addresses are dropped, the busy ones are soon learnt again.
 const MAX_ADDRESSES: usize = 100_000;
+const TIMING_ALL: &str = " `--overhead off` times them all, but slows the lock.";
 
 #[derive(Default)]
 pub(crate) struct HeaderLocks {
@@ -159,11 +160,12 @@ impl HeaderLocks {
                     *held.entry((identity.id, key.space, address)).or_default() += totals.timing.total_ns;
                 }
                 Measure::HeaderHold { all_timed: false, .. } => {
-                    sparsely_timed.insert(identity.name.clone());
+                    sparsely_timed.insert((identity.name.clone(), key.space != 0));
                 }
                 Measure::HeaderStorm { .. } => {
                     builder.snapshot.blind_spots.insert(format!(
-                        "{}{} was too busy to time every wait, so a long one is missed unless it slept on the lock's futex.",
+                        "{}{} was too busy to time every wait, so short ones can be a third off, and a long one is \
+                         missed unless it slept on the lock's futex.{TIMING_ALL}",
                         Snapshot::CAVEAT,
                         identity.name
                     ));
@@ -182,9 +184,10 @@ impl HeaderLocks {
                 lock.instances.clear();
             }
         }
-        builder.snapshot.blind_spots.extend(sparsely_timed.into_iter().map(|name| {
+        builder.snapshot.blind_spots.extend(sparsely_timed.into_iter().map(|(name, is_in_program)| {
+            let advice = if is_in_program { TIMING_ALL } else { "" };
             format!(
-                "{}{name} is too busy to time every hold, so its rare long holds are missed.",
+                "{}{name} is too busy to time every hold, so its rare long holds are missed.{advice}",
                 Snapshot::CAVEAT
             )
         }));
