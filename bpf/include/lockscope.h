@@ -148,10 +148,9 @@ struct lockscope_release {
 #define LOCKSCOPE_STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 #define LOCKSCOPE_INCREMENT(field) __atomic_add_fetch(&(field), 1, __ATOMIC_RELAXED)
 
-#if defined(LOCKSCOPE_DISABLE) || !defined(__linux__) || !(defined(__x86_64__) || defined(__aarch64__))
+#if defined(LOCKSCOPE_DISABLE) || !defined(__linux__) || !(defined(__x86_64__) || defined(__AARCH64EL__))
 
-#define lockscope_enabled() 0
-#define lockscope_is_precise() 0
+#define lockscope_tracers() 0u
 #define lockscope_now() ((lockscope_u64)0)
 #define lockscope_fire(event) ((void)(event))
 
@@ -160,8 +159,7 @@ struct lockscope_release {
 #include <linux/timekeeping.h>
 #include "lockscope_trace.h"
 
-#define lockscope_enabled() trace_lockscope_event_enabled()
-#define lockscope_is_precise() 0
+#define lockscope_tracers() (trace_lockscope_event_enabled() ? 1u : 0u)
 #define lockscope_now() ((lockscope_u64)ktime_get_mono_fast_ns())
 #define lockscope_fire(event) trace_lockscope_event(event)
 
@@ -192,10 +190,7 @@ __asm__(".ifndef lockscope_semaphore\n"
 	".weak lockscope_semaphore\n"
 	".hidden lockscope_semaphore\n"
 	".balign " LOCKSCOPE_PAGE "\n"
-	"lockscope_semaphore: .2byte 0\n"
-	".weak lockscope_precise_semaphore\n"
-	".hidden lockscope_precise_semaphore\n"
-	"lockscope_precise_semaphore: .2byte 0\n"
+	"lockscope_semaphore: .2byte 0, 0\n"
 	".popsection\n"
 	".pushsection .stapsdt.base,\"aG\",%progbits,.stapsdt.base,comdat\n"
 	".ifndef _.stapsdt.base\n"
@@ -206,14 +201,11 @@ __asm__(".ifndef lockscope_semaphore\n"
 	".popsection\n"
 	".endif\n");
 
-/* The first spans both semaphores, so that one load tells whether there is any tracer. */
+/* Each probe has a semaphore of 16 bits, and one load reads both. */
 extern lockscope_u32 lockscope_attached __asm__("lockscope_semaphore")
 	__attribute__((__visibility__("hidden")));
-extern lockscope_u16 lockscope_attached_precisely __asm__("lockscope_precise_semaphore")
-	__attribute__((__visibility__("hidden")));
 
-#define lockscope_enabled() LOCKSCOPE_UNLIKELY(LOCKSCOPE_LOAD(lockscope_attached))
-#define lockscope_is_precise() LOCKSCOPE_UNLIKELY(LOCKSCOPE_LOAD(lockscope_attached_precisely))
+#define lockscope_tracers() LOCKSCOPE_LOAD(lockscope_attached)
 
 LOCKSCOPE_INLINE lockscope_u64 lockscope_now(void)
 {
@@ -243,10 +235,14 @@ LOCKSCOPE_INLINE void lockscope_fire(const struct lockscope_event *event)
 	register const struct lockscope_event *argument __asm__(LOCKSCOPE_REGISTER) = event;
 
 	LOCKSCOPE_PROBE("event", "lockscope_semaphore", argument);
-	LOCKSCOPE_PROBE("precise_event", "lockscope_precise_semaphore", argument);
+	LOCKSCOPE_PROBE("precise_event", "lockscope_semaphore + 2", argument);
 }
 
 #endif
+
+#define LOCKSCOPE_PRECISE_TRACER (1u << 16)
+#define lockscope_enabled() LOCKSCOPE_UNLIKELY(lockscope_tracers())
+#define lockscope_is_precise() LOCKSCOPE_UNLIKELY(lockscope_tracers() >= LOCKSCOPE_PRECISE_TRACER)
 
 /* A sampler aims at 2^budget samples in a window of 134 ms: 1,000 a second, or 8,000 with the large one. */
 #define LOCKSCOPE_WINDOW_BITS 27
@@ -424,12 +420,12 @@ LOCKSCOPE_INLINE lockscope_u64 lockscope_ticks_to_ns(lockscope_u64 start, locksc
 LOCKSCOPE_INLINE void lockscope_join_storm(const struct lockscope_lock *lock, lockscope_u32 draw,
 					   lockscope_u64 now)
 {
-	lockscope_anchor(lockscope_ticks(), now);
 	/* A start of its own, or short-lived threads would all be picked, or none. */
 	if (!lockscope_storms.has_met_any) {
 		lockscope_storms.has_met_any = 1;
 		lockscope_storms.acquisitions = draw;
 		lockscope_storms.turn = lockscope_draw(lock, draw);
+		lockscope_anchor(lockscope_ticks(), now);
 	}
 	*lockscope_storm_slot(lock) = lock;
 }
@@ -837,10 +833,11 @@ LOCKSCOPE_OUTLINE void lockscope_releasing(struct lockscope_release *release,
 /* `try_lock` is true when it took the lock. It runs only where a tracer must tell a wait from none. */
 #define LOCKSCOPE_ACQUIRE(probe, hold, mode, try_lock, lock)                                                 \
 	do {                                                                                                 \
-		if (!lockscope_enabled()) {                                                                  \
+		lockscope_u32 lockscope_tracers_ = lockscope_tracers();                                      \
+		if (!LOCKSCOPE_UNLIKELY(lockscope_tracers_)) {                                               \
 			lock;                                                                                \
 			lockscope_untraced(hold);                                                            \
-		} else if (lockscope_is_precise()) {                                                         \
+		} else if (LOCKSCOPE_UNLIKELY(lockscope_tracers_ >= LOCKSCOPE_PRECISE_TRACER)) {             \
 			LOCKSCOPE_ACQUIRE_PRECISELY(probe, hold, mode, try_lock, lock);                      \
 		} else if (lockscope_has_joined_storm(probe)) {                                              \
 			LOCKSCOPE_ACQUIRE_IN_STORM(probe, hold, mode, try_lock, lock);                       \

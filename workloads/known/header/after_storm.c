@@ -22,10 +22,7 @@ int main(void)
 	ledger_class.holds.shift = ledger_class.gate = LOCKSCOPE_TICK_SHIFT;
 	LOCKSCOPE_ACQUIRE(&probe, &hold, LOCKSCOPE_EXCLUSIVE, 0, (void)0);
 
-	LOCKSCOPE_STORE(lockscope_attached, 0);
-	LOCKSCOPE_STORE(lockscope_attached_precisely, 1);
-	/* The compiler does not know that the two overlap. */
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	lockscope_attached = LOCKSCOPE_PRECISE_TRACER;
 	for (int round = 0; round < ROUNDS; round++) {
 		LOCKSCOPE_ACQUIRE(&probe, &hold, LOCKSCOPE_EXCLUSIVE, 0, (void)0);
 		timed_waits += !!(hold.pending & LOCKSCOPE_WAITED);
