@@ -10,6 +10,8 @@ use lockscope_model::{HolderState, LockKind, WaitSource, units};
 const SHARD_OPTIONS: [&str; 6] = ["shards", "sublists", "stripes", "partitions", "buckets", "instances"];
 /// Fewer waits than this land on one member by chance, as when one holder is preempted once.
 const MIN_WAITS: u64 = 20;
+/// Taking and releasing a shared lock keep others from it too, and can outlast the hold between them.
+const HANDOVER_NS: u64 = 50;
 
 /// How many locks share the load.
 fn size(run: &Run, lock: &Lock) -> u64 {
@@ -65,8 +67,10 @@ fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
         return None;
     }
     if let Some(contended) = lock.acquisitions.and_then(|all| share(lock.wait.count?, all)) {
+        let handovers = lock.acquisitions?.saturating_mul(HANDOVER_NS) / size;
+        let taken = utilization + share(handovers, run.report.duration_ns).unwrap_or(0.0);
         // A preempted holder also keeps a lock busy, but stops few acquisitions.
-        let busy = contended >= 0.02 && utilization >= 0.1 || contended >= 0.01 && utilization >= 0.5;
+        let busy = contended >= 0.02 && taken >= 0.1 || contended >= 0.01 && taken >= 0.5;
         return busy.then(|| format!("{held}, {} of acquisitions wait", units::share(contended)));
     }
     let running = Holding::of(lock).map_or(1.0, |held| held.share(HolderState::Running));

@@ -54,6 +54,9 @@ fn the_spread_of_the_load_decides_whether_shards_help() {
 fn timed_holds_tell_saturation_from_long_holds_and_bad_luck() {
     let header = |lock, holds, each_ns| vec![timed(lock, HoldSource::ProbeHeader, holds, each_ns)];
     expect(header(busy("list"), 1_000_000, 400), &["too-few-shards"]);
+    // Both are held 4% of the time, but the first is forever changing hands.
+    expect(header(busy("list"), 4_000_000, 10), &["too-few-shards"]);
+    expect(header(busy("list"), 400_000, 100), &["contended"]);
     expect(header(mutex("list", 200, 10 * MS), 1_000_000, 600), &["contended"]);
     let long = expect(header(mutex("log", 400, 4 * MS), 400, 2 * MS), &["long-hold"]);
     says(&long.text, "worker typically holds log");
