@@ -519,7 +519,7 @@ LOCKSCOPE_INLINE void lockscope_describe(struct lockscope_event *event, const st
 	__builtin_memcpy(event->name, lock->lock_class->name, sizeof(event->name));
 }
 
-/* Between two clock reads lies the cost of one, which can be half of a short hold. */
+/* Between two clock reads lies the cost of one, which can be as long as the hold. No hold takes no time. */
 LOCKSCOPE_INLINE lockscope_u64 lockscope_without_clock_read(lockscope_u64 ns)
 {
 	lockscope_u64 first = lockscope_now(), last = first, read_ns;
@@ -529,7 +529,7 @@ LOCKSCOPE_INLINE lockscope_u64 lockscope_without_clock_read(lockscope_u64 ns)
 	for (reads = 0; reads < 4; reads++)
 		last = lockscope_now();
 	read_ns = (last - first + 2) / 4;
-	return ns > read_ns ? ns - read_ns : 0;
+	return ns > read_ns ? ns - read_ns : 1;
 }
 
 /* The names of the two functions that fire end in "unlock" and "trylock", which marks them as wrappers. */

@@ -140,11 +140,11 @@ fn without_a_budget_the_waits_for_the_shortest_locks_agree() {
     }
 }
 
-/// With a clock read counted in, these holds would come out an eighth too long.
+/// With a clock read counted in, these holds would come out a seventh too long.
 #[test]
 fn a_short_hold_is_not_lengthened_by_the_clock_that_times_it() {
     unless_the_host_intrudes(|| {
-        assert_figure_agrees(&run_with(&PRECISELY, "storm", "2 20000 160 40 0 0"), "hold")
+        assert_figure_agrees(&run_with(&PRECISELY, "storm", "2 20000 220 55 0 0"), "hold")
     });
 }
 
