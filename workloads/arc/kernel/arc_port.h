@@ -20,8 +20,8 @@
 /* With probe=0 a tracer sees these locks as it sees any others in the kernel. */
 extern bool arc_probe;
 #ifndef LOCKSCOPE_DISABLE
-#undef lockscope_enabled
-#define lockscope_enabled() (trace_lockscope_event_enabled() && READ_ONCE(arc_probe))
+#undef lockscope_tracers
+#define lockscope_tracers() (trace_lockscope_event_enabled() && READ_ONCE(arc_probe) ? 1u : 0u)
 #endif
 
 /* Locks */
