@@ -36,16 +36,7 @@ static __always_inline void set_row(struct sample *sample, __u16 metric, __u64 s
 	sample->key.aux = aux;
 }
 
-/* For how long the thread slept on the lock's own futex in the wait that began at `started_at`. */
-static __always_inline __u64 slept_ns(const struct futex_wait *sleep, __u64 address, __u64 started_at)
-{
-	/* Its end is compared, because `started_at` is late by the time of the trap. */
-	if (sleep->address != address || sleep->resumed_at <= started_at)
-		return 0;
-	return elapsed(sleep->started_at, sleep->resumed_at);
-}
-
-__noinline int record_header_event(struct lockscope_event *event, struct sample *sample, __u64 sleep_ns)
+__noinline int record_header_event(struct lockscope_event *event, struct sample *sample)
 {
 	bool all_timed;
 	__u64 stack;
@@ -54,11 +45,6 @@ __noinline int record_header_event(struct lockscope_event *event, struct sample 
 		return 0;
 	stack = sample->key.stack;
 	sample->key.lock = class_id(event);
-	if (event->flags & LOCKSCOPE_IN_STORM) {
-		sample->weight = 1;
-		set_row(sample, METRIC_HEADER_STORM, 0, 0, event->members);
-		record_sum(sample);
-	}
 	sample->key.access = event->mode & (LOCKSCOPE_READ | LOCKSCOPE_WRITE);
 	if (event->failure_weight) {
 		sample->weight = event->failure_weight;
@@ -69,18 +55,12 @@ __noinline int record_header_event(struct lockscope_event *event, struct sample 
 		sample->flags = SAMPLE_IS_WAIT;
 		sample->weight = event->wait_weight;
 		sample->ns = sample->new_ns = event->wait_ns;
-		if (sleep_ns) {
-			sample->key.access |= HEADER_WAIT_SLEPT;
-			sample->part_ns = elapsed(sleep_ns, event->wait_ns);
-		}
 		set_row(sample, METRIC_HEADER_WAIT, stack, event->acquire_pc, event->members);
 		record_timing(sample);
 		set_row(sample, METRIC_HEADER_MEMBER_WAIT, 0, event->address, event->index);
 		record_sum(sample);
 		set_row(sample, METRIC_HEADER_THREAD, 0, 0, sample->tid);
 		record_sum(sample);
-		sample->key.access &= ~HEADER_WAIT_SLEPT;
-		sample->part_ns = 0;
 	}
 	if (!event->hold_weight)
 		return 0;
@@ -119,7 +99,7 @@ __noinline int read_user_record(__u64 stack, __u64 fired_at)
 	sample.key.stack = stack;
 	set_thread(&sample, state, task);
 	sample.started_at = wait_started_at(&event, fired_at);
-	return record_header_event(&event, &sample, slept_ns(&state->wait, event.address, sample.started_at));
+	return record_header_event(&event, &sample);
 }
 
 __noinline int take_header_event(void)

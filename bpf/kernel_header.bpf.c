@@ -18,7 +18,7 @@ __noinline int read_kernel_record(__u64 record, __u64 stack)
 	if (state)
 		set_thread(&sample, state, task);
 	sample.started_at = wait_started_at(&event, bpf_ktime_get_ns());
-	return record_header_event(&event, &sample, 0);
+	return record_header_event(&event, &sample);
 }
 
 SEC("?raw_tp/lockscope_event")

@@ -7,10 +7,9 @@
 
 /*
  * Adds one record of the probe header to the tables. `sample` comes with its thread, started_at, key.space
- * and key.stack filled in, and `sleep_ns` is the part of the wait that the scheduler has seen. The record is
- * large, so callers keep the rest of their frame small.
+ * and key.stack filled in. The record is large, so callers keep the rest of their frame small.
  */
-int record_header_event(struct lockscope_event *event, struct sample *sample, __u64 sleep_ns);
+int record_header_event(struct lockscope_event *event, struct sample *sample);
 
 /* The record has only durations, because a target's clock may be that of another time namespace. */
 static __always_inline __u64 wait_started_at(const struct lockscope_event *event, __u64 fired_at)
