@@ -1,9 +1,8 @@
 //! Compiles every `bpf/*.bpf.c`, links the results into one object and generates its skeleton.
 
 use libbpf_cargo::SkeletonBuilder;
-use libbpf_rs::btf::{Btf, BtfKind, BtfType};
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -11,15 +10,6 @@ fn clang() -> Result<String, Box<dyn Error>> {
     let runs = |name: &String| Command::new(name).arg("--version").output().is_ok();
     let found = env::var("CLANG").into_iter().chain(["clang-19".into(), "clang".into()]).find(runs);
     Ok(found.ok_or("the BPF programs need clang: install it, or set CLANG to its path")?)
-}
-
-/// One to a line; see `used_types.rs`.
-fn type_names(object: &Path) -> Result<String, Box<dyn Error>> {
-    let btf = Btf::from_path(object)?;
-    let defined = btf
-        .type_by_kind::<BtfType<'_>>()
-        .filter(|found| found.is_composite() || found.is_any_enum() || found.kind() == BtfKind::Typedef);
-    Ok(defined.filter_map(|found| found.name()?.to_str()).collect::<Vec<_>>().join("\n"))
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -51,7 +41,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     linker.link()?;
     drop(linker);
-    fs::write(out.join("type-names.txt"), type_names(&linked)?)?;
     SkeletonBuilder::new().obj(&linked).generate(out.join("lockscope.skel.rs"))?;
     Ok(())
 }

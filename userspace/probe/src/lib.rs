@@ -10,7 +10,6 @@ mod probes;
 mod ring;
 mod rows;
 mod timer;
-mod used_types;
 
 #[allow(unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod skeleton {
@@ -25,7 +24,6 @@ pub use perf_event::{try_timer, try_uprobes};
 pub use probes::{Counters, HeaderProbe, Ledger, Probes, Spending, Thinning, UnwindStep, Walk, WatchedLock};
 pub use rows::{FutexKey, HolderKey, Key, Measure, Row, SleepCause};
 pub use timer::Pace;
-pub use used_types::UsedTypes;
 
 use skeleton::types as abi;
 

@@ -1,14 +1,12 @@
 //! Configures the programs and loads them into the kernel.
 
 use crate::skeleton::{LockscopeSkel, LockscopeSkelBuilder, OpenLockscopeSkel};
-use crate::used_types::UsedTypes;
 use crate::{Error, abi, error, kernel};
 use libbpf_rs::OpenObject;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Arc;
 
 /// Where libbpf keeps the loaded object; it outlives the [`crate::Probes`].
 pub type Storage = MaybeUninit<OpenObject>;
@@ -36,8 +34,6 @@ pub struct Config {
     /// Rows with a histogram that one drain can bring.
     pub capacity: Option<u32>,
     pub kernel: kernel::KernelPrograms,
-    /// Without them, libbpf comes to the same result more slowly.
-    pub used_types: Option<Arc<UsedTypes>>,
 }
 
 /// Each row takes about 800 bytes of kernel memory, twice.
@@ -90,11 +86,7 @@ pub(crate) fn load<'a>(storage: &'a mut Storage, config: &Config) -> Result<Lock
         return Err(Error::NoBtf);
     }
     error::capture_log();
-    let mut builder = LockscopeSkelBuilder::default();
-    if let Some(types) = &config.used_types {
-        builder.object_builder_mut().btf_custom_path(&types.path).map_err(Error::of_loading)?;
-    }
-    let mut open = builder.open(storage).map_err(Error::of_loading)?;
+    let mut open = LockscopeSkelBuilder::default().open(storage).map_err(Error::of_loading)?;
     configure(&mut open, config)?;
     open.load().map_err(Error::of_loading)
 }

@@ -1,7 +1,6 @@
 //! What this kernel offers for its own locks. Each is probed, never inferred from a version.
 
 use super::hazards;
-use crate::UsedTypes;
 use libbpf_rs::btf::{Btf, BtfType};
 use libbpf_rs::libbpf_sys as sys;
 use std::io;
@@ -32,10 +31,6 @@ impl Features {
 
     pub fn has_btf(&self) -> bool {
         self.btf.is_some()
-    }
-
-    pub fn used_types(&self) -> Option<UsedTypes> {
-        UsedTypes::among(self.btf.as_ref()?)
     }
 
     pub fn has_contention_tracepoints(&self) -> bool {

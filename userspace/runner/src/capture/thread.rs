@@ -12,7 +12,6 @@ use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::ops::RangeInclusive;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -70,7 +69,6 @@ impl CaptureThread {
             lockless_user_reads: features.has_lockless_user_reads(),
             capacity: plan.options.capacity,
             kernel: kernel.programs.clone(),
-            used_types: features.used_types().map(Arc::new),
         };
         let (requests, inbox) = mpsc::channel();
         let (bell, bell_pull) = std::io::pipe().map_err(Error::Thread)?;
