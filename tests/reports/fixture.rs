@@ -187,7 +187,8 @@ pub fn snapshots() -> Vec<Snapshot> {
             locks: [ledger(second), shards(second)].into_iter().chain(others(second)).collect(),
             aliases: Vec::new(),
             lost,
-            blind_spots: ["futex calls that never sleep are not counted".to_owned()].into(),
+            blind_spots: [BlindSpot::Uncoded("futex calls that never sleep are not counted".to_owned())]
+                .into(),
             overhead_cpu_ns: Some(12_000_000),
             thread_time_ns: Some(8 * SECOND),
             cpu_time_ns: Some(5 * SECOND),
@@ -221,7 +222,7 @@ pub fn named_all(name: &str) -> Vec<Snapshot> {
     let mut snapshots = snapshots();
     for snapshot in &mut snapshots {
         snapshot.locks.truncate(1);
-        snapshot.blind_spots.insert(name.to_owned());
+        snapshot.blind_spots.insert(BlindSpot::UnreadableFile { file: name.to_owned() });
         snapshot.lost.count_named(name, 1);
         let lock = &mut snapshot.locks[0];
         lock.identity = LockIdentity::named(Space::User, LockKind::Mutex, name).into();

@@ -3,7 +3,9 @@
 use crate::report::total;
 use lockscope_model::pattern;
 use lockscope_model::report::{Filter, Lock, Report};
-use lockscope_model::{FileAddress, Histogram, LockIdentity, LockStats, Phases, Snapshot, Stack, Timing};
+use lockscope_model::{
+    BlindSpot, FileAddress, Histogram, LockIdentity, LockStats, Phases, Snapshot, Stack, Timing,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
@@ -114,9 +116,8 @@ impl Selection {
     /// Findings and losses are judged on the whole trace, since a part of it would mislead them.
     pub fn carry_over(&self, whole: Report, part: &mut Report) {
         let filter = self.effect(&whole, part);
-        let unmatched = if filter.matched { "" } else { ", which matched nothing" };
-        part.blind_spots
-            .push(format!("filters leave out everything but {self}{unmatched}; {}", filter.left_out()));
+        let (flags, left_out) = (filter.flags.clone(), filter.left_out());
+        part.blind_spots.push(BlindSpot::Filtered { flags, matched: filter.matched, left_out });
         part.filter = Some(filter);
         let shown = |id: &String| part.locks.iter().chain(&part.idle).any(|lock| lock.id == *id);
         let findings =

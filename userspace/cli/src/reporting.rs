@@ -15,7 +15,7 @@ use intervals::Intervals;
 use lockscope_analysis::arguments;
 use lockscope_analysis::report::Options;
 use lockscope_model::report::Report;
-use lockscope_model::{Snapshot, TraceInfo};
+use lockscope_model::{BlindSpot, Snapshot, TraceInfo};
 use lockscope_views::{Timeline, data, flame, html, lockmeter, lockstat, notes, pprof};
 use std::io::Write;
 use std::process::Command;
@@ -175,7 +175,10 @@ impl Reporter {
             notes::caveats(&digested.report).iter().for_each(|caveat| output::notice(caveat));
         }
         notices.iter().for_each(|notice| output::notice(notice));
-        digested.report.blind_spots.extend_from_slice(notices);
+        digested
+            .report
+            .blind_spots
+            .extend(notices.iter().cloned().map(|notice| BlindSpot::IncompleteRecording { notice }));
         let whole = (digested.report.target.clone(), digested.report.findings.clone());
         let written = outputs.write_by_place(|format, destination, out| {
             (digested.report.target, digested.report.findings) = whole.clone();

@@ -1,5 +1,6 @@
 //! Two runs side by side, as rates. Its serialised form is the JSON of `diff`.
 
+use crate::blind_spot::{self, BlindSpot};
 use crate::report::Losses;
 use crate::{LockKind, Machine, Space, Text};
 use schemars::JsonSchema;
@@ -31,7 +32,9 @@ pub struct Run {
     /// For all locks.
     pub wait_ns_per_s: u64,
     pub lost: Losses,
-    pub blind_spots: Vec<String>,
+    #[serde(flatten, serialize_with = "blind_spot::list")]
+    #[schemars(with = "blind_spot::Listed")]
+    pub blind_spots: Vec<BlindSpot>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -4,6 +4,7 @@
 //! ranked, flattened view of a merged one. Throughout, `None` means "not measured", never zero.
 
 mod address;
+pub mod blind_spot;
 pub mod diff;
 mod histogram;
 mod lock;
@@ -19,6 +20,7 @@ pub mod trials;
 pub mod units;
 
 pub use address::code_address_mask;
+pub use blind_spot::BlindSpot;
 pub use histogram::Histogram;
 pub use lock::{
     Access, Activity, Blame, BlameSource, HoldSource, HolderState, Instance, LockId, LockIdentity, LockKind,

@@ -1,5 +1,6 @@
 //! The ranked view of a snapshot. Its serialised form is the JSON that scripts rely on.
 
+use crate::blind_spot::{self, BlindSpot};
 use crate::{
     BlameSource, Frame, HoldSource, HolderState, LockKind, Machine, Process, Role, Space, Stack, Text,
     WaitSource, units,
@@ -25,7 +26,9 @@ pub struct Report {
     pub lock_cpu_ns: Option<u64>,
     pub overhead: Overhead,
     pub lost: Losses,
-    pub blind_spots: Vec<String>,
+    #[serde(flatten, serialize_with = "blind_spot::list")]
+    #[schemars(with = "blind_spot::Listed")]
+    pub blind_spots: Vec<BlindSpot>,
     /// Null without `-l`, `-f` and `-d`.
     pub filter: Option<Filter>,
     /// By the time at stake.

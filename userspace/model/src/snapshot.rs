@@ -1,6 +1,6 @@
 //! One interval of a trace, and the facts that hold for a whole trace.
 
-use crate::{LockId, LockStats, Loss};
+use crate::{BlindSpot, LockId, LockStats, Loss};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -76,7 +76,7 @@ pub struct Snapshot {
     pub locks: Vec<LockStats>,
     pub aliases: Vec<Alias>,
     pub lost: Lost,
-    pub blind_spots: BTreeSet<String>,
+    pub blind_spots: BTreeSet<BlindSpot>,
     /// CPU time of the profiler: its process and its BPF programs, without the traps that reach them.
     pub overhead_cpu_ns: Option<u64>,
     /// The summed lifetime of the target's threads within the interval.
@@ -85,12 +85,4 @@ pub struct Snapshot {
     pub cpu_time_ns: Option<u64>,
     /// The part of it that timer samples found inside lock functions and futex calls.
     pub lock_cpu_ns: Option<u64>,
-}
-
-impl Snapshot {
-    /// Starts a blind spot that limits a detail, but hides no waiting.
-    pub const CAVEAT: &str = "Caveat: ";
-    /// The blind spot of a trace that may have missed nearly all of its target's life.
-    pub const CUT_SHORT: &str = "The trace ended with the first process, but processes that it started are still \
-                                 running. Give --duration to go on tracing them.";
 }

@@ -1,6 +1,6 @@
 //! Trials, and the results of `tune` and `check`. The serialised forms are stored, and scripts read them.
 
-use crate::{HoldSource, LockKind, Machine, Space};
+use crate::{BlindSpot, HoldSource, LockKind, Machine, Space};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -91,7 +91,7 @@ pub struct Profile {
     pub lost_wait_ns: u64,
     /// Of all events, 0 to 1.
     pub lost_event_share: f64,
-    pub blind_spots: Vec<String>,
+    pub blind_spots: Vec<BlindSpot>,
     pub locks: Vec<LockSample>,
 }
 

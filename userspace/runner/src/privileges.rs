@@ -1,5 +1,6 @@
 //! The Linux capabilities of this process, and what they let it read.
 
+use lockscope_model::BlindSpot;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -22,25 +23,18 @@ pub(crate) fn can_read_any_process() -> bool {
     has(SYS_PTRACE)
 }
 
-/// A sentence to follow the refusal of a timer or a uprobe, if a capability can be the cause.
-pub(crate) fn perf_event_advice() -> &'static str {
-    // Debian asks for it while perf_event_paranoid is over 2, and some kernels do for any uprobe.
-    if has(SYS_ADMIN) {
-        ""
-    } else {
-        " Some kernels need CAP_SYS_ADMIN for that; `lockscope doctor` has the fix."
-    }
+/// It can be the cause when a timer or a uprobe is refused.
+pub(crate) fn lacks_sys_admin() -> bool {
+    !has(SYS_ADMIN)
 }
 
 /// The blind spot, if the files of one of these processes are closed to us.
-pub(crate) fn closed_processes(mut pids: impl Iterator<Item = u32>) -> Option<String> {
+pub(crate) fn closed_processes(mut pids: impl Iterator<Item = u32>) -> Option<BlindSpot> {
     // The kernel gives the same refusal for a process that ends during the call.
     let is_closed = |pid| {
         let exe = format!("/proc/{pid}/exe");
         let exe = Path::new(&exe);
         exe.read_link().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) && exe.is_symlink()
     };
-    let text = "The locks and functions of other users' processes have no names, and their waits are \
-                unclassified: reading them needs CAP_SYS_PTRACE.";
-    (!can_read_any_process() && pids.any(is_closed)).then(|| text.to_owned())
+    (!can_read_any_process() && pids.any(is_closed)).then_some(BlindSpot::OtherUsers)
 }

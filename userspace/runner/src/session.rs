@@ -3,7 +3,7 @@
 use crate::capture::{CaptureThread, Plan};
 use crate::launch::{ExitWatch, Launched};
 use crate::{Error, Scope, Target, TraceOptions, catch_interrupts, machine, resolve};
-use lockscope_model::{Loss, Snapshot, TraceInfo};
+use lockscope_model::{BlindSpot, Loss, Snapshot, TraceInfo};
 use std::process::{Child, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -192,7 +192,7 @@ impl Session {
     pub(crate) fn finish_and_keep_probes(mut self) -> Result<(Finished, Option<LoadedProbes>), Error> {
         let mut last = self.capture.finish()?;
         if self.ended_with_ancestor && !last.survivors.is_empty() {
-            last.snapshot.blind_spots.insert(Snapshot::CUT_SHORT.to_owned());
+            last.snapshot.blind_spots.insert(BlindSpot::CutShort);
         }
         let mut status = None;
         if let Some(launched) = &mut self.launched {

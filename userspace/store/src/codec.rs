@@ -245,7 +245,7 @@ impl<T: Wire> Wire for Vec<T> {
     }
 }
 
-impl Wire for BTreeSet<String> {
+impl<T: Wire + Ord> Wire for BTreeSet<T> {
     fn put(&self, to: &mut Encoder) {
         put_all(self.iter(), to);
     }

@@ -136,6 +136,22 @@ tabled!(
     |from| Stack::new(Wire::get(from)?, Wire::get(from)?)
 );
 
+/// Its code and fields as JSON, so that a new one needs nothing here. Version 1 has its sentence.
+impl Wire for BlindSpot {
+    fn put(&self, to: &mut Encoder) {
+        serde_json::to_string(self).expect("its fields are plain").put(to);
+    }
+
+    fn get(from: &mut Decoder) -> Decoded<Self> {
+        let text = String::get(from)?;
+        if from.version == 1 {
+            Ok(Self::Uncoded(text))
+        } else {
+            serde_json::from_str(&text).map_err(|_| Malformed)
+        }
+    }
+}
+
 impl Wire for LockId {
     fn put(&self, to: &mut Encoder) {
         self.0.put(to);

@@ -24,7 +24,8 @@ fn snapshot(second: u64) -> Snapshot {
         }
     };
     let locks = (second / 7..=second / 7 + second % 2).map(lock).collect();
-    Snapshot { start_ns: second * SECOND, duration_ns: SECOND, locks, ..Snapshot::default() }
+    let blind_spots = [BlindSpot::CpuHotplug { cpu: 3 }, BlindSpot::Uncoded("Caveat: old.".into())].into();
+    Snapshot { start_ns: second * SECOND, duration_ns: SECOND, locks, blind_spots, ..Snapshot::default() }
 }
 
 struct Recording {

@@ -12,7 +12,7 @@ use crate::scout::{Mappings, Scout};
 use crate::space::AddressSpace;
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
 use crate::wrappers::Wrappers;
-use lockscope_model::{Role, Snapshot, Stack};
+use lockscope_model::{BlindSpot, Role, Stack};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -156,43 +156,25 @@ impl Symbolizer {
         wait
     }
 
-    pub fn blind_spots(&mut self, space: SpaceId) -> Vec<String> {
+    pub fn blind_spots(&mut self, space: SpaceId) -> Vec<BlindSpot> {
         let Some(space) = self.spaces.get(&space) else { return Vec::new() };
         let mut spots = BTreeSet::new();
         for image in space.images() {
-            let name = image.file_name();
+            let file = image.file_name().to_owned();
             if image.is_go() {
-                spots.insert(format!(
-                    "{name} is a Go program: goroutines wait for sync.Mutex and channels without a system \
-                     call, so those waits are invisible. Use Go's mutex profile for them."
-                ));
+                spots.insert(BlindSpot::GoProgram { file });
             } else if image.library() == Some("libjvm") {
-                spots.insert(
-                    "A JVM parks threads on condition variables, so waits for Java monitors and \
-                     java.util.concurrent locks are filed as idle, without Java frames. Use Java Flight \
-                     Recorder for them."
-                        .to_owned(),
-                );
+                spots.insert(BlindSpot::Jvm);
             } else if image.is_static_and_stripped() {
-                spots.insert(format!(
-                    "{name} is both static and stripped, so its futex waits are unclassified and its heap locks \
-                     share rows. Give its symbols with --debug-dir."
-));
+                spots.insert(BlindSpot::StaticAndStripped { file });
             } else if !cfg!(target_arch = "x86_64")
                 && image.is_c_library()
                 && image.libc() == Some(crate::image::Libc::Musl)
             {
-                spots.insert(format!(
-                    "{name} has no unwind tables, so stacks end there and callers are unknown."
-                ));
+                spots.insert(BlindSpot::NoUnwindTables { file });
             }
         }
-        spots.extend(space.unreadable().map(|path| {
-            format!(
-                "{}{path} could not be read as a 64-bit ELF file, so its functions and locks have no names.",
-                Snapshot::CAVEAT
-            )
-        }));
+        spots.extend(space.unreadable().map(|path| BlindSpot::UnreadableFile { file: path.to_string() }));
         spots.into_iter().collect()
     }
 

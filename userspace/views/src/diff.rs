@@ -38,7 +38,7 @@ pub fn caveats(diff: &Diff) -> Vec<String> {
             (true, false) => " before",
             (false, _) => " after",
         };
-        format!("Blind spot{side}: {spot}")
+        crate::notes::labelled(spot, side)
     });
     diff.warnings.iter().cloned().chain(spots).collect()
 }

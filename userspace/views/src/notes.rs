@@ -6,6 +6,7 @@ use crate::profile::total_wait_ns;
 use crate::table::{Align, Table};
 use crate::text;
 use crate::units::{self, count, duration, marked, or_unknown, ratio, share};
+use lockscope_model::BlindSpot;
 use lockscope_model::report::{Durations, Lock, Report};
 use std::io::{self, Write};
 
@@ -47,6 +48,11 @@ fn calls_without_sleep(report: &Report) -> Option<String> {
     (!list.is_empty()).then(|| format!("Futex calls that never slept, and are not among the waits: {list}"))
 }
 
+/// `when` follows the label, as in `Caveat before: ...`.
+pub fn labelled(spot: &BlindSpot, when: &str) -> String {
+    format!("{}{when}: {}", if spot.hides_waiting() { "Blind spot" } else { "Caveat" }, spot.text())
+}
+
 /// Losses, estimates and blind spots, a sentence each. They are not yet safe for a terminal.
 pub fn caveats(report: &Report) -> Vec<String> {
     let locks_where = |what: &str, test: fn(&Lock) -> bool| {
@@ -61,7 +67,7 @@ pub fn caveats(report: &Report) -> Vec<String> {
         locks_where("Unfinished: waits are counted up to the end for", |lock| lock.wait.unfinished > 0),
         calls_without_sleep(report),
     ];
-    let blind_spots = report.blind_spots.iter().map(|spot| format!("Blind spot: {spot}"));
+    let blind_spots = report.blind_spots.iter().map(|spot| labelled(spot, ""));
     lines.into_iter().flatten().chain(blind_spots).collect()
 }
 

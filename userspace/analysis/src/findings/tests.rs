@@ -6,7 +6,8 @@ use crate::report::{Options, build};
 use lockscope_model::HolderState::{Asleep, AwaitingInput, AwaitingLock, Preempted, Running};
 use lockscope_model::report::{Finding, Report};
 use lockscope_model::{
-    Access, Activity, HoldSource, LockKind, LockStats, OpenWait, Role, Snapshot, Space, Stack, WorstWait,
+    Access, Activity, BlindSpot, HoldSource, LockKind, LockStats, OpenWait, Role, Snapshot, Space, Stack,
+    WorstWait,
 };
 use std::sync::Arc;
 
@@ -215,8 +216,7 @@ fn a_long_open_wait_is_stuck_unless_it_is_idle_or_the_lock_moves() {
 #[test]
 fn a_trace_that_was_cut_short_says_so_whatever_it_found() {
     for locks in [vec![], vec![busy("one")]] {
-        let report =
-            report_of(&Snapshot { blind_spots: [Snapshot::CUT_SHORT.to_owned()].into(), ..snapshot(locks) });
+        let report = report_of(&Snapshot { blind_spots: [BlindSpot::CutShort].into(), ..snapshot(locks) });
         assert_eq!(kinds(&report).last(), Some(&"not-ruled-out"));
         says(&report.findings.last().unwrap().text, "descendants of the target still ran");
     }
@@ -224,7 +224,7 @@ fn a_trace_that_was_cut_short_says_so_whatever_it_found() {
 
 #[test]
 fn locks_are_cleared_only_when_nothing_could_hide_them() {
-    let caveat = || [format!("{}names are missing.", Snapshot::CAVEAT)].into();
+    let caveat = || [BlindSpot::NoKernelVariables].into();
     let quiet = || Snapshot { blind_spots: caveat(), ..snapshot(vec![mutex("a", 100, 40 * US)]) };
     says(
         &report_of(&quiet()).findings[0].text,
@@ -241,7 +241,7 @@ fn locks_are_cleared_only_when_nothing_could_hide_them() {
         (snapshot((0..100).map(|n| mutex(&n.to_string(), 10, MS)).collect()), "spread thinly over 100 locks"),
         (dropped, "99.0% of the waiting was dropped"),
         (uncounted, "50 events lost"),
-        (Snapshot { blind_spots: ["Goroutines.".to_owned()].into(), ..quiet() }, "1 blind spot may hide"),
+        (Snapshot { blind_spots: [BlindSpot::Jvm].into(), ..quiet() }, "1 blind spot may hide"),
         (Snapshot { lock_cpu_ns: Some(SECOND), ..quiet() }, "50.0% of CPU time"),
         (Snapshot { lock_cpu_ns: None, ..quiet() }, "not measured"),
     ] {

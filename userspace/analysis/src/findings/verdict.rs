@@ -2,7 +2,7 @@
 
 use super::{Diagnosis, Kind, Run, command, counted, part};
 use crate::report::{share, total};
-use lockscope_model::{Loss, Role, Snapshot, units};
+use lockscope_model::{BlindSpot, Loss, Role, units};
 
 /// Uncontended lock calls and the futex calls of idle threads stay below this share of the target's
 /// CPU time or, in a program that mostly sleeps and so yields few samples, of one CPU.
@@ -31,7 +31,7 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
         let text = format!("Locks are not the problem: waiting for them costs {}.", run.cost(waited_ns));
         return Some(Diagnosis::new(Kind::NoContention, 0, text));
     }
-    if run.report.blind_spots.iter().any(|spot| spot == Snapshot::CUT_SHORT) {
+    if run.report.blind_spots.contains(&BlindSpot::CutShort) {
         doubts.push(("the trace ended while descendants of the target still ran".to_owned(), 0));
     }
     let at_stake_ns = doubts.iter().map(|(_, ns)| *ns).max()?;
@@ -62,7 +62,7 @@ fn unclassified(run: &Run) -> Option<Doubt> {
 }
 
 fn blind_spots(run: &Run) -> Option<Doubt> {
-    let hiding = run.report.blind_spots.iter().filter(|spot| !spot.starts_with(Snapshot::CAVEAT)).count();
+    let hiding = run.report.blind_spots.iter().filter(|spot| spot.hides_waiting()).count();
     (hiding > 0).then(|| (format!("{} may hide waiting", counted(hiding, "blind spot")), 0))
 }
 

@@ -5,6 +5,7 @@ use crate::replay::ReplayArgs;
 use crate::reporting::{Digest, FilterArgs, JudgementArgs};
 use anyhow::Result;
 use lockscope_analysis::arguments;
+use lockscope_model::BlindSpot;
 use lockscope_views::{data, diff, html};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -61,7 +62,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         })?;
         replayed.notices.iter().for_each(|notice| output::notice(&format!("{}: {notice}", path.display())));
         let mut report = digest.finish(&replayed.info, &options).report;
-        report.blind_spots.extend(replayed.notices);
+        report
+            .blind_spots
+            .extend(replayed.notices.into_iter().map(|notice| BlindSpot::IncompleteRecording { notice }));
         if !args.arguments.shows_everywhere() {
             arguments::withhold(&mut report, &replayed.info);
         }

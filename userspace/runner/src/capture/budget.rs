@@ -2,7 +2,7 @@
 
 use super::watch::Need;
 use crate::OverheadBudget;
-use lockscope_model::Snapshot;
+use lockscope_model::{BlindSpot, Snapshot};
 use lockscope_probe::{Pace, Spending, THINNING_WINDOW_NS, Thinning};
 
 /// About what it costs to record one event, and to only time a wait for a spinlock.
@@ -138,18 +138,11 @@ impl Governor {
 
     /// Tells what was left out since the last snapshot.
     pub fn add_to(&mut self, snapshot: &mut Snapshot) {
-        let (caveat, budget) = (Snapshot::CAVEAT, self.budget);
         if std::mem::take(&mut self.has_thinned) {
-            snapshot.blind_spots.insert(format!(
-                "{caveat}the shorter waits of busy locks were sampled, for an overhead budget of {budget}. \
-                 `--overhead off` records every wait."
-            ));
+            snapshot.blind_spots.insert(BlindSpot::SampledWaits { budget: self.budget.to_string() });
         }
         if std::mem::take(&mut self.has_skipped_spins) {
-            snapshot.blind_spots.insert(format!(
-                "{caveat}only some waits for busy spinlocks were timed, so their holders and worst waits are \
-                 incomplete."
-            ));
+            snapshot.blind_spots.insert(BlindSpot::SampledSpins);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the files that carry the probe header, and attaches to each once.
 
 use crate::{OverheadBudget, privileges};
-use lockscope_model::Snapshot;
+use lockscope_model::BlindSpot;
 use lockscope_probe::{HeaderProbe, Probes};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
@@ -28,7 +28,7 @@ pub(super) struct Headers {
     without_probes: FxHashSet<(FileId, i64, i64)>,
     /// Tracing is on, so a file that is found now has run unobserved for a moment.
     pub tracing: bool,
-    pub blind_spots: BTreeSet<String>,
+    pub blind_spots: BTreeSet<BlindSpot>,
 }
 
 /// The address range and path of a line of `/proc/PID/maps` that maps a file's code.
@@ -81,27 +81,17 @@ impl Headers {
             self.without_probes.insert(version);
             return;
         }
-        let name = name.display();
+        let name = || name.display().to_string();
         match probes.attach_header(file, &sites) {
             Ok(()) => {
-                let caveats = [
-                    (late, "was found while that code ran, so its first moments are missing"),
-                    (
-                        is_precise,
-                        "timed every acquisition, which slows a lock whose holds are under a microsecond",
-                    ),
-                ];
-                for (_, text) in caveats.iter().filter(|(applies, _)| *applies) {
-                    self.blind_spots
-                        .insert(format!("{}the probe header in {name} {text}.", Snapshot::CAVEAT));
-                }
+                self.blind_spots.extend(late.then(|| BlindSpot::HeaderFoundLate { file: name() }));
+                self.blind_spots.extend(is_precise.then(|| BlindSpot::HeaderTimedAll { file: name() }));
             }
             // Its process has just ended; the next one that runs it gets another try.
             Err(_) if !file.exists() => return,
             Err(cause) => {
-                let advice = privileges::perf_event_advice();
-                self.blind_spots
-                    .insert(format!("The probe header in {name} is not traced ({cause}).{advice}"));
+                let (cause, lacks_sys_admin) = (cause.to_string(), privileges::lacks_sys_admin());
+                self.blind_spots.insert(BlindSpot::HeaderNotTraced { file: name(), cause, lacks_sys_admin });
             }
         }
         self.attached.insert(id);

@@ -1,7 +1,7 @@
 //! Tells the programs which futex words belong to one lock, so that blame is summed for the lock.
 
 use super::watch::Wait;
-use lockscope_model::{Alias, LockKind, Role, Snapshot};
+use lockscope_model::{Alias, BlindSpot, LockKind, Role, Snapshot};
 use lockscope_probe::{Ledger, Probes, is_used_once};
 use lockscope_symbols::{LockUse, Symbolizer};
 use rustc_hash::FxHashSet;
@@ -14,7 +14,7 @@ pub(super) struct Ledgers {
     decided: FxHashSet<(u64, u32)>,
     /// Naming a lock ahead of its snapshot can merge classes, which that snapshot must tell.
     aliases: Vec<Alias>,
-    blind_spots: BTreeSet<String>,
+    blind_spots: BTreeSet<BlindSpot>,
 }
 
 impl Ledgers {
@@ -52,11 +52,8 @@ impl Ledgers {
                 let Some(lock) = named.locks.pop() else { return };
                 let is_array = lock.members.is_some_and(|members| members > 1);
                 if is_array || lock.identity.address.is_none() {
-                    self.blind_spots.insert(format!(
-                        "{}threads wait for {} on words of their own, so its blame is approximate if it is several locks.",
-                        Snapshot::CAVEAT,
-                        lock.identity.name
-                    ));
+                    self.blind_spots
+                        .insert(BlindSpot::ApproximateBlame { lock: lock.identity.name.to_string() });
                 }
                 // One ledger for many shards would blame whoever releases most often.
                 if is_array {

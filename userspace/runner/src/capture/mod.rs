@@ -20,7 +20,7 @@ use crate::{Error, machine, privileges};
 use budget::Governor;
 use headers::Headers;
 use ledgers::Ledgers;
-use lockscope_model::{Snapshot, Timing};
+use lockscope_model::{BlindSpot, Snapshot, Timing};
 use lockscope_probe::kernel::KernelEvent;
 use lockscope_probe::{
     Counters, Event, Key, Measure, Probes, ProcessChange, Spending, WaitEnd, Walk, monotonic_ns,
@@ -342,12 +342,13 @@ impl<'a> Capture<'a> {
         self.ledgers.add_to(&mut snapshot);
         self.governor.add_to(&mut snapshot);
         snapshot.blind_spots.extend(self.headers.blind_spots.iter().cloned());
-        snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| {
-            format!("No timer samples ({cause}), so holds and spinning of unmodified programs are not measured.{}", privileges::perf_event_advice())
+        snapshot.blind_spots.extend(self.probes.timer_failure().map(|cause| BlindSpot::NoTimer {
+            cause: cause.to_owned(),
+            lacks_sys_admin: privileges::lacks_sys_admin(),
         }));
-        snapshot.blind_spots.extend(self.probes.follow_hotplug().into_iter().map(|cpu| {
-            format!("CPU {cpu} went offline or came online and missed timer samples, so sampled holds and spinning may be too low.")
-        }));
+        snapshot
+            .blind_spots
+            .extend(self.probes.follow_hotplug().into_iter().map(|cpu| BlindSpot::CpuHotplug { cpu }));
 
         self.scouting.hand_over(&mut self.symbols);
         self.stacks.forget_spaces(&gone);

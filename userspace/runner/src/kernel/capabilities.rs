@@ -1,7 +1,7 @@
 //! What this machine allows, what is lost without each part, and the fix.
 
-use super::PROGRAMS_REFUSED;
 use crate::{Scope, Session, Target, TraceOptions, privileges};
+use lockscope_model::BlindSpot;
 use lockscope_probe::kernel::{Features, SpinlockWaits};
 use lockscope_symbols::kernel::Kallsyms;
 use serde::Serialize;
@@ -15,13 +15,18 @@ pub struct Capability {
     pub required: bool,
     /// Why it is absent, where the system said.
     pub reason: Option<String>,
-    pub lost_without: &'static str,
+    pub lost_without: String,
     pub fix: &'static str,
 }
 
 impl Capability {
-    fn new(name: &'static str, present: bool, lost_without: &'static str, fix: &'static str) -> Self {
-        Self { name, present, required: false, reason: None, lost_without, fix }
+    fn new(name: &'static str, present: bool, lost_without: &str, fix: &'static str) -> Self {
+        Self { name, present, required: false, reason: None, lost_without: lost_without.to_owned(), fix }
+    }
+
+    /// One whose absence a report states, in the same words.
+    fn against(name: &'static str, present: bool, gap: &BlindSpot, fix: &'static str) -> Self {
+        Self::new(name, present, gap.text().trim_end_matches('.'), fix)
     }
 
     fn required(self) -> Self {
@@ -31,12 +36,6 @@ impl Capability {
     fn because(self, error: Option<impl ToString>) -> Self {
         Self { reason: error.map(|error| error.to_string()), ..self }
     }
-
-    /// The sentence for a report, if it is absent.
-    pub(super) fn blind_spot(&self) -> Option<String> {
-        let reason = self.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        (!self.present).then(|| format!("{}{reason}.", self.lost_without))
-    }
 }
 
 /// Tries each capability for real, which includes a short trace.
@@ -44,16 +43,18 @@ pub fn capabilities() -> Vec<Capability> {
     let (features, symbols) = (Features::probe(), Kallsyms::read());
     let target = Target { scope: Scope::Command, command: Some(Command::new("true")), duration: None };
     let trace = Session::start(target, &TraceOptions::default()).and_then(Session::finish);
-    let loads_all = trace
-        .as_ref()
-        .is_ok_and(|end| !end.snapshot.blind_spots.iter().any(|spot| spot.starts_with(PROGRAMS_REFUSED)));
+    let refused = BlindSpot::KernelProgramsRefused { cause: None };
+    let loads_all =
+        trace.as_ref().is_ok_and(|end| !end.snapshot.blind_spots.iter().any(|spot| spot.is_like(&refused)));
     let failure = trace.err();
     let timer_refusal = lockscope_probe::try_timer().err();
     let uprobe_refusal = lockscope_probe::try_uprobes(!features.has_multiple_uprobes()).err();
     let mounts = std::fs::read_to_string("/proc/mounts").unwrap_or_default();
     let is_safe = !features.sleeps_in_tracepoints();
     let nothing = "Nothing can be traced";
-    let mut all = vec![
+    let fentry_refusal = features.try_fentry().err();
+    let (sees_waits, spinlocks) = (features.has_contention_tracepoints(), features.spinlock_waits());
+    vec![
         Capability::new(
             "privileges",
             privileges::can_trace(),
@@ -116,90 +117,61 @@ pub fn capabilities() -> Vec<Capability> {
             "--cgroup does not work",
             "Mount it: mount -t cgroup2 none /sys/fs/cgroup/unified",
         ),
-        Capability::new(
+        Capability::against(
             "kernel-lock-programs",
             loads_all,
-            PROGRAMS_REFUSED,
+            &refused,
             "Meet the needs above. If they are met, report it with the output of uname -a.",
         ),
-        kernel_addresses(!symbols.is_empty()),
-    ];
-    all.extend(waits(&features));
-    all.extend([
-        contended_release(&features),
-        fentry(&features),
-        // Hidden addresses hide the variables too, which is no fault of the kernel's build.
-        variables(symbols.has_variables() || symbols.is_empty()),
+        Capability::against(
+            "kernel-addresses",
+            !symbols.is_empty(),
+            &BlindSpot::KernelAddressesHidden,
+            "Run lockscope with sudo or give it CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1.",
+        ),
+        Capability::against(
+            "contention-tracepoints",
+            sees_waits,
+            &BlindSpot::NoContentionTracepoints,
+            "Use Linux 6.1 or later, and do not list them in LOCKSCOPE_WITHOUT.",
+        ),
+        Capability::against(
+            "spinlock-waits",
+            sees_waits && spinlocks != SpinlockWaits::Hidden,
+            &BlindSpot::NoSpinlockWaits,
+            "Give the guest paravirtual spinlocks (KVM: kvm-pv-unhalt), or hide the hypervisor flag from it.",
+        ),
+        Capability::against(
+            "first-spinlock-waiter",
+            sees_waits && spinlocks == SpinlockWaits::AllSeen,
+            &BlindSpot::NoFirstSpinlockWaiter,
+            "Only paravirtual spinlocks show it. In your own modules, use the probe header.",
+        ),
+        Capability::against(
+            "contended-release",
+            features.has_contended_release(),
+            &BlindSpot::NoContendedRelease,
+            "Use Linux 7.2 or later.",
+        ),
+        Capability::against(
+            "fentry",
+            fentry_refusal.is_none(),
+            &BlindSpot::NoFentry { cause: None, shows_contended_holds: false },
+            "Use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS whose security policy allows them.",
+        )
+        .because(fentry_refusal),
+        Capability::against(
+            "kernel-variables",
+            // Hidden addresses hide the variables too, which is no fault of the kernel's build.
+            symbols.has_variables() || symbols.is_empty(),
+            &BlindSpot::NoKernelVariables,
+            "Use a kernel built with CONFIG_KALLSYMS_ALL.",
+        ),
         Capability::new(
             "slab-names",
             features.has_slab_lookup() || (cfg!(target_arch = "x86_64") && symbols.has_variables()),
             "Kernel locks in slab objects are named after a function that takes them, not as struct.member",
             "Use Linux 6.13 or later, or on x86-64 a kernel built with CONFIG_KALLSYMS_ALL.",
         ),
-    ]);
-    all
-}
-
-/// Of two gaps where one implies the other, a report mentions only the first.
-pub(super) fn waits(features: &Features) -> [Capability; 3] {
-    let (traced, spinlocks) = (features.has_contention_tracepoints(), features.spinlock_waits());
-    [
-        Capability::new(
-            "contention-tracepoints",
-            traced,
-            "Waits for kernel locks are invisible: the contention tracepoints are absent",
-            "Use Linux 6.1 or later, and do not list them in LOCKSCOPE_WITHOUT.",
-        ),
-        Capability::new(
-            "spinlock-waits",
-            traced && spinlocks != SpinlockWaits::Hidden,
-            "Waits for kernel spinlocks are invisible: a guest without paravirtual spinlocks never queues",
-            "Give the guest paravirtual spinlocks (KVM: kvm-pv-unhalt), or hide the hypervisor flag from it.",
-        ),
-        Capability::new(
-            "first-spinlock-waiter",
-            traced && spinlocks == SpinlockWaits::AllSeen,
-            "The first waiter for a kernel spinlock is invisible, so a fight between two CPUs barely shows",
-            "Only paravirtual spinlocks show it. In your own modules, use the probe header.",
-        ),
     ]
-}
-
-pub(super) fn contended_release(features: &Features) -> Capability {
-    Capability::new(
-        "contended-release",
-        features.has_contended_release(),
-        "--kernel-releases does nothing, so holders of kernel locks come from wake-ups, owner fields and \
-         previous acquirers",
-        "Use Linux 7.2 or later.",
-    )
-}
-
-pub(super) fn kernel_addresses(present: bool) -> Capability {
-    Capability::new(
-        "kernel-addresses",
-        present,
-        "Kernel locks are not traced: the kernel hides its addresses without CAP_SYSLOG, or if kptr_restrict is 2",
-        "Run lockscope with sudo or give it CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1.",
-    )
-}
-
-pub(super) fn fentry(features: &Features) -> Capability {
-    let refusal = features.try_fentry().err();
-    Capability::new(
-        "fentry",
-        refusal.is_none(),
-        "Exact holds of kernel locks (-H) are not measured: fentry programs are refused",
-        "Use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS whose security policy allows them.",
-    )
-    .because(refusal)
-}
-
-pub(super) fn variables(present: bool) -> Capability {
-    Capability::new(
-        "kernel-variables",
-        present,
-        "Static kernel locks are named after a function that takes them: kallsyms lists no variables",
-        "Use a kernel built with CONFIG_KALLSYMS_ALL.",
-    )
 }

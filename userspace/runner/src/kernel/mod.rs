@@ -5,16 +5,14 @@ mod capabilities;
 pub use capabilities::{Capability, capabilities};
 
 use crate::TraceOptions;
-use lockscope_model::{LockIdentity, Snapshot};
+use lockscope_model::{BlindSpot, LockIdentity};
 use lockscope_probe::kernel::{
-    Features, KernelPrograms, KernelSetup, MAX_HELD_RANGES, PAGE_VARIABLES, hold_functions,
+    Features, KernelPrograms, KernelSetup, MAX_HELD_RANGES, PAGE_VARIABLES, SpinlockWaits, hold_functions,
 };
 use lockscope_probe::{Error, Probes};
 use lockscope_symbols::kernel::KernelSymbols;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-const PROGRAMS_REFUSED: &str = "Kernel locks are not traced: the kernel refused their programs";
 
 pub(crate) struct KernelSource {
     pub symbols: KernelSymbols,
@@ -26,7 +24,7 @@ pub(crate) struct KernelSource {
     options: TraceOptions,
     has_slab_lookup: bool,
     wants_module_probe: bool,
-    blind_spots: Vec<String>,
+    blind_spots: Vec<BlindSpot>,
 }
 
 impl KernelSource {
@@ -37,33 +35,28 @@ impl KernelSource {
             module_probe: std::path::Path::new("/proc/modules").exists(),
             ..KernelPrograms::default()
         };
-        let mut blind_spots =
-            Vec::from_iter(capabilities::waits(features).iter().find_map(Capability::blind_spot));
+        let mut blind_spots = Vec::from_iter(hidden_waits(features));
         if features.has_lock_debugging() {
-            blind_spots.push(caveat(
-                "This kernel debugs its locks, so it reports every acquisition of a mutex as a wait.",
-            ));
+            blind_spots.push(BlindSpot::LockDebugging);
         }
         if options.exact_holds {
-            match capabilities::fentry(features).blind_spot().map(caveat) {
-                Some(refusal) if features.has_contended_release() => blind_spots.push(format!(
-                    "{refusal} Only holds that were contended at both ends are shown, which is a biased sample."
-                )),
-                Some(refusal) => blind_spots.push(refusal),
-                None => programs.holds = hold_functions(features),
+            match features.try_fentry() {
+                Ok(()) => programs.holds = hold_functions(features),
+                Err(cause) => blind_spots.push(BlindSpot::NoFentry {
+                    cause: Some(cause.to_string()),
+                    shows_contended_holds: features.has_contended_release(),
+                }),
             }
         }
         programs.samples_holds = options.exact_holds && programs.holds.is_empty();
         // Only on request: attaching it rewrites every spin unlock in the kernel.
         programs.releases =
             features.has_contended_release() && (options.kernel_releases || programs.samples_holds);
-        if options.kernel_releases {
-            blind_spots.extend(capabilities::contended_release(features).blind_spot().map(caveat));
+        if options.kernel_releases && !features.has_contended_release() {
+            blind_spots.push(BlindSpot::NoContendedRelease);
         }
         if !programs.holds.is_empty() && !features.has_spinlock_holds() {
-            blind_spots.push(caveat(
-                "Holds of kernel spinlocks are not measured: this kernel inlines their unlocking.",
-            ));
+            blind_spots.push(BlindSpot::NoSpinlockHolds);
         }
         Self {
             symbols,
@@ -80,7 +73,7 @@ impl KernelSource {
     /// A kernel that refuses these programs may still take those for user locks.
     pub fn do_without(&mut self, error: Error) -> Result<KernelPrograms, Error> {
         let Error::Refused { cause, .. } = error else { return Err(error) };
-        self.blind_spots = vec![format!("{PROGRAMS_REFUSED} ({cause}).")];
+        self.blind_spots = vec![BlindSpot::KernelProgramsRefused { cause: Some(cause) }];
         self.programs = KernelPrograms::default();
         Ok(KernelPrograms::default())
     }
@@ -107,10 +100,9 @@ impl KernelSource {
             self.symbols.forget_functions();
         }
         self.symbols.set_run_queues(facts.run_queues);
-        self.blind_spots.extend(capabilities::kernel_addresses(!facts.addresses_hidden).blind_spot());
+        self.blind_spots.extend(facts.addresses_hidden.then_some(BlindSpot::KernelAddressesHidden));
         if facts.functions_dropped {
-            self.blind_spots
-                .push("--wrapper and -f match too many kernel functions, so some are ignored.".into());
+            self.blind_spots.push(BlindSpot::TooManyKernelFunctions);
         }
         self.wants_module_probe = !facts.addresses_hidden && !probes.attach_module_probe();
         Ok(())
@@ -123,8 +115,7 @@ impl KernelSource {
             let found = self.symbols.find_all(variable, false);
             if found.is_empty() || setup.held_locks.len() + found.len() > MAX_HELD_RANGES {
                 setup.holds_contended_locks = true;
-                self.blind_spots
-                    .push(caveat(format!("Holds of {lock} are timed only from its first wait on.")));
+                self.blind_spots.push(BlindSpot::HoldsFromFirstWait { lock: lock.clone() });
             } else {
                 setup.held_locks.extend(found);
             }
@@ -145,12 +136,9 @@ impl KernelSource {
     }
 
     /// Some matter only to a report that has kernel locks.
-    pub fn blind_spots(&self, has_locks: bool) -> impl Iterator<Item = String> {
-        let variables = has_locks.then(|| capabilities::variables(self.symbols.kallsyms().has_variables()));
-        self.blind_spots
-            .iter()
-            .cloned()
-            .chain(variables.and_then(|variables| variables.blind_spot()).map(caveat))
+    pub fn blind_spots(&self, has_locks: bool) -> impl Iterator<Item = BlindSpot> {
+        let lacks_variables = has_locks && !self.symbols.kallsyms().has_variables();
+        self.blind_spots.iter().cloned().chain(lacks_variables.then_some(BlindSpot::NoKernelVariables))
     }
 }
 
@@ -163,7 +151,12 @@ pub(crate) fn settings() -> BTreeMap<String, String> {
     read("zfs_multilist_num_sublists").into_iter().collect()
 }
 
-/// A gap that hides no waiting.
-fn caveat(text: impl std::fmt::Display) -> String {
-    format!("{}{text}", Snapshot::CAVEAT)
+/// Of two gaps where one implies the other, a report mentions only the first.
+fn hidden_waits(features: &Features) -> Option<BlindSpot> {
+    match features.spinlock_waits() {
+        _ if !features.has_contention_tracepoints() => Some(BlindSpot::NoContentionTracepoints),
+        SpinlockWaits::Hidden => Some(BlindSpot::NoSpinlockWaits),
+        SpinlockWaits::FirstWaiterHidden => Some(BlindSpot::NoFirstSpinlockWaiter),
+        SpinlockWaits::AllSeen => None,
+    }
 }

@@ -7,7 +7,7 @@ use super::{Builder, Rows, thread_wait};
 use crate::capture::tally::{Episode, TallyKey, Totals};
 use crate::capture::{Processes, Trace};
 use lockscope_model::{
-    Blame, BlameSource, Instance, LockId, LockKind, OpenWait, Phases, Role, Site, Snapshot, Stack, Timing,
+    Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Phases, Role, Site, Stack, Timing,
     WaitSource,
 };
 use lockscope_probe::Measure;
@@ -166,11 +166,7 @@ fn mark_estimates(builder: &mut Builder<'_>, id: LockId, guesses: u64) {
     let members = lock.instances.iter_mut().map(|member| &mut member.wait);
     lock.sites.iter_mut().map(|site| &mut site.wait).chain(members).for_each(|wait| wait.sampled = true);
     if lock.identity.role != Role::Idle {
-        builder.snapshot.blind_spots.insert(format!(
-            "{}for some locks, a retry could not always be told from a new wait. Their counts, means, \
-             percentiles and longest waits are estimates; their total wait does not depend on it.",
-            Snapshot::CAVEAT
-        ));
+        builder.snapshot.blind_spots.insert(BlindSpot::UncertainRetries);
     }
 }
 
@@ -235,10 +231,7 @@ pub(super) fn add(builder: &mut Builder<'_>, header: &mut HeaderLocks, rows: Row
                 if matches!(key.measure, Measure::Holder { .. }) {
                     unjudged.insert(member);
                 }
-                builder.snapshot.blind_spots.insert(format!(
-                    "{}some locks took turns at one address, so their lists of holders and threads are incomplete.",
-                    Snapshot::CAVEAT
-                ));
+                builder.snapshot.blind_spots.insert(BlindSpot::ReusedAddress);
                 return false;
             }
         };

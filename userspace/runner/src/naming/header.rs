@@ -3,7 +3,7 @@
 use super::{Builder, Rows, thread_wait};
 use crate::capture::tally::{TallyKey, Totals};
 use lockscope_model::{
-    Access, HoldSource, Instance, LockId, LockIdentity, LockKind, Occupancy, Site, Snapshot, Space, Stack,
+    Access, BlindSpot, HoldSource, Instance, LockId, LockIdentity, LockKind, Occupancy, Site, Space, Stack,
     Text, Timing, WaitSource,
 };
 use lockscope_probe::Measure;
@@ -14,7 +14,6 @@ use std::sync::Arc;
 
 /// Locks come and go on the heap. When the addresses are dropped, the busy ones are soon learnt again.
 const MAX_ADDRESSES: usize = 100_000;
-const TIMING_ALL: &str = " `--overhead off` times them all, but slows the lock.";
 
 #[derive(Default)]
 pub(crate) struct HeaderLocks {
@@ -163,14 +162,6 @@ impl HeaderLocks {
                 Measure::HeaderHold { all_timed: false, .. } => {
                     sparsely_timed.insert((identity.name.clone(), key.space != 0));
                 }
-                Measure::HeaderStorm { .. } => {
-                    builder.snapshot.blind_spots.insert(format!(
-                        "{}{} was too busy to time every wait, so short ones can be a third off, and a long one is \
-                         missed unless it slept on the lock's futex.{TIMING_ALL}",
-                        Snapshot::CAVEAT,
-                        identity.name
-                    ));
-                }
                 _ => {}
             }
         }
@@ -185,13 +176,11 @@ impl HeaderLocks {
                 lock.instances.clear();
             }
         }
-        builder.snapshot.blind_spots.extend(sparsely_timed.into_iter().map(|(name, is_in_program)| {
-            let advice = if is_in_program { TIMING_ALL } else { "" };
-            format!(
-                "{}{name} is too busy to time every hold, so its rare long holds are missed.{advice}",
-                Snapshot::CAVEAT
-            )
-        }));
+        builder.snapshot.blind_spots.extend(
+            sparsely_timed
+                .into_iter()
+                .map(|(name, can_time_all)| BlindSpot::SampledHolds { lock: name.to_string(), can_time_all }),
+        );
     }
 }
 
@@ -221,12 +210,10 @@ fn add_row(builder: &mut Builder<'_>, identity: &Arc<LockIdentity>, key: &TallyK
         Measure::HeaderFailure { access, .. } => {
             lock.sites.push(Site { failed_trylocks: Some(timing.count), ..site(access) });
             if timing.sampled {
-                let text = format!(
-                    "{}the failed trylocks of {} are estimated from a sample.",
-                    Snapshot::CAVEAT,
-                    identity.name
-                );
-                builder.snapshot.blind_spots.insert(text);
+                builder
+                    .snapshot
+                    .blind_spots
+                    .insert(BlindSpot::SampledTrylocks { lock: identity.name.to_string() });
             }
         }
         Measure::HeaderThread { tid, .. } => lock.threads.push(thread_wait(key.space, tid, totals)),

@@ -145,7 +145,7 @@ fn a_static_and_stripped_program_is_a_blind_spot() {
     let mut symbolizer = bare_symbolizer(&[]);
     let seen = outlive(&program("kinds-static-stripped"), &mut symbolizer).look(&mut symbolizer);
     assert_ne!(seen.wait.role, lockscope_model::Role::Idle);
-    assert!(symbolizer.blind_spots(SPACE)[0].contains("static and stripped"));
+    assert!(symbolizer.blind_spots(SPACE)[0].text().contains("static and stripped"));
 }
 
 /// Code with unwind tables tells whether the rules derived from code alone are right.

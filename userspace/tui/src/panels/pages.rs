@@ -84,9 +84,9 @@ pub fn trust(app: &App, width: usize) -> Lines {
     lines
 }
 
-fn bullets(items: &[String], width: usize) -> Lines {
+fn bullets(items: &[impl ToString], width: usize) -> Lines {
     let mut lines = Lines::new();
-    items.iter().for_each(|item| marks::fact(&mut lines, "  •", item, 4, width));
+    items.iter().for_each(|item| marks::fact(&mut lines, "  •", &item.to_string(), 4, width));
     lines
 }
 

@@ -3,7 +3,7 @@
 use super::fixtures::*;
 use super::{line_with, names, type_keys};
 use crate::{Command, Update, capture};
-use lockscope_model::{LockKind, Space};
+use lockscope_model::{BlindSpot, LockKind, Space};
 
 #[test]
 fn each_order_ranks_by_its_own_column() {
@@ -140,7 +140,7 @@ fn an_earlier_loss_stays_in_view() {
     let mut snapshot = bank(0, 1);
     snapshot.lost.count_named("ring-full", 12);
     snapshot.lost.dropped_wait_ns = 40_000_000;
-    snapshot.blind_spots.insert("Spinlocks are invisible.".into());
+    snapshot.blind_spots.insert(BlindSpot::Uncoded("Spinlocks are invisible.".into()));
     app.update(Update::Interval(snapshot, None));
     assert_eq!(
         line_with(&mut app, "lost"),

@@ -5,7 +5,7 @@ use super::type_keys;
 use crate::{App, Update, capture, comparison_text, draw};
 use insta::assert_snapshot;
 use lockscope_model::report::Finding;
-use lockscope_model::{LockKind, Space};
+use lockscope_model::{BlindSpot, LockKind, Space};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier};
@@ -76,7 +76,7 @@ fn text_from_the_target_stays_text() {
     let mut app = App::live(info(hostile), Default::default()).with_output();
     let mut snapshot =
         interval(0, vec![lock(Space::User, LockKind::Mutex, hostile, hostile, 400, 1_000_000)]);
-    snapshot.blind_spots.insert(hostile.into());
+    snapshot.blind_spots.insert(BlindSpot::UnreadableFile { file: hostile.into() });
     app.update(Update::Interval(snapshot, None));
     app.update(Update::Output(vec![hostile.into()]));
     for keys in ["", "\n", "2", "3", "4"] {

@@ -2,6 +2,7 @@
 
 use crate::trials::number::{movement, percent};
 use crate::trials::samples::{thread_time_ns, total_wait_ns};
+use lockscope_model::BlindSpot;
 use lockscope_model::trials::{
     Check, Compared, LockCheck, Matched, Profile, Ruined, Thresholds, Trial, Verdict,
 };
@@ -45,15 +46,10 @@ pub fn doubts(side: &str, trials: &[Trial], thresholds: &Thresholds) -> Vec<Stri
 }
 
 /// The blind spots of more than a fifth of one side's traced runs, and the rarer ones.
-pub fn blind_spots(trials: &[Trial]) -> (BTreeSet<&str>, BTreeSet<&str>) {
+pub fn blind_spots(trials: &[Trial]) -> (BTreeSet<&BlindSpot>, BTreeSet<&BlindSpot>) {
     let profiles = || trials.iter().filter_map(|trial| trial.profile.as_ref());
-    // Their text may hold a count or a process id, which differs from run to run.
-    let kind = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-    let mut kinds = BTreeSet::new();
-    let distinct =
-        profiles().flat_map(|profile| &profile.blind_spots).filter(|spot| kinds.insert(kind(spot)));
-    distinct.map(String::as_str).partition(|spot| {
-        let has = |profile: &&Profile| profile.blind_spots.iter().any(|other| kind(other) == kind(spot));
+    profiles().flat_map(|profile| &profile.blind_spots).partition(|spot| {
+        let has = |profile: &&Profile| profile.blind_spots.iter().any(|other| other.is_like(spot));
         5 * profiles().filter(has).count() > profiles().count()
     })
 }

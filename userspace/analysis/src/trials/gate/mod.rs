@@ -11,11 +11,11 @@ use super::samples::{Series, thread_time_ns};
 use super::{Budgets, Schedule};
 pub(super) use explain::{blind_spots, doubts};
 use judge::{Judge, LockRule};
+use lockscope_model::Machine;
 use lockscope_model::trials::{
     Better, Check, Compared, LockCheck, Measures, MetricCheck, SCHEMA_VERSION, Side, Thresholds, Trial,
     Verdict,
 };
-use lockscope_model::{Machine, Snapshot};
 use std::collections::BTreeSet;
 
 /// The chance of passing a change that is exactly the minimum effect, over all looks: one tail of 95%.
@@ -293,15 +293,15 @@ impl Gate {
             let (usual, rare) = explain::blind_spots(trials);
             noted.extend(rare);
             for spot in usual {
-                let accepted = spot.starts_with(Snapshot::CAVEAT)
-                    || self.accepted_blind_spots.iter().any(|part| spot.contains(part.as_str()));
+                let accepted = !spot.hides_waiting()
+                    || self.accepted_blind_spots.iter().any(|part| spot.text().contains(part.as_str()));
                 if accepted { &mut noted } else { &mut blocking }.insert(spot);
             }
         }
         let advice = "To pass regardless, give part of this text to --accept-blind-spot.";
         check.doubts.extend(blocking.iter().map(|spot| {
-            format!("The trace could not see everything: {}. {advice}", spot.trim_end_matches('.'))
+            format!("The trace could not see everything: {}. {advice}", spot.text().trim_end_matches('.'))
         }));
-        check.warnings.extend(noted.difference(&blocking).map(|spot| (*spot).to_owned()));
+        check.warnings.extend(noted.difference(&blocking).map(|spot| spot.to_string()));
     }
 }

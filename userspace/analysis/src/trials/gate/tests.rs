@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::trials::simulation::{Lock, Noise, Program, SimulatedMachine, measures};
+use lockscope_model::BlindSpot;
 use lockscope_model::trials::{Matched, Profile};
 
 fn gate() -> Gate {
@@ -169,7 +170,8 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
         evidence.candidate.iter_mut().filter_map(|trial| trial.profile.as_mut()).for_each(spoil);
         gate.judge(&evidence).verdict
     };
-    let blind: fn(&mut Profile) = |profile| profile.blind_spots.push("Go's own locks".to_owned());
+    let blind: fn(&mut Profile) =
+        |profile| profile.blind_spots.push(BlindSpot::GoProgram { file: "shop".to_owned() });
     let faults = [
         blind,
         |profile| profile.lost_wait_ns = 50_000_000,
@@ -178,10 +180,7 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
     ];
     assert_eq!(faults.map(|fault| verdict(&gate(), fault)), [Verdict::Inconclusive; 4]);
     assert_eq!(verdict(&gate(), |_| ()), Verdict::Pass);
-    assert_eq!(
-        verdict(&gate(), |profile| profile.blind_spots.push(Snapshot::CAVEAT.to_owned())),
-        Verdict::Pass
-    );
+    assert_eq!(verdict(&gate(), |profile| profile.blind_spots.push(BlindSpot::SampledSpins)), Verdict::Pass);
     assert_eq!(
         verdict(&Gate { accepted_blind_spots: vec!["Go's".to_owned()], ..gate() }, blind),
         Verdict::Pass

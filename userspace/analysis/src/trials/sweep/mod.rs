@@ -11,7 +11,7 @@ use lockscope_model::trials::{
     Better, CPUS, FailedTrial, Figure, FigureChange, Measures, MovedWait, Params, Per, Point, PointLock,
     Recommendation, SCHEMA_VERSION, Saturation, ScalingFit, Sweep, THROUGHPUT, Trial,
 };
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// The chance of a recommendation for a parameter that does nothing.
 const SIGNIFICANCE: f64 = 0.01;
@@ -398,9 +398,8 @@ fn warnings(results: &[PointTrials]) -> Vec<String> {
         return Vec::new();
     }
     let (usual, rare) = super::gate::blind_spots(&trials);
-    let spots: BTreeSet<&str> = &usual | &rare;
     let mut warnings = super::gate::doubts("sweep", &trials, &Default::default());
-    warnings.extend(spots.into_iter().map(str::to_owned));
+    warnings.extend(usual.union(&rare).map(ToString::to_string));
     warnings
 }
 

@@ -12,6 +12,7 @@ use lockscope_arc::LockKind;
 use lockscope_arc::experiment::{self as experiments, Client, Description, Experiment, Options};
 use lockscope_arc::job::limits;
 use lockscope_model::Machine;
+use lockscope_model::blind_spot::{self, BlindSpot};
 use lockscope_model::report::{Losses, Overhead};
 use lockscope_runner::Ended;
 use lockscope_tui::Mode;
@@ -85,7 +86,8 @@ struct Outcome<'a> {
     summary: &'a Summary,
     overhead: &'a Overhead,
     lost: &'a Losses,
-    blind_spots: &'a [String],
+    #[serde(flatten, serialize_with = "blind_spot::list")]
+    blind_spots: &'a [BlindSpot],
 }
 
 impl Args {
