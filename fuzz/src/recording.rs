@@ -4,11 +4,11 @@
 //! chunks that are parted by the marker, each with its fields and then its plain contents.
 
 use crate::Target;
-use lockscope_analysis::report::{Options, build};
-use lockscope_model::merge::Merger;
+use lockscope_analysis::digest::Digest;
+use lockscope_analysis::report::Options;
 use lockscope_store::Reader;
 use lockscope_views::flame::{self, By};
-use lockscope_views::{Profile, Timeline, data, html, lockmeter, lockstat, pprof};
+use lockscope_views::{data, html, lockmeter, lockstat, pprof};
 
 pub const TARGET: Target = Target { name: "recording", check, seeds };
 
@@ -53,23 +53,19 @@ fn check(bytes: &[u8]) -> bool {
     let file: Vec<u8> =
         SAMPLE[..PREAMBLE_BYTES].iter().copied().chain(chunks(bytes).flat_map(sealed)).collect();
     let Ok(mut reader) = Reader::new(&file[..]) else { return false };
-    let (mut merger, mut timeline) = (Merger::default(), Timeline::default());
-    let read =
-        reader.by_ref().inspect(|snapshot| merger.add(snapshot)).map(|snapshot| timeline.add(&snapshot));
-    if read.count() == 0 {
+    let mut digest = Digest::default().with_timeline(true);
+    if reader.by_ref().map(|snapshot| digest.add(&snapshot)).count() == 0 {
         return false;
     }
-    let snapshot = merger.finish();
-    let report = build(reader.info(), &snapshot, &Options::default());
-    let profile = Profile { report: &report, snapshot: &snapshot, timeline: Some(&timeline) };
+    let profile = digest.finish(reader.info(), &Options::default());
 
     let mut shown = Vec::new();
     lockstat::write(&profile, &lockstat::Options::default(), &mut shown).unwrap();
     lockmeter::write(&profile, None, &mut shown).unwrap();
     assert!(!shown.contains(&0x1b), "an escape sequence would reach the terminal");
-    data::write_json(&report, &mut shown).unwrap();
-    data::write_csv(&report, &mut shown).unwrap();
-    flame::write_folded(&report, By::Waiter, &mut shown).unwrap();
+    data::write_json(&profile.report, &mut shown).unwrap();
+    data::write_csv(&profile.report, &mut shown).unwrap();
+    flame::write_folded(&profile.report, By::Waiter, &mut shown).unwrap();
     html::profile(&profile, &mut shown).unwrap();
     pprof::write(&profile, By::Holder, &mut shown).unwrap();
     true

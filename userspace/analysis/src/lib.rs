@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod diff;
+pub mod digest;
 mod encoding;
 pub mod findings;
 pub mod report;

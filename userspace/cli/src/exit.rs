@@ -1,5 +1,6 @@
 //! Exit statuses, and the one place that prints a fatal error.
 
+use lockscope_views::text;
 use std::ffi::OsStr;
 use std::io::{ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -39,15 +40,9 @@ fn report_error(error: &anyhow::Error, failure: u8) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     // The message may quote a file or a target, whose control characters must not reach the terminal.
-    let mut message = String::new();
-    for character in format!("{error:#}").chars() {
-        if character.is_control() && character != '\n' {
-            message.extend(character.escape_default());
-        } else {
-            message.push(character);
-        }
-    }
-    let _ = writeln!(std::io::stderr(), "lockscope: {message}");
+    let message = format!("{error:#}");
+    let lines: Vec<_> = message.split('\n').map(text::safe).collect();
+    let _ = writeln!(std::io::stderr(), "lockscope: {}", lines.join("\n"));
     ExitCode::from(failure)
 }
 

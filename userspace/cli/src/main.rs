@@ -2,16 +2,15 @@
 
 mod commands;
 mod exit;
-mod input;
 mod live;
 mod output;
 mod replay;
 mod reporting;
-mod sampling;
 mod target;
+mod time;
 mod trials;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{arc, check, demo, diff, doctor, generate, record, report, serve, stat, top, tune};
 use std::process::ExitCode;
 
@@ -60,14 +59,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(args),
         Command::Arc(args) => arc::run(args),
         Command::Doctor(args) => doctor::run(args),
-        Command::Generate(args) => generate::run(args),
+        Command::Generate(args) => generate::run(args, Cli::command()),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use clap::CommandFactory;
 
     #[test]
     fn the_argument_definitions_are_consistent() {

@@ -1,24 +1,22 @@
 //! From snapshots to outputs, for `stat` and `report` alike.
 
-mod digest;
 mod flags;
-mod intervals;
 
-pub use digest::{Digest, Digested};
-pub use flags::{FilterArgs, JudgementArgs, nanoseconds, parse_interval};
+pub use flags::{FilterArgs, JudgementArgs};
 
-use crate::output::{self, Arguments, ArgumentsFlag, Destination, Format, Inputs, OutputArgs, Outputs};
-use crate::replay::Purpose;
+use crate::output::{Arguments, ArgumentsFlag, OutputArgs, Outputs, Rows, notice};
+use crate::time::{nanoseconds, parse_interval};
 use anyhow::{Result, bail};
 use flags::TableArgs;
-use intervals::Intervals;
 use lockscope_analysis::arguments;
+use lockscope_analysis::digest::{Digest, Intervals, Purpose};
 use lockscope_analysis::report::Options;
 use lockscope_model::report::Report;
-use lockscope_model::{BlindSpot, Snapshot, TraceInfo};
-use lockscope_views::{Timeline, data, flame, html, lockmeter, lockstat, notes, pprof};
+use lockscope_model::{BlindSpot, Profile, Snapshot, TraceInfo};
+use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
+use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, pprof};
 use std::io::Write;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,15 +33,10 @@ pub enum ReportFormat {
     Pprof,
 }
 
-impl Format for ReportFormat {
-    const DEFAULT: Self = Self::Lockstat;
-
+impl ReportFormat {
+    /// A program reads it, so nothing else may share its stream.
     fn is_for_machines(self) -> bool {
         !matches!(self, Self::Lockstat | Self::Lockmeter)
-    }
-
-    fn is_binary(self) -> bool {
-        self == Self::Pprof
     }
 }
 
@@ -77,70 +70,61 @@ pub struct ReportingArgs {
 }
 
 /// For a bare `-h`, which was not meant as a request for histograms.
-pub fn print_help(subcommand: &str) -> Result<std::process::ExitCode> {
-    let mut cli = <crate::Cli as clap::CommandFactory>::command();
-    cli.build();
-    cli.find_subcommand_mut(subcommand).map(clap::Command::print_help).transpose()?;
-    Ok(std::process::ExitCode::SUCCESS)
+pub fn print_help<A: clap::Args>(command: &'static str) -> Result<ExitCode> {
+    A::augment_args(clap::Command::new(command)).print_help()?;
+    Ok(ExitCode::SUCCESS)
 }
 
-pub struct Reporter {
-    outputs: Outputs<ReportFormat>,
-    intervals: Option<Intervals>,
-    digest: Digest,
+pub struct Reporter<'a> {
+    args: &'a ReportingArgs,
     options: Options,
-    lockstat: lockstat::Options,
-    by: flame::By,
-    arguments: ArgumentsFlag,
+    tables: lockstat::Options,
+    digest: Digest,
+    outputs: Outputs<ReportFormat>,
+    /// With `--interval`, this has taken the main output.
+    lines: Option<(Intervals, ReportFormat, Rows)>,
     machine_reads_stdout: bool,
 }
 
-impl Reporter {
+impl<'a> Reporter<'a> {
     /// Fails before any work is done, if a flag or an output is at fault.
-    pub fn open(args: &ReportingArgs, inputs: Inputs) -> Result<Self> {
-        let lockstat = args.tables.options()?;
+    pub fn open(args: &'a ReportingArgs, inputs: Inputs) -> Result<Self> {
+        let tables = args.tables.options()?;
         let options = Options { sort: args.tables.sort(), ..args.judgement.options()? };
         let mut outputs = args.output.open()?;
+        if outputs.goes_to_terminal(|format| format == ReportFormat::Pprof) {
+            bail!("pprof is a binary format; write it to a file with -o FILE");
+        }
         outputs.spare_all(&inputs.files(&args.judgement.advice))?;
         let machine_reads_stdout =
-            outputs.stdout_format().is_some_and(|format| format.is_for_machines() || lockstat.parsable);
-        let selection = args.filters.selection();
-        let mut digest = Digest::new(&selection);
-        digest.timeline =
-            outputs.formats().any(|format| format == ReportFormat::Html).then(Timeline::default);
-        let intervals = match args.interval.and_then(|length| Some((length, outputs.take_main()?))) {
-            Some((length, (format @ (ReportFormat::Lockstat | ReportFormat::Json), output))) => {
-                Some(Intervals::new(output.into(), format, length, selection, args.arguments))
-            }
-            Some(_) => bail!("--interval prints text or json; add other formats with --emit FORMAT=FILE"),
-            None => None,
-        };
-        let by = match args.by {
-            Side::Waiter => flame::By::Waiter,
-            Side::Holder => flame::By::Holder,
-        };
-        Ok(Self {
-            outputs,
-            intervals,
-            digest,
-            options,
-            lockstat,
-            by,
-            arguments: args.arguments,
-            machine_reads_stdout,
-        })
+            outputs.stdout_format().is_some_and(|format| format.is_for_machines() || tables.parsable);
+        let has_page = outputs.formats().any(|format| format == ReportFormat::Html);
+        let digest = Digest::new(args.filters.selection()).with_timeline(has_page);
+        let mut lines = None;
+        if let Some(length) = args.interval
+            && let Some((format, output)) = outputs.take_main()
+        {
+            let heading = match format {
+                ReportFormat::Lockstat => interval::heading(),
+                ReportFormat::Json => String::new(),
+                _ => bail!("--interval prints text or json; add other formats with --emit FORMAT=FILE"),
+            };
+            let intervals = Intervals::new(nanoseconds(length), args.filters.selection());
+            lines = Some((intervals, format, Rows::new(output, heading)));
+        }
+        Ok(Self { args, options, tables, digest, outputs, lines, machine_reads_stdout })
     }
 
     pub fn shows_holds(&self) -> bool {
-        self.lockstat.events.has_holds()
+        self.tables.events.has_holds()
     }
 
     pub fn draws_timeline(&self) -> bool {
-        self.digest.timeline.is_some()
+        self.outputs.formats().any(|format| format == ReportFormat::Html)
     }
 
     pub fn purpose(&self) -> Purpose {
-        if self.intervals.is_some() { Purpose::EachSnapshot } else { self.digest.purpose() }
+        if self.lines.is_some() { Purpose::EachSnapshot } else { self.digest.purpose() }
     }
 
     pub fn keep_stdout_clean(&self, command: &mut Command) {
@@ -151,76 +135,97 @@ impl Reporter {
 
     pub fn add(&mut self, snapshot: &Snapshot, info: &TraceInfo) -> Result<()> {
         self.digest.add(snapshot);
-        let Some(intervals) = &mut self.intervals else { return Ok(()) };
-        match intervals.add(snapshot, info, &self.options) {
+        match self.print_line(info, |intervals| intervals.add(snapshot)) {
             // The reader of the lines has gone, but files are still due.
-            Err(error) if output::is_closed_pipe(&error) && self.outputs.formats().next().is_some() => {
-                self.intervals = None;
+            Err(error) if is_closed_pipe(&error) && self.outputs.formats().next().is_some() => {
+                self.lines = None;
                 Ok(())
             }
             outcome => outcome,
         }
     }
 
-    /// `notices` say what is missing from the snapshots, and join the report's blind spots.
-    pub fn finish(self, info: &TraceInfo, notices: &[String]) -> Result<()> {
-        let Self { outputs, intervals, digest, options, lockstat, by, arguments: flag, .. } = self;
-        let last_line = intervals.map_or(Ok(()), |mut intervals| intervals.end_interval(info, &options));
-        let mut digested = digest.finish(info, &options);
+    /// Prints the interval that `step` ends, if it ends one.
+    fn print_line(
+        &mut self,
+        info: &TraceInfo,
+        step: impl Fn(&mut Intervals) -> Option<Digest>,
+    ) -> Result<()> {
+        let Some((intervals, format, rows)) = &mut self.lines else { return Ok(()) };
+        let Some(digest) = step(intervals) else { return Ok(()) };
+        let mut profile = digest.finish(info, &self.options);
+        if *format == ReportFormat::Lockstat {
+            return rows.push(interval::line(&profile).as_bytes());
+        }
+        self.args.guard_arguments(&mut profile.report, info, *format, &mut rows.output);
+        let mut line = Vec::new();
+        data::write_json_line(&profile.report, &mut line)?;
+        rows.push(&line)
+    }
+
+    /// `missing` says what the snapshots lack, and joins the report's blind spots.
+    pub fn finish(mut self, info: &TraceInfo, missing: Vec<BlindSpot>) -> Result<()> {
+        let last_line = self.print_line(info, Intervals::end);
+        let Self { args, options, tables, digest, outputs, .. } = self;
+        let mut profile = digest.finish(info, &options);
         let has_no_room_for_caveats = |format| match format {
-            ReportFormat::Lockstat => lockstat.parsable,
+            ReportFormat::Lockstat => tables.parsable,
             _ => matches!(format, ReportFormat::Csv | ReportFormat::Folded),
         };
         if outputs.formats().all(has_no_room_for_caveats) {
-            notes::caveats(&digested.report).iter().for_each(|caveat| output::notice(caveat));
+            notes::caveats(&profile.report).iter().for_each(|caveat| notice(caveat));
         }
-        notices.iter().for_each(|notice| output::notice(notice));
-        digested
-            .report
-            .blind_spots
-            .extend(notices.iter().cloned().map(|notice| BlindSpot::IncompleteRecording { notice }));
-        let whole = (digested.report.target.clone(), digested.report.findings.clone());
+        missing.iter().for_each(|spot| notice(&spot.to_string()));
+        profile.report.blind_spots.extend(missing);
+        let whole = (profile.report.target.clone(), profile.report.findings.clone());
         let written = outputs.write_by_place(|format, destination, out| {
-            (digested.report.target, digested.report.findings) = whole.clone();
-            guard_arguments(&mut digested.report, info, flag, format, destination);
-            Ok(render(&digested, format, &lockstat, by, out)?)
+            (profile.report.target, profile.report.findings) = whole.clone();
+            args.guard_arguments(&mut profile.report, info, format, destination);
+            Ok(render(&profile, format, &tables, args.by(), out)?)
         });
         written.and(last_line)
     }
 }
 
-/// A finding's command is there to be run: from a terminal, or by a script that reads the JSON. The other
-/// outputs are made to be passed on, and a pipe may end in a public log.
-fn guard_arguments(
-    report: &mut Report,
-    info: &TraceInfo,
-    flag: ArgumentsFlag,
-    format: ReportFormat,
-    destination: &mut Destination,
-) {
-    match flag.arguments {
-        Some(Arguments::Show) => {}
-        None if !format.is_for_machines() && destination.is_terminal() => {}
-        None if format == ReportFormat::Json && arguments::has_any(info) => {
-            if !destination.try_private() {
-                output::notice(&format!(
-                    "{destination} cannot be made private, so the command's arguments are left out"
-                ));
-                arguments::withhold(report, info);
-            }
+impl ReportingArgs {
+    fn by(&self) -> flame::By {
+        match self.by {
+            Side::Waiter => flame::By::Waiter,
+            Side::Holder => flame::By::Holder,
         }
-        None | Some(Arguments::Hide) => arguments::withhold(report, info),
+    }
+
+    /// A finding's command is there to be run: from a terminal, or by a script that reads the JSON. The other
+    /// outputs are made to be passed on, and a pipe may end in a public log.
+    fn guard_arguments(
+        &self,
+        report: &mut Report,
+        info: &TraceInfo,
+        format: ReportFormat,
+        to: &mut Destination,
+    ) {
+        match self.arguments.arguments {
+            Some(Arguments::Show) => {}
+            None if !format.is_for_machines() && to.is_terminal() => {}
+            None if format == ReportFormat::Json && arguments::has_any(info) => {
+                if !to.try_private() {
+                    notice(&format!("{to} cannot be made private, so the command's arguments are left out"));
+                    arguments::withhold(report, info);
+                }
+            }
+            None | Some(Arguments::Hide) => arguments::withhold(report, info),
+        }
     }
 }
 
 fn render(
-    digested: &Digested,
+    profile: &Profile,
     format: ReportFormat,
     tables: &lockstat::Options,
     by: flame::By,
     out: &mut dyn Write,
 ) -> std::io::Result<()> {
-    let (profile, report) = (&digested.profile(), &digested.report);
+    let report = &profile.report;
     match format {
         ReportFormat::Lockstat => lockstat::write(profile, tables, out),
         ReportFormat::Lockmeter => lockmeter::write(profile, tables.rows, out),

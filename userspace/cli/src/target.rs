@@ -1,6 +1,7 @@
 //! The TARGET arguments that every tracing command shares.
 
 use crate::output::notice;
+use crate::time::parse_duration;
 use anyhow::{Result, bail};
 use lockscope_runner::{Caller, OverheadBudget, Scope, Target, TraceOptions};
 use std::ffi::OsString;
@@ -98,13 +99,4 @@ impl TargetArgs {
         }
         Ok(Target { scope, command, duration: self.duration })
     }
-}
-
-/// Reads `500ms`, `5s` or `1m 30s`; a bare number is seconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.trim().parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    parsed.ok_or_else(|| "not a length of time; write it like 500ms, 5s or 2m".to_owned())
 }

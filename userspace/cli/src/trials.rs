@@ -9,7 +9,8 @@ pub use units::Units;
 
 use crate::output::{ArgumentsFlag, Inputs};
 use crate::reporting::JudgementArgs;
-use crate::target::{ScopeArgs, parse_duration};
+use crate::target::ScopeArgs;
+use crate::time::parse_duration;
 use anyhow::{Result, bail};
 use figures::FigureArgs;
 use lockscope_model::trials::{FailedTrial, Measures};

@@ -11,10 +11,12 @@ mod lock;
 mod loss;
 pub mod merge;
 pub mod pattern;
+mod profile;
 pub mod report;
 mod snapshot;
 mod span;
 mod stack;
+pub mod timeline;
 mod timing;
 pub mod trials;
 pub mod units;
@@ -27,6 +29,7 @@ pub use lock::{
     LockStats, Occupancy, OpenWait, Phases, Process, Role, Site, Space, ThreadWait, WaitSource, WorstWait,
 };
 pub use loss::Loss;
+pub use profile::Profile;
 pub use snapshot::{Alias, Lost, Machine, Snapshot, TraceInfo};
 pub use span::Span;
 pub use stack::{FileAddress, Frame, Module, Stack, Text};

@@ -3,8 +3,7 @@
 use crate::profile::{total, total_wait_ns};
 use crate::text;
 use crate::units::{duration, marked, or_unknown, per_second, quantity, ratio, share};
-use lockscope_model::report::Report;
-use lockscope_model::{Timing, WaitSource};
+use lockscope_model::{Profile, Timing, WaitSource};
 
 pub fn heading() -> String {
     columns(
@@ -16,11 +15,12 @@ pub fn heading() -> String {
 fn columns(cells: [String; 9], lock: &str) -> String {
     let widths = [8, 8, 8, 8, 8, 8, 5, 6, 6];
     let cells = cells.iter().zip(widths).map(|(cell, width)| format!("{:>width$} ", cell.replace(' ', "")));
-    format!("{} {}", cells.collect::<String>(), text::word(lock))
+    format!("{} {}\n", cells.collect::<String>(), text::word(lock))
 }
 
 /// `waiting` is the mean number of threads that waited, and `top` the first lock's share of that.
-pub fn line(report: &Report, end_ns: u64) -> String {
+pub fn line(Profile { report, snapshot, .. }: &Profile) -> String {
+    let end_ns = snapshot.start_ns.saturating_add(report.duration_ns);
     let mut waits = Timing::default();
     for lock in report.locks.iter().filter(|lock| lock.wait_source != WaitSource::Timer) {
         waits.count = total([waits.count, lock.wait.count.unwrap_or(0)]);

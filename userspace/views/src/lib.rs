@@ -13,9 +13,6 @@ pub mod pprof;
 mod profile;
 pub mod table;
 pub mod text;
-mod timeline;
 pub mod trials;
 
-pub use lockscope_model::units;
-pub use profile::Profile;
-pub use timeline::Timeline;
+pub use lockscope_model::{Profile, units};

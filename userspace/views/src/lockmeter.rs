@@ -129,7 +129,7 @@ fn time(ns: Option<u64>) -> String {
 
 /// Shows at most `rows` locks in each table.
 pub fn write(profile: &Profile, rows: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
-    let report = profile.report;
+    let report = &profile.report;
     let (target, elapsed) = (text::safe(&report.target), units::duration(report.duration_ns));
     writeln!(
         out,

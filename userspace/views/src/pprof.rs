@@ -198,7 +198,7 @@ pub fn write(profile: &Profile, by: By, out: &mut dyn Write) -> io::Result<()> {
             );
         }
     }
-    let report = profile.report;
+    let report = &profile.report;
     let comments = [format!("lockscope: {}", report.target)].into_iter().chain(notes::trust(report));
     let message = proto::Profile {
         comments: comments.map(|comment| builder.string(&comment)).collect(),

@@ -1,8 +1,8 @@
 //! No figure that a recording can hold makes a view panic, or print NaN.
 
-use lockscope_analysis::report::{Options, build};
+use lockscope_analysis::digest::Digest;
+use lockscope_analysis::report::Options;
 use lockscope_analysis::select::Selection;
-use lockscope_model::merge::Merger;
 use lockscope_model::{Snapshot, Timing};
 use lockscope_store::Reader;
 use lockscope_views::flame::By;
@@ -42,27 +42,24 @@ proptest! {
         let reader = Reader::new(RECORDING).unwrap();
         let (info, mut figures) = (reader.info().clone(), figures.into_iter().cycle());
         let selection = Selection { at_least_ns: at_least_ns.unwrap_or(0), ..Selection::default() };
-        let (mut merger, mut timeline) = (Merger::default(), Timeline::default());
+        let mut digest = Digest::new(selection).with_timeline(true);
         for mut snapshot in reader.take(2) {
             distort(&mut snapshot, &mut figures);
-            merger.add(&selection.apply(&snapshot));
-            timeline.add(&snapshot);
+            digest.add(&snapshot);
         }
-        let snapshot = merger.finish();
-        let report = build(&info, &snapshot, &Options::default());
-        let profile = Profile { report: &report, snapshot: &snapshot, timeline: Some(&timeline) };
-        let empty = build(&info, &Snapshot::default(), &Options::default());
-        let compared = lockscope_analysis::diff::compare(("a", &empty), ("b", &report));
+        let [profile, empty] = [digest, Digest::default()].map(|digest| digest.finish(&info, &Options::default()));
+        let Profile { report, snapshot, .. } = &profile;
+        let compared = lockscope_analysis::diff::compare(("a", &empty.report), ("b", report));
         let mut metrics = Metrics::new(2);
-        metrics.add(&report, &snapshot.lost);
+        metrics.add(report, &snapshot.lost);
 
-        let out = &mut [metrics.to_text(), interval::line(&report, 0)].concat().into_bytes();
+        let out = &mut [metrics.to_text(), interval::line(&profile)].concat().into_bytes();
         let tables = lockstat::Options { events: Events::parse("0-40").unwrap(), detail: Detail::Stacks(3), ..Default::default() };
         lockstat::write(&profile, &tables, out).unwrap();
         lockmeter::write(&profile, None, out).unwrap();
-        flame::write_svg(&report, By::Holder, out).unwrap();
+        flame::write_svg(report, By::Holder, out).unwrap();
         html::profile(&profile, out).unwrap();
-        html::profile(&Profile::new(&empty, &Snapshot::default()), out).unwrap();
+        html::profile(&empty, out).unwrap();
         html::diff(&compared, out).unwrap();
         diff::write_text(&compared, 9, out).unwrap();
         pprof::write(&profile, By::Holder, &mut Vec::new()).unwrap();

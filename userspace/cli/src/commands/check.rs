@@ -3,12 +3,12 @@
 mod stored;
 
 use crate::exit;
-use crate::input;
-use crate::output::{Destination, Format, OutputArgs, Outputs, notice};
+use crate::output::{Destination, OutputArgs, Outputs, notice};
 use crate::trials::{Progress, TrialArgs, Units, failure, run_count};
 use anyhow::{Context, Result, bail};
 use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Slot, looks, parse_share};
 use lockscope_model::trials::{Check, FailedTrial, Params, SCHEMA_VERSION, Thresholds, Verdict};
+use lockscope_runner::files::input;
 use lockscope_runner::this_machine;
 use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template, TrialError};
 use lockscope_views::{data, html, trials as views};
@@ -91,14 +91,6 @@ enum CheckFormat {
     Html,
 }
 
-impl Format for CheckFormat {
-    const DEFAULT: Self = Self::Text;
-
-    fn is_for_machines(self) -> bool {
-        self != Self::Text
-    }
-}
-
 fn parse_rise(text: &str) -> Result<f64, String> {
     Some(parse_share(text)?).filter(|share| *share > 0.0).ok_or_else(|| "give more than 0%".to_owned())
 }
@@ -116,7 +108,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let scripts = args.baseline.iter().chain(&args.candidate);
     let inputs = args.trials.inputs().files(&args.budget).command(scripts).command(&args.command);
     // Only --save may update the file of --against.
-    inputs.keep_from_further(args.save.as_deref(), &outputs)?;
+    outputs.admit(args.save.as_deref(), &inputs)?;
     outputs.spare_all(&inputs.files(&args.against))?;
     let store = args.save.as_deref().map(Destination::open).transpose()?;
     let runner = args.trials.runner(Vec::new())?;

@@ -1,11 +1,11 @@
 //! `lockscope diff`.
 
-use crate::output::{self, ArgumentsFlag, Format, Inputs, OutputArgs};
+use crate::output::{self, ArgumentsFlag, Inputs, OutputArgs};
 use crate::replay::ReplayArgs;
-use crate::reporting::{Digest, FilterArgs, JudgementArgs};
+use crate::reporting::{FilterArgs, JudgementArgs};
 use anyhow::Result;
 use lockscope_analysis::arguments;
-use lockscope_model::BlindSpot;
+use lockscope_analysis::digest::Digest;
 use lockscope_views::{data, diff, html};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,14 +16,6 @@ enum DiffFormat {
     Json,
     Csv,
     Html,
-}
-
-impl Format for DiffFormat {
-    const DEFAULT: Self = Self::Text;
-
-    fn is_for_machines(self) -> bool {
-        self != Self::Text
-    }
 }
 
 /// Compare two recordings lock by lock, and show where the waiting moved
@@ -55,16 +47,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (outputs, options) = (args.output.open()?, args.judgement.options()?);
     outputs.spare_all(&Inputs::default().files([&args.before, &args.after]).files(&args.judgement.advice))?;
     let read = |path: &Path| {
-        let mut digest = Digest::new(&args.filters.selection());
-        let replayed = args.replay.replay_for(digest.purpose(), path, |snapshot, _| {
+        let mut digest = Digest::new(args.filters.selection());
+        let replayed = args.replay.replay(digest.purpose(), path, |snapshot, _| {
             digest.add(snapshot);
             Ok(())
         })?;
         replayed.notices.iter().for_each(|notice| output::notice(&format!("{}: {notice}", path.display())));
         let mut report = digest.finish(&replayed.info, &options).report;
-        report
-            .blind_spots
-            .extend(replayed.notices.into_iter().map(|notice| BlindSpot::IncompleteRecording { notice }));
+        report.blind_spots.extend(replayed.blind_spots());
         if !args.arguments.shows_everywhere() {
             arguments::withhold(&mut report, &replayed.info);
         }

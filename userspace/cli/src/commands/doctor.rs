@@ -1,10 +1,10 @@
 //! `lockscope doctor`.
 
 use crate::exit;
-use crate::output::{OutputArgs, TextOrJson as Format};
+use crate::output::{OutputArgs, TextOrJson};
 use lockscope_runner::{Capability, capabilities};
 use lockscope_views::text::{safe, wrap};
-use std::io::{self, Write};
+use std::fmt;
 use std::process::ExitCode;
 
 const SCHEMA_VERSION: u32 = 1;
@@ -17,7 +17,7 @@ const TEXT_WIDTH: usize = 90;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    output: OutputArgs<Format>,
+    output: OutputArgs<TextOrJson>,
 }
 
 #[derive(serde::Serialize)]
@@ -32,25 +32,30 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let capabilities = capabilities();
     let can_trace = capabilities.iter().all(|capability| capability.present || !capability.required);
     let diagnosis = Diagnosis { schema: SCHEMA_VERSION, can_trace, capabilities };
-    outputs.write(|format, out| match format {
-        Format::Text => Ok(write_text(&diagnosis, out)?),
-        Format::Json => Ok(writeln!(out, "{}", serde_json::to_string_pretty(&diagnosis)?)?),
-    })?;
+    outputs.print(&diagnosis)?;
     Ok(if can_trace { ExitCode::SUCCESS } else { ExitCode::from(exit::FAILED) })
 }
 
-fn write_text(diagnosis: &Diagnosis, out: &mut dyn Write) -> io::Result<()> {
-    for capability in &diagnosis.capabilities {
-        writeln!(out, "{:NAME_WIDTH$}{}", capability.name, if capability.present { "yes" } else { "NO" })?;
-        let lost = format!("{}.", capability.lost_without);
-        let notes =
-            [("why", capability.reason.as_deref()), ("lost", Some(&lost)), ("fix", Some(capability.fix))];
-        for (label, text) in notes.into_iter().filter(|_| !capability.present) {
-            let lines = text.into_iter().flat_map(str::lines).flat_map(|line| wrap(&safe(line), TEXT_WIDTH));
-            for (index, line) in lines.enumerate() {
-                writeln!(out, "    {:6}{line}", if index == 0 { label } else { "" })?;
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for capability in &self.capabilities {
+            writeln!(
+                out,
+                "{:NAME_WIDTH$}{}",
+                capability.name,
+                if capability.present { "yes" } else { "NO" }
+            )?;
+            let lost = format!("{}.", capability.lost_without);
+            let notes =
+                [("why", capability.reason.as_deref()), ("lost", Some(&lost)), ("fix", Some(capability.fix))];
+            for (label, text) in notes.into_iter().filter(|_| !capability.present) {
+                let lines =
+                    text.into_iter().flat_map(str::lines).flat_map(|line| wrap(&safe(line), TEXT_WIDTH));
+                for (index, line) in lines.enumerate() {
+                    writeln!(out, "    {:6}{line}", if index == 0 { label } else { "" })?;
+                }
             }
         }
+        writeln!(out, "\nlockscope {} trace on this machine.", if self.can_trace { "can" } else { "cannot" })
     }
-    writeln!(out, "\nlockscope {} trace on this machine.", if diagnosis.can_trace { "can" } else { "cannot" })
 }

@@ -2,7 +2,6 @@
 
 use crate::output::Destination;
 use anyhow::Result;
-use clap::CommandFactory;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -28,8 +27,7 @@ enum What {
     },
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let mut cli = crate::Cli::command();
+pub fn run(args: Args, mut cli: clap::Command) -> Result<ExitCode> {
     match args.what {
         What::Completions { shell } => {
             // The generator panics on a failed write, so it never sees the pipe.

@@ -1,13 +1,13 @@
 //! `lockscope record`.
 
-use crate::output::{self, Appender, Destination, Inputs};
-use crate::reporting::parse_interval;
+use crate::exit;
+use crate::output;
 use crate::target::TargetArgs;
-use crate::{exit, sampling};
+use crate::time::parse_interval;
 use anyhow::{Result, bail};
-use lockscope_model::Snapshot;
+use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
+use lockscope_runner::recorder::Recorder;
 use lockscope_runner::{Session, TraceOptions};
-use lockscope_store::Writer;
 use lockscope_views::units;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,24 +38,9 @@ pub struct Args {
     target: TargetArgs,
 }
 
-struct Recorder {
-    writer: Writer<Vec<u8>>,
-    file: Appender,
-    saved_ns: u64,
-}
-
-impl Recorder {
-    fn save(&mut self, snapshot: &Snapshot) -> Result<()> {
-        self.writer.append(snapshot)?;
-        self.file.append(&std::mem::take(self.writer.output()))?;
-        self.saved_ns += snapshot.duration_ns;
-        Ok(())
-    }
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut target = args.target.target()?;
-    let destination = Destination::open(&args.output)?.private();
+    let destination = Destination::open(&args.output)?;
     Inputs::default().command(&args.target.command).keep_from(&destination)?;
     if destination.is_terminal() {
         bail!("a recording is binary; give -o a file or a pipe");
@@ -69,20 +54,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
         TraceOptions { exact_holds: args.holds, capacity: args.capacity, ..args.target.scope.options() };
 
     let mut session = Session::start(target, &options)?;
-    let mut recorder =
-        Recorder { writer: Writer::new(Vec::new(), session.info())?, file: destination.into(), saved_ns: 0 };
-    if let Err(error) = sampling::every(&mut session, args.interval, |snapshot| recorder.save(snapshot)) {
+    let mut recorder = Recorder::new(destination, session.info())?;
+    if let Err(error) = session.every(args.interval, |snapshot| recorder.save(snapshot)) {
         let saved = units::duration(recorder.saved_ns);
         // A full disk is no reason to end the user's command.
-        if launches && !output::is_closed_pipe(&error) {
+        if launches && !is_closed_pipe(&error) {
             output::notice(&format!("{error:#}; recording has stopped, and the command goes on"));
-            sampling::every(&mut session, args.interval, |_| Ok(()))?;
+            session.every(args.interval, |_| Ok(()))?;
         }
         return Err(error.context(format!("the recording stops after {saved}")));
     }
     let finished = session.finish()?;
     recorder.save(&finished.snapshot)?;
-    recorder.file.append(&recorder.writer.finish()?)?;
-    output::notice(&format!("recorded {} to {name}", units::duration(recorder.saved_ns)));
+    let saved = units::duration(recorder.saved_ns);
+    recorder.finish()?;
+    output::notice(&format!("recorded {saved} to {name}"));
     Ok(exit::passed_on(finished.status))
 }

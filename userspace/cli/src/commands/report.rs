@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Destination::open("-".as_ref())?.write(&schema)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let Some(file) = &args.file else { return reporting::print_help("report") };
+    let Some(file) = &args.file else { return reporting::print_help::<Args>("lockscope report") };
     if args.capacity.is_some() {
         output::notice(
             "-n has no effect here: it sizes the kernel's tables, so give it to `record` or `stat`",
@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let mut reporter = Reporter::open(&args.reporting, Inputs::default().files([file]))?;
     let replayed =
-        args.replay.replay_for(reporter.purpose(), file, |snapshot, info| reporter.add(snapshot, info))?;
-    reporter.finish(&replayed.info, &replayed.notices)?;
+        args.replay.replay(reporter.purpose(), file, |snapshot, info| reporter.add(snapshot, info))?;
+    reporter.finish(&replayed.info, replayed.blind_spots())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,14 +1,13 @@
 //! `lockscope serve`.
 
-mod http;
-
-use crate::reporting::{JudgementArgs, parse_interval};
+use crate::output;
+use crate::reporting::JudgementArgs;
 use crate::target::TargetArgs;
-use crate::{output, sampling};
+use crate::time::parse_interval;
 use anyhow::{Context, Result};
 use lockscope_analysis::report;
-use lockscope_runner::Session;
-use lockscope_views::metrics::Metrics;
+use lockscope_runner::{Session, http};
+use lockscope_views::metrics::{CONTENT_TYPE, Metrics};
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::process::ExitCode;
@@ -60,10 +59,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut session = Session::start(target, &args.target.scope.options())?;
     let info = session.info().clone();
     let mut metrics = Metrics::new(args.max_locks.into());
-    let page = http::serve(listener, metrics.to_text())?;
+    let page = http::serve(listener, CONTENT_TYPE, metrics.to_text())?;
     output::notice(&format!("serving http://{address}/metrics"));
     let mut told = BTreeSet::new();
-    sampling::every(&mut session, args.interval, |snapshot| {
+    session.every(args.interval, |snapshot| {
         metrics.add(&report::build(&info, snapshot, &options), &snapshot.lost);
         page.replace(metrics.to_text());
         // A metric can only count the blind spots, so the log names them as they turn up.

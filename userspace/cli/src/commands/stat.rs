@@ -1,9 +1,9 @@
 //! `lockscope stat`.
 
+use crate::exit;
 use crate::output::Inputs;
 use crate::reporting::{self, Reporter, ReportingArgs};
 use crate::target::TargetArgs;
-use crate::{exit, sampling};
 use anyhow::Result;
 use lockscope_analysis::select::Place;
 use lockscope_runner::{Session, TraceOptions};
@@ -39,7 +39,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut reporter = Reporter::open(&args.reporting, Inputs::default().command(&args.target.command))?;
     let mut target = match args.target.target() {
-        Err(_) if args.reporting.tables.histograms => return reporting::print_help("stat"),
+        Err(_) if args.reporting.tables.histograms => return reporting::print_help::<Args>("lockscope stat"),
         target => target?,
     };
     target.command.iter_mut().for_each(|command| reporter.keep_stdout_clean(command));
@@ -56,9 +56,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let mut session = Session::start(target, &options)?;
     let info = session.info().clone();
-    sampling::every(&mut session, interval, |snapshot| reporter.add(snapshot, &info))?;
+    session.every(interval, |snapshot| reporter.add(snapshot, &info))?;
     let finished = session.finish()?;
     reporter.add(&finished.snapshot, &info)?;
-    reporter.finish(&info, &[])?;
+    reporter.finish(&info, Vec::new())?;
     Ok(exit::passed_on(finished.status))
 }

@@ -5,7 +5,7 @@ mod projection;
 mod resumed;
 
 use crate::exit;
-use crate::output::{Format, OutputArgs, Outputs, notice};
+use crate::output::{OutputArgs, Outputs, notice};
 use crate::trials::{Progress, TrialArgs, Units, failure, run_count};
 use anyhow::{Context, Result, bail};
 use journal::Journal;
@@ -90,14 +90,6 @@ enum TuneFormat {
     Html,
 }
 
-impl Format for TuneFormat {
-    const DEFAULT: Self = Self::Text;
-
-    fn is_for_machines(self) -> bool {
-        self != Self::Text
-    }
-}
-
 fn report<T: serde::Serialize>(
     outputs: Outputs<TuneFormat>,
     result: &T,
@@ -134,7 +126,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let outputs = args.output.open()?;
     let settings = args.writes.iter().map(|(_, file)| file);
     let inputs = args.trials.inputs().files(args.projection.input()).files(settings).command(&args.command);
-    inputs.keep_from_further(args.save.as_deref(), &outputs)?;
+    outputs.admit(args.save.as_deref(), &inputs)?;
     outputs.spare_all(&inputs)?;
     if let Some(scaling) = args.projection.project(args.scale.as_deref())? {
         report(outputs, &scaling, views::scaling, html::scaling)?;

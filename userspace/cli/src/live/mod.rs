@@ -1,11 +1,8 @@
 //! What `demo` and `top` share: the loop that steps a setting, takes snapshots and obeys the screen.
 
-mod save;
-
-pub use save::save;
-
 use anyhow::{Result, anyhow};
 use lockscope_analysis::trials::Schedule;
+use lockscope_runner::recorder::save_screen;
 use lockscope_runner::{Ended, Session};
 use lockscope_tui::comparison::{Step, Work};
 use lockscope_tui::{App, Command, Link, Mode, Update};
@@ -218,7 +215,7 @@ impl<'a, F: Front> Feed<'a, F> {
                     return Ok(Err(Stop::ModeChanged));
                 }
                 Some(Command::Save { screen, snapshot }) => {
-                    self.front.send(save(self.session.info(), &screen, &snapshot));
+                    self.front.send(Update::Notice(save_screen(self.session.info(), &screen, &snapshot)));
                 }
                 Some(Command::Set(_)) | None => {}
             }

@@ -1,15 +1,14 @@
 //! The flags that `stat` and `report` share. Short ones mean what they mean to lockstat.
 
-use crate::input;
-use crate::target::parse_duration;
+use crate::time::parse_nanoseconds;
 use anyhow::{Context, Result, bail};
 use lockscope_analysis::decode_text;
 use lockscope_analysis::findings::Advice;
 use lockscope_analysis::report::{Options, Sort};
 use lockscope_analysis::select::{Place, Selection};
+use lockscope_runner::files::input;
 use lockscope_views::lockstat::{self, Detail, Events, Grouping, MAX_STACK_DEPTH, Order};
 use std::path::PathBuf;
-use std::time::Duration;
 
 /// Which waits count as contention, and what to advise.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -49,27 +48,6 @@ pub struct FilterArgs {
     /// Only events that last this long: nanoseconds, or a time such as 5us
     #[arg(short = 'd', long, value_name = "NS", value_parser = parse_nanoseconds)]
     pub at_least: Option<u64>,
-}
-
-fn parse_nanoseconds(text: &str) -> Result<u64, String> {
-    match text.trim().parse::<f64>() {
-        Ok(ns @ 0.0..) => Ok(ns.ceil() as u64),
-        _ => parse_duration(text).map(nanoseconds),
-    }
-}
-
-pub fn nanoseconds(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
-}
-
-/// Shorter intervals would be mostly the cost of taking snapshots.
-pub fn parse_interval(text: &str) -> Result<Duration, String> {
-    let interval = parse_duration(text)?;
-    if interval < Duration::from_millis(10) {
-        Err("the shortest interval is 10ms".to_owned())
-    } else {
-        Ok(interval)
-    }
 }
 
 impl FilterArgs {

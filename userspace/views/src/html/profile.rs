@@ -5,17 +5,17 @@ use super::lock;
 use super::page::{self, Cell, Html, Tone, html, section};
 use crate::flame::{self, By};
 use crate::profile::{total, total_wait_ns};
-use crate::timeline::Slice;
 use crate::units::{count, duration, events, marked, or_unknown, quantity, ratio, share};
 use crate::{Profile, notes, text};
 use lockscope_model::report::{Finding, Lock, Report};
+use lockscope_model::timeline::Slice;
 use std::io::{self, Write};
 
 const LOCKS_LISTED: usize = 500;
 const LOCKS_DETAILED: usize = 25;
 
 pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let report = profile.report;
+    let report = &profile.report;
     let mut facts = vec![
         page::date(report.started_unix_ns.saturating_add(profile.snapshot.start_ns)),
         duration(report.duration_ns),
@@ -151,13 +151,12 @@ fn flames(report: &Report) -> Html {
 }
 
 fn timeline(profile: &Profile) -> Option<Html> {
-    let slices = profile.timeline?.slices();
+    let slices = profile.timeline.as_ref()?.slices();
     let [first, .., last] = slices else { return None };
     let top: Vec<_> =
         profile.contended().into_iter().filter(|(lock, _)| lock.wait.total_ns > 0).take(COLOURS).collect();
     top.first()?;
-    let idle: rustc_hash::FxHashSet<_> =
-        profile.with_stats(&profile.report.idle).iter().map(|(_, stats)| stats.identity.id).collect();
+    let idle: rustc_hash::FxHashSet<_> = profile.idle().iter().map(|(_, stats)| stats.identity.id).collect();
     let parts = |slice: &Slice| {
         let mut waits = [0.0; COLOURS + 1];
         waits[COLOURS] = slice.contended.other_ns as f64;

@@ -81,7 +81,7 @@ impl Default for Options {
 }
 
 pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let report = profile.report;
+    let report = &profile.report;
     let tables = rows::tables(profile, options);
     let printer = Printer { options, duration_ns: report.duration_ns };
     if options.parsable {

@@ -38,7 +38,7 @@ impl Row {
 /// The tables that have events: waits before holds, and the most costly first.
 pub(super) fn tables(profile: &Profile, options: &Options) -> Vec<EventTable> {
     let mut tables: BTreeMap<Event, EventTable> = BTreeMap::new();
-    for (lock, stats) in profile.contended().into_iter().chain(profile.with_stats(&profile.report.idle)) {
+    for (lock, stats) in profile.contended().into_iter().chain(profile.idle()) {
         for site in &stats.sites {
             let wait =
                 (Event::of_wait(lock, site.access), &site.wait, stats.wait_source != WaitSource::Timer);

@@ -1,7 +1,6 @@
 //! Rates and sizes between readings of arcstats, as `arcstat` shows them.
 
 use super::percent;
-use crate::output;
 use lockscope_arc::Arcstats;
 use lockscope_arc::job::format_size;
 use lockscope_arc::kstat::{Reading, Times};
@@ -16,14 +15,6 @@ pub enum Format {
     Json,
     /// A plot of the sizes over time
     Svg,
-}
-
-impl output::Format for Format {
-    const DEFAULT: Self = Self::Text;
-
-    fn is_for_machines(self) -> bool {
-        self != Self::Text
-    }
 }
 
 /// Headings, and the arcstats under them.

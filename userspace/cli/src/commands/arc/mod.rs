@@ -10,9 +10,7 @@ mod serve;
 mod settings;
 mod stats;
 
-use crate::output::{self, TextOrJson as Format};
 use anyhow::Result;
-use std::io::Write;
 use std::process::ExitCode;
 
 /// Run the bundled cache, a concurrent ARC whose locks are there to be profiled
@@ -47,17 +45,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// The version of the JSON that these commands print.
 const SCHEMA: u32 = 1;
-
-/// A result that prints as text through `Display`, and as JSON through `Serialize`.
-fn print(
-    outputs: output::Outputs<Format>,
-    result: &(impl std::fmt::Display + serde::Serialize),
-) -> Result<()> {
-    outputs.write(|format, out: &mut dyn Write| match format {
-        Format::Text => Ok(write!(out, "{result}")?),
-        Format::Json => Ok(writeln!(out, "{}", serde_json::to_string_pretty(result)?)?),
-    })
-}
 
 fn percent(ratio: Option<f64>) -> String {
     ratio.map_or("-".to_owned(), |ratio| format!("{:.2}%", ratio * 100.0))

@@ -1,9 +1,9 @@
 //! `lockscope arc replay`.
 
 use super::settings::sublist_count;
-use super::{Format, SCHEMA, percent, print};
-use crate::output::{OutputArgs, notice};
-use crate::target::parse_duration;
+use super::{SCHEMA, percent};
+use crate::output::{OutputArgs, TextOrJson, notice};
+use crate::time::parse_duration;
 use anyhow::Result;
 use lockscope_arc::Arcstats;
 use lockscope_arc::replay::{Concurrent, Lru, MAX_PAGES, Tally, TextbookArc, Trace, replay};
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     interval: Option<Duration>,
     #[command(flatten)]
-    output: OutputArgs<Format>,
+    output: OutputArgs<TextOrJson>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
@@ -72,10 +72,15 @@ pub fn run(args: Args) -> Result<()> {
         }
     };
     let hit_ratio = tally.hits as f64 / tally.requests as f64;
-    print(
-        outputs,
-        &Outcome { schema: SCHEMA, policy, pages: args.pages, sublists, tally, hit_ratio, arcstats },
-    )
+    outputs.print(&Outcome {
+        schema: SCHEMA,
+        policy,
+        pages: args.pages,
+        sublists,
+        tally,
+        hit_ratio,
+        arcstats,
+    })
 }
 
 #[derive(Serialize)]

@@ -1,9 +1,9 @@
 //! `lockscope arc run`.
 
 use super::settings::CacheArgs;
-use super::{Format, SCHEMA, percent, print};
-use crate::output::{OutputArgs, notice};
-use crate::target::parse_duration;
+use super::{SCHEMA, percent};
+use crate::output::{OutputArgs, TextOrJson, notice};
+use crate::time::parse_duration;
 use anyhow::{Result, bail};
 use lockscope_arc::job::{BUNDLED, Environment, Job, JobFile, format_size, limits};
 use lockscope_arc::load::{Driver, Plan, Work, available_memory};
@@ -45,7 +45,7 @@ pub struct Args {
     #[command(flatten)]
     cache: CacheArgs,
     #[command(flatten)]
-    output: OutputArgs<Format>,
+    output: OutputArgs<TextOrJson>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<()> {
         job.runtime = args.runtime.or(job.runtime);
     }
     if args.dry_run {
-        return print(outputs, &Understood { schema: SCHEMA, file });
+        return outputs.print(&Understood { schema: SCHEMA, file });
     }
     let plan = Plan::new(file.jobs, file.cache_size, available_memory())?;
     plan.notices.iter().for_each(|text| notice(text));
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<()> {
         notice("--range-lock changes nothing, as no job has sync_file_range, fsync or fdatasync");
     }
     let notices = [file.notices, plan.notices.clone()].concat();
-    print(outputs, &drive(plan, &args, notices)?)
+    outputs.print(&drive(plan, &args, notices)?)
 }
 
 fn read_job(path: Option<&Path>) -> Result<JobFile> {

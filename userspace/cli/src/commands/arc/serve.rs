@@ -1,8 +1,8 @@
 //! `lockscope arc serve`.
 
 use super::settings::{CacheArgs, one_of};
-use super::{Format, SCHEMA, percent, print};
-use crate::output::{OutputArgs, notice};
+use super::{SCHEMA, percent};
+use crate::output::{OutputArgs, TextOrJson, notice};
 use anyhow::{Context, Result};
 use lockscope_arc::job::{format_size, parse_size};
 use lockscope_arc::nbd::{Disk, Server, Traffic};
@@ -46,7 +46,7 @@ pub struct Args {
     #[command(flatten)]
     cache: CacheArgs,
     #[command(flatten)]
-    output: OutputArgs<Format>,
+    output: OutputArgs<TextOrJson>,
 }
 
 fn parse_block_size(text: &str) -> Result<u32, String> {
@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<()> {
     let arcstats = disk.cache.arcstats();
     let hit_ratio = ratio(arcstats["hits"], arcstats["hits"] + arcstats["misses"]);
     let (sublists, store) = (disk.cache.sublists(), disk.store.stats());
-    print(outputs, &Outcome { schema: SCHEMA, traffic, hit_ratio, sublists, store, arcstats })
+    outputs.print(&Outcome { schema: SCHEMA, traffic, hit_ratio, sublists, store, arcstats })
 }
 
 /// Only its owner can connect to a socket, so under sudo it goes to the caller.

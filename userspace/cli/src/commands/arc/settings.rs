@@ -1,7 +1,7 @@
 //! The cache's options, and what can change or stop a cache that runs.
 
 use crate::output::{Destination, Format, Inputs, Outputs, notice};
-use crate::target::parse_duration;
+use crate::time::parse_duration;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lockscope_arc::job::parse_size;
@@ -76,7 +76,7 @@ impl CacheArgs {
     /// Keeps `outputs` and `--arcstats` off `files`, off `--sublists-from` and off each other.
     pub fn spare(&self, files: &[PathBuf], outputs: &Outputs<impl Format>) -> Result<()> {
         let inputs = Inputs::default().files(files).files(&self.sublists_from);
-        inputs.keep_from_further(self.arcstats.as_deref(), outputs)?;
+        outputs.admit(self.arcstats.as_deref(), &inputs)?;
         outputs.spare_all(&inputs)
     }
 

@@ -2,13 +2,13 @@
 
 use super::intervals::{self, Format, Intervals};
 use super::{SCHEMA, plot};
-use crate::input;
-use crate::output::{Appender, OutputArgs, notice};
-use crate::target::parse_duration;
+use crate::output::{OutputArgs, Rows, notice};
+use crate::time::parse_interval;
 use anyhow::{Context, Result, bail};
 use lockscope_analysis::decode_text;
 use lockscope_arc::kstat::{self, Log};
 use lockscope_runner::catch_interrupts;
+use lockscope_runner::files::input;
 use serde_json::json;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 const USUAL_FILES: [&str; 2] = ["/proc/spl/kstat/zfs/arcstats", "/proc/lockscope_arc/arcstats"];
-const ROWS_PER_HEADING: usize = 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,11 +42,6 @@ pub struct Args {
     output: OutputArgs<Format>,
 }
 
-fn parse_interval(text: &str) -> Result<Duration, String> {
-    let interval = Some(parse_duration(text)?).filter(|interval| *interval >= Duration::from_millis(10));
-    interval.ok_or_else(|| "give at least 10ms".to_owned())
-}
-
 pub fn run(args: Args) -> Result<()> {
     let usual = || USUAL_FILES.iter().map(PathBuf::from).find(|path| path.exists());
     let Some(path) = args.file.clone().or_else(usual) else {
@@ -61,7 +55,8 @@ pub fn run(args: Args) -> Result<()> {
     // A log is complete, and a pipe cannot be read again.
     let follow = readings.len() == 1 && log.left_out.is_empty() && log.open_line.is_none() && path.is_file();
     let is_text = outputs.formats().last() == Some(Format::Text);
-    let mut live = is_text.then(|| outputs.take_main()).flatten().map(|(_, main)| Appender::from(main));
+    let main = is_text.then(|| outputs.take_main()).flatten();
+    let mut live = main.map(|(_, main)| Rows::new(main, intervals::headings()));
 
     let (mut intervals, count) =
         (Intervals::default(), args.count.map_or(usize::MAX, |count| count as usize));
@@ -70,13 +65,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut watch = || -> Result<()> {
         loop {
             for reading in readings.drain(..).take(count - intervals.all.len()) {
-                let rows = intervals.all.len();
                 let row = intervals.add(reading).to_string();
-                let Some(live) = &mut live else { continue };
-                if rows == 0 || (live.is_terminal() && rows.is_multiple_of(ROWS_PER_HEADING)) {
-                    live.append(intervals::headings().as_bytes())?;
-                }
-                live.append(row.as_bytes())?;
+                live.iter_mut().try_for_each(|live| live.push(row.as_bytes()))?;
             }
             if !follow || intervals.all.len() == count || !sleep(args.interval, &interrupted) {
                 return Ok(());
@@ -98,7 +88,7 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(live) = &mut live {
         let mut text = Vec::new();
         plot_text(&mut text)?;
-        live.append(&text)?;
+        live.output.append(&text)?;
     }
     watched.and(written)
 }

@@ -1,9 +1,9 @@
 //! Whether a stored baseline may be compared with, and whether a file may be replaced by one.
 
-use crate::input;
 use anyhow::{Context, Result, bail};
 use lockscope_model::Machine;
 use lockscope_model::trials::{Measures, Per, THROUGHPUT};
+use lockscope_runner::files::input;
 use lockscope_runner::trials::{FileError, OPS, Runner, StoredBaseline};
 use std::path::Path;
 

@@ -5,7 +5,7 @@ mod kernel;
 
 use crate::live::{Feed, Front, Pace, Stop};
 use crate::output::{self, OutputArgs, TextOrJson as Format};
-use crate::reporting::parse_interval;
+use crate::time::parse_interval;
 use anyhow::{Context, Result, anyhow, bail};
 use experiment::Running;
 use lockscope_arc::LockKind;

@@ -1,18 +1,20 @@
 //! `lockscope top`.
 
 mod chatter;
-mod recording;
 mod setting;
 
-use crate::live::{self, Feed, Pace, Stop};
-use crate::reporting::{JudgementArgs, parse_interval};
+use crate::live::{Feed, Pace, Stop};
+use crate::replay::{RangeArgs, ReplayArgs};
+use crate::reporting::JudgementArgs;
 use crate::target::TargetArgs;
+use crate::time::parse_interval;
 use anyhow::{Context, Result, anyhow, bail};
 use chatter::Chatter;
+use lockscope_analysis::digest::Purpose;
 use lockscope_model::TraceInfo;
+use lockscope_runner::recorder::save_screen;
 use lockscope_runner::{Ended, Session, TraceOptions};
 use lockscope_tui::{App, Command, Link, Mode, Timeline, Update};
-use recording::RecordingArgs;
 use setting::{Setting, SettingArgs};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -32,7 +34,7 @@ Press ? for the keys.";
 
 /// Watch locks live, or step through a recording
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("from", for_a_file), mut_arg("to", for_a_file))]
 pub struct Args {
     /// A file from `lockscope record`, in place of a target
     #[arg(value_name = "FILE", conflicts_with_all = ["scope", "command", "duration", "param", "holds", "interval"])]
@@ -43,15 +45,19 @@ pub struct Args {
     /// Also time every hold of kernel locks, which costs on each acquisition
     #[arg(short = 'H', short_alias = 'A', long)]
     holds: bool,
-    // Before the target, which takes `--debug-dir` out of the matches.
     #[command(flatten)]
-    recording: RecordingArgs,
+    range: RangeArgs,
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
     setting: SettingArgs,
     #[command(flatten)]
     judgement: JudgementArgs,
+}
+
+/// clap waives a requirement that conflicts with something given, so the conflicts are spelled out.
+fn for_a_file(flag: clap::Arg) -> clap::Arg {
+    flag.requires("file").conflicts_with_all(["scope", "command"])
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -71,7 +77,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn replay(args: &Args, file: &Path) -> Result<()> {
     let options = args.judgement.options()?;
     let mut timeline = Timeline::default();
-    let replayed = args.recording.0.replay(file, |snapshot, _| {
+    let recording = ReplayArgs { range: args.range, debug_dirs: args.target.scope.debug_dirs.clone() };
+    let replayed = recording.replay(Purpose::EachSnapshot, file, |snapshot, _| {
         timeline.push(snapshot.clone(), None);
         Ok(())
     });
@@ -154,7 +161,7 @@ fn serve_until_quit(link: &Link, info: &TraceInfo) {
     loop {
         match link.next_command(Duration::MAX) {
             Some(Command::Save { screen, snapshot }) => {
-                link.updates().send(live::save(info, &screen, &snapshot))
+                link.updates().send(Update::Notice(save_screen(info, &screen, &snapshot)))
             }
             Some(Command::Quit) => return,
             Some(Command::Set(_)) | None => {}

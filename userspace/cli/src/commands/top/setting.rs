@@ -2,7 +2,7 @@
 
 use super::chatter::Meter;
 use crate::live::{Subject, with_complaints};
-use crate::target::parse_duration;
+use crate::time::parse_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockscope_analysis::trials::Parameter;
 use lockscope_runner::trials::{Fallback, Pattern, SettingFile, shell_command};

@@ -1,10 +1,10 @@
 //! Keeps each finished trial of a sweep on disk, so that the sweep can be resumed.
 
-use crate::input;
-use crate::output::{Appender, Destination, notice};
+use crate::output::{Destination, notice};
 use crate::trials::holds_data;
 use anyhow::{Context, Result, bail};
 use lockscope_model::{LockId, Space};
+use lockscope_runner::files::input;
 use lockscope_runner::trials::{SweepHeader, SweepRecord};
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ pub struct Journal {
     /// The user named the file, so it outlives the sweep.
     named: bool,
     /// Null once it has failed.
-    file: Option<Appender>,
+    file: Option<Destination>,
     /// It goes out with the first new trial, so an earlier file stays until there is one.
     unwritten: String,
     trials: usize,
@@ -89,7 +89,7 @@ impl Journal {
             Self {
                 path,
                 named: named.is_some(),
-                file: Some(destination.private().into()),
+                file: Some(destination.private()),
                 unwritten,
                 trials: records.len(),
             },
@@ -122,7 +122,7 @@ impl Journal {
 
     pub fn close(self, succeeded: bool) {
         if succeeded && !self.named {
-            self.file.into_iter().for_each(Appender::discard);
+            self.file.into_iter().for_each(Destination::discard);
         } else if !succeeded && self.trials > 0 {
             notice(&format!(
                 "{} finished trials are kept in {}; add --resume to run the rest",

@@ -1,13 +1,14 @@
 //! `tune --fit` and `tune --profile`, which run no trials.
 
-use crate::input;
 use crate::output::notice;
 use crate::replay::ReplayArgs;
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockscope_analysis::digest::Purpose;
 use lockscope_analysis::report;
 use lockscope_analysis::trials::{DecimalMark, TableOptions, fit_table, parse_number, saturation};
 use lockscope_model::merge::Merger;
 use lockscope_model::trials::{SCHEMA_VERSION, Saturation, Scaling};
+use lockscope_runner::files::input;
 use serde_json::Value;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -107,7 +108,7 @@ fn json_report(path: &Path) -> Result<Value> {
 
 fn report_of_recording(path: &Path) -> Result<Value> {
     let mut merger = Merger::default();
-    let replayed = ReplayArgs::default().replay(path, |snapshot, _| {
+    let replayed = ReplayArgs::default().replay(Purpose::Sum, path, |snapshot, _| {
         merger.add(snapshot);
         Ok(())
     })?;

@@ -13,7 +13,7 @@ pub struct Naming {
     renamer: Renamer,
     stacks: HashMap<Stack, Stack>,
     locks: HashMap<LockId, Option<NamedLock>>,
-    named_anything: bool,
+    pub named_anything: bool,
 }
 
 impl Naming {
@@ -23,10 +23,6 @@ impl Naming {
         }
         let renamer = Renamer::new(&Options { debug_dirs: debug_dirs.to_vec(), ..Options::default() });
         Ok(Self { renamer, stacks: HashMap::new(), locks: HashMap::new(), named_anything: false })
-    }
-
-    pub fn has_named_anything(&self) -> bool {
-        self.named_anything
     }
 
     /// Several locks may end up with one id, as members of a class; merging adds them up.

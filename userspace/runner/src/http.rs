@@ -1,7 +1,6 @@
-//! Serves one page. This runs with the tracer's privileges, so every cost that a client can cause is
+//! Serves `/metrics`. This runs with the tracer's privileges, so every cost that a client can cause is
 //! capped: connections, bytes read and time. No request body is ever read.
 
-use lockscope_views::metrics::CONTENT_TYPE;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,22 +12,24 @@ const MAX_HEAD_BYTES: usize = 8192;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
-#[derive(Clone)]
-pub struct Page(Arc<Mutex<Arc<str>>>);
+pub struct Page {
+    content_type: &'static str,
+    text: Mutex<Arc<str>>,
+}
 
 impl Page {
     pub fn replace(&self, text: String) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = text.into();
+        *self.text.lock().unwrap_or_else(PoisonError::into_inner) = text.into();
     }
 
     fn text(&self) -> Arc<str> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.text.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
 /// Answers from threads of its own, for as long as the process lives.
-pub fn serve(listener: TcpListener, text: String) -> io::Result<Page> {
-    let page = Page(Arc::new(Mutex::new(text.into())));
+pub fn serve(listener: TcpListener, content_type: &'static str, text: String) -> io::Result<Arc<Page>> {
+    let page = Arc::new(Page { content_type, text: Mutex::new(text.into()) });
     for _ in 0..WORKERS {
         let (listener, page) = (listener.try_clone()?, page.clone());
         thread::Builder::new().name("http".to_owned()).spawn(move || {
@@ -71,7 +72,7 @@ fn response(head: &str, page: &Page) -> String {
     let mut words = head.split_ascii_whitespace();
     let (method, path) = (words.next(), words.next().and_then(|target| target.split('?').next()));
     let (status, kind, body) = match (method, path) {
-        (Some("GET" | "HEAD"), Some("/metrics")) => ("200 OK", CONTENT_TYPE, page.text()),
+        (Some("GET" | "HEAD"), Some("/metrics")) => ("200 OK", page.content_type, page.text()),
         (Some("GET" | "HEAD"), _) => ("404 Not Found", PLAIN_TEXT, "The metrics are at /metrics.\n".into()),
         _ => ("405 Method Not Allowed", PLAIN_TEXT, "Only GET and HEAD work here.\n".into()),
     };
@@ -90,7 +91,7 @@ mod tests {
     fn odd_clients_do_not_keep_others_from_the_page() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        serve(listener, "old".to_owned()).unwrap().replace("new".to_owned());
+        serve(listener, PLAIN_TEXT, "old".to_owned()).unwrap().replace("new".to_owned());
         let ask = |request: &str| {
             let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
             let _ = stream.write_all(request.as_bytes()).and_then(|()| stream.read_to_string(&mut response));

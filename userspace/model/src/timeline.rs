@@ -1,6 +1,6 @@
 //! Waiting over time, in memory that does not grow with the length of the trace.
 
-use lockscope_model::{LockId, Role, Snapshot};
+use crate::{LockId, Role, Snapshot};
 use std::cmp::Reverse;
 
 const MAX_SLICES: usize = 240;
@@ -15,7 +15,7 @@ pub struct Timeline {
 
 /// Some adjacent intervals.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Slice {
+pub struct Slice {
     pub start_ns: u64,
     pub end_ns: u64,
     /// Less than end minus start where a recording has a gap.
@@ -27,7 +27,7 @@ pub(crate) struct Slice {
 
 /// The locks that were most waited for, and the sum of the rest.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Largest {
+pub struct Largest {
     pub locks: Vec<(LockId, u64)>,
     pub other_ns: u64,
 }
@@ -65,7 +65,7 @@ impl Timeline {
         }
     }
 
-    pub(crate) fn slices(&self) -> &[Slice] {
+    pub fn slices(&self) -> &[Slice] {
         &self.slices
     }
 
@@ -115,7 +115,7 @@ impl Largest {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use lockscope_model::{Access, LockIdentity, LockKind, LockStats, Site, Space, Stack, WaitSource};
+    use crate::{Access, LockIdentity, LockKind, LockStats, Site, Space, Stack, WaitSource};
 
     #[test]
     fn a_long_trace_keeps_its_total_in_few_slices() {

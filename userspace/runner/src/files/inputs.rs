@@ -1,6 +1,6 @@
 //! Keeps what a command writes apart from what it reads, whatever names and links lead to a file.
 
-use super::{Destination, Format, Outputs};
+use super::destination::Destination;
 use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -44,23 +44,5 @@ impl Inputs {
             "{output} is named in a command to run, which may read it; choose another output file"
         );
         Ok(())
-    }
-
-    /// For the file of a flag such as `--save`, which is neither an input nor one of `outputs`.
-    pub fn keep_from_further<F: Format>(&self, file: Option<&Path>, outputs: &Outputs<F>) -> Result<()> {
-        let Some(further) = file.map(Destination::open).transpose()? else { return Ok(()) };
-        let is_taken = outputs.0.iter().any(|(_, output)| output.is_same(&further));
-        ensure!(!is_taken || further.is_stdout(), "two outputs go to {further}; give each a file of its own");
-        self.keep_from(&further)
-    }
-}
-
-impl<F: Format> Outputs<F> {
-    pub fn spare_all(&self, inputs: &Inputs) -> Result<()> {
-        self.0.iter().try_for_each(|(_, output)| inputs.keep_from(output))
-    }
-
-    pub fn spare(&self, input: &Path) -> Result<()> {
-        self.spare_all(&Inputs::default().files([input]))
     }
 }

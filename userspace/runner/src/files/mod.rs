@@ -1,0 +1,9 @@
+//! The files that a command reads and writes, with the care that root needs in directories of others.
+
+mod destination;
+mod entry;
+pub mod input;
+mod inputs;
+
+pub use destination::{Destination, is_closed_pipe};
+pub use inputs::Inputs;

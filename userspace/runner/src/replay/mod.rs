@@ -1,0 +1,68 @@
+//! The snapshots of a recording, as a trace would give them.
+
+mod naming;
+
+use anyhow::{Context, Result, bail};
+use lockscope_analysis::digest::Purpose;
+use lockscope_model::{BlindSpot, Snapshot, TraceInfo, units};
+use lockscope_store::Reader;
+use naming::Naming;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// From this many snapshots on, the sums of segments alone give a timeline 20 bars.
+const LONG_TIMELINE_SNAPSHOTS: usize = 1200;
+
+pub struct Replayed {
+    pub info: TraceInfo,
+    /// What is missing from the recording.
+    pub notices: Vec<String>,
+    /// There were debug directories, and they gave no new name.
+    pub named_nothing: bool,
+}
+
+impl Replayed {
+    pub fn blind_spots(&self) -> Vec<BlindSpot> {
+        self.notices.iter().cloned().map(|notice| BlindSpot::IncompleteRecording { notice }).collect()
+    }
+}
+
+/// Hands on the snapshots in `range_ns`, or their stored sums where `purpose` allows. `-` is standard input.
+pub fn replay(
+    path: &Path,
+    range_ns: Range<u64>,
+    debug_dirs: &[PathBuf],
+    purpose: Purpose,
+    mut take: impl FnMut(&Snapshot, &TraceInfo) -> Result<()>,
+) -> Result<Replayed> {
+    if range_ns.is_empty() {
+        bail!("the time range is empty; --to must be later than --from");
+    }
+    let open = || {
+        let reader = Reader::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
+        reader.map(|reader| reader.within(range_ns.clone()))
+    };
+    let is_long = || path.is_file() && open().map_or(0, Reader::count_quickly) >= LONG_TIMELINE_SNAPSHOTS;
+    // Naming picks the busiest member of a class in each snapshot, which a sum no longer shows.
+    let summarised =
+        debug_dirs.is_empty() && (purpose == Purpose::Sum || purpose == Purpose::Timeline && is_long());
+    let name = path.display();
+    let mut reader = open().with_context(|| format!("cannot read {name}"))?.summarised(summarised);
+    let (mut snapshot, mut any) = (Snapshot::default(), false);
+    let mut naming = (!debug_dirs.is_empty()).then(|| Naming::new(debug_dirs)).transpose()?;
+    while reader.read_into(&mut snapshot) {
+        naming.iter_mut().for_each(|naming| naming.apply(&mut snapshot));
+        take(&snapshot, reader.info())?;
+        any = true;
+    }
+    let notices = reader.notices();
+    if !any && range_ns != (0..u64::MAX) {
+        let end = units::duration(reader.end_ns());
+        bail!("no snapshot of {name} lies in that time range (the nearest ends at {end}); widen it");
+    } else if !any {
+        let reasons: String = notices.iter().flat_map(|notice| ["; ", notice]).collect();
+        bail!("{name} has no intact snapshot{reasons}");
+    }
+    let named_nothing = naming.is_some_and(|naming| !naming.named_anything);
+    Ok(Replayed { info: reader.info().clone(), notices, named_nothing })
+}
