@@ -28,10 +28,7 @@ bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) churn
 
 # The figures of the other pages.
-.PHONY: bench-analysis bench-frame bench-header bench-metadata bench-reports bench-top bench-trials
-bench-analysis: build-tools
-	cargo run --release --locked --package lockscope-analysis --example analysis_speed
-
+.PHONY: bench-frame bench-header bench-metadata bench-reports bench-top bench-trials
 bench-frame: build-tools
 	cargo run --release --locked --package lockscope-tui --example frame_time
 

@@ -96,20 +96,14 @@ fn ledger(second: u64) -> LockStats {
         vec![Activity { state, stack: holder.clone(), syscall, inner_lock: None, ns: SECOND / 4 }];
     lock.occupancy = Some(Occupancy { held_ns: SECOND / 4, observed_ns: SECOND, activities });
     lock.hold_source = Some(HoldSource::OwnerSamples);
-    let (tid, thread): (u32, Text) = (4101 + second as u32 % 2, "worker".into());
-    lock.threads = vec![ThreadWait {
-        pid: 4100,
-        tid,
-        thread: thread.clone(),
-        count: wait.count,
-        total_ns: wait.total_ns,
-    }];
+    let waiting = Waiter::thread(4101 + second as u32 % 2, "worker");
+    lock.threads =
+        vec![ThreadWait { pid: 4100, waiter: waiting.clone(), count: wait.count, total_ns: wait.total_ns }];
     let at_ns = second * SECOND + 1000;
     lock.worst = vec![WorstWait {
         at_ns,
         wait_ns: wait.max_ns,
-        tid,
-        thread,
+        waiter: waiting,
         stack: waiter,
         holder_stack: Some(holder),
     }];
@@ -230,7 +224,8 @@ pub fn named_all(name: &str) -> Vec<Snapshot> {
         (lock.instances, lock.members) =
             (vec![Instance { name: name.into(), wait: lock.wait(), held_ns: None }], Some(2));
         (lock.holders[0].stack, lock.worst[0].stack) = (stack.clone(), stack.clone());
-        [lock.processes[0].name, lock.threads[0].thread, lock.worst[0].thread] = [name; 3].map(Text::from);
+        [lock.processes[0].name, lock.threads[0].waiter.name, lock.worst[0].waiter.name] =
+            [name; 3].map(Text::from);
     }
     snapshots
 }

@@ -12,3 +12,4 @@ mod outputs;
 mod prometheus;
 mod released;
 mod support;
+mod waiters;

@@ -282,7 +282,7 @@ impl fmt::Display for BlindSpot {
     }
 }
 
-/// The two fields under which JSON gives blind spots to scripts.
+// The two fields under which JSON gives blind spots to scripts.
 #[derive(Serialize, JsonSchema)]
 pub struct Listed {
     /// A sentence each. One that hides no waiting starts with `Caveat: `.

@@ -1,6 +1,7 @@
 //! Two runs side by side, as rates. Its serialised form is the JSON of `diff`.
 
 use crate::blind_spot::{self, BlindSpot};
+use crate::named::named_enum;
 use crate::report::Losses;
 use crate::{LockKind, Machine, Space, Text};
 use schemars::JsonSchema;
@@ -67,23 +68,11 @@ pub struct Change {
     pub change_ns_per_s: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Presence {
-    Both,
-    Appeared,
-    Vanished,
-}
-
-impl Presence {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Both => "both",
-            Self::Appeared => "appeared",
-            Self::Vanished => "vanished",
-        }
-    }
-}
+named_enum!(Presence {
+    Both = "both",
+    Appeared = "appeared",
+    Vanished = "vanished",
+});
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Rates {

@@ -1,13 +1,11 @@
 //! A sparse log-linear histogram of nanoseconds, with the same buckets as the BPF side.
 
-use serde::{Deserialize, Serialize};
-
 /// Each power of two is split into `2^SUB_BITS` buckets, so a bucket is at most 25% wide.
 const SUB_BITS: u32 = 2;
 const SUB_BUCKETS: u64 = 1 << SUB_BITS;
 const LAST_BUCKET: u8 = 251;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Histogram {
     /// Bucket index and count, in index order.
     buckets: Vec<(u8, u64)>,

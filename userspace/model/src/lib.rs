@@ -10,6 +10,7 @@ mod histogram;
 mod lock;
 mod loss;
 pub mod merge;
+mod named;
 pub mod pattern;
 mod profile;
 pub mod report;
@@ -20,6 +21,7 @@ pub mod timeline;
 mod timing;
 pub mod trials;
 pub mod units;
+mod waiter;
 
 pub use address::code_address_mask;
 pub use blind_spot::BlindSpot;
@@ -34,6 +36,7 @@ pub use snapshot::{Alias, Lost, Machine, Snapshot, TraceInfo};
 pub use span::Span;
 pub use stack::{FileAddress, Frame, Module, Stack, Text};
 pub use timing::Timing;
+pub use waiter::{Waiter, WaiterId, WaiterKind};
 
 /// Adds two optional measurements, so that a side that was not measured does not erase the other.
 pub fn add_measured(a: Option<u64>, b: Option<u64>) -> Option<u64> {

@@ -1,12 +1,13 @@
 //! What is known about one lock, or one class of locks, over an interval.
 
-use crate::{FileAddress, Stack, Text, Timing};
+use crate::named::named_enum;
+use crate::{FileAddress, Stack, Text, Timing, Waiter, WaiterId};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Serialize, Serializer};
 use std::sync::Arc;
 
 /// The same across runs and address randomisation and, when stable, across rebuilds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LockId(pub u64);
 
 impl LockId {
@@ -26,33 +27,11 @@ impl std::fmt::Display for LockId {
     }
 }
 
-/// Declares an enum whose JSON name and displayed name are one and the same.
-/// Recordings store the position of a variant, so new ones go at the end.
-macro_rules! named_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-        pub enum $name {
-            $($(#[$doc])* #[serde(rename = $text)] $variant,)+
-        }
-
-        impl $name {
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $text,)+
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-    };
+impl Serialize for LockId {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
 }
-
-pub(crate) use named_enum;
 
 named_enum!(Space {
     Kernel = "kernel",
@@ -76,6 +55,10 @@ named_enum!(LockKind {
     Park = "park",
     /// A futex wait whose stack does not tell what it is.
     Futex = "futex",
+    /// Of a whole file or a part of it. The lock's name is the path.
+    File = "file",
+    /// What a database holds until a transaction ends, such as a row.
+    Transaction = "transaction",
 });
 
 named_enum!(
@@ -133,7 +116,7 @@ named_enum!(
     }
 );
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LockIdentity {
     pub id: LockId,
     pub id_stable: bool,
@@ -141,7 +124,7 @@ pub struct LockIdentity {
     pub space: Space,
     pub kind: LockKind,
     pub role: Role,
-    /// Where a static lock lies, so that a debug file can name it later.
+    /// Where a static lock lies, so that a debug file can name it later. Other locks need only a name.
     pub address: Option<FileAddress>,
 }
 
@@ -153,7 +136,7 @@ impl LockIdentity {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 pub struct Process {
     /// In the profiler's PID namespace; 0 for a process outside it.
     pub pid: u32,
@@ -161,7 +144,7 @@ pub struct Process {
 }
 
 /// How waiting time divides. A part is null where the source cannot see it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Phases {
     pub spinning_ns: Option<u64>,
     pub asleep_ns: Option<u64>,
@@ -209,15 +192,16 @@ pub struct Blame {
 }
 
 /// Time that holders spent in one state at one stack.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Activity {
     pub state: HolderState,
-    pub stack: Stack,
     /// The system call that the holder slept in.
     pub syscall: Option<Text>,
-    /// The lock that the holder waited for, in state `AwaitingLock`.
+    /// The id of the lock that the holder waited for.
+    #[schemars(with = "Option<String>")]
     pub inner_lock: Option<LockId>,
     pub ns: u64,
+    pub stack: Stack,
 }
 
 /// How busy the lock was. For a class, the times are those of the interval's busiest member.
@@ -230,40 +214,50 @@ pub struct Occupancy {
     pub activities: Vec<Activity>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// All the waiting of one waiter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(rename = "Thread")]
 pub struct ThreadWait {
     pub pid: u32,
-    pub tid: u32,
-    pub thread: Text,
+    #[serde(flatten)]
+    pub waiter: Waiter,
     pub count: u64,
     pub total_ns: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(rename = "Worst")]
 pub struct WorstWait {
     /// When the wait began, from the start of the trace.
     pub at_ns: u64,
     pub wait_ns: u64,
-    pub tid: u32,
-    pub thread: Text,
+    #[serde(flatten)]
+    pub waiter: Waiter,
     pub stack: Stack,
     pub holder_stack: Option<Stack>,
 }
 
-/// A thread that was still waiting when the interval ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A wait that still went on when the interval ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(rename = "Open")]
 pub struct OpenWait {
     pub pid: u32,
-    pub tid: u32,
-    pub thread: Text,
+    #[serde(flatten)]
+    pub waiter: Waiter,
     /// The member of the class that it waits for.
     pub instance: Text,
     /// So far, and never longer than the trace.
     pub waited_ns: u64,
     pub began_before_trace: bool,
+    /// Null where the lock does not record its owner.
+    #[serde(rename = "owner_tid", serialize_with = "number_of")]
+    #[schemars(with = "Option<u64>")]
+    pub owner: Option<WaiterId>,
     pub stack: Stack,
-    /// In the same PID namespace as `tid`; null where the lock does not record its owner.
-    pub owner_tid: Option<u32>,
+}
+
+fn number_of<S: Serializer>(owner: &Option<WaiterId>, to: S) -> Result<S::Ok, S::Error> {
+    owner.map(|owner| owner.number).serialize(to)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,9 +1,6 @@
 //! Why an event was dropped, or kept without its detail.
 
-use crate::lock::named_enum;
-use schemars::JsonSchema;
-use serde::de::value::{Error, StrDeserializer};
-use serde::{Deserialize, Serialize};
+use crate::named::named_enum;
 use std::collections::BTreeMap;
 
 named_enum!(Loss {
@@ -32,35 +29,24 @@ named_enum!(Loss {
 impl Loss {
     /// The lost events that may have taken waiting with them. So may a cause that only another release knows.
     pub fn beyond_detail(by_cause: &BTreeMap<String, u64>) -> u64 {
-        let is_of_detail =
-            |name| Self::deserialize(StrDeserializer::<Error>::new(name)).is_ok_and(Self::is_of_detail);
-        let counted = by_cause.iter().filter(|(cause, _)| !is_of_detail(cause));
+        let counted = by_cause.iter().filter(|(cause, _)| cause.parse().map_or(true, Self::hides_waiting));
         counted.fold(0, |sum, (_, events)| sum.saturating_add(*events))
     }
 
-    /// Whether it leaves the total wait and hold as they are.
-    fn is_of_detail(self) -> bool {
-        match self {
+    /// False where the total wait and hold stay as they are.
+    fn hides_waiting(self) -> bool {
+        !matches!(
+            self,
             Self::StacksDropped
-            | Self::BlameDropped
-            | Self::OutlyingHolds
-            | Self::DetailsDropped
-            | Self::StacksMerged
-            | Self::HoldersMerged
-            | Self::MembersMerged
-            | Self::ThreadsMerged
-            | Self::ActivitiesMerged
-            | Self::ProcessesMerged => true,
-            Self::SamplesDropped
-            | Self::ProcessEventsDropped
-            | Self::ThreadsNotFollowed
-            | Self::UnreadableHeaderRecords
-            | Self::UnpairedKernelWaits
-            | Self::UnpairedKernelHolds
-            | Self::WaitsInsideBpf
-            | Self::RecursionMisses
-            | Self::RowsMerged
-            | Self::LocksMerged => false,
-        }
+                | Self::BlameDropped
+                | Self::OutlyingHolds
+                | Self::DetailsDropped
+                | Self::StacksMerged
+                | Self::HoldersMerged
+                | Self::MembersMerged
+                | Self::ThreadsMerged
+                | Self::ActivitiesMerged
+                | Self::ProcessesMerged
+        )
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::blind_spot::{self, BlindSpot};
 use crate::{
-    BlameSource, Frame, HoldSource, HolderState, LockKind, Machine, Process, Role, Space, Stack, Text,
-    WaitSource, units,
+    Activity, BlameSource, HoldSource, LockKind, Machine, OpenWait, Process, Role, Space, Stack, Text,
+    ThreadWait, WaitSource, WorstWait, units,
 };
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// Raised only by a change that would break a reader; added fields do not raise it.
@@ -124,11 +124,12 @@ pub struct Lock {
     pub instances: Vec<Instance>,
     /// The size of the class, where it is known.
     pub members: Option<u32>,
-    pub threads: Vec<Thread>,
+    /// Each waiter's part, by total wait.
+    pub threads: Vec<ThreadWait>,
     /// The longest waits, which sampling never drops.
-    pub worst: Vec<Worst>,
-    /// Threads still waiting at the end.
-    pub open: Vec<Open>,
+    pub worst: Vec<WorstWait>,
+    /// Waits that still went on at the end.
+    pub open: Vec<OpenWait>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -176,16 +177,6 @@ pub struct Hold {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Activity {
-    pub state: HolderState,
-    pub syscall: Option<Text>,
-    /// The id of the lock that the holder waited for.
-    pub inner_lock: Option<String>,
-    pub ns: u64,
-    pub stack: Frames,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Caller {
     pub function: Text,
     pub wait: Durations,
@@ -211,7 +202,7 @@ pub struct Holder {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct WeightedStack {
     pub ns: u64,
-    pub stack: Frames,
+    pub stack: Stack,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -219,46 +210,4 @@ pub struct Instance {
     pub name: Text,
     pub wait: Durations,
     pub held_ns: Option<u64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Thread {
-    pub pid: u32,
-    pub tid: u32,
-    pub thread: Text,
-    pub count: u64,
-    pub total_ns: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Worst {
-    /// When the wait began, from the start of the trace.
-    pub at_ns: u64,
-    pub wait_ns: u64,
-    pub tid: u32,
-    pub thread: Text,
-    pub stack: Frames,
-    pub holder_stack: Option<Frames>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Open {
-    pub pid: u32,
-    pub tid: u32,
-    pub thread: Text,
-    pub instance: Text,
-    pub waited_ns: u64,
-    pub began_before_trace: bool,
-    pub owner_tid: Option<u32>,
-    pub stack: Frames,
-}
-
-/// Frames from the innermost outwards, inlined ones included.
-#[derive(Clone, Debug, PartialEq, JsonSchema)]
-pub struct Frames(#[schemars(with = "Vec<Frame>")] pub Stack);
-
-impl Serialize for Frames {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.frames().serialize(serializer)
-    }
 }

@@ -14,7 +14,7 @@ pub struct Machine {
     pub cpus: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TraceInfo {
     /// What was traced, in words: a command line, `pid 12`, `cgroup /a/b` or `all`.
     pub target: String,
@@ -28,7 +28,7 @@ pub struct TraceInfo {
 }
 
 /// What was dropped, or kept without its lock or stack.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lost {
     /// Events by cause.
     pub by_cause: BTreeMap<String, u64>,
@@ -61,7 +61,7 @@ impl Lost {
 }
 
 /// Two classes of heap locks turned out to be one: earlier intervals' `from` belongs to `to`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alias {
     pub from: LockId,
     pub to: LockId,

@@ -1,7 +1,7 @@
 //! Named call stacks.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Serialize, Serializer};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub type Text = Arc<str>;
 
 /// An executable, library, kernel image or kernel module.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Module {
     pub path: Text,
     /// Lower-case hexadecimal.
@@ -17,14 +17,15 @@ pub struct Module {
 }
 
 /// A place that can be named later, from a debug file with the same build id.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct FileAddress {
     pub module: Arc<Module>,
     /// The address as the ELF file's own symbols give it. For a return address, one byte earlier.
     pub offset: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+/// Only `function` is needed: a frame of an interpreter or of just-in-time code has no offset or address.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Frame {
     /// Demangled, without offset or compiler suffix; `library+0xoffset` where there is no symbol.
     pub function: Text,
@@ -43,8 +44,10 @@ impl Frame {
     }
 }
 
-/// Frames from the innermost outwards, cheap to clone, hash and compare. Empty if the stack was lost.
-#[derive(Clone, Debug, Default)]
+/// Frames from the innermost outwards, inlined ones included. Empty if the stack was lost.
+// Cheap to clone, hash and compare.
+#[derive(Clone, Debug, Default, JsonSchema)]
+#[schemars(rename = "Frames", with = "Vec<Frame>")]
 pub struct Stack {
     frames: Arc<[Frame]>,
     caller: Option<usize>,
@@ -85,6 +88,12 @@ impl Stack {
 
     pub fn caller_name(&self) -> &str {
         self.caller().map_or(Self::UNKNOWN_CALLER, |frame| &frame.function)
+    }
+}
+
+impl Serialize for Stack {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.frames.serialize(to)
     }
 }
 

@@ -1,9 +1,8 @@
 //! The mergeable summary of a set of durations.
 
 use crate::Histogram;
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Timing {
     /// A wait that spans intervals adds its time to each, but counts once, in the one where it ends.
     pub count: u64,

@@ -17,7 +17,7 @@ fn stack(caller: String) -> Stack {
 fn lock(number: u64) -> LockStats {
     let identity = LockIdentity::named(Space::User, LockKind::Mutex, &format!("table{number}_lock"));
     let [reader, writer] = ["read", "write"].map(|verb| stack(format!("table{number}_{verb}")));
-    let (process, thread) = (Process { pid: 1, name: "server".into() }, Text::from("worker"));
+    let process = Process { pid: 1, name: "server".into() };
     LockStats {
         processes: vec![process.clone()],
         sites: [&reader, &writer].map(|stack| Site::new(stack.clone(), Access::Exclusive)).into(),
@@ -28,13 +28,12 @@ fn lock(number: u64) -> LockStats {
             blamed_ns: 0,
         }],
         threads: [2, 3]
-            .map(|tid| ThreadWait { pid: 1, tid, thread: thread.clone(), count: 16, total_ns: 0 })
+            .map(|tid| ThreadWait { pid: 1, waiter: Waiter::thread(tid, "worker"), count: 16, total_ns: 0 })
             .into(),
         worst: vec![WorstWait {
             at_ns: 0,
             wait_ns: 0,
-            tid: 2,
-            thread,
+            waiter: Waiter::thread(2, "worker"),
             stack: reader,
             holder_stack: Some(writer),
         }],

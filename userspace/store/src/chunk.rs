@@ -13,7 +13,7 @@ const HEADER_BYTES: usize = MARKER.len() + 1 + 8 + 8 + 8 + 4 + 4 + 4;
 /// Before and after compression.
 pub const MAX_PAYLOAD_BYTES: usize = 256 << 20;
 /// In memory. Raise it if the model's types grow, so that every file that was written still opens.
-pub const MAX_LIST_BYTES: usize = 320 << 20;
+pub const MAX_LIST_BYTES: usize = 384 << 20;
 /// What earlier snapshots of a segment may have defined, in memory. Writers stay far below it.
 pub const MAX_DEFINED_BYTES: usize = 256 << 20;
 

@@ -78,9 +78,11 @@ records! {
     Blame { stack, process, source, blamed_ns }
     Occupancy { held_ns, observed_ns, activities }
     Activity { state, stack, syscall, inner_lock, ns }
-    ThreadWait { pid, tid, thread, count, total_ns }
-    WorstWait { at_ns, wait_ns, tid, thread, stack, holder_stack }
-    OpenWait { pid, tid, thread, instance, waited_ns, began_before_trace, stack, owner_tid }
+    ThreadWait { pid, waiter, count, total_ns }
+    WorstWait { at_ns, wait_ns, waiter, stack, holder_stack }
+    OpenWait { pid, waiter, instance, waited_ns, began_before_trace, stack, owner }
+    Waiter { id, name }
+    WaiterId { number; since 2: kind; since 2: numbered_by }
     Module { path, build_id }
     FileAddress { module, offset }
 }
@@ -89,7 +91,7 @@ codes! {
     Space { Kernel = 0, User = 1 }
     LockKind {
         Spinlock = 0, Mutex = 1, Rwlock = 2, Rwsem = 3, PercpuRwsem = 4, RtMutex = 5, Semaphore = 6, Range = 7,
-        WaitQueue = 8, Condvar = 9, Join = 10, Barrier = 11, Park = 12, Futex = 13,
+        WaitQueue = 8, Condvar = 9, Join = 10, Barrier = 11, Park = 12, Futex = 13, File = 14, Transaction = 15,
     }
     Role { Contention = 0, Idle = 1, Unclassified = 2 }
     Access { Exclusive = 0, Read = 1, Write = 2 }
@@ -97,6 +99,7 @@ codes! {
     HoldSource { ProbeHeader = 0, Fentry = 1, ContendedRelease = 2, OwnerSamples = 3 }
     BlameSource { Waker = 0, ContendedRelease = 1, OwnerField = 2, PreviousAcquirer = 3 }
     HolderState { Running = 0, Preempted = 1, Asleep = 2, AwaitingInput = 3, AwaitingLock = 4 }
+    WaiterKind { Thread = 0, Goroutine = 1, Session = 2 }
 }
 
 tabled!(Text, texts, |text, to| text.to_string().put(to), |from| String::get(from)?.into());

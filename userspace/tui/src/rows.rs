@@ -154,8 +154,11 @@ fn add_parts<'a>(lock: &'a Lock, grouping: Grouping, measure: Measure, parts: &m
             let mean_ns = total_ns.checked_div(thread.count);
             let figures =
                 Figures { count, total_ns, mean_ns, sampled: lock.wait.sampled, ..Figures::default() };
-            let name = format!("{} ({})", thread.thread, thread.tid).into();
-            Part { row: row(Key::new(thread.tid.into(), ""), &name, &lock.name, figures), times: None }
+            let name = thread.waiter.label().into();
+            Part {
+                row: row(Key::new(FxBuildHasher.hash_one(thread.waiter.id), ""), &name, &lock.name, figures),
+                times: None,
+            }
         })),
     }
 }
@@ -203,7 +206,9 @@ pub fn totals(snapshot: &Snapshot, grouping: Grouping, measure: Measure) -> FxHa
             Grouping::Site => sites.for_each(|(caller, ns)| add(id, caller, ns)),
             Grouping::Caller => sites.for_each(|(caller, ns)| add(0, caller, ns)),
             Grouping::Holder => lock.holders.iter().for_each(|h| add(0, h.stack.caller_name(), h.blamed_ns)),
-            Grouping::Thread => lock.threads.iter().for_each(|t| add(t.tid.into(), "", t.total_ns)),
+            Grouping::Thread => {
+                lock.threads.iter().for_each(|t| add(FxBuildHasher.hash_one(t.waiter.id), "", t.total_ns))
+            }
         }
     }
     totals

@@ -43,7 +43,7 @@ fn paths(report: &Report, by: By) -> BTreeMap<Path<'_>, u64> {
         let root = (&*lock.name, if lock.wait.sampled { Shade::SampledLock } else { Shade::Lock });
         let mut unassigned_ns = lock.wait.total_ns;
         for weighted in stacks(lock, by).into_iter().filter(|weighted| weighted.ns > 0) {
-            let frames = without_wrappers(&weighted.stack.0).iter().rev();
+            let frames = without_wrappers(&weighted.stack).iter().rev();
             let frames = frames
                 .map(|frame| (&*frame.function, if frame.kernel { Shade::Kernel } else { Shade::User }));
             let mut path: Path = [root].into_iter().chain(frames).collect();

@@ -109,7 +109,7 @@ impl Advice {
 
     fn covers(&self, lock: &Lock) -> bool {
         let listed = |patterns: &[String], name: &str| patterns.iter().any(|one| pattern::matches(one, name));
-        let stack = lock.callers.first().and_then(|caller| caller.stacks.first()).map(|top| &top.stack.0);
+        let stack = lock.callers.first().and_then(|caller| caller.stacks.first()).map(|top| &top.stack);
         // Frames further out, such as `main`, say nothing about the lock.
         let near = stack
             .into_iter()

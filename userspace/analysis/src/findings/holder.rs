@@ -1,10 +1,10 @@
 //! What the holder does while others wait.
 
 use super::places::{self, heaviest, within};
-use super::{Diagnosis, Kind, Run, command, counted, part};
+use super::{Diagnosis, Kind, Run, command, counted, part, waiters_of};
 use crate::report::{share, total};
-use lockscope_model::report::{Activity, Lock};
-use lockscope_model::{HolderState, Role, units};
+use lockscope_model::report::Lock;
+use lockscope_model::{Activity, HolderState, Role, units};
 
 /// A state that takes this share of the held time is a cause.
 const CAUSE: f64 = 0.25;
@@ -48,7 +48,7 @@ impl<'a> Holding<'a> {
     /// ` in fsync, called from f`, for the commonest such pair.
     pub fn call(&self) -> String {
         let call = |activity: &&'a Activity| {
-            ((activity.syscall.as_deref(), places::function(&activity.stack.0)), activity.ns)
+            ((activity.syscall.as_deref(), places::function(&activity.stack)), activity.ns)
         };
         match heaviest(self.activities.iter().map(call)).map(|(call, _)| call).unwrap_or_default() {
             (Some(syscall), Some(function)) => format!(" in {syscall}, called from {function},"),
@@ -70,8 +70,8 @@ impl<'a> Holding<'a> {
 
 /// The lock that a holder waits for, unless that is a condition variable or the like.
 fn inner_lock<'a>(run: &Run<'a>, activity: &Activity) -> Option<&'a Lock> {
-    let id = activity.inner_lock.as_ref().filter(|_| activity.state == HolderState::AwaitingLock)?;
-    run.with_role(Role::Contention).find(|lock| lock.id == *id)
+    let id = activity.inner_lock.filter(|_| activity.state == HolderState::AwaitingLock)?.to_string();
+    run.with_role(Role::Contention).find(|lock| lock.id == id)
 }
 
 pub(super) fn sleeps(run: &Run, lock: &Lock) -> Option<Diagnosis> {
@@ -89,12 +89,12 @@ pub(super) fn sleeps(run: &Run, lock: &Lock) -> Option<Diagnosis> {
 
 pub(super) fn nested_lock(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let blocked = Holding::of(lock)?.only(|activity| inner_lock(run, activity).is_some());
-    let (id, _) = heaviest(blocked.activities.iter().map(|activity| (&activity.inner_lock, activity.ns)))?;
-    let blocked = blocked.only(|activity| activity.inner_lock == *id).at_least(CAUSE)?;
+    let (id, _) = heaviest(blocked.activities.iter().map(|activity| (activity.inner_lock, activity.ns)))?;
+    let blocked = blocked.only(|activity| activity.inner_lock == id).at_least(CAUSE)?;
     let first = blocked.activities.first()?;
     let inner = inner_lock(run, first)?;
     let name = if inner.id == lock.id { "another member of its class" } else { &inner.name };
-    let does = format!("waits for {name}{}", within(places::function(&first.stack.0)));
+    let does = format!("waits for {name}{}", within(places::function(&first.stack)));
     let diagnosis = blocked.diagnosis(run, lock, Kind::NestedLock, &does, &format!(" The cause is {name}."));
     Some(diagnosis.remedy(format!("Relieve {name} first, or release {} before taking it.", lock.name)))
 }
@@ -106,8 +106,7 @@ pub(super) fn preempted(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let used = run.report.cpu_time_ns.map(|ns| run.mean_threads(ns));
     let usage =
         used.map(|used| format!(", and the target uses {used:.1} of {}", counted(cpus as usize, "CPU")));
-    let more =
-        format!(" {} waited for it{}.", counted(lock.threads.len(), "thread"), usage.unwrap_or_default());
+    let more = format!(" {} waited for it{}.", waiters_of(lock), usage.unwrap_or_default());
     let remedy = if used.is_some_and(|used| used < 0.75 * cpus as f64) {
         "The target does not fill the machine, so look for a throttled cgroup (nr_throttled in cpu.stat), \
          a narrow CPU affinity or a busy neighbour. Then run no more busy threads than it has CPUs."
@@ -129,14 +128,14 @@ pub(super) fn computes(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let utilization = lock.hold.as_ref()?.utilization?;
     let running = Holding::of(lock)?.only(|activity| activity.state == HolderState::Running);
     let functions =
-        running.activities.iter().map(|activity| (places::function(&activity.stack.0), activity.ns));
+        running.activities.iter().map(|activity| (places::function(&activity.stack), activity.ns));
     let function = heaviest(functions)?.0?;
-    let hot = running.only(|activity| places::function(&activity.stack.0) == Some(function)).at_least(0.4)?;
+    let hot = running.only(|activity| places::function(&activity.stack) == Some(function)).at_least(0.4)?;
     // A lock that is mostly free has short holds, and waits that they do not explain.
     if utilization * hot.fraction() < 0.2 {
         return None;
     }
-    let stack = &hot.activities.first()?.stack.0;
+    let stack = &hot.activities.first()?.stack;
     let library = places::library_call(stack).map(|call| format!(" (most of all in {call})"));
     let does = format!("computes{}{}", places::path(stack), library.unwrap_or_default());
     let diagnosis = hot.diagnosis(run, lock, Kind::ComputesWhileHolding, &does, "");

@@ -164,6 +164,12 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `3 threads`, or `3 goroutines`.
+fn waiters_of(lock: &Lock) -> String {
+    let kind = lock.threads.first().map(|first| first.waiter.id.kind).unwrap_or_default();
+    counted(lock.threads.len(), kind.as_str())
+}
+
 /// The findings of a report that ends `trace_ns` into its trace, by the time at stake.
 pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], trace_ns: u64) -> Vec<Finding> {
     let run = &Run::new(report, info, advice, trace_ns);

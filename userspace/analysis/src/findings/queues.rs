@@ -1,15 +1,15 @@
 //! Locks that only line threads up for something else: a connection, or another lock.
 
 use super::holder::Holding;
-use super::{Diagnosis, Kind, Run, command, counted};
-use lockscope_model::report::{Activity, Lock};
-use lockscope_model::{HolderState, Space, Text, units};
+use super::{Diagnosis, Kind, Run, command, waiters_of};
+use lockscope_model::report::Lock;
+use lockscope_model::{Activity, HolderState, Space, Text, units};
 
 /// `write` is missing on purpose: it may as well go to a disk.
 const SOCKET_OUTPUT: [&str; 4] = ["send", "sendto", "sendmsg", "sendmmsg"];
 
 fn innermost(activity: &Activity) -> Option<&Text> {
-    activity.stack.0.frames().first().map(|frame| &frame.function)
+    activity.stack.frames().first().map(|frame| &frame.function)
 }
 
 /// Why this lock is only the line in which idle workers stand.
@@ -67,8 +67,8 @@ pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
     let per_connection = run.all_locks().find(|other| {
         let members = other.instances.len();
         let pooled = || {
-            let waited_there = |tid| other.threads.iter().any(|thread| thread.tid == tid);
-            lock.threads.iter().filter(|thread| waited_there(thread.tid)).count()
+            let waited_there = |id| other.threads.iter().any(|thread| thread.waiter.id == id);
+            lock.threads.iter().filter(|thread| waited_there(thread.waiter.id)).count()
         };
         // Far more of its threads come here than one connection has.
         members > 1
@@ -79,7 +79,7 @@ pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
         Some(other) if lock.instances.len() <= 1 => format!(
             " Unlike {}, it is shared between connections: {} waited for it.",
             other.name,
-            counted(lock.threads.len(), "thread"),
+            waiters_of(lock),
         ),
         _ => String::new(),
     }

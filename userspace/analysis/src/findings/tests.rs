@@ -7,7 +7,7 @@ use lockscope_model::HolderState::{Asleep, AwaitingInput, AwaitingLock, Preempte
 use lockscope_model::report::{Finding, Report};
 use lockscope_model::{
     Access, Activity, BlindSpot, HoldSource, LockKind, LockStats, OpenWait, Role, Snapshot, Space, Stack,
-    WorstWait,
+    Waiter, WaiterId, WorstWait,
 };
 use std::sync::Arc;
 
@@ -163,8 +163,13 @@ fn a_stall_is_found_though_its_total_is_negligible() {
         let mut lock = mutex("index", 1000, US);
         lock.sites[0].wait.record(stall_ns, 1);
         let (stack, holder_stack) = (Stack::of_functions(&["get"]), Some(Stack::of_functions(&["rehash"])));
-        lock.worst =
-            vec![WorstWait { at_ns: 5, wait_ns: stall_ns, tid: 2, thread: "t".into(), stack, holder_stack }];
+        lock.worst = vec![WorstWait {
+            at_ns: 5,
+            wait_ns: stall_ns,
+            waiter: Waiter::thread(2, "t"),
+            stack,
+            holder_stack,
+        }];
         vec![lock]
     };
     let mut locks = stalled(30 * MS);
@@ -179,13 +184,12 @@ fn a_stall_is_found_though_its_total_is_negligible() {
 fn blocked(name: &str, waited_ns: u64, waiters: &[(u32, Option<u32>)]) -> LockStats {
     let open = waiters.iter().map(|&(tid, owner_tid)| OpenWait {
         pid: 1,
-        tid,
-        thread: "t".into(),
+        waiter: Waiter::thread(tid, "t"),
         instance: name.into(),
         waited_ns,
         began_before_trace: false,
         stack: Stack::of_functions(&["transfer", "main"]),
-        owner_tid,
+        owner: owner_tid.map(WaiterId::thread),
     });
     LockStats { open: open.collect(), ..mutex(name, 0, 0) }
 }
@@ -208,8 +212,7 @@ fn a_long_open_wait_is_stuck_unless_it_is_idle_or_the_lock_moves() {
     lock.sites[0].wait.record(SECOND, 1);
     says(&expect(vec![lock.clone()], &["stuck"]).text, "owner is not known");
     expect(vec![with_role(lock.clone(), Role::Idle)], &["no-contention"]);
-    let (thread, stack, holder_stack) = Default::default();
-    lock.worst = vec![WorstWait { at_ns: SECOND / 2, wait_ns: MS, tid: 2, thread, stack, holder_stack }];
+    lock.worst = vec![WorstWait { at_ns: SECOND / 2, wait_ns: MS, ..WorstWait::default() }];
     expect(vec![lock], &["contended"]);
 }
 

@@ -2,8 +2,8 @@
 
 use super::{Diagnosis, Kind, Run, command, places};
 use crate::report::{share, total};
-use lockscope_model::report::{Lock, Worst};
-use lockscope_model::{LockKind, units};
+use lockscope_model::report::Lock;
+use lockscope_model::{LockKind, WorstWait, units};
 
 /// Longer than the few scheduler slices for which any holder may lose its CPU.
 const STALL_NS: u64 = 20_000_000;
@@ -60,17 +60,17 @@ pub(super) fn rare_long_wait(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     }
     let mut text = format!("A wait for {} took {}", lock.name, units::duration(longest_ns));
     if let Some(worst) = lock.worst.first() {
-        let (at, place) = (units::duration(worst.at_ns), places::within(places::function(&worst.stack.0)));
-        text += &format!(": thread {} ({}){place}, {at} into the trace", worst.tid, worst.thread);
+        let (at, place) = (units::duration(worst.at_ns), places::within(places::function(&worst.stack)));
+        text += &format!(": {}{place}, {at} into the trace", worst.waiter);
         // The holder wakes only the first waiter of a stall, and the waiters then wake each other.
-        let end = |wait: &Worst| wait.at_ns.saturating_add(wait.wait_ns);
+        let end = |wait: &WorstWait| wait.at_ns.saturating_add(wait.wait_ns);
         let meantime = worst.at_ns.saturating_add(worst.wait_ns / 2)..=end(worst);
         let first = lock
             .worst
             .iter()
             .filter(|wait| wait.wait_ns >= worst.wait_ns / 2 && meantime.contains(&end(wait)));
         let holder = first.min_by_key(|wait| end(wait)).and_then(|wait| wait.holder_stack.as_ref());
-        let holder = holder.and_then(|stack| places::function(&stack.0));
+        let holder = holder.and_then(|stack| places::function(stack));
         text += &holder.map(|holder| format!(", behind {holder}")).unwrap_or_default();
     }
     text += &format!(". Waits about that long: {stalls} of {}.", units::count(waits));
@@ -84,7 +84,7 @@ pub(super) fn rare_long_wait(run: &Run, lock: &Lock) -> Option<Diagnosis> {
 
 /// A lock that matters, but fits no other rule.
 pub(super) fn contended(run: &Run, lock: &Lock) -> Diagnosis {
-    let caller = lock.callers.first().and_then(|caller| places::function(&caller.stacks.first()?.stack.0));
+    let caller = lock.callers.first().and_then(|caller| places::function(&caller.stacks.first()?.stack));
     let caller = caller.map(|function| format!(", most of all in {function}")).unwrap_or_default();
     let mut text = format!("Waiting for {} costs {}{caller}.", lock.name, run.cost(lock.wait.total_ns));
     text += &places::blame(lock);

@@ -4,7 +4,7 @@ use super::{Options, build};
 use lockscope_model::report::Report;
 use lockscope_model::{
     Access, Activity, HoldSource, HolderState, Instance, LockIdentity, LockKind, LockStats, Machine,
-    Occupancy, Role, Site, Snapshot, Space, Stack, ThreadWait, Timing, TraceInfo, WaitSource,
+    Occupancy, Role, Site, Snapshot, Space, Stack, ThreadWait, Timing, TraceInfo, WaitSource, Waiter,
 };
 use std::sync::Arc;
 
@@ -24,7 +24,8 @@ pub fn site(functions: &[&str], access: Access, wait: Timing) -> Site {
 
 /// A user mutex for which four threads wait in `worker`.
 pub fn mutex(name: &str, count: u64, each_ns: u64) -> LockStats {
-    let thread = |tid| ThreadWait { pid: 1, tid, thread: "t".into(), count, total_ns: count * each_ns / 4 };
+    let thread =
+        |tid| ThreadWait { pid: 1, waiter: Waiter::thread(tid, "t"), count, total_ns: count * each_ns / 4 };
     LockStats {
         sites: vec![site(&["worker"], Access::Exclusive, timing(count, each_ns))],
         threads: (1..=4).map(thread).collect(),

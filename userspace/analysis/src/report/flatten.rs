@@ -3,12 +3,11 @@
 use super::{share, total};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{
-    Activity, Bucket, Caller, Durations, Frames, Hold, Holder, Instance, Lock, Modes, Open, Thread,
-    WeightedStack, Worst,
+    Bucket, Caller, Durations, Hold, Holder, Instance, Lock, Modes, WeightedStack,
 };
 use lockscope_model::{
-    Access, Blame, Histogram, HoldSource, LockKind, LockStats, Phases, Site, Stack, Text, Timing, WaitSource,
-    add_measured,
+    Access, Blame, Histogram, HoldSource, LockKind, LockStats, OpenWait, Phases, Site, Stack, Text, Timing,
+    WaitSource, WorstWait, add_measured,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -30,31 +29,15 @@ impl Flattener {
             wait: self.wait(stats, &member.wait),
             held_ns: member.held_ns,
         });
-        let threads = stats.threads.iter().map(|thread| Thread {
-            pid: thread.pid,
-            tid: thread.tid,
-            thread: thread.thread.clone(),
-            count: thread.count,
-            total_ns: thread.total_ns,
-        });
-        let worst = stats.worst.iter().map(|wait| Worst {
+        let worst = stats.worst.iter().map(|wait| WorstWait {
             at_ns: wait.at_ns.min(self.trace_ns),
             wait_ns: wait.wait_ns.min(self.trace_ns),
-            tid: wait.tid,
-            thread: wait.thread.clone(),
-            stack: Frames(wait.stack.clone()),
-            holder_stack: wait.holder_stack.clone().map(Frames),
+            ..wait.clone()
         });
-        let open = stats.open.iter().map(|wait| Open {
-            pid: wait.pid,
-            tid: wait.tid,
-            thread: wait.thread.clone(),
-            instance: wait.instance.clone(),
-            waited_ns: wait.waited_ns.min(self.trace_ns),
-            began_before_trace: wait.began_before_trace,
-            owner_tid: wait.owner_tid,
-            stack: Frames(wait.stack.clone()),
-        });
+        let open = stats
+            .open
+            .iter()
+            .map(|wait| OpenWait { waited_ns: wait.waited_ns.min(self.trace_ns), ..wait.clone() });
         Lock {
             id: identity.id.to_string(),
             id_stable: identity.id_stable,
@@ -79,7 +62,7 @@ impl Flattener {
             holders: holders(&stats.holders),
             instances: largest_first(instances, |member| member.wait.total_ns),
             members: stats.members,
-            threads: largest_first(threads, |thread| thread.total_ns),
+            threads: largest_first(stats.threads.clone(), |thread| thread.total_ns),
             worst: largest_first(worst, |wait| wait.wait_ns),
             open: largest_first(open, |wait| wait.waited_ns),
         }
@@ -142,13 +125,7 @@ impl Flattener {
             HoldSource::OwnerSamples => sampled_total(occupancy?.held_ns),
             _ => self.durations(&stats.hold()?),
         };
-        let activities = occupancy.iter().flat_map(|held| &held.activities).map(|activity| Activity {
-            state: activity.state,
-            syscall: activity.syscall.clone(),
-            inner_lock: activity.inner_lock.map(|id| id.to_string()),
-            ns: activity.ns,
-            stack: Frames(activity.stack.clone()),
-        });
+        let activities = occupancy.iter().flat_map(|held| &held.activities).cloned();
         let activities = largest_first(activities, |activity| activity.ns);
         Some(Hold { source, times, utilization: self.utilization(stats), activities })
     }
@@ -240,7 +217,7 @@ fn stacks<'a>(weights: impl ExactSizeIterator<Item = (&'a Stack, u64)>) -> Vec<W
         let at = if several { *seen.entry(stack).or_insert(rows.len()) } else { 0 };
         match rows.get_mut(at) {
             Some(row) => row.ns = row.ns.saturating_add(ns),
-            None => rows.push(WeightedStack { ns, stack: Frames(stack.clone()) }),
+            None => rows.push(WeightedStack { ns, stack: stack.clone() }),
         }
     }
     largest_first(rows, |row| row.ns)

@@ -2,7 +2,8 @@
 
 use super::{MAX_ENTRIES, OTHER, add, is_catch_all};
 use crate::{
-    Activity, Blame, Frame, Instance, Loss, Lost, Process, Site, Stack, ThreadWait, Timing, add_measured,
+    Activity, Blame, Frame, Instance, Loss, Lost, Process, Site, Stack, ThreadWait, Timing, Waiter, WaiterId,
+    add_measured,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
@@ -217,15 +218,15 @@ impl Entry for ThreadWait {
     const CAUSE: Loss = Loss::ThreadsMerged;
 
     fn key(&self) -> impl Hash + Eq {
-        (self.pid, self.tid)
+        (self.pid, self.waiter.id)
     }
 
     fn add(&mut self, other: &Self) {
         add(&mut self.count, other.count);
         add(&mut self.total_ns, other.total_ns);
         // A thread often names itself only after it has started.
-        if self.thread != other.thread {
-            self.thread = other.thread.clone();
+        if self.waiter.name != other.waiter.name {
+            self.waiter.name = other.waiter.name.clone();
         }
     }
 
@@ -234,12 +235,12 @@ impl Entry for ThreadWait {
     }
 
     fn detail(&self) -> Detail {
-        Detail::unless(self.tid == u32::MAX)
+        Detail::unless(self.waiter.id == WaiterId::thread(u32::MAX))
     }
 
     /// No thread has this id, whereas 0 stands for those outside the profiler's PID namespace.
     fn folded(self) -> Self {
-        Self { pid: 0, tid: u32::MAX, thread: OTHER.into(), ..self }
+        Self { pid: 0, waiter: Waiter::thread(u32::MAX, OTHER), ..self }
     }
 }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Access, BlameSource, HolderState, LockKind, Occupancy, OpenWait, Space, Stack, Timing};
+use crate::{Access, BlameSource, HolderState, LockKind, Occupancy, OpenWait, Space, Stack, Timing, Waiter};
 use proptest::prelude::*;
 
 fn timing(ns: u64) -> Timing {
@@ -23,9 +23,9 @@ fn lock(name: &str, function: &str, ns: u64) -> LockStats {
             source: BlameSource::Waker,
             blamed_ns: ns,
         }],
-        threads: vec![ThreadWait { pid: 1, tid, thread: "t".into(), count: 1, total_ns: ns }],
+        threads: vec![ThreadWait { pid: 1, waiter: Waiter::thread(tid, "t"), count: 1, total_ns: ns }],
         occupancy: Some(Occupancy { held_ns: ns, observed_ns: 2 * ns, activities: vec![activity] }),
-        worst: vec![WorstWait { at_ns: 0, wait_ns: ns, tid, thread: "t".into(), stack, holder_stack: None }],
+        worst: vec![WorstWait { wait_ns: ns, stack, ..WorstWait::default() }],
         ..LockStats::new(identity, WaitSource::Scheduler)
     }
 }
@@ -67,12 +67,9 @@ fn equal_entries_add_up_and_the_worst_ten_stay() {
 
 #[test]
 fn only_the_last_interval_has_open_waits() {
-    let waiting = |name, waited_ns| {
-        let (thread, instance, stack) = Default::default();
-        let (began_before_trace, owner_tid) = (false, None);
-        let open =
-            OpenWait { pid: 1, tid: 2, thread, instance, waited_ns, began_before_trace, stack, owner_tid };
-        LockStats { open: vec![open], ..lock(name, "f", 1) }
+    let waiting = |name, waited_ns| LockStats {
+        open: vec![OpenWait { waited_ns, ..OpenWait::default() }],
+        ..lock(name, "f", 1)
     };
     let all = merged([interval(vec![waiting("a", 1), waiting("b", 2)]), interval(vec![waiting("a", 3)])]);
     assert!(all.locks.iter().flat_map(|lock| &lock.open).map(|open| open.waited_ns).eq([3]));

@@ -8,7 +8,7 @@ use crate::capture::tally::{Episode, TallyKey, Totals};
 use crate::capture::{Processes, Trace};
 use lockscope_model::{
     Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Phases, Role, Site, Stack, Timing,
-    WaitSource,
+    WaitSource, Waiter, WaiterId,
 };
 use lockscope_probe::Measure;
 use lockscope_symbols::{FutexWait, LockUse, NamedLock, SpaceId};
@@ -103,13 +103,12 @@ fn open_wait(used: &Use, lock: &NamedLock, episode: &Episode) -> OpenWait {
     });
     OpenWait {
         pid: episode.pid,
-        tid: episode.tid,
-        thread: episode.thread.clone(),
+        waiter: Waiter::thread(episode.tid, episode.thread.clone()),
         instance: lock.instance.clone().unwrap_or_else(|| lock.identity.name.clone()),
         waited_ns: episode.ns,
         began_before_trace: episode.began_before_trace,
         stack: used.stack.clone(),
-        owner_tid,
+        owner: owner_tid.map(WaiterId::thread),
     }
 }
 

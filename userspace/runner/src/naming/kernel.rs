@@ -6,7 +6,7 @@ use super::{Builder, Rows, thread_wait};
 use crate::capture::tally::{TallyKey, Totals};
 use lockscope_model::{
     Access, Blame, BlameSource, Instance, LockId, LockKind, LockStats, Occupancy, OpenWait, Phases, Process,
-    Site, Stack, Text, Timing, WaitSource,
+    Site, Stack, Text, Timing, WaitSource, Waiter, WaiterId,
 };
 use lockscope_probe::kernel::{KernelLock, KernelMeasure};
 use lockscope_probe::{Measure, pid_of};
@@ -164,13 +164,12 @@ fn add_open(lock: &mut LockStats, row: &Row, stack: &Stack, instance: Option<Tex
     let instance = instance.unwrap_or_else(|| lock.identity.name.clone());
     lock.open.extend(row.totals.open.iter().map(|episode| OpenWait {
         pid: episode.pid,
-        tid: episode.tid,
-        thread: episode.thread.clone(),
+        waiter: Waiter::thread(episode.tid, episode.thread.clone()),
         instance: instance.clone(),
         waited_ns: episode.ns,
         began_before_trace: false,
         stack: stack.clone(),
-        owner_tid: None,
+        owner: None,
     }));
 }
 
@@ -189,7 +188,7 @@ fn add_detail(builder: &mut Builder<'_>, row: &Row, to: &Destination, samples: &
         KernelMeasure::Thread { tid, .. } if to.source == WaitSource::ProbeHeader => {
             lock.threads
                 .iter_mut()
-                .filter(|thread| thread.tid == tid)
+                .filter(|thread| thread.waiter.id == WaiterId::thread(tid))
                 .for_each(|thread| thread.pid = pid_of(space));
         }
         _ if to.source == WaitSource::ProbeHeader => {}

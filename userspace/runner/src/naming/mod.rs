@@ -11,7 +11,7 @@ use crate::capture::tally::{Episode, Interval, TallyKey, Totals};
 use crate::capture::{Processes, Trace};
 use crate::kernel::KernelSource;
 use lockscope_model::{
-    LockId, LockIdentity, LockStats, Snapshot, Stack, ThreadWait, WaitSource, WorstWait, merge,
+    LockId, LockIdentity, LockStats, Snapshot, Stack, ThreadWait, WaitSource, Waiter, WorstWait, merge,
 };
 use lockscope_probe::{Measure, pid_of};
 use lockscope_symbols::{SpaceId, Symbolizer};
@@ -90,8 +90,7 @@ impl Builder<'_> {
         let worst = episodes.iter().map(|episode| WorstWait {
             at_ns: episode.started_at.saturating_sub(started_at),
             wait_ns: episode.ns,
-            tid: episode.tid,
-            thread: episode.thread.clone(),
+            waiter: Waiter::thread(episode.tid, episode.thread.clone()),
             stack: stack.clone(),
             holder_stack: episode.holder.as_ref().map(|holder| self.stack(Some(holder))),
         });
@@ -126,5 +125,10 @@ impl Builder<'_> {
 
 fn thread_wait(space: u64, tid: u32, totals: &Totals) -> ThreadWait {
     let (count, total_ns) = (totals.timing.count, totals.timing.total_ns);
-    ThreadWait { pid: pid_of(space), tid, thread: totals.thread.clone().unwrap_or_default(), count, total_ns }
+    ThreadWait {
+        pid: pid_of(space),
+        waiter: Waiter::thread(tid, totals.thread.clone().unwrap_or_default()),
+        count,
+        total_ns,
+    }
 }

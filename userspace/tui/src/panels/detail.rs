@@ -4,7 +4,8 @@ use super::marks::{self, Lines, paragraph, section};
 use super::{pages, shapes};
 use crate::rows::id_of;
 use crate::theme;
-use lockscope_model::report::{Durations, Frames, Lock, Report, WeightedStack};
+use lockscope_model::Stack;
+use lockscope_model::report::{Durations, Lock, Report, WeightedStack};
 use lockscope_views::text;
 use lockscope_views::units::{count, duration, marked, or_unknown, ratio, share};
 use ratatui::text::{Line, Span};
@@ -108,7 +109,7 @@ fn entry(ns: u64, whole_ns: Option<u64>, name: &str, remark: &str, width: usize)
 }
 
 /// A stack from its caller outwards, after the frames that were inlined into the caller.
-fn frames(Frames(stack): &Frames, from_caller: bool, width: usize) -> Lines {
+fn frames(stack: &Stack, from_caller: bool, width: usize) -> Lines {
     let caller = stack.caller_index().filter(|_| from_caller).unwrap_or(0);
     let inlined = stack.frames()[..caller].iter().rev().take_while(|frame| frame.inlined).count();
     let shown = &stack.frames()[caller - inlined.min(2)..];
@@ -174,14 +175,13 @@ fn add_stacks(lines: &mut Lines, lock: &Lock, width: usize) {
         )
     });
     list(lines, "Still waiting", &lock.open, |open| {
-        let owner = open.owner_tid.map(|tid| format!("held by thread {tid}")).unwrap_or_default();
-        let thread = format!("{} ({})", open.thread, open.tid);
-        (entry(open.waited_ns, None, &thread, &owner, width), frames(&open.stack, true, width))
+        let owner = open.owner.map(|owner| format!("held by {owner}")).unwrap_or_default();
+        (entry(open.waited_ns, None, &open.waiter.label(), &owner, width), frames(&open.stack, true, width))
     });
     list(lines, "Longest waits", &lock.worst[..lock.worst.len().min(ENTRIES)], |worst| {
-        let behind = worst.holder_stack.as_ref().map(|stack| format!(", behind {}", stack.0.caller_name()));
+        let behind = worst.holder_stack.as_ref().map(|stack| format!(", behind {}", stack.caller_name()));
         let (at, behind) = (marks::clock(worst.at_ns), behind.unwrap_or_default());
-        let remark = format!("{} ({}) at {at}{behind}", worst.thread, worst.tid);
-        (entry(worst.wait_ns, None, worst.stack.0.caller_name(), &remark, width), Lines::new())
+        let remark = format!("{} at {at}{behind}", worst.waiter.label());
+        (entry(worst.wait_ns, None, worst.stack.caller_name(), &remark, width), Lines::new())
     });
 }

@@ -63,8 +63,7 @@ pub fn bank(second: u64, load: u64) -> Snapshot {
     });
     let thread = ThreadWait {
         pid: 70,
-        tid: 71,
-        thread: "teller".into(),
+        waiter: Waiter::thread(71, "teller"),
         count: 1200 * load,
         total_ns: 100_000_000 * load,
     };

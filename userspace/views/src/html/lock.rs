@@ -5,8 +5,8 @@ use super::page::{self, Cell, Html, Tone, html, panel};
 use crate::profile::total;
 use crate::units::{count, duration, fractional_duration, marked, or_unknown, quantity, ratio, share};
 use lockscope_model::merge::is_catch_all;
-use lockscope_model::report::{Durations, Frames, Lock};
-use lockscope_model::{Histogram, Stack};
+use lockscope_model::report::{Durations, Lock};
+use lockscope_model::{Histogram, Stack, Waiter, WaiterId};
 
 const ROWS: usize = 12;
 const MEMBERS_DRAWN: usize = 256;
@@ -147,8 +147,8 @@ fn skew(lock: &Lock) -> Option<Html> {
 }
 
 /// The caller's name, which opens to the whole stack.
-fn stack(frames: Option<&Frames>) -> Cell {
-    let Some(Frames(stack)) = frames else { return Cell::text("") };
+fn stack(stack: Option<&Stack>) -> Cell {
+    let Some(stack) = stack else { return Cell::text("") };
     if stack.frames().is_empty() {
         return Cell::name(Stack::UNKNOWN_CALLER);
     }
@@ -210,16 +210,16 @@ fn holders(lock: &Lock, all_ns: u64) -> Html {
     page::table(&["Released by", "Share", "Of this lock", "Waiting caused"], rows, ROWS)
 }
 
-fn thread(name: &str, tid: u32) -> Cell {
-    let tid = if is_catch_all(name) { String::new() } else { tid.to_string() };
-    Cell::text(html!("<code>{}</code> <small>{}</small>", name, tid))
+fn thread(Waiter { id, name }: &Waiter) -> Cell {
+    let id = if is_catch_all(name) { String::new() } else { id.brief() };
+    Cell::text(html!("<code>{}</code> <small>{}</small>", &**name, id))
 }
 
 fn threads(lock: &Lock) -> Html {
     let sampled = lock.wait.sampled;
     let rows = lock.threads.iter().map(|waiter| {
         vec![
-            thread(&waiter.thread, waiter.tid),
+            thread(&waiter.waiter),
             Cell::time(Some(waiter.total_ns), sampled),
             Cell::count(Some(waiter.count), sampled),
         ]
@@ -246,26 +246,15 @@ fn activities(lock: &Lock) -> Html {
 fn worst(lock: &Lock) -> Html {
     let rows = lock.worst.iter().map(|wait| {
         let [at, length] = [wait.at_ns, wait.wait_ns].map(|ns| Cell::time(Some(ns), false));
-        vec![
-            thread(&wait.thread, wait.tid),
-            stack(Some(&wait.stack)),
-            stack(wait.holder_stack.as_ref()),
-            at,
-            length,
-        ]
+        vec![thread(&wait.waiter), stack(Some(&wait.stack)), stack(wait.holder_stack.as_ref()), at, length]
     });
     page::table(&["Thread", "Waiter", "Holder", "At", "Wait"], rows.take(5), ROWS)
 }
 
 fn open(lock: &Lock) -> Html {
     let rows = lock.open.iter().map(|wait| {
-        let owner = Cell::text(or_unknown(wait.owner_tid, |tid| tid.to_string()));
-        vec![
-            thread(&wait.thread, wait.tid),
-            stack(Some(&wait.stack)),
-            owner,
-            Cell::time(Some(wait.waited_ns), false),
-        ]
+        let owner = Cell::text(or_unknown(wait.owner, WaiterId::brief));
+        vec![thread(&wait.waiter), stack(Some(&wait.stack)), owner, Cell::time(Some(wait.waited_ns), false)]
     });
     page::table(&["Thread", "Waiter", "Owner", "So far"], rows, ROWS)
 }

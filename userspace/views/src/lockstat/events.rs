@@ -24,6 +24,7 @@ const RANGE_BLOCK: Event = event(9, "Range lock block");
 const SEMAPHORE_BLOCK: Event = event(10, "Semaphore block");
 const QUEUE_BLOCK: Event = event(11, "Wait queue block");
 const UNCLASSIFIED: Event = event(12, "Unclassified wait");
+const OTHER_BLOCK: Event = event(13, "Other lock block");
 const IDLE: Event = event(24, "Idle wait");
 const MUTEX_HOLD: Event = event(32, "Adaptive mutex hold");
 const SPINLOCK_HOLD: Event = event(33, "Spin lock hold");
@@ -31,7 +32,7 @@ const WRITER_HOLD: Event = event(34, "R/W writer hold");
 const READER_HOLD: Event = event(35, "R/W reader hold");
 const OTHER_HOLD: Event = event(36, "Other lock hold");
 
-const CONTENTION: [Event; 10] = [
+const CONTENTION: [Event; 11] = [
     MUTEX_SPIN,
     MUTEX_BLOCK,
     SPINLOCK_SPIN,
@@ -42,6 +43,7 @@ const CONTENTION: [Event; 10] = [
     SEMAPHORE_BLOCK,
     QUEUE_BLOCK,
     UNCLASSIFIED,
+    OTHER_BLOCK,
 ];
 const HOLDS: [Event; 5] = [MUTEX_HOLD, SPINLOCK_HOLD, WRITER_HOLD, READER_HOLD, OTHER_HOLD];
 
@@ -70,6 +72,7 @@ impl Event {
             (_, LockKind::Range, _) => RANGE_BLOCK,
             (_, LockKind::Semaphore, _) => SEMAPHORE_BLOCK,
             (_, LockKind::WaitQueue, _) => QUEUE_BLOCK,
+            (_, LockKind::File | LockKind::Transaction, _) => OTHER_BLOCK,
             (.., Access::Read) => READER_BLOCK,
             (.., Access::Write) => WRITER_BLOCK,
             (_, LockKind::Rwlock | LockKind::Rwsem | LockKind::PercpuRwsem, _) => RWLOCK_BLOCK,
@@ -124,7 +127,7 @@ impl Events {
                 );
             } else if chosen.is_empty() {
                 return Err(format!(
-                    "there is no event {item}; waits are 0-12, idle waits 24 and holds 32-36"
+                    "there is no event {item}; waits are 0-13, idle waits 24 and holds 32-36"
                 ));
             }
             events.add(&chosen);
