@@ -1,7 +1,7 @@
 //! What a release stored opens whole, with the figures that the release printed. `released/write.sh` made the files.
 
 use crate::support::*;
-use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Grid, PointTrials, SweepPlan};
+use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Grid, SweepPlan};
 use lockscope_model::trials::{Params, Thresholds};
 use lockscope_runner::this_machine;
 use lockscope_runner::trials::{StoredBaseline, SweepHeader};
@@ -75,7 +75,7 @@ fn a_baseline_gives_the_same_figures_and_a_budget_the_same_limits() {
         baseline: Baseline::Stored {
             command: command.clone(),
             file: "baseline.json".into(),
-            trials: trials.clone(),
+            machine: machine.clone(),
         },
         candidate: command,
         machine,
@@ -84,9 +84,9 @@ fn a_baseline_gives_the_same_figures_and_a_budget_the_same_limits() {
         looks: vec![5],
         trace: true,
         accepted_blind_spots: Vec::new(),
-        doubts: Vec::new(),
+        accepts_other_machine: false,
     };
-    let evidence = Evidence { baseline: trials.clone(), candidate: trials, ..Evidence::default() };
+    let evidence = Evidence::of([trials.clone(), trials]);
     let (then, now) = (printed("baseline"), to_value(gate.judge(&evidence)).unwrap());
     assert_kept(&then["baseline"], &now["baseline"], "side");
     for name in ["throughput", "work"] {
@@ -141,12 +141,14 @@ fn a_sweep_gives_the_same_points() {
     let grid = Grid::new(vec!["locks=1,4".parse().unwrap()]).unwrap();
     let trials_of = |point: &Params| {
         let own = records.iter().filter(|record| record.params == *point);
-        PointTrials { trials: own.map(|record| record.trial.clone()).collect(), ..PointTrials::default() }
+        own.map(|record| record.trial.clone()).collect()
     };
-    let results: Vec<PointTrials> = grid.points.iter().map(trials_of).collect();
+    let evidence = Evidence::of(grid.points.iter().map(trials_of));
     let SweepHeader { command, machine, measures, .. } = header;
-    let plan = SweepPlan { command, machine, grid, measures, tolerance: 0.1, looks: vec![5], scale: None };
-    let (then, now) = (printed("sweep"), to_value(plan.summarize(&results, true)).unwrap());
+    let looks = vec![5];
+    let plan =
+        SweepPlan { command, machine, grid, measures, tolerance: 0.1, looks, traced_runs: 3, scale: None };
+    let (then, now) = (printed("sweep"), to_value(plan.summarize(&evidence)).unwrap());
     assert_eq!(then["points"][0]["top_lock"], "lock_00");
     for field in ["command", "machine", "figures", "per", "points", "recommended"] {
         assert_kept(&then[field], &now[field], field);

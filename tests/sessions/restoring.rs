@@ -60,9 +60,8 @@ fn after_a_panic_in_a_trial() {
         interrupted: Default::default(),
         probes: Default::default(),
     };
-    let params = &Params::from([("n".to_owned(), "1000".to_owned())]);
-    let job = Job { command: None, params, hook_params: params, cpus: None, round: 0, traced: false };
-    assert!(catch_unwind(AssertUnwindSafe(|| runner.run(job))).is_err());
+    let job = Job { hook_params: Params::from([("n".to_owned(), "1000".to_owned())]), ..Job::default() };
+    assert!(catch_unwind(AssertUnwindSafe(|| runner.run(&job, 0, false))).is_err());
     assert_eq!(fs::read_to_string(cleaned).unwrap(), "7\n");
 }
 

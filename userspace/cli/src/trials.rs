@@ -2,10 +2,6 @@
 
 mod figures;
 mod progress;
-mod units;
-
-pub use progress::Progress;
-pub use units::Units;
 
 use crate::output::{ArgumentsFlag, Inputs};
 use crate::reporting::JudgementArgs;
@@ -13,10 +9,11 @@ use crate::target::ScopeArgs;
 use crate::time::parse_duration;
 use anyhow::{Result, bail};
 use figures::FigureArgs;
-use lockscope_model::trials::{FailedTrial, Measures};
-use lockscope_runner::trials::{Hooks, Runner, TrialError};
-use lockscope_runner::{Scope, catch_interrupts, paths};
-use std::path::{Path, PathBuf};
+use lockscope_model::trials::Measures;
+use lockscope_runner::trials::{Course, Hooks, Job, Runner};
+use lockscope_runner::{Scope, catch_interrupts};
+use progress::Bar;
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args, Clone, Debug)]
@@ -24,7 +21,7 @@ use std::time::Duration;
 pub struct TrialArgs {
     /// Runs of each command that are thrown away first
     #[arg(long, value_name = "N", default_value_t = 1)]
-    pub warmup: usize,
+    warmup: usize,
     /// Run this shell command before every trial, to start a service or reload a module
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
@@ -83,6 +80,12 @@ impl TrialArgs {
         self.scope.scope() == Scope::Command && self.pid_file.is_none()
     }
 
+    /// Shows the progress until `play` returns.
+    pub fn course<T>(&self, runner: &Runner, jobs: &[Job], play: impl FnOnce(&Course) -> T) -> T {
+        let warm_ups = if jobs.iter().all(|job| job.command.is_some()) { self.warmup } else { 0 };
+        play(&Course { runner, jobs, warm_ups, progress: &Bar::new() })
+    }
+
     /// From here on, Ctrl-C ends the trial and not the process.
     pub fn runner(&self, writes: Vec<(String, PathBuf)>) -> Result<Runner> {
         let figures = &self.figures.0.figures;
@@ -110,26 +113,5 @@ impl TrialArgs {
             interrupted: catch_interrupts()?,
             probes: Default::default(),
         })
-    }
-}
-
-/// Whether writing to `path` would replace anything.
-pub fn holds_data(path: &Path) -> bool {
-    // Names such as /dev/stdout lead to a stream, even where that is redirected to a file.
-    let is_file = |place: paths::Resolved| matches!(place.kind, paths::Kind::Regular);
-    path != Path::new("-")
-        && paths::resolve(path).is_ok_and(is_file)
-        && path.metadata().is_ok_and(|file| file.len() > 0)
-}
-
-/// A trial's own failure, or null for Ctrl-C. Anything else would fail every trial alike, so it is an error.
-pub fn failure(of: &str, error: TrialError) -> Result<Option<FailedTrial>> {
-    match error {
-        TrialError::Failed { reason, output } => Ok(Some(FailedTrial { of: of.to_owned(), reason, output })),
-        TrialError::Interrupted => Ok(None),
-        TrialError::Tracing(_) => {
-            Err(anyhow::Error::from(error).context("cannot trace a trial (--no-trace does without)"))
-        }
-        TrialError::Capture(_) | TrialError::Pattern(..) => Err(error.into()),
     }
 }

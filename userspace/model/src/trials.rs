@@ -41,6 +41,12 @@ pub enum Better {
     Lower,
 }
 
+impl Better {
+    pub fn as_str(self) -> &'static str {
+        if self == Self::Higher { "higher" } else { "lower" }
+    }
+}
+
 /// A number that each trial yields.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Figure {
@@ -413,6 +419,13 @@ pub struct LockCheck {
     /// Null where holds were not measured on both sides.
     pub hold: Option<Compared>,
     pub callers: Vec<String>,
+}
+
+impl LockCheck {
+    /// The wait and any hold, each with its name.
+    pub fn parts(&self) -> impl Iterator<Item = (&'static str, &Compared)> {
+        [("wait", &self.wait)].into_iter().chain(self.hold.as_ref().map(|hold| ("hold", hold)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -4,7 +4,6 @@
 //! targets or files, so the same code shows a live trace, a recording and a test's fixed data.
 
 mod app;
-pub mod comparison;
 mod keys;
 mod link;
 mod panels;
@@ -17,7 +16,7 @@ mod theme;
 mod timeline;
 
 pub use app::{App, Background};
-pub use link::{Command, Link, Mode, Update, Updates, run};
+pub use link::{Command, Link, Update, Updates, run};
 pub use panels::{capture, comparison_recap, comparison_text, draw};
 pub use terminal::is_interactive;
 pub use timeline::Timeline;

@@ -1,9 +1,9 @@
 //! The screen's thread, and the messages between it and whatever feeds it.
 
 use crate::app::App;
-use crate::comparison::Step;
 use crate::terminal::{self, Input, Screen};
 use crate::{panels, theme};
+use lockscope_analysis::trials::live::{Mode, Step};
 use lockscope_model::Snapshot;
 use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
@@ -26,15 +26,6 @@ pub enum Update {
     Notice(String),
     /// The trace is over, for this reason.
     Ended(String),
-}
-
-/// What decides the setting's value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// It has the value from before the run.
-    Original,
-    Pinned(usize),
-    Rounds,
 }
 
 #[derive(Debug)]

@@ -1,15 +1,20 @@
 //! Limits on figures and locks, from a TOML file.
 
-use super::number::percent;
-use super::samples::{History, Series, thread_time_ns, total_wait_ns};
-use super::{parse_number, parse_share, unit_scale};
-use crate::decode_text;
+use super::judge::ruin::{Costs, cost};
+use super::judge::verdict::Test;
+use super::number::{Dimension, Quantity, parse_number, parse_share, percent, unit_scale};
+use super::series::{History, Series, thread_time_ns, total_wait_ns};
+use crate::encoding::decode_text;
 use lockscope_model::pattern;
-use lockscope_model::trials::{Better, Figure, Trial, Unit};
+use lockscope_model::trials::{Better, BudgetCheck, Figure, LockSample, Trial, Unit, Verdict};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
 const VERSION: i64 = 1;
+/// Times a limit. Such runs rule out a pass if they take the mean past it too.
+const FAR_PAST: f64 = 2.0;
+const NOT_SEEN: &str = "no lock of this name was seen; if it may go uncontended, add optional = true";
+const NOT_MEASURED: &str = "most runs did not measure this; if that is expected, add optional = true";
 
 #[derive(Debug, thiserror::Error)]
 pub enum BudgetError {
@@ -40,12 +45,10 @@ impl TryFrom<toml::Value> for Nanoseconds {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        let text = text_of(value).trim().to_lowercase();
-        let has_unit =
-            (text.ends_with('s') && !text.ends_with("/s") && !text.ends_with("ops")) || text.ends_with("sec");
-        let seconds = parse_number(&text).filter(|seconds| *seconds == 0.0 || (has_unit && *seconds > 0.0));
+        let is_time = |it: &Quantity| it.value == 0.0 || (it.dimension == Dimension::Time && it.value > 0.0);
+        let seconds = Quantity::parse(&text_of(value).to_lowercase()).filter(is_time);
         seconds
-            .map(|seconds| Self((seconds * 1e12).round() / 1e3))
+            .map(|seconds| Self((seconds.value * 1e12).round() / 1e3))
             .ok_or("a time needs its unit, like \"500ns\", \"2.5us\" or \"1ms\"")
     }
 }
@@ -142,19 +145,41 @@ pub struct Budgets {
 
 /// One limit, and the runs to hold against it.
 pub(super) struct Limit {
-    pub subject: String,
-    pub key: &'static str,
-    pub unit: Unit,
-    pub limit: f64,
-    pub better: Better,
-    pub measured: Measured,
+    subject: String,
+    key: &'static str,
+    unit: Unit,
+    limit: f64,
+    /// Or else the verdict that stands without any, and why.
+    runs: Result<Series, (Verdict, &'static str)>,
 }
 
-pub(super) enum Measured {
-    Runs(Series),
-    /// No lock has the name, and the budget allows that.
-    Absent,
-    Unknown(&'static str),
+fn better(key: &str) -> Better {
+    if key == "min" { Better::Higher } else { Better::Lower }
+}
+
+impl Limit {
+    pub fn check(&self, test: Test) -> BudgetCheck {
+        let (verdict, note) = match &self.runs {
+            Ok(runs) => self.judge(runs, test),
+            Err((verdict, why)) => (*verdict, Some((*why).to_owned())),
+        };
+        let (subject, key) = (self.subject.clone(), self.key.to_owned());
+        let measured = self.runs.as_ref().ok().and_then(Series::estimate);
+        BudgetCheck { subject, key, unit: self.unit, limit: self.limit, measured, verdict, note }
+    }
+
+    fn judge(&self, runs: &Series, test: Test) -> (Verdict, Option<String>) {
+        let better = better(self.key);
+        let (costs, allowed) = (Costs::of(runs, better), cost(self.limit, better));
+        let ruined = costs.count_above(FAR_PAST * allowed);
+        match test.against(runs, better, self.limit) {
+            Verdict::Pass | Verdict::Inconclusive if ruined > 0 && costs.mean() > allowed => (
+                Verdict::Inconclusive,
+                Some(format!("{ruined} of {} runs were far past the limit", runs.len())),
+            ),
+            verdict => (verdict, None),
+        }
+    }
 }
 
 impl Budgets {
@@ -183,76 +208,54 @@ impl Budgets {
         if let Some(name) = bare_figures.map(|entry| entry.0).chain(bare_locks.map(|entry| entry.0)).next() {
             return Err(BudgetError::EmptyTable(name.clone()));
         }
-        if budgets.figure_limits(&[]).is_empty() && !budgets.limits_locks() {
-            Err(BudgetError::Empty)
-        } else {
-            Ok(budgets)
-        }
+        if budgets.limits(&[]).is_empty() { Err(BudgetError::Empty) } else { Ok(budgets) }
     }
 
     pub fn limits_locks(&self) -> bool {
-        !self.lock_limits(&[]).is_empty()
+        self.limits(&[]).iter().any(|limit| limit.unit != Unit::Number)
+    }
+
+    /// The figure, the key and the limit.
+    fn figure_limits(&self) -> impl Iterator<Item = (&String, &'static str, &Number)> {
+        let all = self.metrics.iter().flat_map(|(name, it)| [(name, "min", &it.min), (name, "max", &it.max)]);
+        all.filter_map(|(name, key, limit)| Some((name, key, limit.as_ref()?)))
     }
 
     /// Why no verdict can rest on this trial: whether it keeps a limit depends on the unit that was meant.
-    pub fn unclear_unit(&self, trial: &Trial) -> Option<String> {
-        let limits = self
-            .metrics
-            .iter()
-            .flat_map(|(name, limits)| [(name, "min", &limits.min), (name, "max", &limits.max)]);
-        let mut doubts = limits.filter_map(|(name, key, limit)| {
-            let (limit, figure) = (limit.as_ref()?, *trial.figures.get(name)?);
+    pub(super) fn unclear_unit(&self, trial: &Trial) -> Option<String> {
+        self.figure_limits().find_map(|(name, key, limit)| {
+            let figure = *trial.figures.get(name)?;
             let (other, fix) = limit.other_meaning(figure, trial.units.get(name)?)?;
-            let keeps = |limit: f64| if key == "min" { figure >= limit } else { figure <= limit };
+            let keeps = |limit| if better(key) == Better::Higher { figure >= limit } else { figure <= limit };
             (keeps(limit.value) != keeps(other)).then(|| {
                 format!("the budget's {key} for {name} is {}, but {figure} was printed {fix}", limit.typed)
             })
-        });
-        doubts.next()
+        })
     }
 
-    pub(super) fn figure_limits(&self, trials: &[Trial]) -> Vec<Limit> {
+    pub(super) fn limits(&self, trials: &[Trial]) -> Vec<Limit> {
         let mut limits = Vec::new();
-        for (name, FigureLimits { min, max }) in &self.metrics {
-            for (key, better, limit) in [("min", Better::Higher, min), ("max", Better::Lower, max)] {
-                let (subject, measured) = (name.clone(), Measured::Runs(Series::figure(trials, name)));
-                limits.extend(limit.as_ref().map(|limit| Limit {
-                    subject,
-                    key,
-                    unit: Unit::Number,
-                    limit: limit.value,
-                    better,
-                    measured,
-                }));
-            }
-        }
-        limits
-    }
-
-    pub(super) fn lock_limits(&self, trials: &[Trial]) -> Vec<Limit> {
-        let mut limits = Vec::new();
-        let mut add = |subject: &str, key, typed: Option<(Unit, f64)>, measured| {
-            let subject = subject.to_owned();
+        let mut add = |subject: &str, key, typed: Option<(Unit, f64)>, runs| {
             limits.extend(typed.map(|(unit, limit)| Limit {
-                subject,
+                subject: subject.into(),
                 key,
                 unit,
                 limit,
-                better: Better::Lower,
-                measured,
+                runs,
             }));
         };
         let time = |limit: Option<Nanoseconds>| limit.map(|limit| (Unit::Nanoseconds, limit.0));
         let share = |limit: Option<Share>| limit.map(|limit| (Unit::Share, limit.0));
 
-        let wait = Series::traced(trials, |trial, profile| Some(total_wait_ns(profile) / trial.work));
-        add("all locks", "max_wait", time(self.total.max_wait), Measured::Runs(wait));
+        for (name, key, limit) in self.figure_limits() {
+            add(name, key, Some((Unit::Number, limit.value)), Ok(Series::figure(trials, name)));
+        }
+        add("all locks", "max_wait", time(self.total.max_wait), Ok(Series::total_wait(trials)));
         let waiting =
             Series::traced(trials, |_, profile| Some(total_wait_ns(profile) / thread_time_ns(profile)));
-        add("all locks", "max_wait_share", share(self.total.max_wait_share), Measured::Runs(waiting));
+        add("all locks", "max_wait_share", share(self.total.max_wait_share), Ok(waiting));
 
-        let histories = History::by_id(trials);
-        let unseen = History::unseen(trials);
+        let (histories, unseen) = (History::by_id(trials), History::unseen(trials));
         for (wanted, budget) in &self.locks {
             let named = histories.values().filter_map(|history| Some((history.identity()?, history)));
             let matching =
@@ -263,33 +266,29 @@ impl Budgets {
             if absent {
                 locks.push((wanted, &unseen));
             }
+            let unmeasured = match (absent, budget.optional || wanted == "*") {
+                (_, true) => (Verdict::Pass, "not seen"),
+                (true, false) => (Verdict::Inconclusive, NOT_SEEN),
+                (false, false) => (Verdict::Inconclusive, NOT_MEASURED),
+            };
             for (name, lock) in locks {
-                let measured = |series: Series| match (absent, budget.optional || wanted == "*") {
-                    (false, _) if lock.mostly_has(&series) => Measured::Runs(series),
-                    (_, true) => Measured::Absent,
-                    (true, false) => Measured::Unknown(
-                        "no lock of this name was seen; if it may go uncontended, add optional = true",
-                    ),
-                    (false, false) => Measured::Unknown(
-                        "most runs did not measure this; if that is expected, add optional = true",
-                    ),
-                };
+                let runs =
+                    |series| if !absent && lock.mostly_has(&series) { Ok(series) } else { Err(unmeasured) };
                 let waiting = lock.series(|lock, _, profile| {
                     Some(lock.map_or(0, |lock| lock.wait_ns) as f64 / thread_time_ns(profile))
                 });
-                let waited = |lock: &&lockscope_model::trials::LockSample| lock.wait_ns > 0;
-                let p99 = lock.series(|lock, _, _| {
-                    Some(lock.filter(waited).map_or(Some(0), |lock| lock.wait_p99_ns)? as f64)
-                });
-                let longest = lock.series(|lock, _, _| {
-                    Some(lock.filter(waited).map_or(Some(0), |lock| lock.wait_max_ns)? as f64)
-                });
-                add(name, "max_wait", time(budget.max_wait), measured(lock.wait()));
-                add(name, "max_wait_share", share(budget.max_wait_share), measured(waiting));
-                add(name, "max_wait_p99", time(budget.max_wait_p99), measured(p99));
-                add(name, "max_longest_wait", time(budget.max_longest_wait), measured(longest));
-                add(name, "max_hold", time(budget.max_hold), measured(lock.hold()));
-                add(name, "max_utilization", share(budget.max_utilization), measured(lock.utilization()));
+                let single = |read: fn(&LockSample) -> Option<u64>| {
+                    lock.series(|lock, _, _| {
+                        Some(lock.filter(|it| it.wait_ns > 0).map_or(Some(0), read)? as f64)
+                    })
+                };
+                let (p99, longest) = (single(|lock| lock.wait_p99_ns), single(|lock| lock.wait_max_ns));
+                add(name, "max_wait", time(budget.max_wait), runs(lock.wait()));
+                add(name, "max_wait_share", share(budget.max_wait_share), runs(waiting));
+                add(name, "max_wait_p99", time(budget.max_wait_p99), runs(p99));
+                add(name, "max_longest_wait", time(budget.max_longest_wait), runs(longest));
+                add(name, "max_hold", time(budget.max_hold), runs(lock.hold()));
+                add(name, "max_utilization", share(budget.max_utilization), runs(lock.utilization()));
             }
         }
         limits
@@ -354,7 +353,7 @@ mod tests {
             let mut text = "[metrics.p99]\nmax = 2.5\n[locks.'a*']\nmax_hold = '1ms'\noptional = true\n".to_owned();
             text.replace_range(at..(at + cut).min(text.len()), &noise);
             if let Ok(budgets) = parse(&text) {
-                let limits: Vec<Limit> = budgets.figure_limits(&[]).into_iter().chain(budgets.lock_limits(&[])).collect();
+                let limits = budgets.limits(&[]);
                 prop_assert!(!limits.is_empty() && limits.iter().all(|limit| limit.limit >= 0.0));
             }
         }

@@ -1,14 +1,18 @@
-//! The statistics of repeated trials, and the decisions of `tune` and `check`.
+//! The statistics of repeated trials, and the decisions of `tune`, `check`, `demo` and `top`.
+//!
+//! `rounds` orders the trials and `judge` compares them. `sweep`, `gate` and `live` apply the two for a command.
 
 mod budget;
-mod change;
+mod doubts;
 mod gate;
+mod judge;
+pub mod live;
 mod number;
 mod parameter;
-mod ruin;
-mod samples;
+mod profile;
+mod rounds;
 mod scaling;
-mod schedule;
+mod series;
 #[cfg(test)]
 mod simulation;
 mod statistics;
@@ -16,12 +20,13 @@ mod sweep;
 mod table;
 
 pub use budget::{BudgetError, Budgets};
-pub use gate::{Baseline, Evidence, Gate, Slot, looks};
+pub use gate::{BASELINE, Baseline, CANDIDATE, Gate, looks};
+pub use judge::winner::Ruling;
 pub use number::{parse_number, parse_share, unit_scale};
 pub use parameter::{Grid, Parameter, ParameterError};
-pub use samples::profile;
+pub use profile::profile;
+pub use rounds::{Evidence, Kind, Look, Referee, Rounds, Runs, Slot};
 pub use scaling::saturation;
-pub use schedule::Schedule;
-pub use statistics::{CONFIDENCE, LogMean, estimate, median, p_any_difference, paired_ratio};
-pub use sweep::{PointTrials, SweepPlan};
+pub use statistics::{estimate, median, paired_ratio};
+pub use sweep::SweepPlan;
 pub use table::{DecimalMark, TableError, TableOptions, fit_table};

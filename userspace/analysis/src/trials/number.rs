@@ -1,44 +1,81 @@
 //! Numbers as programs print them and people type them.
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dimension {
+    /// No unit at all.
+    Bare,
+    /// A multiple such as `k`, or a rate of anything but bytes.
+    Amount,
+    Bytes,
+    Time,
+    Share,
+}
+
 /// Times become seconds, sizes bytes.
-const UNITS: &[(&[&str], f64)] = &[
-    (&["ns", "nsec"], 1e-9),
-    (&["us", "µs", "μs", "usec"], 1e-6),
-    (&["ms", "msec"], 1e-3),
-    (&["", "s", "sec", "B", "%"], 1.0),
-    (&["min"], 60.0),
-    (&["k", "K", "kB", "KB"], 1e3),
-    (&["M", "MB"], 1e6),
-    (&["G", "GB"], 1e9),
-    (&["T", "TB"], 1e12),
-    (&["Ki", "KiB"], 1024.0),
-    (&["Mi", "MiB"], 1_048_576.0),
-    (&["Gi", "GiB"], 1_073_741_824.0),
+const UNITS: &[(&[&str], f64, Dimension)] = &[
+    (&[""], 1.0, Dimension::Bare),
+    (&["%"], 1.0, Dimension::Share),
+    (&["ns", "nsec"], 1e-9, Dimension::Time),
+    (&["us", "µs", "μs", "usec"], 1e-6, Dimension::Time),
+    (&["ms", "msec"], 1e-3, Dimension::Time),
+    (&["s", "sec"], 1.0, Dimension::Time),
+    (&["min"], 60.0, Dimension::Time),
+    (&["k", "K"], 1e3, Dimension::Amount),
+    (&["M"], 1e6, Dimension::Amount),
+    (&["G"], 1e9, Dimension::Amount),
+    (&["T"], 1e12, Dimension::Amount),
+    (&["Ki"], 1024.0, Dimension::Amount),
+    (&["Mi"], 1_048_576.0, Dimension::Amount),
+    (&["Gi"], 1_073_741_824.0, Dimension::Amount),
 ];
 
 const GROUP_MARKS: [char; 8] = [',', '_', '\'', '’', ' ', '\u{a0}', '\u{202f}', '\u{2009}'];
 
-/// Reads `1234.5`, `1,234.5`, `1.2e3`, `12.3k`, `900us` or `1.5 MiB/s`. A comma only groups thousands.
-pub fn parse_number(text: &str) -> Option<f64> {
-    let text = text.trim();
-    let (digits, unit) = text.split_at(text.rfind(|c: char| c.is_ascii_digit())? + 1);
-    let unit = unit.strip_prefix('.').unwrap_or(unit);
-    let scale = unit_scale(unit)?;
-    let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
-    let groups: Vec<&str> = whole.split(GROUP_MARKS).collect();
-    let leads_groups = |first: &str| matches!(first.trim_start_matches(['+', '-']).as_bytes(), [b'1'..=b'9', rest @ ..] if rest.len() < 3);
-    if groups.len() > 1 && !(leads_groups(groups[0]) && groups[1..].iter().all(|group| group.len() == 3)) {
-        return None;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantity {
+    pub value: f64,
+    pub dimension: Dimension,
+}
+
+impl Quantity {
+    /// Reads `1234.5`, `1,234.5`, `1.2e3`, `12.3k`, `900us` or `1.5 MiB/s`. A comma only groups thousands.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let (digits, unit) = text.split_at(text.rfind(|c: char| c.is_ascii_digit())? + 1);
+        let one = Self::of_unit(unit.strip_prefix('.').unwrap_or(unit))?;
+        let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
+        let groups: Vec<&str> = whole.split(GROUP_MARKS).collect();
+        let first = groups[0].trim_start_matches(['+', '-']);
+        let leads_groups = first.len() <= 3 && first.starts_with(|c| matches!(c, '1'..='9'));
+        if groups.len() > 1 && !(leads_groups && groups[1..].iter().all(|group| group.len() == 3)) {
+            return None;
+        }
+        let value = (groups.concat() + fraction).parse::<f64>().ok()? * one.value;
+        value.is_finite().then_some(Self { value, ..one })
     }
-    let value = (groups.concat() + fraction).parse::<f64>().ok()? * scale;
-    value.is_finite().then_some(value)
+
+    fn of_unit(unit: &str) -> Option<Self> {
+        let counted = ["/s", "/sec"].iter().find_map(|rate| unit.strip_suffix(rate)).unwrap_or(unit);
+        let name = ["ops", "IOPS", "req", "B"].iter().find_map(|noun| counted.strip_suffix(noun));
+        let name = name.unwrap_or(counted).trim();
+        let &(_, value, own) = UNITS.iter().find(|(names, ..)| names.contains(&name))?;
+        let dimension = match own {
+            _ if name == unit.trim() => own,
+            Dimension::Bare | Dimension::Amount if counted.ends_with('B') => Dimension::Bytes,
+            _ if counted.ends_with('B') => return None,
+            _ => Dimension::Amount,
+        };
+        Some(Self { value, dimension })
+    }
+}
+
+pub fn parse_number(text: &str) -> Option<f64> {
+    Quantity::parse(text).map(|quantity| quantity.value)
 }
 
 /// What a unit multiplies its number by.
 pub fn unit_scale(unit: &str) -> Option<f64> {
-    let unit = ["/s", "/sec"].iter().find_map(|rate| unit.strip_suffix(rate)).unwrap_or(unit);
-    let unit = ["ops", "IOPS", "req"].iter().find_map(|noun| unit.strip_suffix(noun)).unwrap_or(unit).trim();
-    UNITS.iter().find(|(names, _)| names.contains(&unit)).map(|(_, scale)| *scale)
+    Quantity::of_unit(unit).map(|one| one.value)
 }
 
 /// Reads `10%` or `0.1`. A bare number of 1 or more could mean either, so it is refused.

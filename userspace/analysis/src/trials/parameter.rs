@@ -1,6 +1,6 @@
 //! Parameters, their lists and ranges of values, and the grid that several span.
 
-use super::parse_number;
+use super::number::parse_number;
 use lockscope_model::trials::{CPUS, Params};
 use std::str::FromStr;
 
@@ -84,7 +84,7 @@ fn range(item: &str) -> Result<Option<Vec<String>>, ParameterError> {
 
 impl Parameter {
     /// The place of a value from the smallest up: by size where all are numbers, else as listed.
-    fn rank(&self, value: &str) -> usize {
+    pub(super) fn rank(&self, value: &str) -> usize {
         let size = |text: &str| parse_number(text).or_else(|| parse_number(&text.to_uppercase()));
         let sizes: Option<Vec<f64>> = self.values.iter().map(|value| size(value)).collect();
         match sizes.zip(size(value)) {

@@ -1,7 +1,7 @@
 //! The universal scalability law, and the throughput at which a lock saturates.
 
-use super::median;
 use super::number::percent;
+use super::statistics::median;
 use lockscope_model::trials::{FittedPoint, Peak, Saturation, ScalingFit};
 
 /// The law has three coefficients.

@@ -1,5 +1,6 @@
 //! Trials of made-up programs on a made-up machine, whose true figures the tests know.
 
+use super::rounds::{Evidence, Kind, Referee, Rounds, Slot};
 use lockscope_model::trials::{Better, Figure, LockSample, Measures, Per, Profile, THROUGHPUT, Trial};
 use lockscope_model::{HoldSource, LockKind, Space};
 use rand::rngs::SmallRng;
@@ -57,6 +58,21 @@ pub fn measures() -> Measures {
         figures: vec![Figure { name: THROUGHPUT.to_owned(), better: Better::Higher }],
         per: Per::Operation,
     }
+}
+
+/// Adds the rounds that the referee asks for, in which each trial runs `program`.
+pub fn play(
+    referee: &impl Referee,
+    mut rounds: Rounds,
+    mut evidence: Evidence,
+    mut machine: SimulatedMachine,
+    program: impl Fn(Slot) -> Program,
+) -> Evidence {
+    while let Some(slot) = rounds.next(|looks| referee.next_look(looks, &evidence)) {
+        let trial = machine.run(&program(slot), slot.round, slot.kind == Kind::Traced);
+        evidence.variants[slot.variant].trials.push(trial);
+    }
+    evidence
 }
 
 pub struct SimulatedMachine {

@@ -1,16 +1,16 @@
 //! `lockscope check`.
 
-mod stored;
-
 use crate::exit;
 use crate::output::{Destination, OutputArgs, Outputs, notice};
-use crate::trials::{Progress, TrialArgs, Units, failure, run_count};
+use crate::trials::{TrialArgs, run_count};
 use anyhow::{Context, Result, bail};
-use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Slot, looks, parse_share};
-use lockscope_model::trials::{Check, FailedTrial, Params, SCHEMA_VERSION, Thresholds, Verdict};
+use lockscope_analysis::trials::{
+    BASELINE, Baseline, Budgets, CANDIDATE, Evidence, Gate, looks, parse_share,
+};
+use lockscope_model::trials::{Check, Params, SCHEMA_VERSION, Thresholds, Verdict};
 use lockscope_runner::files::input;
 use lockscope_runner::this_machine;
-use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template, TrialError};
+use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template};
 use lockscope_views::{data, html, trials as views};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -112,19 +112,18 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     outputs.spare_all(&inputs.files(&args.against))?;
     let store = args.save.as_deref().map(Destination::open).transpose()?;
     let runner = args.trials.runner(Vec::new())?;
-    args.save.as_deref().map(stored::check_replaceable).transpose()?;
+    args.save.as_deref().map(StoredBaseline::check_replaceable).transpose()?;
     let load = |path: &PathBuf| {
-        stored::load(path, &args.trials.measures(), &runner, !args.trials.no_trace)
+        StoredBaseline::load(path, &runner, !args.trials.no_trace)
             .with_context(|| format!("cannot use the baseline {}", path.display()))
     };
     let against = args.against.as_ref().map(load).transpose()?;
-    let mut warnings = Vec::new();
-    let gate = args.gate(against.as_ref(), &mut warnings)?;
+    let gate = args.gate(against.as_ref())?;
 
-    let (evidence, failures) = gather(&args, &gate, &runner)?;
+    let stored = Evidence::of([Vec::new(), against.iter().flat_map(|old| old.trials.clone()).collect()]);
+    let evidence =
+        args.trials.course(&runner, &args.jobs(), |course| course.play(&gate, stored, |_, _| ()))?;
     let mut check = gate.judge(&evidence);
-    check.failures = failures;
-    check.warnings.extend(warnings);
     for side in check.baseline.iter_mut().chain([&mut check.candidate]) {
         side.command = args.trials.arguments.shown(&side.command);
     }
@@ -137,23 +136,18 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Verdict::Regression => exit::REGRESSION,
         Verdict::Inconclusive => exit::INCONCLUSIVE,
     };
-    let worth_storing = status == 0 || (args.baseline.is_some() && !evidence.cut_short);
-    let kept = against.filter(|_| store.is_some() && worth_storing && !gate.is_improvement(&evidence));
-    let stored = match (store, kept) {
-        (Some(store), Some(kept)) => {
-            notice(&format!("{store} keeps the baseline's runs, since the candidate is not clearly better"));
-            let command = args.trials.arguments.shown(&kept.command);
-            store.write(StoredBaseline { command, ..kept }.to_text().as_bytes())
-        }
-        (Some(store), None) if worth_storing => {
-            store.write(args.to_store(&gate, &runner, evidence).to_text().as_bytes())
-        }
-        (Some(store), None) => {
+    let stored = store.map_or(Ok(()), |store| {
+        if status != 0 && (args.baseline.is_none() || evidence.cut_short) {
             notice(&format!("{store} is left as it was, since the check did not pass"));
-            Ok(())
+            return Ok(());
         }
-        (None, _) => Ok(()),
-    };
+        let kept = against.filter(|_| !gate.is_improvement(&evidence)).inspect(|_| {
+            notice(&format!("{store} keeps the baseline's runs, since the candidate is not clearly better"));
+        });
+        let mut baseline = kept.unwrap_or_else(|| args.to_store(&gate, &runner, &evidence));
+        baseline.command = args.trials.arguments.shown(&baseline.command);
+        store.write(baseline.to_text().as_bytes())
+    });
     match args.save.filter(|_| only_stores && status == 0) {
         Some(file) => stored.and_then(|()| report_stored(outputs, &check, &file))?,
         None => report(outputs, &check).and(stored)?,
@@ -187,7 +181,7 @@ impl Args {
         Ok(())
     }
 
-    fn gate(&self, against: Option<&StoredBaseline>, warnings: &mut Vec<String>) -> Result<Gate> {
+    fn gate(&self, against: Option<&StoredBaseline>) -> Result<Gate> {
         let measures = self.trials.measures();
         let read_budgets = |path: &PathBuf| {
             let read =
@@ -203,32 +197,15 @@ impl Args {
             (_, Some((stored, path))) => Baseline::Stored {
                 command: stored.command.clone(),
                 file: path.display().to_string(),
-                trials: stored.trials.clone(),
+                machine: stored.machine.clone(),
             },
             _ => Baseline::None,
         };
-        let mut doubts = Vec::new();
-        if let Some(changes) =
-            against.and_then(|old| stored::machine_difference(&old.machine, &this_machine()))
-        {
-            let fact = format!(
-                "The baseline was stored on a different machine ({changes}), and a change may be the machine's."
-            );
-            if self.accept_other_machine {
-                warnings.push(fact);
-            } else {
-                doubts.push(format!(
-                    "{fact} Save it again here or, if the machines are alike, give --accept-other-machine."
-                ));
-            }
-        }
-        let watching = || "(none)".to_owned();
+        let candidate = self.candidate.clone().or(self.candidate().map(|command| command.to_string()));
+        let least_runs = if self.save.is_some() { RUNS_TO_STORE } else { 0 };
         Ok(Gate {
             baseline,
-            candidate: self
-                .candidate
-                .clone()
-                .unwrap_or_else(|| self.candidate().map_or_else(watching, |command| command.to_string())),
+            candidate: candidate.unwrap_or("(none)".to_owned()),
             machine: this_machine(),
             measures,
             thresholds: Thresholds {
@@ -238,77 +215,37 @@ impl Args {
                 lock_cost: self.min_lock_cost,
             },
             budgets,
-            looks: self.runs.map_or_else(
-                || looks(if self.save.is_some() { RUNS_TO_STORE } else { 0 }, self.max_runs),
-                |runs| vec![runs],
-            ),
+            looks: self.runs.map_or_else(|| looks(least_runs, self.max_runs), |runs| vec![runs]),
             trace: !self.trials.no_trace,
             accepted_blind_spots: self.accept_blind_spot.clone(),
-            doubts,
+            accepts_other_machine: self.accept_other_machine,
         })
     }
 
-    fn to_store(&self, gate: &Gate, runner: &Runner, evidence: Evidence) -> StoredBaseline {
+    /// In the order of the gate's variants.
+    fn jobs(&self) -> Vec<Job> {
+        let job = |side: &str, command| {
+            // Only hooks learn the side, so that the two commands' environments are the same.
+            let hook_params = Params::from([("side".to_owned(), side.to_owned())]);
+            Job { label: side.to_owned(), command, hook_params, ..Job::default() }
+        };
+        let baseline = self.baseline.as_deref().map(|script| job("baseline", Some(Template::script(script))));
+        [job("candidate", self.candidate())].into_iter().chain(baseline).collect()
+    }
+
+    fn to_store(&self, gate: &Gate, runner: &Runner, evidence: &Evidence) -> StoredBaseline {
         StoredBaseline {
-            command: self.trials.arguments.shown(self.baseline.as_ref().unwrap_or(&gate.candidate)),
+            command: self.baseline.as_ref().unwrap_or(&gate.candidate).clone(),
             machine: gate.machine.clone(),
             lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
             measures: gate.measures.clone(),
             patterns: runner.readings.patterns(),
             duration: runner.duration,
-            trials: if self.baseline.is_some() { evidence.baseline } else { evidence.candidate },
+            trials: evidence.variants[if self.baseline.is_some() { BASELINE } else { CANDIDATE }]
+                .trials
+                .clone(),
         }
     }
-}
-
-/// The first failure stops the trials, since no pass can follow it.
-fn gather(args: &Args, gate: &Gate, runner: &Runner) -> Result<(Evidence, Vec<FailedTrial>)> {
-    let commands = [args.candidate(), args.baseline.as_deref().map(Template::script)];
-    let sides = 1 + usize::from(args.baseline.is_some());
-    let mut progress = Progress::new();
-    let mut stopped = None;
-    let mut units = match &gate.baseline {
-        Baseline::Stored { trials, .. } => Units::of(trials),
-        _ => Units::default(),
-    };
-    let mut run = |slot: Slot, what: &str| {
-        let side = if slot.baseline { "baseline" } else { "candidate" };
-        progress.begin(&format!("{side}{what}"), slot.left);
-        // Only hooks learn the side, so that the two commands' environments are the same.
-        let hook_params = &Params::from([("side".to_owned(), side.to_owned())]);
-        let command = commands[usize::from(slot.baseline)].as_ref();
-        let job = Job {
-            command,
-            params: &Params::new(),
-            hook_params,
-            cpus: None,
-            round: slot.round,
-            traced: slot.traced,
-        };
-        let trial = runner.run(job).and_then(|trial| {
-            let against_budgets = || gate.budgets.unclear_unit(&trial).filter(|_| !slot.baseline);
-            match units.conflict(&trial).or_else(against_budgets) {
-                Some(reason) => Err(TrialError::Failed { reason, output: String::new() }),
-                None => Ok(trial),
-            }
-        });
-        trial.map_err(|error| stopped = Some(failure(side, error))).ok()
-    };
-    let warmups = if commands[0].is_some() { args.trials.warmup * sides } else { 0 };
-    let first_look =
-        gate.looks[0] * sides * (usize::from(gate.trace) + usize::from(!gate.measures.figures.is_empty()));
-    let warmup = |done| Slot {
-        baseline: done % sides == 1,
-        round: 0,
-        traced: false,
-        left: warmups - done + first_look,
-    };
-    let evidence = if (0..warmups).all(|done| run(warmup(done), ", warm-up").is_some()) {
-        gate.gather(rand::random(), |slot| run(slot, if slot.traced { ", traced" } else { "" }))
-    } else {
-        Evidence { cut_short: true, ..Evidence::default() }
-    };
-    Ok((evidence, stopped.transpose()?.flatten().into_iter().collect()))
 }
 
 fn report(outputs: Outputs<CheckFormat>, check: &Check) -> Result<()> {

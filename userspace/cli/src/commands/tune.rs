@@ -1,25 +1,17 @@
 //! `lockscope tune`.
 
-mod journal;
 mod projection;
-mod resumed;
 
 use crate::exit;
-use crate::output::{OutputArgs, Outputs, notice};
-use crate::trials::{Progress, TrialArgs, Units, failure, run_count};
+use crate::output::{OutputArgs, Outputs};
+use crate::trials::{TrialArgs, run_count};
 use anyhow::{Context, Result, bail};
-use journal::Journal;
-use lockscope_analysis::trials::{
-    Grid, Parameter, PointTrials, Schedule, SweepPlan, parse_number, parse_share,
-};
+use lockscope_analysis::trials::{Grid, Parameter, SweepPlan, parse_number, parse_share};
 use lockscope_model::trials::{CPUS, Params};
 use lockscope_runner::this_machine;
-use lockscope_runner::trials::{
-    Job, NamedFiles, Runner, SettingFile, SweepHeader, SweepRecord, Template, allowed_cpus,
-};
+use lockscope_runner::trials::{self, Hooks, Job, SettingFile, Template, allowed_cpus};
 use lockscope_views::{data, html, trials as views};
 use projection::ProjectionArgs;
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -28,8 +20,6 @@ use std::process::ExitCode;
 const LOOKS: [usize; 3] = [5, 10, 20];
 /// Lock figures only describe a point and decide nothing, so a few runs do.
 const TRACED_RUNS: usize = 3;
-/// A point that failed this often, and never succeeded, is not tried again.
-const HOPELESS: usize = 2;
 
 const EXAMPLES: &str = r"Examples:
   lockscope tune --param N=1..64:x2 --metric '(\S+) ops/s' -- lockscope arc run --sublists {N}
@@ -135,88 +125,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let command = Template::new(args.command.clone())
         .context("nothing to run: give a command after `--`, or a table with --fit FILE")?;
     let runner = args.trials.runner(args.writes.clone())?;
-    let plan = args.plan(&command, &runner)?;
-    let (journal, kept) = Journal::open(args.save.as_deref(), &args.header(&plan, &runner), args.resume)?;
-    let mut results = vec![PointTrials::default(); plan.grid.points.len()];
-    let mut files = NamedFiles::default();
-    plan.grid.points.iter().for_each(|params| files.note(&runner.commands(&command, params)));
-    // Without warm-ups no trial is run to be thrown away, unless nothing else vouches for the stored ones.
-    let mut needs_control = args.trials.warmup > 0 || kept.iter().any(|record| record.files.is_none());
-    let mut now = BTreeMap::new();
-    for record in kept {
-        if let Some(point) = plan.grid.points.iter().position(|point| *point == record.params) {
-            let now =
-                now.entry(point).or_insert_with(|| files.digests(&runner.commands(&command, &record.params)));
-            resumed::check_files(&record, now)?;
-            results[point].trials.push(record.trial);
-        }
-    }
-    let units = Units::of(results.iter().flat_map(|result| &result.trials));
-    let mut books = Books { journal, files, units };
-    let kept: usize = results.iter().map(|result| result.trials.len()).sum();
-    if kept > 0 {
-        notice(&format!("resuming after {kept} finished trials"));
-    }
-
-    let mut complete = Ok(true);
-    for (look, &runs) in plan.looks.iter().enumerate() {
-        if look > 0 {
-            notice(&format!("noise may hide a difference, so the sweep goes on to {runs} runs"));
-        }
-        let steps = args.steps(&results, runs, if look == 0 { args.trials.warmup } else { 0 });
-        if !steps.is_empty() && std::mem::take(&mut needs_control) {
-            resumed::check_figures(&plan, &results, |params, round| {
-                runner.run(args.job(&command, params, round, false))
-            })?;
-        }
-        complete = args.sweep(&plan.grid, &command, &runner, &steps, &mut books, &mut results);
-        if !matches!(complete, Ok(true)) || !plan.needs_more_runs(&results) {
-            break;
-        }
-    }
-    let succeeded = matches!(complete, Ok(true)) && results.iter().all(|result| result.failures.is_empty());
-    books.journal.close(succeeded);
-    let mut sweep = plan.summarize(&results, complete?);
-    sweep.warnings.extend(unused(&plan.grid, &command, &runner, args.cpus.is_some()));
+    let plan = args.plan(&command, &runner.hooks)?;
+    let jobs: Vec<Job> =
+        plan.grid.points.iter().map(|params| args.job(&plan.grid, &command, params)).collect();
+    let evidence = args
+        .trials
+        .course(&runner, &jobs, |course| trials::sweep(course, &plan, args.save.as_deref(), args.resume))?;
+    let mut sweep = plan.summarize(&evidence);
+    sweep.warnings.extend(args.unused(&command, &runner.hooks));
     sweep.command = args.trials.arguments.shown(&sweep.command);
     report(outputs, &sweep, views::sweep, html::sweep)?;
-    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::from(exit::FAILED) })
-}
-
-/// A lower-case parameter that nothing mentions is more likely a typing mistake than a variable.
-fn unused(grid: &Grid, command: &Template, runner: &Runner, pins: bool) -> Vec<String> {
-    let hooks = &runner.hooks;
-    let scripts = [&hooks.setup, &hooks.apply].into_iter().flatten().map(|script| Template::script(script));
-    let templates: Vec<Template> = scripts.chain([command.clone()]).collect();
-    let is_used = |name: &String| {
-        let is_special = *name == name.to_uppercase() || (pins && name == CPUS);
-        is_special
-            || hooks.writes.iter().any(|write| write.0 == *name)
-            || templates.iter().any(|template| template.mentions(name))
-    };
-    let names = grid.parameters.iter().map(|parameter| &parameter.name).filter(|name| !is_used(name));
-    names
-        .map(|name| format!("Nothing mentions {{{name}}}, so {name} was only put in the environment."))
-        .collect()
-}
-
-/// What each finished trial is checked against and entered in.
-struct Books {
-    journal: Journal,
-    files: NamedFiles,
-    units: Units,
-}
-
-/// One trial to run; a warm-up has no round.
-#[derive(Clone, Copy)]
-struct Step {
-    point: usize,
-    round: Option<usize>,
-    traced: bool,
+    Ok(if evidence.is_whole() { ExitCode::SUCCESS } else { ExitCode::from(exit::FAILED) })
 }
 
 impl Args {
-    fn plan(&self, command: &Template, runner: &Runner) -> Result<SweepPlan> {
+    fn plan(&self, command: &Template, hooks: &Hooks) -> Result<SweepPlan> {
         let grid = Grid::new(self.params.iter().chain(&self.cpus).cloned().collect())?;
         let measures = self.trials.measures();
         if measures.figures.is_empty() {
@@ -228,17 +151,13 @@ impl Args {
             );
         }
         let parameter = |name: &String| {
-            grid.parameters
-                .iter()
-                .find(|parameter| parameter.name == *name)
-                .with_context(|| format!("there is no --param {name}"))
+            let found = grid.parameters.iter().find(|parameter| parameter.name == *name);
+            found.with_context(|| format!("there is no --param {name}"))
         };
         for (name, path) in &self.writes {
             parameter(name)?;
-            if runner.hooks.setup.is_none() {
-                SettingFile::open(path).with_context(|| {
-                    format!("cannot read {}, so it could not be restored", path.display())
-                })?;
+            if hooks.setup.is_none() {
+                SettingFile::open(path)?;
             }
         }
         if let Some(scale) = self.scale.as_ref().map(parameter).transpose()?
@@ -246,6 +165,8 @@ impl Args {
         {
             bail!("--scale needs counts, and the values of {} are not all numbers", scale.name);
         }
+        let traced_runs =
+            self.traced_runs.or(self.runs.map(|runs| runs.min(TRACED_RUNS))).unwrap_or(TRACED_RUNS);
         Ok(SweepPlan {
             command: command.to_string(),
             machine: this_machine(),
@@ -253,115 +174,36 @@ impl Args {
             measures,
             tolerance: self.tolerance,
             looks: self.runs.map_or(LOOKS.into(), |runs| vec![runs]),
+            traced_runs: if self.trials.no_trace { 0 } else { traced_runs },
             scale: self.scale.clone(),
         })
     }
 
-    fn header(&self, plan: &SweepPlan, runner: &Runner) -> SweepHeader {
-        let hooks = runner.hooks.clone();
-        let names: Vec<&str> = plan.grid.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
-        let flags = [
-            ("--param", Some(names.join(" "))),
-            ("--setup", hooks.setup),
-            ("--apply", hooks.apply),
-            ("--cleanup", hooks.cleanup),
-            ("--duration", runner.duration.map(|duration| duration.as_nanos().to_string())),
-            ("directory", std::env::current_dir().ok().map(|directory| directory.display().to_string())),
-        ];
-        let mut settings = runner.readings.patterns();
-        settings.extend(flags.into_iter().filter_map(|(flag, value)| Some((flag.to_owned(), value?))));
-        settings.extend(
-            hooks.writes.iter().map(|(name, path)| (format!("--write {name}"), path.display().to_string())),
-        );
-        SweepHeader {
-            command: plan.command.clone(),
-            machine: plan.machine.clone(),
-            measures: plan.measures.clone(),
-            settings,
+    fn job(&self, grid: &Grid, command: &Template, params: &Params) -> Job {
+        Job {
+            label: if params.is_empty() { "the command".to_owned() } else { grid.label(params) },
+            command: Some(command.clone()),
+            params: params.clone(),
+            hook_params: params.clone(),
+            cpus: self.cpus.as_ref().and_then(|_| params[CPUS].parse().ok()),
         }
     }
 
-    /// The trials that `results` lacks, after a warm-up of each point that has any.
-    fn steps(&self, results: &[PointTrials], runs: usize, warmup: usize) -> Vec<Step> {
-        let traced_runs =
-            if self.trials.no_trace { 0 } else { self.traced_runs.unwrap_or(runs.min(TRACED_RUNS)) };
-        let schedule = Schedule::random(results.len());
-        let mut steps = Vec::new();
-        for round in 0..runs.max(traced_runs) {
-            for (traced, _) in
-                [(false, runs), (true, traced_runs)].into_iter().filter(|(_, runs)| round < *runs)
-            {
-                let is_done = |point: usize| {
-                    results[point]
-                        .trials
-                        .iter()
-                        .any(|trial| (trial.round, trial.profile.is_some()) == (round, traced))
-                };
-                let points = schedule
-                    .round(2 * round + usize::from(traced))
-                    .into_iter()
-                    .filter(|point| !is_done(*point));
-                steps.extend(points.map(|point| Step { point, round: Some(round), traced }));
-            }
-        }
-        let warmups = Schedule::random(results.len())
-            .trials(warmup)
-            .filter(|(_, point)| steps.iter().any(|step| step.point == *point));
-        [warmups.map(|(_, point)| Step { point, round: None, traced: false }).collect(), steps].concat()
-    }
-
-    fn job<'a>(&self, command: &'a Template, params: &'a Params, round: usize, traced: bool) -> Job<'a> {
-        let cpus = self.cpus.as_ref().and_then(|_| params[CPUS].parse().ok());
-        Job { command: Some(command), params, hook_params: params, cpus, round, traced }
-    }
-
-    /// False if it was interrupted.
-    fn sweep(
-        &self,
-        grid: &Grid,
-        command: &Template,
-        runner: &Runner,
-        steps: &[Step],
-        books: &mut Books,
-        results: &mut [PointTrials],
-    ) -> Result<bool> {
-        let mut progress = Progress::new();
-        for (done, &Step { point, round, traced }) in steps.iter().enumerate() {
-            let (params, result): (&Params, _) = (&grid.points[point], &mut results[point]);
-            if result.trials.is_empty() && result.failures.len() >= HOPELESS {
-                continue;
-            }
-            let label = Some(grid.label(params))
-                .filter(|label| !label.is_empty())
-                .unwrap_or_else(|| "the command".to_owned());
-            let kind = if round.is_none() {
-                ", warm-up"
-            } else if traced {
-                ", traced"
-            } else {
-                ""
-            };
-            progress.begin(&format!("{label}{kind}"), steps.len() - done);
-            match runner.run(self.job(command, params, round.unwrap_or(0), traced)) {
-                Ok(_) if round.is_none() => {}
-                Ok(trial) => {
-                    if let Some(conflict) = books.units.conflict(&trial) {
-                        bail!("{label}: {conflict}");
-                    }
-                    let files = Some(books.files.digests(&runner.commands(command, params)));
-                    let record = SweepRecord { params: params.clone(), trial: trial.clone(), files };
-                    if let Err(error) = books.journal.append(&record) {
-                        progress.notice(&format!("{error:#}; the sweep goes on, but cannot be resumed"));
-                    }
-                    result.trials.push(trial);
-                }
-                Err(error) => {
-                    let Some(failed) = failure(&label, error)? else { return Ok(false) };
-                    progress.notice(&format!("{label}: {}", failed.reason));
-                    result.failures.push(failed);
-                }
-            }
-        }
-        Ok(true)
+    /// A lower-case parameter that nothing mentions is more likely a typing mistake than a variable.
+    fn unused(&self, command: &Template, hooks: &Hooks) -> Vec<String> {
+        let is_used = |name: &String| {
+            *name == name.to_uppercase()
+                || self.writes.iter().any(|write| write.0 == *name)
+                || command.mentions(name)
+                || hooks
+                    .setup
+                    .iter()
+                    .chain(&hooks.apply)
+                    .any(|script| Template::script(script).mentions(name))
+        };
+        let names = self.params.iter().map(|parameter| &parameter.name).filter(|name| !is_used(name));
+        names
+            .map(|name| format!("Nothing mentions {{{name}}}, so {name} was only put in the environment."))
+            .collect()
     }
 }

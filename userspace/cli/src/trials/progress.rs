@@ -2,43 +2,45 @@
 
 use crate::output::notice;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use lockscope_runner::trials::Progress;
 use lockscope_views::text;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 const LOG_EVERY: Duration = Duration::from_secs(15);
 
-pub struct Progress {
+pub struct Bar {
     bar: ProgressBar,
-    begun: u64,
-    logged: Instant,
+    begun: Cell<u64>,
+    logged: Cell<Instant>,
 }
 
-impl Progress {
+impl Bar {
     pub fn new() -> Self {
         let style =
             ProgressStyle::with_template("{bar:24} {pos}/{len} {wide_msg}").expect("the template is valid");
         let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { bar, begun: 0, logged: Instant::now() }
+        Self { bar, begun: Cell::new(0), logged: Cell::new(Instant::now()) }
     }
+}
 
-    /// A trial begins, and `left` are to run, this one included.
-    pub fn begin(&mut self, what: &str, left: usize) {
-        let total = self.begun + left as u64;
-        let time_left = (self.begun > 0).then(|| self.bar.elapsed().mul_f64(left as f64 / self.begun as f64));
+impl Progress for Bar {
+    fn begin(&self, what: &str, left: usize) {
+        let (done, to_do) = (self.begun.replace(self.begun.get() + 1), left as u64 + 1);
+        let time_left = (done > 0).then(|| self.bar.elapsed().mul_f64(to_do as f64 / done as f64));
         let time_left =
             time_left.map(|time| format!("about {} left, ", HumanDuration(time))).unwrap_or_default();
-        self.bar.set_length(total);
-        self.bar.set_position(self.begun);
+        self.bar.set_length(done + to_do);
+        self.bar.set_position(done);
         // It is drawn only between trials, so that it takes no CPU from them.
         self.bar.set_message(format!("{time_left}{}", text::safe(what)));
-        self.begun += 1;
-        if self.bar.is_hidden() && self.logged.elapsed() >= LOG_EVERY {
-            notice(&format!("trial {} of {total}, {time_left}{what}", self.begun));
-            self.logged = Instant::now();
+        if self.bar.is_hidden() && self.logged.get().elapsed() >= LOG_EVERY {
+            notice(&format!("trial {} of {}, {time_left}{what}", done + 1, done + to_do));
+            self.logged.set(Instant::now());
         }
     }
 
-    pub fn notice(&self, message: &str) {
+    fn notice(&self, message: &str) {
         self.bar.suspend(|| notice(message));
     }
 }

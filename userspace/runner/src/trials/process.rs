@@ -1,5 +1,6 @@
 //! One run of a command or a hook: its output, its CPUs, and its end.
 
+use anyhow::{Context, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -39,15 +40,18 @@ pub(super) struct Capture([File; 2]);
 
 impl Capture {
     /// Also gives the command a process group, so that all of it can be ended.
-    pub fn attach(command: &mut Command) -> io::Result<Self> {
-        let [stdout, stderr] = [tempfile::tempfile()?, tempfile::tempfile()?];
+    pub fn attach(command: &mut Command) -> Result<Self> {
+        let file = || {
+            tempfile::tempfile().context("cannot keep a command's output; set TMPDIR to a writable directory")
+        };
+        let [stdout, stderr] = [file()?, file()?];
         [&stdout, &stderr].into_iter().for_each(crate::give_to_caller);
         command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0);
         Ok(Self([stdout, stderr]))
     }
 
     /// Standard output, then standard error; of a very long one, the end.
-    pub fn streams(&self) -> io::Result<Vec<String>> {
+    pub fn streams(&self) -> Result<Vec<String>> {
         let end = |file: &File| {
             let length = file.metadata()?.len();
             let mut bytes = vec![0; length.min(SEARCHED_BYTES) as usize];

@@ -1,6 +1,9 @@
 //! Figures from what a command printed.
 
-use super::{Misread, Pattern, TrialError, process};
+use super::error::TrialError;
+use super::pattern::{Misread, Pattern};
+use super::process;
+use anyhow::anyhow;
 use lockscope_model::trials::{Better, Figure, Measures, Per, THROUGHPUT, Trial, WALL_TIME};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -50,8 +53,9 @@ impl Readings {
                 None => {
                     Err(failed(format!("nothing in its output matches `{pattern}`, the pattern for {what}")))
                 }
+                // To leave such trials out would leave out the highest figures.
                 Some(Err(misread @ Misread::Fragment { .. })) => {
-                    Err(TrialError::Pattern(what.to_owned(), misread))
+                    Err(anyhow!("the pattern for {what} {misread}").into())
                 }
                 Some(read) => read.map_err(|misread| failed(format!("the pattern for {what} {misread}"))),
             }?;

@@ -1,7 +1,8 @@
 //! A live setting in a file, such as a module parameter or a sysctl.
 
-use super::Fallback;
+use super::fallback::Fallback;
 use crate::paths;
+use anyhow::{Context, Result, bail};
 use nix::fcntl::OFlag;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -20,10 +21,12 @@ pub struct SettingFile {
 }
 
 impl SettingFile {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let text = io::read_to_string(paths::resolve(path)?.open(OFlag::O_RDONLY)?.take(MAX_BYTES + 1))?;
+    pub fn open(path: &Path) -> Result<Self> {
+        let read = || io::read_to_string(paths::resolve(path)?.open(OFlag::O_RDONLY)?.take(MAX_BYTES + 1));
+        let text =
+            read().with_context(|| format!("cannot read {}, so it could not be restored", path.display()))?;
         if text.len() as u64 > MAX_BYTES {
-            return Err(io::Error::other("it has more than 64 KiB, and a setting is one value; use --apply"));
+            bail!("{} has more than 64 KiB, and a setting is one value; use --apply", path.display());
         }
         // A sysfs choice reads as `always [madvise] never`, but takes only the one word.
         let chosen = text.split_whitespace().find_map(|word| word.strip_prefix('[')?.strip_suffix(']'));
@@ -36,13 +39,15 @@ impl SettingFile {
         self.original.trim_end()
     }
 
-    pub fn write(&mut self, value: &str) -> io::Result<()> {
-        self.replace(&format!("{value}\n"))
+    pub fn write(&mut self, value: &str) -> Result<()> {
+        self.replace(&format!("{value}\n")).with_context(|| format!("cannot write {}", self.path.display()))
     }
 
-    pub fn restore(&mut self) -> io::Result<()> {
+    pub fn restore(&mut self) -> Result<()> {
         if self.fallback.is_some() {
-            self.replace(&self.original.clone())?;
+            self.replace(&self.original.clone()).with_context(|| {
+                format!("cannot put {} back to {}; do that by hand", self.path.display(), self.original())
+            })?;
             self.fallback = None;
         }
         Ok(())

@@ -2,9 +2,10 @@
 
 use super::{App, Page, Prompt, Source, Window};
 use crate::keys::{self, Action};
-use crate::link::{Command, Mode};
+use crate::link::Command;
 use crate::panels;
 use crate::rows::id_of;
+use lockscope_analysis::trials::live::Mode;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 impl App {

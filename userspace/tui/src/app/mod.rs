@@ -2,11 +2,11 @@
 
 mod actions;
 
-use crate::comparison::{Comparison, Plan, Step, Summary};
-use crate::link::{Mode, Update};
+use crate::link::Update;
 use crate::table::Table;
 use crate::timeline::Timeline;
 use lockscope_analysis::report::{self, Options};
+use lockscope_analysis::trials::live::{Comparison, Mode, Plan, Step, Summary};
 use lockscope_model::report::Report;
 use lockscope_model::{Snapshot, Text, TraceInfo};
 use std::collections::VecDeque;

@@ -2,8 +2,8 @@
 
 use super::marks::{self, Lines, clock};
 use crate::app::{App, Page, Prompt, Source, Window};
-use crate::link::Mode;
 use crate::{theme, timeline};
+use lockscope_analysis::trials::live::Mode;
 use lockscope_model::report::Report;
 use lockscope_views::text;
 use lockscope_views::units::{count, or_unknown, share};

@@ -1,8 +1,8 @@
 //! Throughput as columns, for a screen with room to spare.
 
 use super::marks;
-use crate::comparison::{Plan, Summary};
 use crate::theme;
+use lockscope_analysis::trials::live::{Plan, Summary};
 use lockscope_views::text;
 use lockscope_views::units::quantity;
 use ratatui::buffer::Buffer;
@@ -16,7 +16,7 @@ pub fn draw(plan: &Plan, summary: &Summary, area: Rect, buffer: &mut Buffer) {
     let width = pitch.clamp(2, 14) - 1;
     let bars = plan.variants.iter().zip(&summary.points).enumerate().map(|(at, (variant, point))| {
         let median = point.throughput.map_or(0.0, |throughput| throughput.median);
-        let style = if summary.standouts.contains(&at) { theme::TITLE } else { theme::WORK };
+        let style = if summary.winners.contains(&at) { theme::TITLE } else { theme::WORK };
         // Bars take integers, and a slow load may do less than one operation a second.
         let bar = Bar::with_label(text::fit(&variant.label, width), (median * 1e3) as u64);
         bar.text_value(quantity(median)).style(style).value_style(style.reversed())

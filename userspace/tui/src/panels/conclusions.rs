@@ -1,13 +1,11 @@
 //! What a comparison shows, in words.
 
-use crate::comparison::{Metric, Plan, Summary, Unit};
 use crate::theme;
+use lockscope_analysis::trials::Ruling;
+use lockscope_analysis::trials::live::{Metric, Plan, Summary, Unit};
 use lockscope_model::trials::{Estimate, Ratio};
 use lockscope_views::units::{change, fractional_duration, or_unknown, quantity};
 use ratatui::style::Style;
-
-/// As the default tolerance of `tune`.
-const NEGLIGIBLE: f64 = 0.1;
 
 pub fn median(estimate: Option<Estimate>) -> Option<f64> {
     estimate.map(|estimate| estimate.median)
@@ -17,11 +15,7 @@ pub fn times(ratio: f64) -> String {
     if ratio >= 0.1 { format!("{ratio:.2}") } else { format!("{ratio:.3}") }
 }
 
-fn baselines(summary: &Summary) -> impl Iterator<Item = usize> {
-    summary.points.iter().enumerate().filter(|(at, point)| point.baseline == *at).map(|(at, _)| at)
-}
-
-/// For each baseline, the variant that differs most.
+/// For each baseline, the winner, or why there is none.
 pub fn conclusions(plan: &Plan, summary: &Summary, running: bool) -> Vec<(String, Style)> {
     if summary.rounds() < 2 {
         let sentence = match running {
@@ -30,48 +24,75 @@ pub fn conclusions(plan: &Plan, summary: &Summary, running: bool) -> Vec<(String
         };
         return vec![(sentence.to_owned(), theme::FAINT)];
     }
-    let conclusion = |baseline: usize| {
-        let before = &plan.variants[baseline].label;
-        let Some(&at) = summary.standouts.iter().find(|&&at| summary.points[at].baseline == baseline) else {
-            return (without_standout(plan, summary, baseline, running), theme::PLAIN);
-        };
-        let (old, new, setting) = (&summary.points[baseline], &summary.points[at], plan.setting(at));
-        let (old_wait, new_wait) = (summary.wait_ns_per_s(old), summary.wait_ns_per_s(new));
-        let [old_text, new_text] = [old_wait, new_wait].map(|wait| or_unknown(wait, fractional_duration));
-        let (sentence, better) = match new.gain {
-            Some(Ratio { ratio, low, high }) => {
-                let [ratio_text, low, high] = [ratio, low, high].map(times);
-                let interval = format!("95% interval {low}–{high}");
-                (
-                    format!("{setting} gives {ratio_text}× the throughput of {before} ({interval})."),
-                    ratio > 1.0,
-                )
-            }
-            None => (
-                format!("{setting} waits {new_text} a second, against {old_text} for {before}."),
-                new_wait < old_wait,
-            ),
-        };
-        (sentence, if better { theme::GOOD.bold() } else { theme::BAD.bold() })
+    let sentences = |(&baseline, &ruling)| {
+        counted_changes(plan, summary, baseline).chain([conclusion(plan, summary, baseline, ruling, running)])
     };
-    let all = |baseline| counted_changes(plan, summary, baseline).chain([conclusion(baseline)]);
-    baselines(summary).flat_map(all).collect()
+    summary.rulings.iter().flat_map(sentences).collect()
 }
 
-/// Finding no difference shows that there is none only where the intervals are narrow.
-fn without_standout(plan: &Plan, summary: &Summary, baseline: usize, running: bool) -> String {
+fn conclusion(
+    plan: &Plan,
+    summary: &Summary,
+    baseline: usize,
+    ruling: Ruling,
+    running: bool,
+) -> (String, Style) {
     let (judged, setting) =
         (if plan.has_throughput { "throughput" } else { "waiting" }, plan.setting(baseline));
-    let rivals = summary.points.iter().filter(|point| point.baseline == baseline);
-    let ratios = rivals.filter_map(|point| if plan.has_throughput { point.gain } else { point.wait_ratio });
-    match ratios.map(|ratio| (ratio.low, ratio.high)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
-        Some((low, high)) if low < 1.0 - NEGLIGIBLE || high > 1.0 + NEGLIGIBLE => {
-            format!("Cannot tell: {}× to {}× the {judged} of {setting} is possible.", times(low), times(high))
+    let sentence = match ruling {
+        Ruling::Winner { winner, .. } if winner != baseline => {
+            return (
+                format!("{} wins: it {}.", plan.setting(winner), against_baseline(plan, summary, winner)),
+                theme::GOOD.bold(),
+            );
         }
-        _ => {
+        Ruling::Winner { reference, .. } => {
+            let (label, result) =
+                (&plan.variants[reference].label, against_baseline(plan, summary, reference));
+            return (format!("{setting} stays: {label} {result}."), theme::STRONG);
+        }
+        Ruling::Unclear { .. } => {
+            let rivals = plan.rivals(baseline).map(|at| &summary.points[at]);
+            let ratios =
+                rivals.filter_map(|point| if plan.has_throughput { point.gain } else { point.wait_ratio });
+            match ratios.map(|ratio| (ratio.low, ratio.high)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
+                Some((low, high)) => format!(
+                    "Cannot tell: {}× to {}× the {judged} of {setting} is possible.",
+                    times(low),
+                    times(high)
+                ),
+                None => format!("Cannot tell any {judged} from that of {setting}."),
+            }
+        }
+        Ruling::Unsteady { variant, ruined, runs } => {
+            format!(
+                "No winner: {} leads, but was far worse in {ruined} of {runs} rounds.",
+                plan.setting(variant)
+            )
+        }
+        Ruling::Alike { .. } => {
             format!("No clear difference in {judged} from {setting}{}.", if running { " so far" } else { "" })
         }
+        Ruling::TooFewVariants | Ruling::TooFewRounds => {
+            format!("Too little {judged} was measured to compare with {setting}.")
+        }
+    };
+    (sentence, theme::PLAIN)
+}
+
+fn against_baseline(plan: &Plan, summary: &Summary, variant: usize) -> String {
+    let new = &summary.points[variant];
+    let (old, before) = (&summary.points[new.baseline], &plan.variants[new.baseline].label);
+    if let Some(Ratio { ratio, low, high }) = new.gain {
+        return format!(
+            "gives {}× the throughput of {before} (95%: {}–{})",
+            times(ratio),
+            times(low),
+            times(high)
+        );
     }
+    let [old, new] = [old, new].map(|point| or_unknown(summary.wait_ns_per_s(point), fractional_duration));
+    format!("waits {new} a second, against {old} for {before}")
 }
 
 /// What the load counts for itself, before and after, where a baseline has just one rival.
@@ -80,8 +101,7 @@ fn counted_changes<'a>(
     summary: &'a Summary,
     baseline: usize,
 ) -> impl Iterator<Item = (String, Style)> + 'a {
-    let mut rivals =
-        (0..summary.points.len()).filter(|&at| at != baseline && summary.points[at].baseline == baseline);
+    let mut rivals = plan.rivals(baseline);
     let rival = rivals.next().filter(|_| rivals.next().is_none());
     let sentence = move |Metric { name, .. }: &Metric| {
         let [old, new] = [baseline, rival?].map(|at| median(summary.points[at].metrics[name]));
@@ -95,7 +115,7 @@ fn counted_changes<'a>(
 
 /// The most sentences that [`conclusions`] gives.
 pub fn count(plan: &Plan, summary: &Summary) -> usize {
-    baselines(summary).map(|baseline| 1 + counted_changes(plan, summary, baseline).count()).sum()
+    summary.rulings.keys().map(|&baseline| 1 + counted_changes(plan, summary, baseline).count()).sum()
 }
 
 pub fn legend(plan: &Plan, summary: &Summary) -> String {
@@ -107,7 +127,7 @@ pub fn legend(plan: &Plan, summary: &Summary) -> String {
     } else {
         legend += " Less waiting need not mean more work done: --metric adds the throughput.";
     }
-    legend += " Wait is over all locks.";
+    legend += " The smallest value within 10% of the best median wins. Wait is over all locks.";
     if let Some(lock) =
         summary.lock.as_ref().filter(|_| summary.points.iter().any(|point| point.hold_ns.is_some()))
     {

@@ -78,7 +78,8 @@ fn summary(lock: &Lock, width: usize) -> Lines {
         timed.into_iter().flatten().chain(busy).chain([format!("from {}", hold.source)]).collect()
     });
     fact("Holds", holds);
-    let contended = crate::comparison::contended(lock).map(|part| marked(share(part), lock.wait.sampled));
+    let contended =
+        lockscope_analysis::trials::live::contended(lock).map(|part| marked(share(part), lock.wait.sampled));
     let taken = [
         lock.acquisitions.map(|all| format!("{} times", count(all))),
         contended.map(|contended| format!("{contended} contended")),

@@ -3,9 +3,9 @@
 use super::marks::{self, Lines, paragraph, section};
 use super::{bars, comparison, conclusions};
 use crate::app::{App, Source};
-use crate::comparison::{Plan, Summary};
 use crate::keys::{self, Binding};
 use crate::theme;
+use lockscope_analysis::trials::live::{Plan, Summary};
 use lockscope_model::report::{Finding, Report};
 use lockscope_views::table::{Align, Table};
 use lockscope_views::text;

@@ -2,8 +2,10 @@
 
 use super::fixtures::*;
 use super::{line_with, type_keys};
-use crate::comparison::{Plan, Step, Work};
-use crate::{Command, Mode, Update};
+use crate::{Command, Update};
+use lockscope_analysis::trials::live::{Mode, Plan, Step, Work};
+use lockscope_analysis::trials::{Evidence, Grid, SweepPlan};
+use lockscope_model::trials::{Better, Figure, Measures, Per, THROUGHPUT, Trial};
 
 #[test]
 fn lock_columns_are_the_trace_divided_by_the_work() {
@@ -30,7 +32,7 @@ fn drift_between_rounds_cancels_in_the_gain() {
     let mut app = demo(6, |variant, round| rising(variant, round) * (1 + round) as f64);
     let gain = app.comparison().unwrap().summary().points[5].gain.unwrap();
     assert!(1.9 < gain.low && gain.low < 2.0 && 2.0 < gain.high && gain.high < 2.1, "{gain:?}");
-    line_with(&mut app, "sublists=32 gives 2.00× the throughput of 1");
+    line_with(&mut app, "sublists=16 wins: it gives 1.90× the throughput of 1");
 }
 
 #[test]
@@ -40,7 +42,51 @@ fn noise_names_no_winner_and_a_loss_is_reported() {
         "No clear difference in throughput",
     );
     let falling = |variant, round| 4e6 * noise(variant, round) / (1 + variant) as f64;
-    line_with(&mut demo(6, falling), "sublists=64 gives 0.14× the throughput of 1");
+    line_with(&mut demo(6, falling), "sublists=1 stays: 64 gives 0.14× the throughput of 1");
+}
+
+/// What `tune --runs ROUNDS` recommends, with its gain.
+fn tuned(rounds: usize, ops_per_s: impl Fn(usize, usize) -> f64) -> Option<(usize, f64)> {
+    let trial = |variant, round| {
+        let figures = [(THROUGHPUT.to_owned(), ops_per_s(variant, round))].into();
+        Trial { round, figures, units: Default::default(), work: 1.0, profile: None }
+    };
+    let trials = |variant| (0..rounds).map(|round| trial(variant, round)).collect();
+    let figures = vec![Figure { name: THROUGHPUT.to_owned(), better: Better::Higher }];
+    let sweep = SweepPlan {
+        command: String::new(),
+        machine: Default::default(),
+        grid: Grid::new(vec!["sublists=1..64:x2".parse().unwrap()]).unwrap(),
+        measures: Measures { figures, per: Per::Operation },
+        tolerance: 0.1,
+        looks: vec![rounds],
+        traced_runs: 0,
+        scale: None,
+    };
+    let advice = sweep.summarize(&Evidence::of((0..SUBLISTS.len()).map(trials))).recommendation?;
+    Some((advice.point, advice.gain.change?.ratio))
+}
+
+#[test]
+fn the_same_figures_have_the_same_winner_here_as_in_tune() {
+    type Load = fn(usize, usize) -> f64;
+    let cases: [(Load, Option<usize>); 5] = [
+        // 32 sublists are the best, and 16 the fewest that come close.
+        (rising, Some(4)),
+        (|variant, round| rising(variant, round) * (1 + round) as f64, Some(4)),
+        // A gain of 5% is clear, but too small to leave the baseline for.
+        (|variant, _| if variant == 3 { 4.2e6 } else { 4e6 }, Some(0)),
+        (|variant, round| 4e6 * noise(variant, round), None),
+        // The leader stalls once.
+        (|variant, round| rising(variant, round) / if (variant, round) == (4, 2) { 5.0 } else { 1.0 }, None),
+    ];
+    for (case, (load, winner)) in cases.into_iter().enumerate() {
+        let (shown, tuned) = (demo(8, load).comparison().unwrap().summary(), tuned(8, load));
+        assert_eq!([shown.winners.first().copied(), tuned.map(|(point, _)| point)], [winner; 2], "{case}");
+        if let Some((point @ 1.., gain)) = tuned {
+            assert_eq!(shown.points[point].gain.unwrap().ratio, gain);
+        }
+    }
 }
 
 #[test]
@@ -99,5 +145,5 @@ fn without_a_throughput_waiting_is_compared() {
         let step = Step { variant: second % 7, round: Some(second / 7), work: Work::default() };
         app.update(Update::Interval(cache(second as u64, step.variant, 4e6), Some(step)));
     }
-    line_with(&mut app, "sublists=64 waits 13.3 ms a second, against 801 ms for 1.");
+    line_with(&mut app, "sublists=64 wins: it waits 13.3 ms a second, against 801 ms for 1.");
 }

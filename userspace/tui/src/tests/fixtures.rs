@@ -1,8 +1,8 @@
 //! Fixed data for the tests.
 
-use crate::comparison::{Plan, Step, Variant, Work};
 use crate::{App, Background, Timeline, Update};
 use lockscope_analysis::report::Options;
+use lockscope_analysis::trials::live::{Plan, Step, Variant, Work};
 use lockscope_model::*;
 
 pub const SECOND: u64 = 1_000_000_000;

@@ -1,58 +1,10 @@
-//! The sentences of a verdict: its reasons, and the doubts that rule out a pass.
+//! The sentences of a verdict.
 
 use crate::trials::number::{movement, percent};
-use crate::trials::samples::{thread_time_ns, total_wait_ns};
-use lockscope_model::BlindSpot;
-use lockscope_model::trials::{
-    Check, Compared, LockCheck, Matched, Profile, Ruined, Thresholds, Trial, Verdict,
-};
-use std::collections::BTreeSet;
+use lockscope_model::Machine;
+use lockscope_model::trials::{Check, Compared, LockCheck, Matched, Ruined, Thresholds, Verdict};
 
-/// Of the waiting, or of the events.
-const HEAVY_LOSS: f64 = 0.05;
-/// A target that used less of one CPU than this did no more than tick over.
-const IDLE_CPU_SHARE: f64 = 1e-4;
 const MAX_NAMED: usize = 5;
-
-/// Why the traced trials of one side cannot vouch for its locks.
-pub fn doubts(side: &str, trials: &[Trial], thresholds: &Thresholds) -> Vec<String> {
-    let profiles: Vec<&Profile> = trials.iter().filter_map(|trial| trial.profile.as_ref()).collect();
-    if profiles.is_empty() {
-        return vec![format!("The {side} has no traced runs.")];
-    }
-    let never_ran = |profile: &Profile| {
-        let idle = |cpu_ns| (cpu_ns as f64) < IDLE_CPU_SHARE * profile.duration_ns as f64;
-        profile.locks.is_empty() && profile.cpu_time_ns.is_none_or(idle)
-    };
-    let lost_much = |profile: &Profile| {
-        let lost_ns = profile.lost_wait_ns as f64;
-        let could_matter = lost_ns > thresholds.lock_cost * thread_time_ns(profile) / 10.0;
-        profile.lost_event_share > HEAVY_LOSS
-            || (could_matter && lost_ns > HEAVY_LOSS * total_wait_ns(profile))
-    };
-    let heavy = format!("more than {} of the waits were lost", percent(HEAVY_LOSS));
-    let count =
-        |has_fault: &dyn Fn(&Profile) -> bool| profiles.iter().filter(|profile| has_fault(profile)).count();
-    let faults = [
-        (count(&never_ran), "the traced target did not run; check that the load reaches it"),
-        (count(&lost_much), &heavy),
-    ];
-    let sentence = |(runs, what): (usize, &str)| {
-        // The statistics set up to a fifth of the runs aside, and so bear that many bad ones.
-        (5 * runs > profiles.len())
-            .then(|| format!("In {runs} of {} runs of the {side}, {what}.", profiles.len()))
-    };
-    faults.into_iter().filter_map(sentence).collect()
-}
-
-/// The blind spots of more than a fifth of one side's traced runs, and the rarer ones.
-pub fn blind_spots(trials: &[Trial]) -> (BTreeSet<&BlindSpot>, BTreeSet<&BlindSpot>) {
-    let profiles = || trials.iter().filter_map(|trial| trial.profile.as_ref());
-    profiles().flat_map(|profile| &profile.blind_spots).partition(|spot| {
-        let has = |profile: &&Profile| profile.blind_spots.iter().any(|other| other.is_like(spot));
-        5 * profiles().filter(has).count() > profiles().count()
-    })
-}
 
 pub(super) fn change(compared: &Compared) -> String {
     if let Some(Ruined { baseline, candidate, .. }) = compared.ruined {
@@ -76,10 +28,8 @@ fn lock_change(lock: &LockCheck) -> String {
     if lock.matched == Matched::New {
         return format!("{} is new, and costs {cost} of thread time", lock.name);
     }
-    let parts = [("wait", Some(&lock.wait)), ("hold", lock.hold.as_ref())].into_iter();
-    let changes = parts.filter_map(|(what, part)| {
-        Some(format!("{what} {}", change(part.filter(|part| part.verdict == lock.verdict)?)))
-    });
+    let parts = lock.parts().filter(|(_, part)| part.verdict == lock.verdict);
+    let changes = parts.map(|(what, part)| format!("{what} {}", change(part)));
     format!("{}: {}, at {cost} of thread time", lock.name, changes.collect::<Vec<_>>().join(" and "))
 }
 
@@ -89,8 +39,7 @@ fn rise(lock: &LockCheck, verdict: Verdict) -> f64 {
         let [old, new] = [part.baseline, part.candidate].map(|side| side.map_or(0.0, |side| side.median));
         part.change.map_or(new / old, |change| change.ratio)
     };
-    let parts = [&lock.wait].into_iter().chain(&lock.hold).filter(|part| part.verdict == verdict);
-    parts.map(ratio).fold(0.0, f64::max)
+    lock.parts().map(|(_, part)| part).filter(|part| part.verdict == verdict).map(ratio).fold(0.0, f64::max)
 }
 
 /// A lock that is not beyond doubt, but looks worse than the minimum effect and than any lock that is.
@@ -153,4 +102,24 @@ fn passed(check: &Check) -> Vec<String> {
         reasons.push("Every budget is kept.".to_owned());
     }
     reasons
+}
+
+pub(super) fn machine_difference(then: &Machine, now: &Machine) -> Option<String> {
+    let facts = |machine: &Machine| {
+        let Machine { hostname, kernel, architecture, cpu_model, cpus } = machine.clone();
+        [
+            format!("host {hostname}"),
+            format!("Linux {kernel}"),
+            architecture,
+            cpu_model,
+            format!("{cpus} CPUs"),
+        ]
+    };
+    let changed = facts(then).into_iter().zip(facts(now)).filter(|(then, now)| then != now);
+    let changes = changed.map(|(then, now)| format!("{then}, now {now}")).collect::<Vec<_>>().join("; ");
+    (!changes.is_empty()).then(|| {
+        format!(
+            "The baseline was stored on a different machine ({changes}), and a change may be the machine's."
+        )
+    })
 }

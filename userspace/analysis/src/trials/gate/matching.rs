@@ -1,6 +1,6 @@
 //! Which lock of the candidate is which lock of the baseline.
 
-use crate::trials::samples::History;
+use crate::trials::series::History;
 use lockscope_model::trials::{LockSample, Matched, Trial};
 use std::collections::BTreeSet;
 

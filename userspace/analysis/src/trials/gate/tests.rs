@@ -1,8 +1,8 @@
 //! The gate on simulated trials: how often it cries wolf, and what it catches.
 
 use super::*;
-use crate::trials::simulation::{Lock, Noise, Program, SimulatedMachine, measures};
-use lockscope_model::BlindSpot;
+use crate::trials::rounds::{Rounds, Slot};
+use crate::trials::simulation::{Lock, Noise, Program, SimulatedMachine, measures, play};
 use lockscope_model::trials::{Matched, Profile};
 
 fn gate() -> Gate {
@@ -16,15 +16,22 @@ fn gate() -> Gate {
         looks: looks(0, 40),
         trace: true,
         accepted_blind_spots: Vec::new(),
-        doubts: Vec::new(),
+        accepts_other_machine: false,
     }
 }
 
+fn simulate(gate: &Gate, noise: Noise, seed: u64, program: impl Fn(Slot) -> Program) -> Evidence {
+    let sides = 1 + usize::from(matches!(gate.baseline, Baseline::Interleaved { .. }));
+    let none = Evidence::of([Vec::new(), Vec::new()]);
+    play(gate, Rounds::seeded(sides, seed), none, SimulatedMachine::new(noise, seed), program)
+}
+
 fn gather(gate: &Gate, old: &Program, new: &Program, noise: Noise, seed: u64) -> Evidence {
-    let mut machine = SimulatedMachine::new(noise, seed);
-    gate.gather(seed, |slot| {
-        Some(machine.run(if slot.baseline { old } else { new }, slot.round, slot.traced))
-    })
+    simulate(gate, noise, seed, |slot| if slot.variant == BASELINE { old } else { new }.clone())
+}
+
+fn stored() -> Baseline {
+    Baseline::Stored { command: String::new(), file: String::new(), machine: Machine::default() }
 }
 
 fn check(gate: &Gate, old: &Program, new: &Program) -> Check {
@@ -151,14 +158,15 @@ fn a_hold_that_one_side_did_not_measure_is_not_taken_for_zero() {
 #[test]
 fn a_stored_baseline_is_compared_without_pairs() {
     let old = Program::with_locks(2);
-    let trials = gather(&Gate { looks: vec![10], ..gate() }, &old, &old, Noise::QUIET, 9).baseline;
-    let gate =
-        Gate { baseline: Baseline::Stored { command: String::new(), file: String::new(), trials }, ..gate() };
-    assert_eq!(check(&gate, &old, &old).verdict, Verdict::Pass);
-    assert_eq!(
-        check(&gate, &old, &Program { throughput: 1500.0, ..old.clone() }).verdict,
-        Verdict::Regression
-    );
+    let earlier = gather(&Gate { looks: vec![10], ..gate() }, &old, &old, Noise::QUIET, 9);
+    let gate = Gate { baseline: stored(), ..gate() };
+    let verdict = |new: &Program| {
+        let evidence = Evidence::of([Vec::new(), earlier.variants[BASELINE].trials.clone()]);
+        let machine = SimulatedMachine::new(Noise::QUIET, 1);
+        gate.judge(&play(&gate, Rounds::seeded(1, 1), evidence, machine, |_| new.clone())).verdict
+    };
+    assert_eq!(verdict(&old), Verdict::Pass);
+    assert_eq!(verdict(&Program { throughput: 1500.0, ..old.clone() }), Verdict::Regression);
 }
 
 #[test]
@@ -167,7 +175,8 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
     let clean = gather(&gate(), &program, &program, Noise::QUIET, 1);
     let verdict = |gate: &Gate, spoil: fn(&mut Profile)| {
         let mut evidence = clean.clone();
-        evidence.candidate.iter_mut().filter_map(|trial| trial.profile.as_mut()).for_each(spoil);
+        let trials = &mut evidence.variants[CANDIDATE].trials;
+        trials.iter_mut().filter_map(|trial| trial.profile.as_mut()).for_each(spoil);
         gate.judge(&evidence).verdict
     };
     let blind: fn(&mut Profile) =
@@ -215,9 +224,7 @@ fn budgets_pass_fail_or_say_that_they_could_not_look() {
 
 /// The sides run `usual`, but for the rounds in which `odd` gives another program.
 fn with_odd_runs(gate: &Gate, usual: &Program, odd: impl Fn(Slot) -> Option<Program>) -> Check {
-    let mut machine = SimulatedMachine::new(Noise::QUIET, 1);
-    let run = |slot: Slot| Some(machine.run(odd(slot).as_ref().unwrap_or(usual), slot.round, slot.traced));
-    gate.judge(&gate.gather(1, run))
+    gate.judge(&simulate(gate, Noise::QUIET, 1, |slot| odd(slot).unwrap_or_else(|| usual.clone())))
 }
 
 #[test]
@@ -227,12 +234,15 @@ fn ruined_runs_rule_out_a_pass_unless_the_baseline_suffers_as_much() {
         let slowed = |slot| ruin(slot).map(|times| Program { throughput: 2000.0 / times, ..usual.clone() });
         with_odd_runs(&gate(), &usual, slowed).verdict
     };
-    assert_eq!(verdict(|slot| (!slot.baseline && slot.round == 1).then_some(3.0)), Verdict::Inconclusive);
-    assert_eq!(verdict(|slot| (slot.baseline && slot.round == 1).then_some(50.0)), Verdict::Pass);
-    assert_eq!(verdict(|slot| (slot.round == usize::from(slot.baseline)).then_some(50.0)), Verdict::Pass);
+    assert_eq!(
+        verdict(|slot| (slot.variant == CANDIDATE && slot.round == 1).then_some(3.0)),
+        Verdict::Inconclusive
+    );
+    assert_eq!(verdict(|slot| (slot.variant == BASELINE && slot.round == 1).then_some(50.0)), Verdict::Pass);
+    assert_eq!(verdict(|slot| (slot.round == slot.variant).then_some(50.0)), Verdict::Pass);
     // One slow run of the baseline excuses no stalls of the candidate.
     let mild_and_severe =
-        |slot: Slot| (slot.round % 40 == 1).then_some(if slot.baseline { 3.0 } else { 90.0 });
+        |slot: Slot| (slot.round % 40 == 1).then_some(if slot.variant == BASELINE { 3.0 } else { 90.0 });
     assert_eq!(verdict(mild_and_severe), Verdict::Inconclusive);
 }
 
@@ -241,7 +251,7 @@ fn a_lock_that_stalls_in_a_few_runs_passes_neither_a_comparison_nor_a_budget() {
     let usual = Program::with_locks(1);
     let mut stalled = usual.clone();
     stalled.locks[0].wait_ns *= 40.0;
-    let odd = |slot: Slot| (!slot.baseline && slot.round % 9 == 3).then(|| stalled.clone());
+    let odd = |slot: Slot| (slot.variant == CANDIDATE && slot.round % 9 == 3).then(|| stalled.clone());
     let check = with_odd_runs(&gate(), &usual, odd);
     assert_eq!(check.verdict, Verdict::Inconclusive);
     assert_eq!(check.locks[0].wait.ruined.map(|ruined| (ruined.baseline, ruined.candidate)), Some((0, 5)));
@@ -255,9 +265,8 @@ fn a_lock_that_stalls_in_a_few_runs_passes_neither_a_comparison_nor_a_budget() {
 fn every_change_is_the_ratio_of_the_figures_beside_it() {
     let program = Program::with_locks(3);
     let paired = Gate { looks: vec![12], ..gate() };
-    let baseline = Baseline::Stored { command: String::new(), file: String::new(), trials: Vec::new() };
     let evidence = gather(&paired, &program, &program, Noise::DRIFTING, 3);
-    for check in [paired.judge(&evidence), Gate { baseline, ..paired }.judge(&evidence)] {
+    for check in [paired.judge(&evidence), Gate { baseline: stored(), ..paired }.judge(&evidence)] {
         for row in check.locks.iter().map(|lock| &lock.wait).chain([&check.metrics[0].compared]) {
             assert!((row.to.unwrap() / row.from.unwrap() / row.change.unwrap().ratio - 1.0).abs() < 1e-9);
             assert_eq!([row.trimmed.baseline.len(), row.trimmed.candidate.len()], [4, 4]);

@@ -1,35 +1,30 @@
 use super::*;
-use crate::trials::Schedule;
-use crate::trials::simulation::{Noise, Program, SimulatedMachine, measures};
+use crate::trials::rounds::Rounds;
+use crate::trials::simulation::{Noise, Program, SimulatedMachine, measures, play};
+use lockscope_model::trials::FailedTrial;
 
 fn sweep(
     parameters: &[&str],
     noise: Noise,
     seed: u64,
     program: impl Fn(&Params) -> Program,
-) -> (SweepPlan, Vec<PointTrials>) {
-    let grid = Grid::new(parameters.iter().map(|text| text.parse().unwrap()).collect()).unwrap();
-    let mut machine = SimulatedMachine::new(noise, seed);
-    let mut results = vec![PointTrials::default(); grid.points.len()];
-    for (round, point) in Schedule::new(results.len(), seed).trials(5) {
-        results[point]
-            .trials
-            .extend([false, true].map(|traced| machine.run(&program(&grid.points[point]), round, traced)));
-    }
-    let mut measures = measures();
-    measures.figures.push(Figure { name: "hits".to_owned(), better: Better::Higher });
-    (
-        SweepPlan {
-            command: String::new(),
-            machine: Machine::default(),
-            grid,
-            measures,
-            tolerance: 0.1,
-            looks: vec![5],
-            scale: None,
-        },
-        results,
-    )
+) -> (SweepPlan, Evidence) {
+    let mut plan = SweepPlan {
+        command: String::new(),
+        machine: Machine::default(),
+        grid: Grid::new(parameters.iter().map(|text| text.parse().unwrap()).collect()).unwrap(),
+        measures: measures(),
+        tolerance: 0.1,
+        looks: vec![5],
+        traced_runs: 5,
+        scale: None,
+    };
+    plan.measures.figures.push(Figure { name: "hits".to_owned(), better: Better::Higher });
+    let points = &plan.grid.points;
+    let (rounds, none) = (Rounds::seeded(points.len(), seed), Evidence::of(vec![Vec::new(); points.len()]));
+    let evidence =
+        play(&plan, rounds, none, SimulatedMachine::new(noise, seed), |slot| program(&points[slot.variant]));
+    (plan, evidence)
 }
 
 fn sharded(params: &Params) -> Program {
@@ -45,7 +40,7 @@ fn sharded(params: &Params) -> Program {
 #[test]
 fn the_smallest_value_near_the_best_wins_with_its_gain_and_cost() {
     let (plan, results) = sweep(&["shards=1,64,16,2,8"], Noise::QUIET, 1, sharded);
-    let sweep = plan.summarize(&results, true);
+    let sweep = plan.summarize(&results);
     assert_eq!(sweep.recommended.unwrap()["shards"], "8", "{}", sweep.summary);
     let advice = sweep.recommendation.unwrap();
     let gain = advice.gain.change.unwrap();
@@ -60,9 +55,10 @@ fn the_smallest_value_near_the_best_wins_with_its_gain_and_cost() {
 #[test]
 fn a_point_that_failed_or_an_unfinished_sweep_is_not_recommended() {
     let (plan, mut results) = sweep(&["shards=1,8,16"], Noise::QUIET, 1, sharded);
-    assert_eq!(plan.summarize(&results, false).recommended, None);
-    results[1].failures.push(FailedTrial { of: String::new(), reason: String::new(), output: String::new() });
-    assert_eq!(plan.summarize(&results, true).recommended.unwrap()["shards"], "16");
+    assert_eq!(plan.summarize(&Evidence { cut_short: true, ..results.clone() }).recommended, None);
+    let failure = FailedTrial { of: String::new(), reason: String::new(), output: String::new() };
+    results.variants[1].failures.push(failure);
+    assert_eq!(plan.summarize(&results).recommended.unwrap()["shards"], "16");
 }
 
 #[test]
@@ -70,7 +66,7 @@ fn a_parameter_that_does_nothing_gets_no_recommendation() {
     for noise in [Noise::QUIET, Noise::DRIFTING] {
         let recommends = |seed: &u64| {
             let (plan, results) = sweep(&["x=1..5"], noise, *seed, |_| Program::with_locks(0));
-            plan.summarize(&results, true).recommended.is_some()
+            plan.summarize(&results).recommended.is_some()
         };
         assert!((0..400).filter(recommends).count() <= 10);
     }
@@ -85,9 +81,9 @@ fn a_value_with_the_best_median_and_ruined_runs_is_not_recommended() {
             let throughput = if round == 7 { rare } else { usual };
             machine.run(&Program { throughput, ..Program::with_locks(0) }, round, false)
         };
-        PointTrials { trials: (0..25).map(run).collect(), failures: Vec::new() }
+        (0..25).map(run).collect()
     });
-    let summary = plan.summarize(&results, true).summary;
+    let summary = plan.summarize(&Evidence::of(results)).summary;
     assert!(
         summary.starts_with("By its median x=2 would win, but its throughput was far worse in 1 of 25"),
         "{summary}"
@@ -102,7 +98,8 @@ fn stored_runs_hold_under_noise_and_not_after_a_real_change() {
             let (plan, results) = sweep(&["x=1"], noise, *seed, |_| Program::with_locks(0));
             let mut machine = SimulatedMachine::new(noise, seed + 1000);
             let now = Program { throughput: 2000.0 * speed, ..Program::with_locks(0) };
-            plan.movement_since(&results[0].trials, |round| Some(machine.run(&now, round, false))).is_some()
+            let stored = &results.variants[0].trials;
+            plan.movement_since(stored, |round| Some(machine.run(&now, round, false))).is_some()
         };
         (0..200).filter(refuses).count()
     };
@@ -119,7 +116,7 @@ fn settings_are_judged_at_the_most_cpus_and_fitted_across_them() {
         }
     };
     let (plan, results) = sweep(&["shards=1,64", "cpus=1..32:x2"], Noise::QUIET, 1, program);
-    let sweep = plan.summarize(&results, true);
+    let sweep = plan.summarize(&results);
     assert_eq!(sweep.recommended, Some(Params::from([("shards".to_owned(), "64".to_owned())])));
     let [one, many] = [0, 1].map(|series| sweep.fits[series].peak);
     assert!(

@@ -1,6 +1,16 @@
 //! CSV as a grid of text, with a name above each column.
 
-use super::{TableError, refuse};
+/// Says what the fault is and how to mend it.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct TableError {
+    pub line: usize,
+    pub cause: String,
+}
+
+pub fn refuse<T>(line: usize, cause: impl Into<String>) -> Result<T, TableError> {
+    Err(TableError { line, cause: cause.into() })
+}
 
 pub struct Sheet {
     pub delimiter: u8,
@@ -25,24 +35,19 @@ impl Sheet {
         names.truncate(width);
         let sheet = Self { delimiter, heading_line, names, rows: rows.collect() };
         sheet.check_heading()?;
-        match sheet.rows.iter().find(|(_, row)| row.len() < width || filled_width(row) > width) {
-            Some((line, row)) if row.len() < width => refuse(
-                *line,
-                format!(
-                    "the heading has {width} cells and this row has {}; remove notes and other tables, and keep \
-                     empty cells",
-                    row.len()
-                ),
-            ),
-            Some((line, _)) => refuse(
-                *line,
-                format!(
-                    "this row is wider than the heading, {}; quote numbers that hold a comma",
-                    sheet.listing()
-                ),
-            ),
-            None => Ok(sheet),
+        for (line, row) in &sheet.rows {
+            if row.len() < width {
+                let (cells, advice) = (row.len(), "remove notes and other tables, and keep empty cells");
+                return refuse(
+                    *line,
+                    format!("the heading has {width} cells and this row has {cells}; {advice}"),
+                );
+            } else if filled_width(row) > width {
+                let (names, advice) = (sheet.listing(), "quote numbers that hold a comma");
+                return refuse(*line, format!("this row is wider than the heading, {names}; {advice}"));
+            }
         }
+        Ok(sheet)
     }
 
     fn check_heading(&self) -> Result<(), TableError> {

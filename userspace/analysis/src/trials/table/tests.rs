@@ -96,6 +96,7 @@ fn any_other_shape_is_refused_with_its_line_and_cause() {
         (",n,x\n0,1,9\n", 1, "column 1 has no name"),
         ("n\tx\n1\t950\n2\t1,800\n", 3, "the mark in `1,800`"),
         ("n,x\n1,950\n2,1.800\n", 3, "the mark in `1.800`"),
+        ("n,x,y\n1,1.050,950\n2,1.900,1.800\n", 3, "the mark in `1.800`"),
         ("n;x\n1;9,5\n2;18.5\n", 3, "`18.5` is not a throughput"),
         ("n,x,y\n1,10,5\n2,19,\n4,30,16\n", 1, "`y` has 2"),
     ];

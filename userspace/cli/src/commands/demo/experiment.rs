@@ -1,14 +1,15 @@
 //! An experiment's process under the tracer.
 
-use crate::live::{Subject, with_complaints};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use lockscope_analysis::report;
+use lockscope_analysis::trials::live::{Metric, Plan, Unit, Variant, Work};
 use lockscope_arc::experiment::{Client, Counters, Description, Figure, FigureKind, Load};
+use lockscope_runner::trials::Subject;
 use lockscope_runner::{Ended, Scope, Session, Target, TraceOptions};
-use lockscope_tui::comparison::{Metric, Plan, Unit, Variant, Work};
 use lockscope_tui::{App, Background};
 use lockscope_views::units::{per_second, ratio};
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::process::Command;
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ pub struct Running {
 /// A load whose cumulative counters are read as the work of each step.
 pub struct Counted {
     client: Client,
-    figures: Vec<Figure>,
+    description: Description,
     last: Counters,
 }
 
@@ -39,7 +40,7 @@ impl Running {
         let client = client.map_err(|error| with_complaints(error, &complaints))?;
         session.wait(SETTLING)?;
         session.snapshot()?;
-        let load = Counted { client, figures: description.figures.clone(), last: Counters::default() };
+        let load = Counted { client, description: description.clone(), last: Counters::default() };
         Ok(Self { load, session, complaints })
     }
 
@@ -61,14 +62,28 @@ impl Running {
     }
 }
 
+/// Adds what the process wrote to `complaints` to the error that it caused.
+fn with_complaints(error: anyhow::Error, complaints: &File) -> anyhow::Error {
+    let mut start = [0; 2000];
+    let length = complaints.read_at(&mut start, 0).unwrap_or(0);
+    match String::from_utf8_lossy(&start[..length]).trim() {
+        "" => error,
+        said => anyhow!("{error:#}; it said: {said}"),
+    }
+}
+
 impl Subject for Counted {
+    fn variants(&self) -> usize {
+        self.description.variants.len()
+    }
+
     fn apply(&mut self, variant: Option<usize>) -> Result<()> {
         self.client.switch(variant.unwrap_or(0))
     }
 
     fn work(&mut self) -> Result<Work> {
         let now = self.client.counters()?;
-        let work = work_between(&self.last, &now, &self.figures);
+        let work = work_between(&self.last, &now, &self.description.figures);
         self.last = now;
         Ok(work)
     }

@@ -28,11 +28,9 @@ pub fn claim_module() -> Result<SettingFile> {
              `make demo-kernel` runs this demo in a virtual machine"
         );
     }
-    let claim = || {
-        let mut sublists = SettingFile::open(SUBLISTS.as_ref())?;
-        sublists.write("1").map(|()| sublists)
-    };
-    claim().with_context(|| format!("cannot write {SUBLISTS}; run this with sudo"))
+    let mut sublists = SettingFile::open(SUBLISTS.as_ref())?;
+    sublists.write("1").context("run this with sudo")?;
+    Ok(sublists)
 }
 
 pub struct KernelMultilist(Description);

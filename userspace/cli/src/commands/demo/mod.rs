@@ -3,11 +3,12 @@
 mod experiment;
 mod kernel;
 
-use crate::live::{Feed, Front, Pace, Stop};
+use crate::live::Front;
 use crate::output::{self, OutputArgs, TextOrJson as Format};
 use crate::time::parse_interval;
 use anyhow::{Context, Result, anyhow, bail};
 use experiment::Running;
+use lockscope_analysis::trials::live::{Mode, Summary};
 use lockscope_arc::LockKind;
 use lockscope_arc::experiment::{self as experiments, Client, Description, Experiment, Options};
 use lockscope_arc::job::limits;
@@ -15,8 +16,7 @@ use lockscope_model::Machine;
 use lockscope_model::blind_spot::{self, BlindSpot};
 use lockscope_model::report::{Losses, Overhead};
 use lockscope_runner::Ended;
-use lockscope_tui::Mode;
-use lockscope_tui::comparison::Summary;
+use lockscope_runner::trials::{Feed, Pace, Stop};
 use lockscope_views::data;
 use lockscope_views::table::{Align, Table};
 use serde::Serialize;
@@ -143,14 +143,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let mut running = Running::launch(&description, args.load()?)?;
     let mut app = running.app(&description);
-    let variants = description.variants.len();
+    let (info, variants) = (running.session.info().clone(), description.variants.len());
     let compared = if watched {
-        lockscope_tui::run(&mut app, |link| compare(&mut running, link, variants, pace))
+        lockscope_tui::run(&mut app, |link| compare(&mut running, Front::Screen(link, &info), pace))
             .context("cannot draw on the terminal; --batch prints the comparison instead")?
     } else {
         let (knob, limit) = (description.knob, if pace.deadline.is_some() { ", for up to 30 s" } else { "" });
         output::notice(&format!("comparing {variants} variants ({knob}) in interleaved rounds{limit}"));
-        compare(&mut running, &mut app, variants, pace)
+        compare(&mut running, Front::Batch(&mut app), pace)
     };
     running.stop(compared)?;
 
@@ -190,11 +190,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn compare(running: &mut Running, front: impl Front, variants: usize, pace: Pace) -> Result<()> {
-    let mut feed = Feed::new(&mut running.session, &mut running.load, front, variants, pace)?;
-    feed.mode = Mode::Rounds;
-    match feed.run()? {
-        Stop::Refused(error) => Err(error),
+fn compare(running: &mut Running, mut front: Front, pace: Pace) -> Result<()> {
+    match Feed::new(&mut running.session, &mut running.load, &mut front, pace)?.run(Mode::Rounds) {
+        Stop::Refused(error) | Stop::Failed(error) => Err(error),
         Stop::Ended(Ended::TargetExited) => bail!("the experiment's process has ended"),
         _ => Ok(()),
     }

@@ -1,22 +1,22 @@
 //! Runs far worse than the rest. Medians and trimmed means overlook them, and users do not.
 
-use super::median;
-use super::samples::Series;
+use crate::trials::series::Series;
+use crate::trials::statistics::median;
 use lockscope_model::trials::Better;
 
 /// The runs of a series as what each costs, such as the time that an operation takes: more is worse.
-pub(super) struct Costs {
+pub struct Costs {
     costs: Vec<f64>,
     better: Better,
 }
 
 /// It is its own inverse.
-pub(super) fn cost(value: f64, better: Better) -> f64 {
+pub fn cost(value: f64, better: Better) -> f64 {
     if better == Better::Lower { value } else { value.recip() }
 }
 
 /// How many times the usual cost ruins a run: enough that one such run in ten makes up the whole effect.
-pub(super) fn ruinous(effect: f64) -> f64 {
+pub fn ruinous(effect: f64) -> f64 {
     (1.0 + 10.0 * effect) * (1.0 - 1e-9)
 }
 

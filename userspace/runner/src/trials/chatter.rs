@@ -1,8 +1,7 @@
 //! A launched command's output, kept off the screen, and the throughput that it reports there.
 
+use super::pattern::{Misread, Pattern};
 use anyhow::{Result, bail};
-use lockscope_runner::trials::{Misread, Pattern};
-use lockscope_tui::{Update, Updates};
 use regex::Regex;
 use std::io::{ErrorKind, PipeReader, Read};
 use std::process::{Command, Stdio};
@@ -66,17 +65,17 @@ impl Chatter {
     /// The command gets no input either, or it would take keys from the screen.
     pub fn capture(command: &mut Command) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
-        lockscope_runner::give_to_caller(&writer);
+        crate::give_to_caller(&writer);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         Ok(Self(reader))
     }
 
     /// Reads on a thread that is never joined, as the command's children may keep the pipe open.
-    pub fn forward(self, updates: Updates, meter: Option<Meter>) -> Result<()> {
+    pub fn forward(self, meter: Option<Meter>, show: impl Fn(Vec<String>) + Send + 'static) -> Result<()> {
         let deliver = move |mut lines: Vec<String>| {
             meter.iter().for_each(|meter| lines.iter().for_each(|line| meter.read(line)));
             lines.drain(..lines.len().saturating_sub(MOST_LINES));
-            updates.send(Update::Output(lines));
+            show(lines);
         };
         std::thread::Builder::new().name("output".into()).spawn(move || read_lines(self.0, deliver))?;
         Ok(())

@@ -1,16 +1,21 @@
-//! Variants of one setting, measured in interleaved rounds and summarised with intervals.
+//! `demo` and `top`: the variants of one setting, measured in rounds while the load runs.
 
-use lockscope_analysis::trials::{CONFIDENCE, LogMean, estimate};
+use super::judge::change::Change;
+use super::judge::winner::{Contest, Entrant, Ruling, TOLERANCE};
+use super::parameter::Parameter;
+use super::series::Series;
 use lockscope_model::Text;
 use lockscope_model::report::{Lock, Report};
-use lockscope_model::trials::{Estimate, Params, Ratio};
-use lockscope_views::units::{per_second, ratio};
+use lockscope_model::trials::{Better, Estimate, Params, Ratio};
+use lockscope_model::units::{per_second, ratio};
 use serde::Serialize;
 use std::collections::{BTreeMap, VecDeque};
 
 /// Of each variant. Older rounds leave the comparison, so that it can run for days.
 const MAX_SAMPLES: usize = 200;
 const LOCKS_PER_SAMPLE: usize = 32;
+/// Nanoseconds a second. Less is nothing, and no reason for a variant to win.
+const LEAST_WAIT: f64 = 1e3;
 
 /// What is compared.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +35,10 @@ impl Plan {
     pub fn setting(&self, variant: usize) -> String {
         let label = &self.variants[variant].label;
         if label.contains(' ') { label.clone() } else { format!("{}={label}", self.knob) }
+    }
+
+    pub fn rivals(&self, baseline: usize) -> impl Iterator<Item = usize> {
+        (0..self.variants.len()).filter(move |&at| at != baseline && self.variants[at].baseline == baseline)
     }
 }
 
@@ -52,6 +61,15 @@ pub enum Unit {
     Bytes,
 }
 
+/// What decides the setting's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// It has the value from before the run.
+    Original,
+    Pinned(usize),
+    Rounds,
+}
+
 /// What the load says that it did during one step. No lock figure comes from here.
 #[derive(Clone, Debug, Default)]
 pub struct Work {
@@ -70,7 +88,7 @@ pub struct Step {
 }
 
 /// The share of acquisitions that waited. Sampled waits can add up to more than there were acquisitions.
-pub(crate) fn contended(lock: &Lock) -> Option<f64> {
+pub fn contended(lock: &Lock) -> Option<f64> {
     ratio(lock.wait.count?, lock.acquisitions?).map(|share| share.min(1.0))
 }
 
@@ -145,8 +163,13 @@ pub struct Summary {
     /// The lock with the most waiting over all variants.
     pub lock: Option<Text>,
     pub points: Vec<Point>,
-    /// The points that differ most from their baselines, beyond the noise: at most one for each baseline.
+    /// At most one for each baseline.
+    pub winners: Vec<usize>,
+    /// The winners or, for a baseline that wins, the point that it is measured from.
     pub standouts: Vec<usize>,
+    /// By baseline.
+    #[serde(skip)]
+    pub rulings: BTreeMap<usize, Ruling>,
 }
 
 impl Summary {
@@ -205,27 +228,50 @@ impl Comparison {
 
     pub fn summary(&self) -> Summary {
         let hottest = hottest(self.samples.iter().flatten());
-        let points = (0..self.samples.len()).map(|variant| self.point(variant, hottest));
-        Summary {
-            lock: hottest.map(|lock| lock.name.clone()),
-            points: points.collect(),
-            standouts: (0..self.samples.len()).filter_map(|baseline| self.standout(baseline)).collect(),
+        let points = (0..self.samples.len()).map(|variant| self.point(variant, hottest)).collect();
+        let mut summary =
+            Summary { lock: hottest.map(|lock| lock.name.clone()), points, ..Summary::default() };
+        for baseline in (0..self.samples.len()).filter(|&at| self.plan.variants[at].baseline == at) {
+            let ruling = self.rule(baseline);
+            if let Ruling::Winner { winner, reference, .. } = ruling {
+                summary.winners.push(winner);
+                summary.standouts.push(if winner == baseline { reference } else { winner });
+            }
+            summary.rulings.insert(baseline, ruling);
         }
+        summary
+    }
+
+    fn series(&self, variant: usize, figure: &dyn Fn(&Sample) -> Option<f64>) -> Series {
+        self.samples[variant].iter().filter_map(|sample| Some((sample.round, figure(sample)?))).collect()
+    }
+
+    /// As `tune --runs N` would, given the baseline as its first value.
+    fn rule(&self, baseline: usize) -> Ruling {
+        let (better, deciding): (_, fn(&Sample) -> Option<f64>) = match self.plan.has_throughput {
+            true => (Better::Higher, |sample| sample.work.ops_per_s),
+            false => (Better::Lower, |sample| Some(sample.wait_rate.max(LEAST_WAIT))),
+        };
+        let variants = [baseline].into_iter().chain(self.plan.rivals(baseline));
+        let entrants = variants.map(|variant| Entrant { variant, runs: self.series(variant, &deciding) });
+        let values = self.plan.variants.iter().map(|variant| variant.label.clone()).collect();
+        let knob = Parameter { name: self.plan.knob.clone(), values };
+        let contest = Contest { better, tolerance: TOLERANCE, looks: 1 };
+        contest.rule(&entrants.collect::<Vec<_>>(), |variant| knob.rank(&knob.values[variant]))
     }
 
     fn point(&self, variant: usize, hottest_lock: Option<&LockSample>) -> Point {
-        let samples = &self.samples[variant];
-        let over_rounds = |figure: &dyn Fn(&Sample) -> Option<f64>| {
-            estimate(&samples.iter().filter_map(figure).collect::<Vec<_>>())
-        };
+        let (samples, Variant { label, baseline }) =
+            (&self.samples[variant], self.plan.variants[variant].clone());
+        let over_rounds = |figure: &dyn Fn(&Sample) -> Option<f64>| self.series(variant, figure).estimate();
         let of_lock = |figure: &dyn Fn(&Sample, &LockSample) -> Option<f64>| {
             let id = &hottest_lock?.id;
             over_rounds(&|sample| figure(sample, sample.locks.iter().find(|lock| lock.id == *id)?))
         };
         let against_baseline = |figure: &dyn Fn(&Sample) -> Option<f64>| {
-            self.paired(variant, figure).map(|mean| mean.interval(CONFIDENCE))
+            let [old, new] = [baseline, variant].map(|side| self.series(side, figure));
+            Change::between(&old, &new, true).interval().filter(|_| variant != baseline)
         };
-        let throughput = over_rounds(&|sample| sample.work.ops_per_s);
         let wait = |sample: &Sample| match self.plan.has_throughput {
             true => sample.per_operation(sample.wait_rate),
             false => Some(sample.wait_rate),
@@ -234,12 +280,11 @@ impl Comparison {
             self.plan.metrics.iter().enumerate().map(|(at, metric)| {
                 (metric.name.clone(), over_rounds(&|sample| *sample.work.metrics.get(at)?))
             });
-        let Variant { label, baseline } = self.plan.variants[variant].clone();
         Point {
             params: [(self.plan.knob.clone(), label)].into(),
             baseline,
             rounds: samples.len(),
-            throughput,
+            throughput: over_rounds(&|sample| sample.work.ops_per_s),
             gain: against_baseline(&|sample| sample.work.ops_per_s),
             wait_ns_per_s: over_rounds(&|sample| Some(sample.wait_rate)),
             wait_ns_per_op: over_rounds(&|sample| sample.per_operation(sample.wait_rate)),
@@ -255,34 +300,6 @@ impl Comparison {
                 .filter(|lock| lock.wait_rate > 0.0)
                 .map(|lock| lock.name.clone()),
         }
-    }
-
-    /// A variant over its baseline, in the rounds that measured both.
-    fn paired(&self, variant: usize, figure: &dyn Fn(&Sample) -> Option<f64>) -> Option<LogMean> {
-        let baseline = Some(self.plan.variants[variant].baseline).filter(|&baseline| baseline != variant)?;
-        let pairs = self.samples[variant].iter().filter_map(|new| {
-            let old = self.samples[baseline].iter().find(|old| old.round == new.round)?;
-            figure(old).zip(figure(new))
-        });
-        let (old, new): (Vec<f64>, Vec<f64>) = pairs.unzip();
-        LogMean::paired(&old, &new)
-    }
-
-    /// The best of the variants that clearly beat `baseline`; failing that, the worst that clearly lose.
-    fn standout(&self, baseline: usize) -> Option<usize> {
-        let rivals = self.plan.variants.iter().enumerate();
-        let rivals = rivals.filter(|&(at, variant)| variant.baseline == baseline && at != baseline);
-        // Picking from many would make a winner of noise, so they share the 5% between them.
-        let threshold = (1.0 - CONFIDENCE) / rivals.clone().count() as f64;
-        // A microsecond a second is nothing, and keeps the ratio finite when waiting vanishes.
-        let merit = |sample: &Sample| match self.plan.has_throughput {
-            true => sample.work.ops_per_s,
-            false => Some(1.0 / sample.wait_rate.max(1e3)),
-        };
-        let means = rivals.filter_map(|(at, _)| Some((at, self.paired(at, &merit)?)));
-        let mut clear: Vec<_> = means.filter(|(_, mean)| mean.p_differs() < threshold).collect();
-        clear.sort_by(|a, b| a.1.value().total_cmp(&b.1.value()));
-        clear.last().filter(|(_, best)| best.value() > 1.0).or(clear.first()).map(|(at, _)| *at)
     }
 }
 

@@ -1,26 +1,23 @@
 //! `lockscope top`.
 
-mod chatter;
-mod setting;
-
-use crate::live::{Feed, Pace, Stop};
+use crate::live::Front;
 use crate::replay::{RangeArgs, ReplayArgs};
 use crate::reporting::JudgementArgs;
 use crate::target::TargetArgs;
-use crate::time::parse_interval;
-use anyhow::{Context, Result, anyhow, bail};
-use chatter::Chatter;
+use crate::time::{parse_duration, parse_interval};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockscope_analysis::digest::Purpose;
-use lockscope_model::TraceInfo;
-use lockscope_runner::recorder::save_screen;
+use lockscope_analysis::trials::Parameter;
+use lockscope_analysis::trials::live::Mode;
+use lockscope_runner::trials::{Chatter, Feed, Knob, Meter, Pace, Pattern, Stop, Subject};
 use lockscope_runner::{Ended, Session, TraceOptions};
-use lockscope_tui::{App, Command, Link, Mode, Timeline, Update};
-use setting::{Setting, SettingArgs};
+use lockscope_tui::{App, Link, Timeline, Update};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+const MOST_VALUES: usize = 64;
 const NO_SCREEN: &str = "cannot draw on the terminal";
 
 const EXAMPLES: &str = "Examples:
@@ -53,6 +50,50 @@ pub struct Args {
     setting: SettingArgs,
     #[command(flatten)]
     judgement: JudgementArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Live setting")]
+struct SettingArgs {
+    /// A setting to step from the keyboard and to compare: a list, or a range such as 1..64:x2
+    #[arg(long, value_name = "NAME=V1,V2,…", requires = "way")]
+    param: Option<Parameter>,
+    /// Write each value to this file, and put its contents back at the end
+    #[arg(long, value_name = "NAME=PATH", group = "way", requires = "param")]
+    write: Option<String>,
+    /// Run this shell command for each value, which replaces {NAME}
+    #[arg(long, value_name = "SHELL", group = "way", requires_all = ["param", "original"])]
+    apply: Option<String>,
+    /// The value in effect now, which --apply puts back at the end
+    #[arg(long, value_name = "VALUE", requires = "apply", conflicts_with = "write")]
+    original: Option<String>,
+    /// Read the throughput from the launched command's progress lines: the first group of each match
+    #[arg(long, value_name = "REGEX", requires_all = ["param", "command"])]
+    metric: Option<Pattern>,
+    /// Leave this long after each change out of the comparison
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration, requires = "param")]
+    warm_up: Duration,
+}
+
+impl SettingArgs {
+    fn knob(&self) -> Result<Option<Knob>> {
+        let Some(parameter) = self.param.clone() else { return Ok(None) };
+        let (name, count) = (parameter.name.clone(), parameter.values.len());
+        ensure!(count <= MOST_VALUES, "{name} has {count} values; give at most {MOST_VALUES}, or use `tune`");
+        let mut knob = match (&self.write, self.apply.clone().zip(self.original.clone())) {
+            (Some(write), _) => {
+                let path = write.strip_prefix(&format!("{name}="));
+                Knob::file(
+                    parameter,
+                    path.with_context(|| format!("write --write like {name}=/sys/…"))?.as_ref(),
+                )?
+            }
+            (_, Some((script, original))) => Knob::hook(parameter, script, original),
+            _ => bail!("--param needs --write, or --apply and --original"),
+        };
+        knob.meter = self.metric.clone().map(Meter::new);
+        Ok(Some(knob))
+    }
 }
 
 /// clap waives a requirement that conflicts with something given, so the conflicts are spelled out.
@@ -88,20 +129,20 @@ fn replay(args: &Args, file: &Path) -> Result<()> {
         false => error,
     })?;
     let mut app = App::replay(replayed.info.clone(), options, timeline).with_warnings(replayed.notices);
-    lockscope_tui::run(&mut app, |link| serve_until_quit(link, &replayed.info)).context(NO_SCREEN)
+    lockscope_tui::run(&mut app, |link| Front::Screen(link, &replayed.info).await_quit()).context(NO_SCREEN)
 }
 
 fn watch(args: &Args) -> Result<()> {
     let options = args.judgement.options()?;
     let mut target = args.target.target()?;
     let chatter = target.command.as_mut().map(Chatter::capture).transpose()?;
-    let mut setting = Setting::open(&args.setting)?;
+    let mut knob = args.setting.knob()?;
     let session =
         Session::start(target, &TraceOptions { exact_holds: args.holds, ..args.target.scope.options() })?;
 
     let mut app = App::live(session.info().clone(), options);
-    if let Some((plan, original)) = setting.plan() {
-        app = app.with_setting(plan, original);
+    if let Some(knob) = &knob {
+        app = app.with_setting(knob.plan(), knob.original.clone());
     }
     if chatter.is_some() {
         app = app.with_output();
@@ -111,12 +152,14 @@ fn watch(args: &Args) -> Result<()> {
     let mut session = Some(session);
     let followed = lockscope_tui::run(&mut app, |link| {
         if let Some(chatter) = chatter {
-            chatter.forward(link.updates().clone(), setting.meter.clone())?;
+            let (meter, updates) =
+                (knob.as_ref().and_then(|knob| knob.meter.clone()), link.updates().clone());
+            chatter.forward(meter, move |lines| updates.send(Update::Output(lines)))?;
         }
-        follow(&mut session, &mut setting, link, pace)
+        follow(&mut session, &mut knob, link, pace)
     });
     // Before the session goes, as a hook may need the launched command.
-    let restored = setting.restore();
+    let restored = knob.apply(None);
     let finished = session.map(Session::finish).transpose();
     restored?;
     followed.context(NO_SCREEN)??;
@@ -129,23 +172,21 @@ fn watch(args: &Args) -> Result<()> {
 }
 
 /// Feeds the screen while the trace lasts, and then leaves it up for study.
-fn follow(slot: &mut Option<Session>, setting: &mut Setting, link: &Link, pace: Pace) -> Result<()> {
+fn follow(slot: &mut Option<Session>, knob: &mut Option<Knob>, link: &Link, pace: Pace) -> Result<()> {
     let Some(session) = slot else { return Ok(()) };
-    let (info, variants) = (session.info().clone(), setting.variants());
-    let mut feed = Feed::new(session, setting, link, variants, pace)?;
+    let info = session.info().clone();
+    let mut front = Front::Screen(link, &info);
+    let mut feed = Feed::new(session, knob, &mut front, pace)?;
     let ended = loop {
-        match feed.run()? {
-            Stop::Refused(error) if feed.mode != Mode::Original => {
-                link.updates().send(Update::Refused(format!("{error:#}")));
-                feed.mode = Mode::Original;
-            }
+        match feed.run(Mode::Original) {
             Stop::Refused(error) => link.updates().send(Update::Refused(format!("{error:#}"))),
             Stop::Ended(ended @ (Ended::TargetExited | Ended::DurationElapsed)) => break ended,
+            Stop::Failed(error) => return Err(error),
             _ => return Ok(()),
         }
     };
     // A failure shows again, and counts, on the way out.
-    let _ = setting.restore();
+    let _ = knob.apply(None);
     let Some(finished) = slot.take().map(Session::finish).transpose()? else { return Ok(()) };
     link.updates().send(Update::Interval(finished.snapshot, None));
     link.updates().send(Update::Ended(match (ended, finished.status) {
@@ -153,18 +194,6 @@ fn follow(slot: &mut Option<Session>, setting: &mut Setting, link: &Link, pace: 
         (_, Some(status)) => format!("the command ended with {status}"),
         (_, None) => "the process has exited".to_owned(),
     }));
-    serve_until_quit(link, &info);
+    front.await_quit();
     Ok(())
-}
-
-fn serve_until_quit(link: &Link, info: &TraceInfo) {
-    loop {
-        match link.next_command(Duration::MAX) {
-            Some(Command::Save { screen, snapshot }) => {
-                link.updates().send(Update::Notice(save_screen(info, &screen, &snapshot)))
-            }
-            Some(Command::Quit) => return,
-            Some(Command::Set(_)) | None => {}
-        }
-    }
 }

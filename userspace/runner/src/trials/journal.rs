@@ -1,24 +1,24 @@
 //! Keeps each finished trial of a sweep on disk, so that the sweep can be resumed.
 
-use crate::output::{Destination, notice};
-use crate::trials::holds_data;
+use super::course::Progress;
+use super::stored::{SweepHeader, SweepRecord, holds_data};
+use crate::files::{Destination, input};
 use anyhow::{Context, Result, bail};
 use lockscope_model::{LockId, Space};
-use lockscope_runner::files::input;
-use lockscope_runner::trials::{SweepHeader, SweepRecord};
 use std::path::{Path, PathBuf};
 
 pub const START_OVER: &str = "to start over, leave --resume out, and give any --save a new file";
 
-pub struct Journal {
+pub struct Journal<'a> {
     path: PathBuf,
     /// The user named the file, so it outlives the sweep.
     named: bool,
-    /// Null once it has failed.
+    /// Null where it cannot be written.
     file: Option<Destination>,
     /// It goes out with the first new trial, so an earlier file stays until there is one.
     unwritten: String,
     trials: usize,
+    progress: &'a dyn Progress,
 }
 
 /// A file of its own for each command, in the user's state directory.
@@ -41,93 +41,74 @@ fn difference(then: &SweepHeader, now: &SweepHeader) -> Option<String> {
     parts.into_iter().find(|(differs, _)| *differs).map(|(_, part)| part.to_owned()).or(setting.cloned())
 }
 
-impl Journal {
+fn read(path: &Path, header: &SweepHeader) -> Result<Vec<SweepRecord>> {
+    let (stored, records) = SweepHeader::parse(&input::read(path, input::STORED_MIB)?)?;
+    match difference(&stored, header) {
+        Some(part) => bail!("its trials ran with another {part}; {START_OVER}"),
+        None => Ok(records),
+    }
+}
+
+impl<'a> Journal<'a> {
     /// Also gives the trials to resume from.
     pub fn open(
         named: Option<&Path>,
         header: &SweepHeader,
         resume: bool,
+        progress: &'a dyn Progress,
     ) -> Result<(Self, Vec<SweepRecord>)> {
         let opened = match named {
             Some(path) => Destination::open(path).map(|file| (file, path.to_owned())),
             None => default_path(header).and_then(|path| Ok((Destination::open_creating(&path)?, path))),
         };
-        let (destination, path) = match opened {
-            Err(error) if named.is_none() && !resume => {
-                notice(&format!("{error:#}; give --save FILE to be able to resume"));
-                return Ok((
-                    Self {
-                        path: PathBuf::new(),
-                        named: false,
-                        file: None,
-                        unwritten: String::new(),
-                        trials: 0,
-                    },
-                    Vec::new(),
-                ));
+        let (file, path) = match opened {
+            Ok((file, path)) => (Some(file.private()), path),
+            Err(error) if named.is_some() || resume => return Err(error),
+            Err(error) => {
+                progress.notice(&format!("{error:#}; give --save FILE to be able to resume"));
+                (None, PathBuf::new())
             }
-            opened => opened?,
         };
-        if !resume && named.is_some_and(holds_data) {
-            bail!(
-                "--save would replace {}; add --resume to add to its trials, remove it, or name another file",
-                path.display()
+        let (shown, mut records) = (path.display(), Vec::new());
+        if resume && path.try_exists()? {
+            records = read(&path, header).with_context(|| format!("cannot resume from {shown}"))?;
+        } else if resume {
+            progress.notice(
+                "there is no earlier sweep of this command to resume, so it starts from the beginning",
             );
-        }
-        let records = if resume {
-            Self::read(&path, header).with_context(|| format!("cannot resume from {}", path.display()))?
-        } else {
-            Vec::new()
-        };
-        if !resume && named.is_none() && path.exists() {
-            notice(
+        } else if named.is_some_and(holds_data) {
+            bail!(
+                "--save would replace {shown}; add --resume to add to its trials, remove it, or name another file"
+            );
+        } else if named.is_none() && path.exists() {
+            progress.notice(
                 "starting over; to continue the unfinished sweep of this command, press Ctrl-C now and add --resume",
             );
         }
         let unwritten = header.to_line() + &records.iter().map(SweepRecord::to_line).collect::<String>();
-        Ok((
-            Self {
-                path,
-                named: named.is_some(),
-                file: Some(destination.private()),
-                unwritten,
-                trials: records.len(),
-            },
-            records,
-        ))
-    }
-
-    fn read(path: &Path, header: &SweepHeader) -> Result<Vec<SweepRecord>> {
-        if !path.try_exists()? {
-            notice("there is no earlier sweep of this command to resume, so it starts from the beginning");
-            return Ok(Vec::new());
-        }
-        let (stored, records) = SweepHeader::parse(&input::read(path, input::STORED_MIB)?)?;
-        match difference(&stored, header) {
-            Some(part) => bail!("its trials ran with another {part}; {START_OVER}"),
-            None => Ok(records),
-        }
+        Ok((Self { path, named: named.is_some(), file, unwritten, trials: records.len(), progress }, records))
     }
 
     /// After one failure it keeps no more.
-    pub fn append(&mut self, record: &SweepRecord) -> Result<()> {
-        let Some(mut file) = self.file.take() else { return Ok(()) };
-        file.append((std::mem::take(&mut self.unwritten) + &record.to_line()).as_bytes())?;
+    pub fn append(&mut self, record: &SweepRecord) {
+        let Some(mut file) = self.file.take() else { return };
+        if let Err(error) = file.append((std::mem::take(&mut self.unwritten) + &record.to_line()).as_bytes())
+        {
+            return self.progress.notice(&format!("{error:#}; the sweep goes on, but cannot be resumed"));
+        }
         // A trial may crash the machine. Syncing now also keeps the write out of the next trial.
         file.sync();
         self.file = Some(file);
         self.trials += 1;
-        Ok(())
     }
 
     pub fn close(self, succeeded: bool) {
+        let (trials, path) = (self.trials, self.path.display());
         if succeeded && !self.named {
             self.file.into_iter().for_each(Destination::discard);
-        } else if !succeeded && self.trials > 0 {
-            notice(&format!(
-                "{} finished trials are kept in {}; add --resume to run the rest",
-                self.trials,
-                self.path.display()
+        } else if !succeeded && trials > 0 {
+            self.progress.notice(&format!(
+                "{trials} finished trials are kept in {path}; add --resume to run the rest"
             ));
         }
     }

@@ -1,0 +1,6 @@
+//! The judge of `tune`, `check`, `demo` and `top`: what changed, whether that is a regression, and who wins.
+
+pub mod change;
+pub mod ruin;
+pub mod verdict;
+pub mod winner;

@@ -1,0 +1,57 @@
+//! Whether a stored baseline may be compared with, and whether a file may be replaced by one.
+
+use super::readings::OPS;
+use super::stored::{FileError, StoredBaseline, holds_data};
+use super::trial::Runner;
+use crate::files::input;
+use anyhow::{Context, Result, bail};
+use lockscope_model::trials::{Per, THROUGHPUT};
+use std::path::Path;
+
+impl StoredBaseline {
+    pub fn load(path: &Path, runner: &Runner, trace: bool) -> Result<Self> {
+        let bytes = input::read(path, input::STORED_MIB)
+            .context("store one with `lockscope check --baseline 'CMD' --save FILE`")?;
+        let (stored, wanted) = (Self::parse(&bytes)?, runner.measures());
+        let (then, now) = (&stored.patterns, runner.readings.patterns());
+        let deciding = wanted.figures.first();
+        // A figure that only one side has is not compared, unless it decides, or lock figures are divided by it.
+        let matters = |name: &&String| {
+            (then.contains_key(*name) && now.contains_key(*name))
+                || deciding.is_some_and(|figure| figure.name == **name)
+                || (trace && [OPS, THROUGHPUT].contains(&name.as_str()))
+        };
+        if stored.measures.per != wanted.per
+            || deciding.is_some_and(|figure| !stored.measures.figures.contains(figure))
+            || then.keys().chain(now.keys()).filter(matters).any(|name| then.get(name) != now.get(name))
+        {
+            let patterns: Vec<String> =
+                then.iter().map(|(name, pattern)| format!("{name} from `{pattern}`")).collect();
+            let read = if patterns.is_empty() { "no figures".to_owned() } else { patterns.join(", ") };
+            bail!(
+                "it read {read}; give the same --metric, --minimize, --maximize and --ops, or save it again"
+            );
+        }
+        if trace && stored.trials.iter().all(|trial| trial.profile.is_none()) {
+            bail!("it has no traced runs; save it again without --no-trace, or give --no-trace here too");
+        }
+        if let Some(duration) = stored.duration.filter(|_| wanted.per == Per::Run)
+            && runner.duration != Some(duration)
+        {
+            bail!("its figures are per run of {duration:?}; give the same --duration, or save it again");
+        }
+        Ok(stored)
+    }
+
+    /// A baseline is there to be renewed; any other file was named by mistake.
+    pub fn check_replaceable(path: &Path) -> Result<()> {
+        if holds_data(path) {
+            let read = input::read(path, input::STORED_MIB)
+                .with_context(|| format!("cannot replace {}", path.display()));
+            if let Err(why @ (FileError::Foreign(_) | FileError::Newer(_))) = Self::parse(&read?) {
+                bail!("--save would replace {}, but {why}; remove it, or name another file", path.display());
+            }
+        }
+        Ok(())
+    }
+}
