@@ -1,9 +1,9 @@
 //! Compares two reports, lock by lock and caller by caller.
 
-use crate::report::total;
 use lockscope_model::Stack;
 use lockscope_model::diff::{CallerChange, Change, Diff, LockChange, Presence, Rates, Run, SCHEMA_VERSION};
 use lockscope_model::report::{Caller, Durations, Lock, Report};
+use lockscope_model::sums::total;
 use lockscope_model::units::{change, duration, events, per_second, ratio, share};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,8 +1,8 @@
 //! Narrows a snapshot to some locks, callers or durations: lockstat's `-l`, `-f` and `-d`.
 
-use crate::report::total;
 use lockscope_model::pattern;
 use lockscope_model::report::{Filter, Lock, Report};
+use lockscope_model::sums::total;
 use lockscope_model::{
     BlindSpot, FileAddress, Histogram, LockIdentity, LockStats, Phases, Snapshot, Stack, Timing,
 };

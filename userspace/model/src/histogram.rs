@@ -45,11 +45,6 @@ impl Histogram {
         }
     }
 
-    /// Empties it, and keeps its allocation.
-    pub fn clear(&mut self) {
-        self.buckets.clear();
-    }
-
     pub fn merge(&mut self, other: &Self) {
         for (bucket, count) in other.buckets() {
             self.add_to_bucket(bucket, count);

@@ -17,6 +17,7 @@ pub mod report;
 mod snapshot;
 mod span;
 mod stack;
+pub mod sums;
 pub mod timeline;
 mod timing;
 pub mod trials;
@@ -35,13 +36,6 @@ pub use profile::Profile;
 pub use snapshot::{Alias, Lost, Machine, Snapshot, TraceInfo};
 pub use span::Span;
 pub use stack::{FileAddress, Frame, Module, Stack, Text};
+pub use sums::add_measured;
 pub use timing::Timing;
 pub use waiter::{Waiter, WaiterId, WaiterKind};
-
-/// Adds two optional measurements, so that a side that was not measured does not erase the other.
-pub fn add_measured(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(a.saturating_add(b)),
-        _ => a.or(b),
-    }
-}

@@ -1,6 +1,7 @@
 //! What is known about one lock, or one class of locks, over an interval.
 
 use crate::named::named_enum;
+use crate::sums::{add_measured, total};
 use crate::{FileAddress, Stack, Text, Timing, Waiter, WaiterId};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
@@ -171,6 +172,25 @@ impl Site {
         let (wait, phases) = Default::default();
         Self { stack, access, wait, phases, hold: None, failed_trylocks: None, calls_without_sleep: None }
     }
+
+    /// The figures of several sites together, with no stack.
+    pub fn sum<'a>(sites: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self::new(Stack::default(), Access::Exclusive);
+        sites.into_iter().for_each(|site| sum.merge(site));
+        sum
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.wait.merge(&other.wait);
+        self.phases.spinning_ns = add_measured(self.phases.spinning_ns, other.phases.spinning_ns);
+        self.phases.asleep_ns = add_measured(self.phases.asleep_ns, other.phases.asleep_ns);
+        self.phases.runnable_ns = add_measured(self.phases.runnable_ns, other.phases.runnable_ns);
+        if let Some(hold) = &other.hold {
+            self.hold.get_or_insert_default().merge(hold);
+        }
+        self.failed_trylocks = add_measured(self.failed_trylocks, other.failed_trylocks);
+        self.calls_without_sleep = add_measured(self.calls_without_sleep, other.calls_without_sleep);
+    }
 }
 
 /// One member of a class.
@@ -302,11 +322,10 @@ impl LockStats {
     }
 
     pub fn wait_ns(&self) -> u64 {
-        self.sites.iter().fold(0, |sum, site| sum.saturating_add(site.wait.total_ns))
+        total(self.sites.iter().map(|site| site.wait.total_ns))
     }
 
     pub fn hold(&self) -> Option<Timing> {
-        let mut holds = self.sites.iter().filter_map(|site| site.hold.as_ref()).peekable();
-        holds.peek().is_some().then(|| holds.sum())
+        Site::sum(&self.sites).hold
     }
 }

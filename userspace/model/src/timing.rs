@@ -46,13 +46,6 @@ impl Timing {
         }
     }
 
-    /// Merges into a timing that may not have been measured so far.
-    pub fn merge_measured(into: &mut Option<Self>, other: Option<&Self>) {
-        if let Some(other) = other {
-            into.get_or_insert_default().merge(other);
-        }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.count == 0 && self.total_ns == 0
     }

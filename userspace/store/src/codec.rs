@@ -15,13 +15,6 @@ pub trait Wire: Sized {
     fn put(&self, to: &mut Encoder);
 
     fn get(from: &mut Decoder) -> Decoded<Self>;
-
-    /// As `get`, but keeps the allocations of `self`. Successive snapshots have much the same shape.
-    #[inline]
-    fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
-        *self = Self::get(from)?;
-        Ok(())
-    }
 }
 
 /// The values that this segment has defined, by their number.
@@ -202,16 +195,6 @@ impl<T: Wire> Wire for Option<T> {
     fn get(from: &mut Decoder) -> Decoded<Self> {
         bool::get(from)?.then(|| T::get(from)).transpose()
     }
-
-    #[inline]
-    fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
-        match (bool::get(from)?, &mut *self) {
-            (true, Some(value)) => value.refill(from)?,
-            (true, None) => *self = Some(T::get(from)?),
-            (false, _) => *self = None,
-        }
-        Ok(())
-    }
 }
 
 pub fn put_all<'a, T: Wire + 'a>(items: impl ExactSizeIterator<Item = &'a T>, to: &mut Encoder) {
@@ -226,22 +209,14 @@ impl<T: Wire> Wire for Vec<T> {
     }
 
     fn get(from: &mut Decoder) -> Decoded<Self> {
-        let mut items = Self::new();
-        items.refill(from)?;
-        Ok(items)
-    }
-
-    #[inline]
-    fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
         let length = usize::get(from)?;
         from.room = from.room.checked_sub(length.saturating_mul(size_of::<T>())).ok_or(Malformed)?;
-        self.truncate(length);
-        self.iter_mut().try_for_each(|item| item.refill(from))?;
-        // Nothing is reserved: a false length runs out of bytes before it runs out of memory.
-        while self.len() < length {
-            self.push(T::get(from)?);
+        // A false length can reserve no more than `room`.
+        let mut items = Self::with_capacity(length);
+        for _ in 0..length {
+            items.push(T::get(from)?);
         }
-        Ok(())
+        Ok(items)
     }
 }
 

@@ -2,10 +2,14 @@
 //!
 //! This file, and not the model, fixes the format: the model's fields and variants may be renamed or
 //! reordered freely. A new field or variant stops this file from compiling, and needs a new format version.
+//! All that differs between versions is here too.
 
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Wire, put_all, tabled};
 use lockscope_model::*;
 use std::sync::Arc;
+
+/// Raised once a release, by any change to this file, `codec` or `chunk`. The reader keeps reading all earlier ones.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// A struct is its fields, in the order given here. Those that a later version added are empty in earlier ones.
 macro_rules! records {
@@ -21,13 +25,6 @@ macro_rules! records {
                     $($field: Wire::get(from)?,)+
                     $($added: since($version, from)?,)*
                 })
-            }
-
-            #[inline]
-            fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
-                $(self.$field.refill(from)?;)+
-                $(self.$added = since($version, from)?;)*
-                Ok(())
             }
         }
     )+};
@@ -177,16 +174,9 @@ impl Wire for Histogram {
 
     fn get(from: &mut Decoder) -> Decoded<Self> {
         let mut histogram = Self::default();
-        histogram.refill(from)?;
-        Ok(histogram)
-    }
-
-    #[inline]
-    fn refill(&mut self, from: &mut Decoder) -> Decoded<()> {
-        self.clear();
         for _ in 0..usize::get(from)? {
-            self.add_to_bucket(u8::get(from)?, u64::get(from)?);
+            histogram.add_to_bucket(u8::get(from)?, u64::get(from)?);
         }
-        Ok(())
+        Ok(histogram)
     }
 }

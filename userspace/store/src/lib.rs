@@ -7,29 +7,14 @@
 
 mod chunk;
 mod codec;
+mod error;
 mod layout;
 mod reader;
 #[cfg(test)]
 mod tests;
 mod writer;
 
+pub use error::Error;
+pub use layout::FORMAT_VERSION;
 pub use reader::Reader;
 pub use writer::Writer;
-
-/// Raised by every change to `layout`, `codec` or `chunk`. The reader keeps reading all earlier ones.
-pub const FORMAT_VERSION: u32 = 2;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("it is not a lockscope recording; make one with `lockscope record -o FILE`")]
-    NotARecording,
-    #[error(
-        "lockscope {writer} wrote it in format version {version}, and this lockscope reads up to version \
-         {FORMAT_VERSION}; use lockscope {writer} or later"
-    )]
-    NewerVersion { version: u32, writer: String },
-    #[error("its header is cut short or damaged, so nothing can be read; copy the file again")]
-    DamagedHeader,
-}

@@ -47,7 +47,7 @@ struct Unpacker {
 }
 
 impl Unpacker {
-    fn unpack(&mut self, chunk: &Chunk, into: &mut impl Wire) -> Decoded<()> {
+    fn unpack<T: Wire>(&mut self, chunk: &Chunk) -> Decoded<T> {
         if chunk.kind != chunk::SNAPSHOT {
             self.tables.start_segment();
         } else if self.broken || self.tables.defined_bytes > chunk::MAX_DEFINED_BYTES {
@@ -65,9 +65,9 @@ impl Unpacker {
             tables: &mut self.tables,
             room: chunk::MAX_LIST_BYTES,
         };
-        into.refill(&mut decoder)?;
+        let value = T::get(&mut decoder)?;
         self.broken = !decoder.bytes.is_empty();
-        if self.broken { Err(Malformed) } else { Ok(()) }
+        if self.broken { Err(Malformed) } else { Ok(value) }
     }
 }
 
@@ -87,8 +87,7 @@ impl<R: Read> Reader<R> {
             Unpacker { version, decompressor, bytes: Vec::new(), tables: Tables::default(), broken: false };
         let first =
             scanner.next_chunk()?.filter(|chunk| chunk.kind == chunk::INFO).ok_or(Error::DamagedHeader)?;
-        let mut info = TraceInfo::default();
-        unpacker.unpack(&first, &mut info).map_err(|Malformed| Error::DamagedHeader)?;
+        let info = unpacker.unpack(&first).map_err(|Malformed| Error::DamagedHeader)?;
         Ok(Self {
             scanner,
             unpacker,
@@ -124,18 +123,6 @@ impl<R: Read> Reader<R> {
     /// Where the last snapshot that was seen ends, also if it lay outside the range.
     pub fn end_ns(&self) -> u64 {
         self.end_ns
-    }
-
-    /// As `next`, but faster, since it keeps the allocations of `snapshot`. False at the end.
-    pub fn read_into(&mut self, snapshot: &mut Snapshot) -> bool {
-        while let Some(chunk) = self.next_due_chunk() {
-            match self.unpacker.unpack(&chunk, snapshot) {
-                Ok(()) if self.is_in_range(&chunk) => return true,
-                Ok(()) => {}
-                Err(Malformed) => self.lose(1),
-            }
-        }
-        false
     }
 
     /// How many snapshots lie in the range. It decodes none.
@@ -257,7 +244,13 @@ impl<R: Read> Iterator for Reader<R> {
     type Item = Snapshot;
 
     fn next(&mut self) -> Option<Snapshot> {
-        let mut snapshot = Snapshot::default();
-        self.read_into(&mut snapshot).then_some(snapshot)
+        while let Some(chunk) = self.next_due_chunk() {
+            match self.unpacker.unpack(&chunk) {
+                Ok(snapshot) if self.is_in_range(&chunk) => return Some(snapshot),
+                Ok(_) => {}
+                Err(Malformed) => self.lose(1),
+            }
+        }
+        None
     }
 }

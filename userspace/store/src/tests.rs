@@ -48,10 +48,10 @@ static THREE_SEGMENTS: LazyLock<Recording> = LazyLock::new(|| record(130));
 
 /// The seconds that were read, each checked against what was written, and the notices.
 fn read(reader: Result<Reader<&[u8]>, Error>) -> Result<(Vec<u64>, Vec<String>), Error> {
-    let (mut reader, mut reused, mut seconds) = (reader?, Snapshot::default(), Vec::new());
-    while reader.read_into(&mut reused) {
-        seconds.push(reused.start_ns / SECOND);
-        assert_eq!(reused, snapshot(reused.start_ns / SECOND));
+    let (mut reader, mut seconds) = (reader?, Vec::new());
+    for read in &mut reader {
+        seconds.push(read.start_ns / SECOND);
+        assert_eq!(read, snapshot(read.start_ns / SECOND));
     }
     Ok((seconds, reader.notices()))
 }

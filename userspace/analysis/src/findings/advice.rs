@@ -1,9 +1,10 @@
 //! Advice on known locks, from data files.
 
-use super::{Diagnosis, Kind, Run, command};
-use lockscope_model::Space;
+use super::command;
+use super::diagnosis::{Diagnosis, Kind};
 use lockscope_model::pattern;
 use lockscope_model::report::Lock;
+use lockscope_model::{Space, TraceInfo};
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;
 
@@ -126,35 +127,35 @@ impl Advice {
     }
 }
 
-fn covering<'a>(run: &Run<'a>, lock: &'a Lock) -> impl Iterator<Item = &'a Advice> + use<'a> {
-    run.advice.iter().chain(BUILT_IN.iter()).filter(|advice| advice.covers(lock))
+fn covering<'a>(advice: &'a [Advice], lock: &'a Lock) -> impl Iterator<Item = &'a Advice> + use<'a> {
+    advice.iter().chain(BUILT_IN.iter()).filter(|advice| advice.covers(lock))
 }
 
 /// The number of shards in effect, for a lock whose advice knows the setting.
-pub(super) fn shards(run: &Run, lock: &Lock) -> Option<u64> {
-    let shards = covering(run, lock).find_map(|advice| advice.shards.as_ref())?;
-    Some(match run.info.settings.get(&shards.setting)?.trim().parse().ok()? {
-        0 => shards.default_minimum.max(run.info.machine.cpus.into()),
+pub(super) fn shards(advice: &[Advice], info: &TraceInfo, lock: &Lock) -> Option<u64> {
+    let shards = covering(advice, lock).find_map(|advice| advice.shards.as_ref())?;
+    Some(match info.settings.get(&shards.setting)?.trim().parse().ok()? {
+        0 => shards.default_minimum.max(info.machine.cpus.into()),
         count => count,
     })
 }
 
 /// Replaces general remedies with specific ones, each spelt out once for a lock.
-pub(super) fn apply(run: &Run, found: &mut [(&Lock, Diagnosis)]) {
+pub(super) fn apply(all: &[Advice], info: &TraceInfo, found: &mut [(&Lock, Diagnosis)]) {
     let mut given: Vec<(&str, &Advice, Kind)> = Vec::new();
     for (lock, diagnosis) in found {
-        let Some(advice) = covering(run, lock).find(|advice| advice.answers(diagnosis.kind)) else {
+        let Some(advice) = covering(all, lock).find(|advice| advice.answers(diagnosis.kind)) else {
             continue;
         };
         let earlier = given.iter().find(|(id, given, _)| *id == lock.id && std::ptr::eq(*given, advice));
         if let Some((.., kind)) = earlier {
-            diagnosis.remedy = Some(format!("As for this lock's {} finding.", kind.name()));
+            diagnosis.remedy = Some(format!("As for this lock's {kind} finding."));
             continue;
         }
-        let count = shards(run, lock).map_or_else(|| "unknown".to_owned(), |count| count.to_string());
+        let count = shards(all, info, lock).map_or_else(|| "unknown".to_owned(), |count| count.to_string());
         diagnosis.remedy = Some(advice.remedy.trim().replace("{shards}", &count));
         if let Some(tune) = &advice.tune {
-            diagnosis.command = command::tune_variable(run.info, &tune.variable, &tune.values);
+            diagnosis.command = command::tune_variable(info, &tune.variable, &tune.values);
         }
         given.push((&lock.id, advice, diagnosis.kind));
     }

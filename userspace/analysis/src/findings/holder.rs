@@ -1,9 +1,11 @@
 //! What the holder does while others wait.
 
+use super::command;
+use super::diagnosis::{Diagnosis, Kind};
 use super::places::{self, heaviest, within};
-use super::{Diagnosis, Kind, Run, command, counted, part, waiters_of};
-use crate::report::{share, total};
+use super::run::{Run, counted, part, waiters_of};
 use lockscope_model::report::Lock;
+use lockscope_model::sums::{share, total};
 use lockscope_model::{Activity, HolderState, Role, units};
 
 /// A state that takes this share of the held time is a cause.

@@ -1,8 +1,8 @@
 //! Names places in a program, as a person would in a sentence.
 
-use crate::report::{share, total};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::Lock;
+use lockscope_model::sums::{share, total};
 use lockscope_model::{Frame, Stack, units};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;

@@ -1,7 +1,9 @@
 //! Locks that only line threads up for something else: a connection, or another lock.
 
+use super::command;
+use super::diagnosis::{Diagnosis, Kind};
 use super::holder::Holding;
-use super::{Diagnosis, Kind, Run, command, waiters_of};
+use super::run::{Run, waiters_of};
 use lockscope_model::report::Lock;
 use lockscope_model::{Activity, HolderState, Space, Text, units};
 

@@ -1,10 +1,12 @@
 //! Would more locks help? Yes if the load is even, and no if one member takes it.
 
+use super::diagnosis::{Diagnosis, Kind};
 use super::holder::{Holding, LONG_HOLD_NS};
-use super::{Diagnosis, Kind, Run, advice, command, places};
-use crate::report::share;
+use super::run::Run;
+use super::{advice, command, places};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Instance, Lock};
+use lockscope_model::sums::share;
 use lockscope_model::{HolderState, LockKind, WaitSource, units};
 
 const SHARD_OPTIONS: [&str; 6] = ["shards", "sublists", "stripes", "partitions", "buckets", "instances"];
@@ -16,7 +18,7 @@ const HANDOVER_NS: u64 = 50;
 /// How many locks share the load.
 fn size(run: &Run, lock: &Lock) -> u64 {
     let seen = lock.instances.len() as u64;
-    advice::shards(run, lock).or(lock.members.map(u64::from)).unwrap_or(seen).max(1)
+    advice::shards(run.advice, run.info, lock).or(lock.members.map(u64::from)).unwrap_or(seen).max(1)
 }
 
 /// The member whose share of the waiting is more than half-way from an even one to all of it.

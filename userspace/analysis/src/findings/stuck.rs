@@ -1,8 +1,10 @@
 //! Waits that do not end, and the deadlocks among them.
 
-use super::{Diagnosis, Kind, Run, counted, places};
-use crate::report::total;
+use super::diagnosis::{Diagnosis, Kind};
+use super::places;
+use super::run::{Run, counted};
 use lockscope_model::report::Lock;
+use lockscope_model::sums::total;
 use lockscope_model::{OpenWait, Role, WaiterId, units};
 use rustc_hash::{FxHashMap, FxHashSet};
 

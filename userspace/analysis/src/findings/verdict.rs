@@ -1,7 +1,9 @@
 //! Are locks the problem at all? "No" needs every other place where waiting could hide to be small.
 
-use super::{Diagnosis, Kind, Run, command, counted, part};
-use crate::report::{share, total};
+use super::command;
+use super::diagnosis::{Diagnosis, Kind};
+use super::run::{Run, counted, part};
+use lockscope_model::sums::{share, total};
 use lockscope_model::{BlindSpot, Loss, Role, units};
 
 /// Uncontended lock calls and the futex calls of idle threads stay below this share of the target's

@@ -1,8 +1,10 @@
 //! What the waits themselves show.
 
-use super::{Diagnosis, Kind, Run, command, places};
-use crate::report::{share, total};
+use super::diagnosis::{Diagnosis, Kind};
+use super::run::Run;
+use super::{command, places};
 use lockscope_model::report::Lock;
+use lockscope_model::sums::{share, total};
 use lockscope_model::{LockKind, WorstWait, units};
 
 /// Longer than the few scheduler slices for which any holder may lose its CPU.

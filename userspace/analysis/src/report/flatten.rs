@@ -1,13 +1,13 @@
 //! One lock's measurements as the rows of a report.
 
-use super::{share, total};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{
     Bucket, Caller, Durations, Hold, Holder, Instance, Lock, Modes, WeightedStack,
 };
+use lockscope_model::sums::{share, total};
 use lockscope_model::{
     Access, Blame, Histogram, HoldSource, LockKind, LockStats, OpenWait, Phases, Site, Stack, Text, Timing,
-    WaitSource, WorstWait, add_measured,
+    WaitSource, WorstWait,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -21,7 +21,8 @@ pub(super) struct Flattener {
 impl Flattener {
     pub fn lock(&self, stats: &LockStats) -> Lock {
         let identity = &stats.identity;
-        let hold = self.hold(stats);
+        let all = Site::sum(&stats.sites);
+        let hold = self.hold(stats, all.hold.as_ref());
         let mut processes = stats.processes.clone();
         processes.sort_unstable();
         let instances = stats.instances.iter().map(|member| Instance {
@@ -48,16 +49,12 @@ impl Flattener {
             idle_reason: None,
             processes,
             wait_source: stats.wait_source,
-            wait: self.wait(stats, &stats.wait()),
-            modes: self.modes(stats),
+            wait: self.wait(stats, &all.wait),
+            modes: self.modes(stats, all.phases),
             acquisitions: hold.as_ref().filter(|_| sees_every_hold(stats)).and_then(|hold| hold.times.count),
             hold,
-            failed_trylocks: stats.sites.iter().map(|site| site.failed_trylocks).fold(None, add_measured),
-            calls_without_sleep: stats
-                .sites
-                .iter()
-                .map(|site| site.calls_without_sleep)
-                .fold(None, add_measured),
+            failed_trylocks: all.failed_trylocks,
+            calls_without_sleep: all.calls_without_sleep,
             callers: self.callers(stats),
             holders: holders(&stats.holders),
             instances: largest_first(instances, |member| member.wait.total_ns),
@@ -96,7 +93,7 @@ impl Flattener {
         }
     }
 
-    fn modes(&self, stats: &LockStats) -> Modes {
+    fn modes(&self, stats: &LockStats, phases: Phases) -> Modes {
         let shared =
             matches!(stats.identity.kind, LockKind::Rwlock | LockKind::Rwsem | LockKind::PercpuRwsem);
         let sites = || stats.sites.iter();
@@ -106,24 +103,16 @@ impl Flattener {
             let waits = sites().filter(move |site| site.access == access).map(|site| &site.wait);
             split.then(|| self.wait(stats, &waits.sum()))
         };
-        let phase = |part: fn(&Phases) -> Option<u64>| {
-            sites().map(|site| part(&site.phases)).fold(None, add_measured)
-        };
-        Modes {
-            read: of(Access::Read),
-            write: of(Access::Write),
-            spinning_ns: phase(|phases| phases.spinning_ns),
-            asleep_ns: phase(|phases| phases.asleep_ns),
-            runnable_ns: phase(|phases| phases.runnable_ns),
-        }
+        let Phases { spinning_ns, asleep_ns, runnable_ns } = phases;
+        Modes { read: of(Access::Read), write: of(Access::Write), spinning_ns, asleep_ns, runnable_ns }
     }
 
-    fn hold(&self, stats: &LockStats) -> Option<Hold> {
+    fn hold(&self, stats: &LockStats, timed: Option<&Timing>) -> Option<Hold> {
         let source = stats.hold_source?;
         let occupancy = stats.occupancy.as_ref();
         let times = match source {
             HoldSource::OwnerSamples => sampled_total(occupancy?.held_ns),
-            _ => self.durations(&stats.hold()?),
+            _ => self.durations(timed?),
         };
         let activities = occupancy.iter().flat_map(|held| &held.activities).cloned();
         let activities = largest_first(activities, |activity| activity.ns);
@@ -151,17 +140,13 @@ impl Flattener {
     fn callers(&self, stats: &LockStats) -> Vec<Caller> {
         let timed = stats.hold_source.is_some_and(|source| source != HoldSource::OwnerSamples);
         let caller = |sites: &[&Site]| {
-            let mut hold = None;
-            sites.iter().for_each(|site| Timing::merge_measured(&mut hold, site.hold.as_ref()));
+            let sum = Site::sum(sites.iter().copied());
             Caller {
                 function: function(&sites[0].stack),
-                wait: self.wait(stats, &sites.iter().map(|site| &site.wait).sum()),
-                hold: hold.filter(|_| timed).map(|hold| self.durations(&hold)),
-                failed_trylocks: sites.iter().map(|site| site.failed_trylocks).fold(None, add_measured),
-                calls_without_sleep: sites
-                    .iter()
-                    .map(|site| site.calls_without_sleep)
-                    .fold(None, add_measured),
+                wait: self.wait(stats, &sum.wait),
+                hold: sum.hold.filter(|_| timed).map(|hold| self.durations(&hold)),
+                failed_trylocks: sum.failed_trylocks,
+                calls_without_sleep: sum.calls_without_sleep,
                 stacks: stacks(sites.iter().map(|site| (&site.stack, site.wait.total_ns))),
             }
         };

@@ -9,6 +9,7 @@ mod tests;
 use crate::findings::{self, Advice};
 use lockscope_model::pattern;
 use lockscope_model::report::{Lock, Losses, Overhead, Report, SCHEMA_VERSION};
+use lockscope_model::sums::{share, total};
 use lockscope_model::{Role, Snapshot, TraceInfo};
 use std::cmp::Reverse;
 
@@ -100,14 +101,4 @@ fn losses(snapshot: &Snapshot, locks: &[Lock]) -> Losses {
     let all_ns = total(locks.iter().map(|lock| lock.wait.total_ns)).saturating_add(lost.dropped_wait_ns);
     let wait_share = share(lost_ns, all_ns.max(lost_ns)).unwrap_or(0.0);
     Losses { total: lost.total(), wait_share, by_cause: lost.by_cause.clone() }
-}
-
-/// From 0 to 1, and null if there is no whole.
-pub(crate) fn share(part: u64, whole: u64) -> Option<f64> {
-    (whole > 0).then(|| (part as f64 / whole as f64).min(1.0))
-}
-
-/// A sum that a damaged recording cannot overflow.
-pub(crate) fn total(values: impl IntoIterator<Item = u64>) -> u64 {
-    values.into_iter().fold(0, u64::saturating_add)
 }

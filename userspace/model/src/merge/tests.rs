@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Access, BlameSource, HolderState, LockKind, Occupancy, OpenWait, Space, Stack, Timing, Waiter};
+use crate::*;
 use proptest::prelude::*;
 
 fn timing(ns: u64) -> Timing {

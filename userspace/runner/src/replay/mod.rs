@@ -48,9 +48,9 @@ pub fn replay(
         debug_dirs.is_empty() && (purpose == Purpose::Sum || purpose == Purpose::Timeline && is_long());
     let name = path.display();
     let mut reader = open().with_context(|| format!("cannot read {name}"))?.summarised(summarised);
-    let (mut snapshot, mut any) = (Snapshot::default(), false);
+    let mut any = false;
     let mut naming = (!debug_dirs.is_empty()).then(|| Naming::new(debug_dirs)).transpose()?;
-    while reader.read_into(&mut snapshot) {
+    while let Some(mut snapshot) = reader.next() {
         naming.iter_mut().for_each(|naming| naming.apply(&mut snapshot));
         take(&snapshot, reader.info())?;
         any = true;

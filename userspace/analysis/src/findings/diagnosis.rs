@@ -1,0 +1,61 @@
+//! What a rule has to say.
+
+use lockscope_model::report::{Finding, Lock};
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Kind {
+    Stuck,
+    HotShard,
+    TooFewShards,
+    SleepsWhileHolding,
+    NestedLock,
+    HolderPreempted,
+    ComputesWhileHolding,
+    LongHold,
+    ReadersStalled,
+    Spinning,
+    RareLongWait,
+    Contended,
+    SendQueue,
+    WorkQueue,
+    NotRuledOut,
+    NoContention,
+}
+
+/// A finding before it is tied to a lock and given specific advice.
+pub(super) struct Diagnosis {
+    pub kind: Kind,
+    pub at_stake_ns: u64,
+    pub text: String,
+    pub remedy: Option<String>,
+    pub command: Option<String>,
+}
+
+impl Diagnosis {
+    pub fn new(kind: Kind, at_stake_ns: u64, text: String) -> Self {
+        Self { kind, at_stake_ns, text, remedy: None, command: None }
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub fn command(self, command: Option<String>) -> Self {
+        Self { command, ..self }
+    }
+
+    pub fn about(self, lock: Option<&Lock>) -> Finding {
+        Finding {
+            kind: self.kind.to_string(),
+            lock: lock.map(|lock| lock.name.clone()),
+            lock_id: lock.map(|lock| lock.id.clone()),
+            text: self.text,
+            remedy: self.remedy,
+            command: self.command,
+            at_stake_ns: self.at_stake_ns,
+        }
+    }
+}
