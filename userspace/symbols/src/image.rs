@@ -8,7 +8,7 @@ use crate::names::{plain, readable};
 use crate::primitives::is_lock_code;
 use crate::read_ahead::Progress;
 use crate::unwind::{UnwindRule, UnwindTables, scan};
-use crate::x86::{Effect, decode};
+use crate::x86;
 use lockscope_model::{FileAddress, Module};
 use rustc_hash::FxHashSet;
 use std::hash::BuildHasher;
@@ -203,14 +203,9 @@ impl Image {
 
     /// Where a function calls or jumps to.
     fn targets(&self, start: u64, size: u64) -> Vec<u64> {
-        let (code, mut at, mut targets) = (self.elf.loaded(start, size).unwrap_or_default(), 0, Vec::new());
-        while let Some(instruction) = code.get(at as usize..).and_then(decode) {
-            at += instruction.length;
-            if let Effect::Call(Some(distance)) | Effect::Jump(distance) = instruction.effect {
-                targets.push(start.wrapping_add(at).wrapping_add_signed(distance));
-            }
-        }
-        targets
+        let code = self.elf.loaded(start, size).unwrap_or_default();
+        let unconditional = x86::instructions(&code, start).filter(|it| !it.is_jcc_short_or_near());
+        unconditional.filter_map(|instruction| x86::target(&instruction)).collect()
     }
 
     pub fn called_before(&self, return_address: u64) -> Option<Called> {

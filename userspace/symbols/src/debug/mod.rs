@@ -125,7 +125,7 @@ impl Dwarf {
     pub fn members_behind_locals(
         &self,
         address: u64,
-        offset: impl Fn(u64, u8) -> Option<u64>,
+        offset: impl Fn(u64, iced_x86::Register) -> Option<u64>,
     ) -> Vec<String> {
         let locals = self.function(address).map(|function| pointers::locals(&function)).unwrap_or_default();
         let members = locals.iter().filter_map(|local| {

@@ -2,7 +2,9 @@
 
 use super::members::path_in;
 use super::types::{Entry, MAX_DEPTH};
+use crate::x86::REGISTERS;
 use gimli::{AttributeValue, Expression, Operation};
+use iced_x86::Register;
 
 /// `structure.member`, if a lock lies `offset` bytes into what the variable points to.
 pub fn member_behind(variable: &Entry<'_>, offset: u64) -> Option<String> {
@@ -30,14 +32,13 @@ pub fn locals<'a>(function: &Entry<'a>) -> Vec<Entry<'a>> {
     found
 }
 
-/// Addresses at which the variable is in a register, with x86-64's own number for that register.
-pub fn in_registers(variable: &Entry<'_>) -> Vec<(u64, u8)> {
-    const FROM_DWARF: [u8; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
+/// Addresses at which the variable is in a register of x86-64.
+pub fn in_registers(variable: &Entry<'_>) -> Vec<(u64, Register)> {
     let register = |expression: Expression<_>| {
         let mut operations = expression.operations(variable.unit.encoding());
         match (operations.next(), operations.next()) {
             (Ok(Some(Operation::Register { register })), Ok(None)) => {
-                FROM_DWARF.get(usize::from(register.0)).copied()
+                REGISTERS.get(usize::from(register.0)).copied()
             }
             _ => None,
         }

@@ -5,6 +5,8 @@
 //! call names `pthread_join` and its like in a stripped C library, which jump to functions with no symbol.
 
 use super::{Elf, c_string, records};
+use crate::x86;
+use iced_x86::Mnemonic;
 use object::LittleEndian as Le;
 use object::elf::{Rela64, Sym64};
 use rustc_hash::FxHashMap;
@@ -105,8 +107,6 @@ fn stub_slot(code: &[u8], address: u64) -> Option<u64> {
         let page = (address & !0xfff).wrapping_add_signed(pages << 12);
         return Some(page.wrapping_add(u64::from(pair[1] >> 10 & 0xfff) * 8));
     }
-    // jmp *slot(%rip), perhaps after endbr64 and a bnd prefix
-    let at = [0, 1, 4, 5].into_iter().find(|&at| code.get(at..at + 2) == Some(&[0xff, 0x25]))?;
-    let distance = i32::from_le_bytes(*code[at + 2..].first_chunk()?);
-    Some(address.wrapping_add(at as u64 + 6).wrapping_add_signed(distance.into()))
+    let jump = x86::instructions(code, address).find(|it| it.mnemonic() != Mnemonic::Endbr64)?;
+    (jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand()).then(|| jump.ip_rel_memory_address())
 }

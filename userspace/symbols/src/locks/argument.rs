@@ -7,7 +7,7 @@ use crate::code::Step;
 use crate::elf::table::Symbol;
 use crate::image::Image;
 use crate::primitives::Primitive;
-use crate::x86::RDI;
+use iced_x86::Register;
 
 #[derive(Default)]
 pub struct Argument {
@@ -18,7 +18,7 @@ pub struct Argument {
     /// `*pointer`, after the static variable that points to it.
     pub by_pointer: Option<Label>,
     /// The register in which the call site's function was given the pointer to the lock.
-    pub received_in: Option<u8>,
+    pub received_in: Option<Register>,
 }
 
 /// `steps` ends at the call site. Each wrapper on the way must hand on one of its own arguments.
@@ -27,7 +27,7 @@ pub fn trace(steps: &[Step<'_>]) -> Option<Argument> {
     let primitive = steps[outermost].function.primitive?;
     (primitive.takes_a_lock() && primitive != Primitive::Internal).then_some(())?;
     let (site, _) = steps.last()?.place?;
-    let (mut register, mut offset) = (RDI, 0i64);
+    let (mut register, mut offset) = (Register::RDI, 0i64);
     let mut found = Argument::default();
     for step in steps[outermost + 1..].iter().take_while(|step| !step.jumped) {
         let Some((image, call)) = step.place else { break };
@@ -58,17 +58,17 @@ pub fn trace(steps: &[Step<'_>]) -> Option<Argument> {
 
 #[derive(Clone)]
 enum Source {
-    Argument(u8),
+    Argument(Register),
     Pointer(Label),
 }
 
 /// Follows a pointer from function to function, out to the static variable that it was read from.
 #[derive(Default)]
-pub struct Callers(Cache<(u64, u64, u8), Option<Source>, 4096>);
+pub struct Callers(Cache<(u64, u64, Register), Option<Source>, 4096>);
 
 impl Callers {
     /// `steps` starts at the function that passes the pointer in `register`.
-    pub fn pointer(&mut self, steps: &[Step<'_>], mut register: u8) -> Option<Label> {
+    pub fn pointer(&mut self, steps: &[Step<'_>], mut register: Register) -> Option<Label> {
         const DEPTH: usize = 4;
         for step in steps.iter().take(DEPTH).take_while(|step| !step.jumped) {
             let (image, call) = step.place?;

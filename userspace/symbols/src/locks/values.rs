@@ -1,7 +1,8 @@
 //! Follows pointers through the registers of one x86-64 function, to learn what it passes to a lock call.
 
 use crate::elf::Elf;
-use crate::x86::{Effect, Instruction, decode};
+use crate::x86::{self, Source};
+use iced_x86::{Instruction, Mnemonic, Register};
 use std::collections::BTreeMap;
 
 const MAX_FUNCTION: u64 = 32 << 10;
@@ -12,13 +13,13 @@ pub enum Origin {
     /// The offset alone is the value: an address in the file.
     Zero,
     /// What a register held when the function was called.
-    Argument(u8),
+    Argument(Register),
     /// What the static variable at this address holds.
     Static(u64),
     /// What the instruction at this address put in a register.
-    Result(u64, u8),
+    Result(u64, Register),
     /// What a register holds where paths with different values meet.
-    Meeting(u64, u8),
+    Meeting(u64, Register),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,36 +34,35 @@ impl From<Origin> for Value {
     }
 }
 
+/// By `Register::number`.
 type Registers = [Value; 16];
+
+fn each_register(value: impl Fn(Register) -> Value) -> Registers {
+    std::array::from_fn(|number| value(Register::RAX + number as u32))
+}
 
 struct Node {
     instruction: Instruction,
+    written: Vec<Register>,
     predecessors: Vec<u64>,
     before: Option<Registers>,
 }
 
 impl Node {
-    fn after(&self, address: u64) -> Option<Registers> {
-        let (before, end) = (self.before?, address + self.instruction.length);
-        let mut after = std::array::from_fn(|register| match self.instruction.writes >> register & 1 {
-            0 => before[register],
-            _ => Origin::Result(address, register as u8).into(),
-        });
-        let absolute = |offset| Value { origin: Origin::Zero, offset };
-        let (to, value) = match self.instruction.effect {
-            Effect::Assign { to, from, offset } => {
-                let source = before[usize::from(from)];
-                (to, Value { offset: source.offset.wrapping_add(offset), ..source })
-            }
-            Effect::Constant { to, value } => (to, absolute(value)),
-            Effect::AddressOf { to, distance } => (to, absolute(distance.wrapping_add_unsigned(end))),
-            Effect::LoadStatic { to, distance } => {
-                (to, Origin::Static(end.wrapping_add_signed(distance)).into())
-            }
-            _ => return Some(after),
-        };
-        after[usize::from(to)] = value;
-        Some(after)
+    fn after(&self) -> Option<Registers> {
+        let mut registers = self.before?;
+        for &register in &self.written {
+            registers[register.number()] = match x86::source(&self.instruction) {
+                Some(Source::Sum(from, offset)) => {
+                    let value = registers[from.number()];
+                    Value { offset: value.offset.wrapping_add(offset), ..value }
+                }
+                Some(Source::Constant(value)) => Value { origin: Origin::Zero, offset: value as i64 },
+                Some(Source::Static(address)) => Origin::Static(address).into(),
+                None => Origin::Result(self.instruction.ip(), register).into(),
+            };
+        }
+        Some(registers)
     }
 }
 
@@ -80,22 +80,14 @@ impl Values {
             if let Some(node) = nodes.get_mut(&address) {
                 node.predecessors.extend(from);
             } else if (start..end).contains(&address) {
-                let instruction = decode(code.get((address - start) as usize..)?)?;
-                let next = address.checked_add(instruction.length)?;
-                let successors = match instruction.effect {
-                    Effect::ComputedJump => return None,
-                    Effect::Return | Effect::Trap => [None, None],
-                    Effect::Jump(distance) => [Some(distance), None],
-                    Effect::Branch(distance) => [Some(distance), Some(0)],
-                    _ => [Some(0), None],
-                };
-                edges.extend(
-                    successors.into_iter().flatten().map(|by| (Some(address), next.wrapping_add_signed(by))),
-                );
-                nodes.insert(
-                    address,
-                    Node { instruction, predecessors: from.into_iter().collect(), before: None },
-                );
+                let instruction =
+                    x86::instructions(code.get((address - start) as usize..)?, address).next()?;
+                if instruction.is_jmp_near_indirect() && !x86::leaves(&instruction) {
+                    return None;
+                }
+                edges.extend(x86::successors(&instruction).map(|to| (Some(address), to)));
+                let (written, predecessors) = (x86::written(&instruction), Vec::from_iter(from));
+                nodes.insert(address, Node { instruction, written, predecessors, before: None });
             }
         }
         let mut values = Self(nodes);
@@ -108,15 +100,15 @@ impl Values {
         for address in self.0.keys().copied().collect::<Vec<_>>() {
             let node = &self.0[&address];
             let entry =
-                (address == start).then(|| std::array::from_fn(|index| Origin::Argument(index as u8).into()));
-            let incoming = node.predecessors.iter().filter_map(|from| self.0[from].after(*from)).chain(entry);
+                (address == start).then(|| each_register(|register| Origin::Argument(register).into()));
+            let incoming = node.predecessors.iter().filter_map(|from| self.0[from].after()).chain(entry);
             let incoming: Vec<Registers> = incoming.collect();
             let before = (!incoming.is_empty()).then(|| {
-                std::array::from_fn(|register| {
-                    let meeting = Origin::Meeting(address, register as u8).into();
+                each_register(|register| {
+                    let meeting = Origin::Meeting(address, register).into();
                     // A loop that leaves a register alone brings back only what met here.
                     let mut values =
-                        incoming.iter().map(|all| all[register]).filter(|value| *value != meeting);
+                        incoming.iter().map(|all| all[register.number()]).filter(|value| *value != meeting);
                     values.next().filter(|first| values.all(|value| value == *first)).unwrap_or(meeting)
                 })
             });
@@ -126,15 +118,14 @@ impl Values {
         changed
     }
 
-    pub fn before(&self, address: u64, register: u8) -> Option<Value> {
-        self.0.get(&address)?.before?.get(usize::from(register)).copied()
+    pub fn before(&self, address: u64, register: Register) -> Option<Value> {
+        Some(self.0.get(&address)?.before?[register.number()])
     }
 
     /// `inside` is any byte of the call.
-    pub fn passed(&self, inside: u64, register: u8) -> Option<Value> {
-        let (&call, node) = self.0.range(..=inside).next_back()?;
-        (matches!(node.instruction.effect, Effect::Call(_)) && inside - call < node.instruction.length)
-            .then_some(())?;
+    pub fn passed(&self, inside: u64, register: Register) -> Option<Value> {
+        let (&call, Node { instruction, .. }) = self.0.range(..=inside).next_back()?;
+        (instruction.mnemonic() == Mnemonic::Call && inside < instruction.next_ip()).then_some(())?;
         self.before(call, register)
     }
 }

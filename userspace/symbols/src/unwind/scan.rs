@@ -2,7 +2,9 @@
 
 use super::UnwindRule;
 use crate::elf::Elf;
-use crate::x86::{Effect, Instruction, RBP, RSP, decode};
+use crate::x86::{self, Source};
+use iced_x86::Register::{self, RBP, RSP};
+use iced_x86::{Instruction, Mnemonic};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 
@@ -33,14 +35,14 @@ struct Path {
 }
 
 impl Path {
-    fn push(&mut self, register: Option<u8>) {
+    fn push(&mut self, register: Register) {
         self.sp = self.sp.map(|sp| sp.plus(-8));
-        if register == Some(RBP) {
+        if register == RBP {
             self.fp_pushed = self.sp.map(|slot| (slot, self.fp));
         }
     }
 
-    fn pop(&mut self, register: u8) {
+    fn pop(&mut self, register: Register) {
         if register == RBP {
             match self.fp_pushed.take().filter(|(slot, _)| Some(*slot) == self.sp) {
                 Some((_, value)) => self.fp = value,
@@ -50,11 +52,29 @@ impl Path {
         self.sp = self.sp.filter(|_| register != RSP).map(|sp| sp.plus(8));
     }
 
-    fn set(&mut self, register: u8, value: Option<Value>) {
-        match register {
-            RSP => self.sp = value,
-            RBP => self.fp = value,
-            _ => {}
+    fn execute(&mut self, instruction: &Instruction) {
+        match instruction.mnemonic() {
+            Mnemonic::Push | Mnemonic::Pushfq => self.push(instruction.op0_register()),
+            Mnemonic::Pop | Mnemonic::Popfq => self.pop(instruction.op0_register()),
+            Mnemonic::Leave => {
+                self.sp = self.fp;
+                self.pop(RBP);
+            }
+            Mnemonic::Call => self.sp_at_call = self.sp_at_call.or(self.sp),
+            _ => {
+                let value = match x86::source(instruction) {
+                    Some(Source::Sum(RSP, offset)) => self.sp.map(|sp| sp.plus(offset)),
+                    Some(Source::Sum(RBP, offset)) => self.fp.map(|fp| fp.plus(offset)),
+                    _ => None,
+                };
+                for register in x86::written(instruction) {
+                    match register {
+                        RSP => self.sp = value,
+                        RBP => self.fp = value,
+                        _ => {}
+                    }
+                }
+            }
         }
     }
 
@@ -90,51 +110,30 @@ pub fn scan(file: &Elf, ip: u64, after_call: bool) -> Option<UnwindRule> {
         return None;
     }
     let mut blocks = FxHashMap::default();
-    let mut instruction = |ip: u64| {
+    let mut instruction_at = |ip: u64| {
         let (start, code): &mut (u64, Vec<u8>) = blocks.entry(ip / BLOCK).or_insert((u64::MAX, Vec::new()));
         if ip < *start {
             (*start, *code) = (ip, file.loaded(ip, BLOCK + LONGEST_INSTRUCTION)?);
         }
-        decode(code.get((ip - *start) as usize..)?)
+        x86::instructions(code.get((ip - *start) as usize..)?, ip).next()
     };
     let [sp, fp] = [false, true].map(|from_fp| Some(Value { from_fp, offset: 0 }));
     let first =
         Path { ip, sp, fp, fp_popped_from: None, fp_pushed: None, sp_at_call: sp.filter(|_| after_call) };
     let (mut paths, mut seen) = (VecDeque::from([first]), FxHashSet::default());
     while let Some(mut path) = paths.pop_front().filter(|_| seen.len() < MAX_INSTRUCTIONS) {
-        let Some(Instruction { length, effect, .. }) =
-            seen.insert(path.ip).then(|| instruction(path.ip)).flatten()
-        else {
+        let Some(instruction) = seen.insert(path.ip).then(|| instruction_at(path.ip)).flatten() else {
             continue;
         };
-        path.ip = path.ip.wrapping_add(length);
-        match effect {
-            Effect::Other => {}
-            Effect::Push(register) => path.push(register),
-            Effect::Pop(register) => path.pop(register),
-            Effect::Assign { to, from, offset } => {
-                let source = [(RSP, path.sp), (RBP, path.fp)].into_iter().find(|(name, _)| *name == from);
-                path.set(to, source.and_then(|(_, value)| value).map(|value| value.plus(offset)));
-            }
-            Effect::Clobber(to)
-            | Effect::Constant { to, .. }
-            | Effect::AddressOf { to, .. }
-            | Effect::LoadStatic { to, .. } => path.set(to, None),
-            Effect::Leave => {
-                path.sp = path.fp;
-                path.pop(RBP);
-            }
-            // It never returns.
-            Effect::Call(_) if is_end_of_function(path.ip) => continue,
-            Effect::Call(_) => path.sp_at_call = path.sp_at_call.or(path.sp),
-            Effect::Jump(distance) => path.ip = path.ip.wrapping_add_signed(distance),
-            Effect::Branch(distance) => {
-                paths.push_back(Path { ip: path.ip.wrapping_add_signed(distance), ..path })
-            }
-            Effect::Return if path.rule().is_some() => return path.rule(),
-            Effect::Return | Effect::ComputedJump | Effect::Trap => continue,
+        if x86::leaves(&instruction) && path.rule().is_some() {
+            return path.rule();
         }
-        paths.push_back(path);
+        let never_returns =
+            instruction.mnemonic() == Mnemonic::Call && is_end_of_function(instruction.next_ip());
+        if !never_returns {
+            path.execute(&instruction);
+            paths.extend(x86::successors(&instruction).map(|ip| Path { ip, ..path }));
+        }
     }
     None
 }
