@@ -2,7 +2,8 @@
 
 use lockscope_model::Machine;
 use nix::time::ClockId;
-use nix::unistd::{SysconfVar, sysconf};
+use procfs::process::{Process, Status};
+use procfs::{CpuInfo, Current, FromBufRead};
 use std::fs;
 use std::time::Duration;
 
@@ -16,25 +17,26 @@ pub(crate) fn online_cpus() -> u32 {
 }
 
 pub fn this_machine() -> Machine {
-    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let cpus = CpuInfo::current().ok();
     Machine {
         hostname: kernel_setting("hostname"),
         kernel: kernel_setting("osrelease"),
         architecture: std::env::consts::ARCH.to_owned(),
-        cpu_model: model.map_or("", |(_, model)| model.trim()).to_owned(),
+        cpu_model: cpus.as_ref().and_then(|cpus| cpus.model_name(0)).unwrap_or_default().to_owned(),
         cpus: online_cpus(),
     }
 }
 
+/// `task` is a path below `/proc`. `Process::status` would fail for a thread whose name is not UTF-8.
+pub(crate) fn status_of(task: impl std::fmt::Display) -> Option<Status> {
+    let bytes = fs::read(format!("/proc/{task}/status")).ok()?;
+    Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+}
+
 /// Up to a clock tick too high; null if there is no such process.
 pub(crate) fn age_of(pid: u32) -> Option<Duration> {
-    const START_AMONG_FIELDS_AFTER_NAME: usize = 19;
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let ticks = stat.rsplit_once(')')?.1.split_whitespace().nth(START_AMONG_FIELDS_AFTER_NAME)?;
-    let ticks_in_second = sysconf(SysconfVar::CLK_TCK).ok()??;
-    let started = Duration::from_secs(ticks.parse().ok()?) / ticks_in_second as u32;
+    let ticks = Process::new(pid as i32).ok()?.stat().ok()?.starttime;
+    let started = Duration::from_secs(ticks) / procfs::ticks_per_second() as u32;
     Some(Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?).saturating_sub(started))
 }
 

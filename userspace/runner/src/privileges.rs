@@ -1,5 +1,6 @@
 //! The Linux capabilities of this process, and what they let it read.
 
+use crate::machine::status_of;
 use lockscope_model::BlindSpot;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -9,10 +10,7 @@ const SYS_ADMIN: u64 = 1 << 21;
 const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
 
 fn has(capabilities: u64) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let effective =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    effective.is_some_and(|bits| bits & capabilities == capabilities)
+    status_of("self").is_some_and(|status| status.capeff & capabilities == capabilities)
 }
 
 pub(crate) fn can_trace() -> bool {

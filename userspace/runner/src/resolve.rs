@@ -1,5 +1,6 @@
 //! Checks a target before anything is loaded, and puts it in the terms of the probes and of a report.
 
+use crate::machine::status_of;
 use crate::{Error, Scope, Target};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 use std::ffi::OsStr;
@@ -11,12 +12,8 @@ use std::process::Command;
 const SEARCHED_WORDS: usize = 64;
 
 fn check_process(pid: u32) -> Result<(), Error> {
-    let status = fs::read(format!("/proc/{pid}/status")).map_err(|_| Error::NoSuchProcess(pid))?;
-    let status = String::from_utf8_lossy(&status);
-    match status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()) {
-        Some(process) if process != pid => Err(Error::NotAProcess { tid: pid, pid: process }),
-        _ => Ok(()),
-    }
+    let process = status_of(pid).ok_or(Error::NoSuchProcess(pid))?.tgid as u32;
+    if process == pid { Ok(()) } else { Err(Error::NotAProcess { tid: pid, pid: process }) }
 }
 
 /// A cgroup's id is its inode. The path may be a folder, or relative to the root of the hierarchy.

@@ -9,6 +9,7 @@ mod frames;
 mod image;
 pub mod kernel;
 mod locks;
+mod maps;
 mod names;
 mod primitives;
 mod probes;

@@ -3,76 +3,13 @@
 use crate::debug::DebugSearch;
 use crate::elf::{Bytes, Elf};
 use crate::image::Image;
+use crate::maps::{Region, VDSO, read_regions};
 use rustc_hash::FxHashMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
-
-/// One line of `/proc/PID/maps`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Region {
-    start: u64,
-    end: u64,
-    executable: bool,
-    shared: bool,
-    offset: u64,
-    device: u64,
-    inode: u64,
-    path: String,
-}
-
-impl Region {
-    fn parse(line: &str) -> Option<Self> {
-        let mut fields = line.splitn(6, ' ');
-        let number = |text| u64::from_str_radix(text, 16).ok();
-        let (start, end) = fields.next()?.split_once('-')?;
-        let (permissions, offset) = (fields.next()?, fields.next()?);
-        let (major, minor) = fields.next()?.split_once(':')?;
-        let (executable, shared) = (permissions.contains('x'), permissions.ends_with('s'));
-        (executable || shared).then_some(())?;
-        Some(Self {
-            start: number(start)?,
-            end: number(end)?,
-            executable,
-            shared,
-            offset: number(offset)?,
-            device: number(major)? << 32 | number(minor)?,
-            inode: fields.next()?.parse().ok()?,
-            path: fields.next().unwrap_or_default().trim_start().to_owned(),
-        })
-    }
-
-    fn name(&self) -> &str {
-        self.path.strip_suffix(" (deleted)").unwrap_or(&self.path)
-    }
-
-    /// Equal for two regions that put the same bytes at the same addresses.
-    fn contents(&self) -> (u64, u64, u64) {
-        (self.device, self.inode, if self.inode == 0 { 0 } else { self.start.wrapping_sub(self.offset) })
-    }
-
-    fn contains(&self, address: u64) -> bool {
-        (self.start..self.end).contains(&address)
-    }
-}
-
-/// The code and shared regions of a process, and the `/proc` directory that gave them.
-fn read_regions(pid: u32) -> io::Result<(PathBuf, Vec<Region>)> {
-    let read = |directory: PathBuf| -> io::Result<_> {
-        let maps = std::fs::read(directory.join("maps"))?;
-        Ok((directory, String::from_utf8_lossy(&maps).lines().filter_map(Region::parse).collect::<Vec<_>>()))
-    };
-    let (directory, regions) = read(format!("/proc/{pid}").into())?;
-    if !regions.is_empty() {
-        return Ok((directory, regions));
-    }
-    // The first thread may have left before the others.
-    let threads = std::fs::read_dir(directory.join("task"))?.flatten();
-    let mut others = threads.filter_map(|thread| read(Path::new("/proc").join(thread.file_name())).ok());
-    others.find(|(_, regions)| !regions.is_empty()).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
-}
 
 #[derive(Clone)]
 struct Code {
@@ -156,7 +93,7 @@ impl AddressSpace {
     pub fn unreadable(&self) -> impl Iterator<Item = &str> {
         let unread = self.code.iter().filter(|code| code.file.is_none() && !code.region.shared);
         unread
-            .map(|code| code.region.name())
+            .map(|code| code.region.name.as_str())
             .filter(|name| name.starts_with('/') && !name.starts_with("/memfd:"))
     }
 
@@ -225,9 +162,9 @@ impl Files {
     }
 
     fn image(&mut self, process: &Path, region: &Region) -> Option<Arc<Image>> {
-        let name = region.name().to_owned();
+        let name = region.name.clone();
         let root = process.join("root");
-        let (key, path) = if name == "[vdso]" {
+        let (key, path) = if name == VDSO {
             (FileKey { name, ..FileKey::default() }, None)
         } else {
             // Only the first needs CAP_SYS_ADMIN; the others may lead to another file by now.

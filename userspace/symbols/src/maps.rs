@@ -1,0 +1,84 @@
+//! The regions of a process that hold code or are shared.
+
+use procfs::FromBufRead;
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub const VDSO: &str = "[vdso]";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    pub executable: bool,
+    pub shared: bool,
+    pub offset: u64,
+    pub device: u64,
+    pub inode: u64,
+    /// The path that its file has or had, [`VDSO`], or nothing.
+    pub name: String,
+}
+
+impl Region {
+    fn new(map: MemoryMap) -> Option<Self> {
+        let executable = map.perms.contains(MMPermissions::EXECUTE);
+        let shared = map.perms.contains(MMPermissions::SHARED);
+        let name = match &map.pathname {
+            MMapPath::Path(path) => path.to_str().unwrap_or_default(),
+            MMapPath::Vdso => VDSO,
+            _ => "",
+        };
+        (executable || shared).then(|| Self {
+            start: map.address.0,
+            end: map.address.1,
+            executable,
+            shared,
+            offset: map.offset,
+            device: (map.dev.0 as u64) << 32 | map.dev.1 as u64,
+            inode: map.inode,
+            name: name.strip_suffix(" (deleted)").unwrap_or(name).to_owned(),
+        })
+    }
+
+    /// Equal for two regions that put the same bytes at the same addresses.
+    pub fn contents(&self) -> (u64, u64, u64) {
+        (self.device, self.inode, if self.inode == 0 { 0 } else { self.start.wrapping_sub(self.offset) })
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+}
+
+fn parse(maps: &[u8]) -> io::Result<Vec<Region>> {
+    // procfs gives up at a path that is not UTF-8, and can panic at one that starts like System V memory.
+    let text = String::from_utf8_lossy(maps).replace(" /SYSV", " /./SYSV");
+    let maps = MemoryMaps::from_buf_read(text.as_bytes()).map_err(io::Error::other)?;
+    Ok(maps.into_iter().filter_map(Region::new).collect())
+}
+
+/// With the `/proc` directory that gave them.
+pub fn read_regions(pid: u32) -> io::Result<(PathBuf, Vec<Region>)> {
+    let read =
+        |directory: PathBuf| parse(&std::fs::read(directory.join("maps"))?).map(|all| (directory, all));
+    let (directory, regions) = read(format!("/proc/{pid}").into())?;
+    if !regions.is_empty() {
+        return Ok((directory, regions));
+    }
+    // The first thread may have left before the others.
+    let threads = std::fs::read_dir(directory.join("task"))?.flatten();
+    let mut others = threads.filter_map(|thread| read(Path::new("/proc").join(thread.file_name())).ok());
+    others.find(|(_, regions)| !regions.is_empty()).ok_or_else(|| io::Error::from_raw_os_error(libc::ESRCH))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_odd_path_costs_no_region() {
+        let paths: [&[u8]; 4] = [b"/caf\xe9", b"/SYSV", b"/my server (deleted)", b""];
+        let maps = paths.map(|path| [b"10-20 r-xp 00 fe:00 12 ", path, b"\n"].concat()).concat();
+        let names: Vec<_> = super::parse(&maps).unwrap().into_iter().map(|region| region.name).collect();
+        assert_eq!(names, ["/caf\u{fffd}", "/./SYSV", "/my server", ""]);
+    }
+}
