@@ -1,4 +1,4 @@
-//! Loads and drains the BPF programs; the only crate that links libbpf.
+//! Loads and drains the BPF programs.
 
 mod error;
 mod events;

@@ -6,13 +6,13 @@ use crate::elf::calls::{Callee, Slots};
 use crate::elf::table::{Symbol, SymbolTable};
 use crate::names::{plain, readable};
 use crate::primitives::is_lock_code;
-use crate::read_ahead::Progress;
 use crate::unwind::{UnwindRule, UnwindTables, scan};
 use crate::x86;
 use lockscope_model::{FileAddress, Module};
 use rustc_hash::FxHashSet;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +22,13 @@ pub enum Libc {
 }
 
 pub struct Image {
-    /// Equal for copies of one build.
+    /// Equal for copies of one build, with or without a build id.
     pub key: u64,
     pub module: Arc<Module>,
     pub elf: Elf,
-    pub read_ahead: Progress,
+    /// Whether its symbols have been asked for in advance, and whether they have been read since.
+    pub is_requested: AtomicBool,
+    pub is_read: AtomicBool,
     debug: DebugFiles,
     tables: OnceLock<Option<UnwindTables>>,
     slots: OnceLock<Slots>,
@@ -45,21 +47,19 @@ impl Image {
     /// `root` leads into the file system of a process that maps the file.
     pub fn new(elf: Elf, path: &str, root: Option<PathBuf>, search: Arc<DebugSearch>) -> Self {
         let module = Module { path: path.into(), build_id: elf.build_id.as_deref().map(Into::into) };
-        let mut image = Self {
-            key: 0,
+        let build = (path.rsplit('/').next(), (&elf.bytes.head, elf.bytes.length));
+        Self {
+            key: BuildHasherDefault::<DefaultHasher>::new().hash_one(build),
             debug: DebugFiles::new(search, path.into(), root),
             module: Arc::new(module),
             elf,
-            read_ahead: Progress::default(),
+            is_requested: false.into(),
+            is_read: false.into(),
             tables: OnceLock::new(),
             slots: OnceLock::new(),
             libc: OnceLock::new(),
             lock_helpers: OnceLock::new(),
-        };
-        let contents = image.elf.fingerprint();
-        image.key = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new()
-            .hash_one((image.file_name(), contents));
-        image
+        }
     }
 
     /// Like `key`, but it changes when a downloaded debug file brings more symbols.

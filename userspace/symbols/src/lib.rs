@@ -24,10 +24,12 @@ mod x86;
 
 pub use classify::{FutexCall, FutexWait, OwnerField};
 pub use locks::{LockUse, NamedLock, NamedLocks};
+pub use maps::{Region, read_regions};
 pub use probes::{ProbeSite, probe_sites};
 pub use rename::Renamer;
 pub use scout::{Mappings, Scout};
-pub use symbolizer::{Options, SpaceId, Symbolizer};
+pub use space::SpaceId;
+pub use symbolizer::{Options, Symbolizer};
 pub use unwind::{Registers, UnwindRule, Unwound};
 pub use wrappers::Wrappers;
 

@@ -3,7 +3,8 @@
 use lockscope_model::pattern::matches;
 use std::sync::LazyLock;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Primitive {
     PthreadMutex,
     PthreadRead,
@@ -35,7 +36,7 @@ pub enum Primitive {
 static TABLE: LazyLock<Vec<(Primitive, &str)>> = LazyLock::new(|| {
     let lines = include_str!("../data/primitives.txt").lines().filter(|line| !line.starts_with('#'));
     let rows = lines.filter_map(|line| line.split_once(' '));
-    rows.map(|(meaning, pattern)| (Primitive::named(meaning), pattern.trim())).collect()
+    rows.map(|(meaning, pattern)| (meaning.parse().expect("a known meaning"), pattern.trim())).collect()
 });
 
 impl Primitive {
@@ -44,33 +45,6 @@ impl Primitive {
         let (primitive, _) = TABLE.iter().find(|(_, pattern)| matches(pattern, path))?;
         let releases = ["unlock", "unpark"].iter().any(|word| path.contains(word));
         (!releases).then_some(*primitive)
-    }
-
-    fn named(meaning: &str) -> Self {
-        match meaning {
-            "pthread-mutex" => Self::PthreadMutex,
-            "pthread-read" => Self::PthreadRead,
-            "pthread-write" => Self::PthreadWrite,
-            "pthread-cond" => Self::PthreadCond,
-            "pthread-spin" => Self::PthreadSpin,
-            "join" => Self::Join,
-            "barrier" => Self::Barrier,
-            "semaphore" => Self::Semaphore,
-            "internal" => Self::Internal,
-            "once" => Self::Once,
-            "mutex" => Self::Mutex,
-            "rust-read" => Self::RustRead,
-            "rust-write" => Self::RustWrite,
-            "condvar" => Self::Condvar,
-            "park" => Self::Park,
-            "queued-mutex" => Self::QueuedMutex,
-            "queued-read" => Self::QueuedRead,
-            "queued-write" => Self::QueuedWrite,
-            "queued-condvar" => Self::QueuedCondvar,
-            "gil" => Self::Gil,
-            "condition" => Self::Condition,
-            _ => unreachable!("primitives.txt has the unknown meaning {meaning}"),
-        }
     }
 
     pub fn takes_a_lock(self) -> bool {

@@ -1,6 +1,7 @@
 //! Finds the probes that the probe header puts in a file.
 
-use crate::elf::{Bytes, Elf, c_string, notes};
+use crate::elf::records::{c_string, notes, text_at};
+use crate::elf::{Bytes, Elf};
 use std::io;
 use std::path::Path;
 
@@ -28,7 +29,7 @@ pub fn probe_sites(path: &Path) -> io::Result<Vec<ProbeSite>> {
         let offset =
             |at: u64| file.file_offset(at.wrapping_add(moved.map_or(0, |s| s.address.wrapping_sub(base))));
         Some(ProbeSite {
-            name: String::from_utf8_lossy(c_string(strings, provider.len() + 1)).into_owned(),
+            name: text_at(strings, provider.len() + 1).into_owned(),
             // The note of a function that the linker dropped points at 0.
             offset: offset(probe).filter(|_| probe != 0)?,
             semaphore_offset: if semaphore == 0 { 0 } else { offset(semaphore)? },

@@ -2,15 +2,8 @@
 
 use crate::image::Image;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Sender};
-
-/// How far the reading of one image has come.
-#[derive(Default)]
-pub struct Progress {
-    requested: AtomicBool,
-    done: AtomicBool,
-}
 
 /// Its thread starts with the first request, and ends when this is dropped.
 #[derive(Default)]
@@ -23,7 +16,7 @@ fn start() -> Sender<(Arc<Image>, u64)> {
             image.function(address);
             image.called_before(address.wrapping_add(1));
             image.libc();
-            image.read_ahead.done.store(true, Ordering::Relaxed);
+            image.is_read.store(true, Ordering::Relaxed);
         }
     };
     // A failure drops the inbox, which the sender then finds out.
@@ -34,12 +27,11 @@ fn start() -> Sender<(Arc<Image>, u64)> {
 impl ReadAhead {
     /// Whether the image's tables have been read. The first call asks for those that `address` needs.
     pub fn is_done(&mut self, image: &Arc<Image>, address: u64) -> bool {
-        let Progress { requested, done } = &image.read_ahead;
-        if !requested.swap(true, Ordering::Relaxed)
+        if !image.is_requested.swap(true, Ordering::Relaxed)
             && self.0.get_or_insert_with(start).send((image.clone(), address)).is_err()
         {
-            done.store(true, Ordering::Relaxed);
+            image.is_read.store(true, Ordering::Relaxed);
         }
-        done.load(Ordering::Relaxed)
+        image.is_read.load(Ordering::Relaxed)
     }
 }

@@ -1,10 +1,12 @@
 //! Names the addresses of a recording from debug files that were not at hand when it was made.
 
+use crate::classify::FutexWait;
 use crate::debug::DebugSearch;
 use crate::frames::frames_at;
 use crate::image::Image;
 use crate::locks::{NamedLock, Owners, statics};
-use crate::{FutexWait, Options, Wrappers};
+use crate::symbolizer::Options;
+use crate::wrappers::Wrappers;
 use lockscope_model::{FileAddress, Frame, LockIdentity, Module, Stack};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;

@@ -11,6 +11,10 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+/// One process image; it changes on exec, and when a library is loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SpaceId(pub u64);
+
 #[derive(Clone)]
 struct Code {
     region: Region,

@@ -9,7 +9,7 @@ use crate::locks::{LockUse, Locks, NamedLocks};
 use crate::primitives::Primitive;
 use crate::read_ahead::ReadAhead;
 use crate::scout::{Mappings, Scout};
-use crate::space::AddressSpace;
+use crate::space::{AddressSpace, SpaceId};
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
 use crate::wrappers::Wrappers;
 use lockscope_model::{BlindSpot, Role, Stack};
@@ -25,10 +25,6 @@ pub struct Options {
     pub wrappers: Vec<String>,
     pub debug_dirs: Vec<PathBuf>,
 }
-
-/// One process image; it changes on exec, and when a library is loaded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SpaceId(pub u64);
 
 /// Only `stack` and `name_locks` read debug data. After `has_symbols`, the rest is cheap enough for each event.
 pub struct Symbolizer {

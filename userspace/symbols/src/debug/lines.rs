@@ -3,7 +3,7 @@
 //! addr2line parses the start of every unit at once, which is 20 MiB for the C library. So it gets one
 //! unit at a time, wherever `.debug_aranges` names the unit and that unit stands alone.
 
-use super::Reader;
+use super::reader::{Reader, load};
 use crate::cache::Cache;
 use gimli::{DebugInfoOffset, Reader as _, Section as _, UnitHeader};
 use rustc_hash::FxHashSet;
@@ -63,7 +63,7 @@ impl Lines {
         }
         let mut bytes = all.debug_info.reader().clone();
         bytes.skip(offset).and_then(|()| bytes.truncate(header.length_including_self())).ok()?;
-        let mut one = super::load(|_| None)?;
+        let mut one = load(|_| None)?;
         one.debug_info = bytes.into();
         one.debug_abbrev = all.debug_abbrev.clone();
         one.debug_addr = all.debug_addr.clone();

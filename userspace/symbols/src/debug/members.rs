@@ -18,6 +18,22 @@ pub struct MemberPath {
     pub is_lock: bool,
 }
 
+impl MemberPath {
+    /// With a step in front of it.
+    pub fn under(self, class: &str, instance: &str) -> Self {
+        Self {
+            class: format!("{class}{}", self.class),
+            instance: format!("{instance}{}", self.instance),
+            ..self
+        }
+    }
+
+    /// For a lock of which there are `copies` times as many.
+    pub fn times(self, copies: usize) -> Self {
+        Self { members: Some(self.members.unwrap_or(1).saturating_mul(copies as u32)), ..self }
+    }
+}
+
 /// The entries of static variables, by their address.
 pub fn index_variables(units: &Units) -> FxHashMap<u64, usize> {
     let mut variables = FxHashMap::default();

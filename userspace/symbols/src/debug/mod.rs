@@ -12,10 +12,10 @@ pub use search::DebugSearch;
 
 use crate::elf::Elf;
 use crate::names::readable;
-use gimli::{Reader as _, SectionId};
+use gimli::Reader as _;
 use lines::{Context, Lines};
 use lockscope_model::Frame;
-use reader::{LARGEST_WHOLE_SECTION, Reader};
+use reader::{Reader, load, section_of};
 use rustc_hash::FxHashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -68,22 +68,6 @@ impl DebugFiles {
 
 fn has_dwarf(file: &Elf) -> bool {
     file.section(".debug_info").is_some()
-}
-
-/// A compressed section can only be read whole.
-fn section_of(file: &Elf, name: &str) -> Option<Reader> {
-    let large = file.section_excerpt(name).filter(|excerpt| excerpt.length() > LARGEST_WHOLE_SECTION);
-    large.map(Reader::in_file).or_else(|| file.section_data(name).map(Reader::whole))
-}
-
-fn load(section: impl Fn(&str) -> Option<Reader>) -> Option<gimli::Dwarf<Reader>> {
-    let sections = gimli::Dwarf::load(|id| {
-        let unused = matches!(id, SectionId::DebugMacinfo | SectionId::DebugMacro | SectionId::DebugNames);
-        Ok::<_, ()>(
-            (!unused).then(|| section(id.name())).flatten().unwrap_or_else(|| Reader::whole(Vec::new())),
-        )
-    });
-    sections.ok()
 }
 
 pub struct Dwarf {

@@ -1,14 +1,14 @@
 //! Reads a section of debug data through a small cache, since it may be larger than our share of memory.
 
-use crate::elf::Excerpt;
-use gimli::{Error, LittleEndian, ReaderOffsetId, Result};
+use crate::elf::{Elf, Excerpt};
+use gimli::{Error, LittleEndian, ReaderOffsetId, Result, SectionId};
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 const BLOCK_BYTES: usize = 32 << 10;
 const CACHED_BLOCKS: usize = 128;
 /// A section that the cache would hold anyway is quicker to read whole.
-pub const LARGEST_WHOLE_SECTION: u64 = (BLOCK_BYTES * CACHED_BLOCKS) as u64;
+const LARGEST_WHOLE_SECTION: u64 = (BLOCK_BYTES * CACHED_BLOCKS) as u64;
 
 /// A block's number, and its bytes.
 type Block = Option<(usize, Vec<u8>)>;
@@ -36,8 +36,8 @@ impl Reader {
         Self { at: 0, end: bytes.len(), section: Arc::new(Section::Whole(bytes)) }
     }
 
-    pub fn in_file(excerpt: Excerpt) -> Self {
-        let (end, cache) = (excerpt.length() as usize, Mutex::new(vec![None; CACHED_BLOCKS]));
+    fn in_file(excerpt: Excerpt) -> Self {
+        let (end, cache) = (excerpt.length as usize, Mutex::new(vec![None; CACHED_BLOCKS]));
         Self { at: 0, end, section: Arc::new(Section::InFile { excerpt, cache }) }
     }
 
@@ -83,6 +83,22 @@ impl Reader {
         });
         copied.map(drop)
     }
+}
+
+/// A compressed section can only be read whole.
+pub fn section_of(file: &Elf, name: &str) -> Option<Reader> {
+    let large = file.section_excerpt(name).filter(|excerpt| excerpt.length > LARGEST_WHOLE_SECTION);
+    large.map(Reader::in_file).or_else(|| file.section_data(name).map(Reader::whole))
+}
+
+pub fn load(section: impl Fn(&str) -> Option<Reader>) -> Option<gimli::Dwarf<Reader>> {
+    let sections = gimli::Dwarf::load(|id| {
+        let unused = matches!(id, SectionId::DebugMacinfo | SectionId::DebugMacro | SectionId::DebugNames);
+        Ok::<_, ()>(
+            (!unused).then(|| section(id.name())).flatten().unwrap_or_else(|| Reader::whole(Vec::new())),
+        )
+    });
+    sections.ok()
 }
 
 impl gimli::Reader for Reader {
@@ -158,7 +174,6 @@ impl gimli::Reader for Reader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::elf::Elf;
     use gimli::Reader as _;
 
     #[test]

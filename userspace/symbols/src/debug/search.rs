@@ -1,6 +1,7 @@
 //! Finds separate debug files where gdb would, and never accepts one from another build.
 
-use crate::elf::{Elf, c_string, hexadecimal};
+use crate::elf::Elf;
+use crate::elf::records::{c_string, hexadecimal};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -89,7 +90,7 @@ impl DebugSearch {
         beside.chain(elsewhere).filter_map(|directory| Elf::open(&directory.join(name))).find(|found| {
             match file.build_id {
                 Some(_) => found.build_id == file.build_id && found.section(".symtab").is_some(),
-                None => found.crc32() == Some(checksum),
+                None => found.bytes.crc32() == Some(checksum),
             }
         })
     }

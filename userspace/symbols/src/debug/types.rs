@@ -1,6 +1,6 @@
 //! Entries of `.debug_info`, across units and into a `dwz` supplement.
 
-use super::Reader;
+use super::reader::Reader;
 use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, DwTag, Reader as _, Unit, UnitHeader, UnitRef};
 use std::sync::{Arc, OnceLock};
 

@@ -5,13 +5,16 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
 /// A mapping keeps a deleted file alive without using up a descriptor. It is only ever read by way of
 /// the kernel, which reports a truncated file as an error where a load would raise SIGBUS.
 pub struct Bytes {
     mapping: Option<MmapRaw>,
     start: usize,
-    length: u64,
+    pub length: u64,
+    /// The start of the file, build id included, as it was when opened.
+    pub head: Vec<u8>,
 }
 
 impl Bytes {
@@ -22,21 +25,37 @@ impl Bytes {
         }
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
         let mapping = MmapOptions::new().map_raw_read_only(&file)?;
-        Ok(Self { start: mapping.as_ptr() as usize, length: mapping.len() as u64, mapping: Some(mapping) })
+        Ok(Self::new(mapping.as_ptr() as usize, mapping.len() as u64, Some(mapping)))
     }
 
     /// Our own vDSO, which is also that of every other 64-bit process.
     pub fn vdso(length: u64) -> Self {
         // SAFETY: getauxval only reads the auxiliary vector.
         let start = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
-        Self { mapping: None, start, length }
+        Self::new(start, length, None)
     }
 
-    pub fn length(&self) -> u64 {
-        self.length
+    fn new(start: usize, length: u64, mapping: Option<MmapRaw>) -> Self {
+        let bytes = Self { mapping, start, length, head: Vec::new() };
+        Self { head: bytes.copy(0, length.min(1024)).unwrap_or_default(), ..bytes }
     }
 
+    /// Nothing is read from a file that was overwritten in place: its names would be wrong.
     pub fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        let data = self.copy(offset, length)?;
+        (self.copy(0, self.head.len() as u64)? == self.head).then_some(data)
+    }
+
+    pub fn crc32(&self) -> Option<u32> {
+        const CHUNK: u64 = 1 << 20;
+        let mut hasher = crc32fast::Hasher::new();
+        for offset in (0..self.length).step_by(CHUNK as usize) {
+            hasher.update(&self.copy(offset, CHUNK.min(self.length - offset))?);
+        }
+        Some(hasher.finalize())
+    }
+
+    fn copy(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
         // The kernel moves just under 2 GiB a call.
         const CHUNK: usize = 1 << 30;
         const WORTH_UNMAPPING: u64 = 16 << 10;
@@ -62,6 +81,19 @@ impl Bytes {
             let _ = unsafe { mapping.unchecked_advise(UncheckedAdvice::DontNeed) };
         }
         Some(bytes)
+    }
+}
+
+/// A part of a file, to be read later.
+pub struct Excerpt {
+    pub bytes: Arc<Bytes>,
+    pub offset: u64,
+    pub length: u64,
+}
+
+impl Excerpt {
+    pub fn read_up_to(&self, at: u64, length: u64) -> Option<Vec<u8>> {
+        self.bytes.read(self.offset.checked_add(at)?, length.min(self.length.checked_sub(at)?))
     }
 }
 

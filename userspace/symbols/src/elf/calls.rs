@@ -4,7 +4,8 @@
 //! release that it is to blame for. The call before the next return address still names it. The same
 //! call names `pthread_join` and its like in a stripped C library, which jump to functions with no symbol.
 
-use super::{Elf, c_string, records};
+use super::Elf;
+use super::records::{records, text_at};
 use crate::x86;
 use iced_x86::Mnemonic;
 use object::LittleEndian as Le;
@@ -30,12 +31,11 @@ impl Slots {
         let slots = records::<Rela64<Le>>(&eager).chain(records(&lazy)).filter_map(|relocation| {
             let slot = relocation.r_offset.get(Le);
             tables.iter().flatten().find(|table| slot.wrapping_sub(table.address) < table.size)?;
-            let callee = match (relocation.r_info.get(Le) >> 32) as usize {
+            let callee = match relocation.r_sym(Le, false) as usize {
                 0 => Callee::Local(relocation.r_addend.get(Le) as u64),
                 index => {
                     let symbol: Sym64<Le> = records(symbols.get(index * size_of::<Sym64<Le>>()..)?).next()?;
-                    let name = c_string(&strings, symbol.st_name.get(Le) as usize);
-                    Callee::Imported(String::from_utf8_lossy(name).into_owned())
+                    Callee::Imported(text_at(&strings, symbol.st_name.get(Le) as usize).into_owned())
                 }
             };
             Some((slot, callee))

@@ -2,13 +2,14 @@
 
 mod bytes;
 pub mod calls;
+pub mod records;
 pub mod table;
 
-pub use bytes::Bytes;
+pub use bytes::{Bytes, Excerpt};
 
 use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
-use object::read::elf::NoteIterator;
-use object::{CompressedData, CompressionFormat, LittleEndian as Le, Pod, pod};
+use object::{CompressedData, CompressionFormat, LittleEndian as Le};
+use records::{build_id_in, records, text_at};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use table::SymbolTable;
@@ -30,39 +31,8 @@ pub struct Section {
     compressed: bool,
 }
 
-struct Contents {
-    bytes: Bytes,
-    /// The start of the file, build id included, as it was when opened.
-    head: Vec<u8>,
-}
-
-impl Contents {
-    /// Nothing is read from a file that was overwritten in place: its names would be wrong.
-    fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
-        let data = self.bytes.read(offset, length)?;
-        (self.bytes.read(0, self.head.len() as u64)? == self.head).then_some(data)
-    }
-}
-
-/// A part of a file, to be read later.
-pub struct Excerpt {
-    contents: Arc<Contents>,
-    offset: u64,
-    length: u64,
-}
-
-impl Excerpt {
-    pub fn length(&self) -> u64 {
-        self.length
-    }
-
-    pub fn read_up_to(&self, at: u64, length: u64) -> Option<Vec<u8>> {
-        self.contents.read(self.offset.checked_add(at)?, length.min(self.length.checked_sub(at)?))
-    }
-}
-
 pub struct Elf {
-    contents: Arc<Contents>,
+    pub bytes: Arc<Bytes>,
     pub segments: Vec<Segment>,
     sections: Vec<Section>,
     /// The address and size of `.eh_frame_hdr`, which needs no section headers.
@@ -77,11 +47,8 @@ impl Elf {
     }
 
     pub fn parse(bytes: Bytes) -> Option<Self> {
-        let head = bytes.read(0, bytes.length().min(1024))?;
-        if !head.starts_with(b"\x7fELF\x02\x01") {
-            return None;
-        }
-        let header: FileHeader64<Le> = records(&head).next()?;
+        let header: FileHeader64<Le> = records(&bytes.head).next()?;
+        bytes.head.starts_with(b"\x7fELF\x02\x01").then_some(())?;
         let programs = bytes.read(header.e_phoff.get(Le), u64::from(header.e_phnum.get(Le)) * 56)?;
         let sections = read_sections(&bytes, &header).unwrap_or_default();
         let (mut segments, mut unwind_index, mut build_id) = (Vec::new(), None, None);
@@ -104,24 +71,19 @@ impl Elf {
                 _ => {}
             }
         }
-        let contents = Arc::new(Contents { bytes, head });
-        let mut file =
-            Self { contents, segments, sections, unwind_index, build_id, symbols: OnceLock::new() };
+        let (bytes, symbols) = (Arc::new(bytes), OnceLock::new());
+        let mut file = Self { bytes, segments, sections, unwind_index, build_id, symbols };
         if file.build_id.is_none() {
             file.build_id = file.section_data(".note.gnu.build-id").and_then(|notes| build_id_in(&notes));
         }
         Some(file)
     }
 
-    fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
-        self.contents.read(offset, length)
-    }
-
     /// Null for a section that is compressed, or that the file cannot hold.
     pub fn section_excerpt(&self, name: &str) -> Option<Excerpt> {
         let &Section { offset, size: length, compressed, .. } = self.section(name)?;
-        let fits = offset.checked_add(length)? <= self.contents.bytes.length();
-        (fits && !compressed).then(|| Excerpt { contents: self.contents.clone(), offset, length })
+        let fits = offset.checked_add(length)? <= self.bytes.length;
+        (fits && !compressed).then(|| Excerpt { bytes: self.bytes.clone(), offset, length })
     }
 
     pub fn section(&self, name: &str) -> Option<&Section> {
@@ -134,7 +96,7 @@ impl Elf {
 
     pub fn section_data(&self, name: &str) -> Option<Vec<u8>> {
         let section = self.section(name)?;
-        let data = self.read(section.offset, section.size)?;
+        let data = self.bytes.read(section.offset, section.size)?;
         if !section.compressed {
             return Some(data);
         }
@@ -162,7 +124,7 @@ impl Elf {
     pub fn loaded(&self, address: u64, length: u64) -> Option<Vec<u8>> {
         let segment = self.segment_at(address)?;
         let left = segment.file_size - address.wrapping_sub(segment.address);
-        self.read(self.file_offset(address)?, length.min(left))
+        self.bytes.read(self.file_offset(address)?, length.min(left))
     }
 
     pub fn has_variable_at(&self, address: u64) -> bool {
@@ -170,22 +132,7 @@ impl Elf {
     }
 
     pub fn symbols(&self) -> &SymbolTable {
-        self.symbols.get_or_init(|| SymbolTable::read(self))
-    }
-
-    /// Tells builds apart, also those without a build id.
-    pub fn fingerprint(&self) -> (&[u8], u64) {
-        (&self.contents.head, self.contents.bytes.length())
-    }
-
-    pub fn crc32(&self) -> Option<u32> {
-        const CHUNK: u64 = 1 << 20;
-        let mut hasher = crc32fast::Hasher::new();
-        for offset in (0..self.contents.bytes.length()).step_by(CHUNK as usize) {
-            hasher
-                .update(&self.contents.bytes.read(offset, CHUNK.min(self.contents.bytes.length() - offset))?);
-        }
-        Some(hasher.finalize())
+        self.symbols.get_or_init(|| SymbolTable::read(|name| self.section_data(name)))
     }
 }
 
@@ -196,36 +143,11 @@ fn read_sections(bytes: &Bytes, header: &FileHeader64<Le>) -> Option<Vec<Section
     let names = bytes.read(names.sh_offset.get(Le), names.sh_size.get(Le))?;
     let present = records::<SectionHeader64<Le>>(&table).filter(|s| s.sh_type.get(Le) != elf::SHT_NOBITS);
     let sections = present.map(|section| Section {
-        name: String::from_utf8_lossy(c_string(&names, section.sh_name.get(Le) as usize)).into_owned(),
+        name: text_at(&names, section.sh_name.get(Le) as usize).into_owned(),
         address: section.sh_addr.get(Le),
         size: section.sh_size.get(Le),
         offset: section.sh_offset.get(Le),
         compressed: section.sh_flags.get(Le).contains(elf::SHF_COMPRESSED),
     });
     Some(sections.collect())
-}
-
-pub fn build_id_in(data: &[u8]) -> Option<String> {
-    notes(data, b"GNU", 3).next().filter(|id| id.len() >= 2).map(hexadecimal)
-}
-
-pub fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// The contents of the notes of one owner and type.
-pub fn notes<'a>(data: &'a [u8], owner: &'a [u8], kind: u32) -> impl Iterator<Item = &'a [u8]> {
-    let mut notes = NoteIterator::<FileHeader64<Le>>::new(Le, 4, data).ok();
-    std::iter::from_fn(move || notes.as_mut()?.next().ok()?)
-        .filter(move |note| note.name() == owner && note.n_type(Le).0 == kind)
-        .map(|note| note.desc())
-}
-
-pub fn records<T: Pod>(data: &[u8]) -> impl Iterator<Item = T> {
-    data.chunks_exact(size_of::<T>()).filter_map(|chunk| Some(*pod::from_bytes::<T>(chunk).ok()?.0))
-}
-
-/// Empty if `offset` is out of range.
-pub fn c_string(data: &[u8], offset: usize) -> &[u8] {
-    data.get(offset..).unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! Functions and variables by address, from `.symtab` and `.dynsym`.
 
-use super::{Elf, c_string, records};
+use super::records::{c_string, records, text_at};
 use crate::names::readable;
 use object::LittleEndian as Le;
 use object::elf::{self, Sym64};
@@ -31,20 +31,26 @@ pub struct Symbol<'a> {
     pub start: u64,
     pub size: u64,
     pub raw_name: Cow<'a, str>,
-    pub source: Option<Cow<'a, str>>,
+    source: Option<Cow<'a, str>>,
 }
 
 impl Symbol<'_> {
     pub fn name(&self) -> String {
         readable(&self.raw_name)
     }
+
+    /// The C or C++ file of a local symbol. Other compilers put a hash there.
+    pub fn source_file(&self) -> Option<String> {
+        let file = self.source.as_deref()?.rsplit('/').next()?;
+        matches!(file.rsplit_once('.')?.1, "c" | "cc" | "cpp" | "cxx").then(|| file.to_owned())
+    }
 }
 
 impl SymbolTable {
-    pub(super) fn read(file: &Elf) -> Self {
+    pub fn read(section: impl Fn(&str) -> Option<Vec<u8>>) -> Self {
         let mut table = Self::default();
         for (symbols, strings) in [(".dynsym", ".dynstr"), (".symtab", ".strtab")] {
-            if let (Some(data), Some(strings)) = (file.section_data(symbols), file.section_data(strings)) {
+            if let (Some(data), Some(strings)) = (section(symbols), section(strings)) {
                 table.add(&data, &strings, symbols == ".dynsym");
             }
         }
@@ -90,7 +96,7 @@ impl SymbolTable {
     }
 
     fn symbol(&self, entry: &Entry) -> Symbol<'_> {
-        let text = |offset| String::from_utf8_lossy(c_string(&self.strings, offset));
+        let text = |offset| text_at(&self.strings, offset);
         Symbol {
             start: entry.start,
             size: entry.size,

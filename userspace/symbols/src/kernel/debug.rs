@@ -1,15 +1,13 @@
 //! The types of static variables, from the DWARF of the kernel or of a module.
 
-use super::btf::LockPath;
 use super::kallsyms::Symbol;
-use crate::debug::{DebugSearch, Dwarf};
-use crate::elf::{Elf, build_id_in};
-use object::elf::{R_AARCH64_ABS32, R_AARCH64_ABS64, R_X86_64_32, R_X86_64_64, STT_OBJECT};
+use crate::debug::{DebugSearch, Dwarf, MemberPath};
+use crate::elf::Elf;
+use crate::elf::records::{build_id_in, records, text_at};
+use object::LittleEndian as Le;
+use object::elf::{self, Rela64, Sym64};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
-
-const SYMBOL_SIZE: usize = 24;
-const RELOCATION_SIZE: usize = 24;
 
 struct DebugFile {
     dwarf: Dwarf,
@@ -28,7 +26,7 @@ impl DebugData {
         Self { search: DebugSearch::new(directories), files: FxHashMap::default() }
     }
 
-    pub fn lock_in(&mut self, variable: &Symbol<'_>, offset: u64) -> Option<LockPath> {
+    pub fn lock_in(&mut self, variable: &Symbol<'_>, offset: u64) -> Option<MemberPath> {
         let notes = match variable.module {
             Some(module) => format!("/sys/module/{module}/notes/.note.gnu.build-id"),
             None => "/sys/kernel/notes".to_owned(),
@@ -36,9 +34,7 @@ impl DebugData {
         let id = build_id_in(&std::fs::read(notes).ok()?)?;
         let open = || DebugFile::read(&find(&self.search, &id, variable.module)?);
         let file = self.files.entry(id.clone()).or_insert_with(open).as_ref()?;
-        let path =
-            file.dwarf.member((*file.variables.get(variable.name)?)?, offset).filter(|path| path.is_lock)?;
-        Some(LockPath { class: path.class, instance: path.instance, members: path.members.unwrap_or(1) })
+        file.dwarf.member((*file.variables.get(variable.name)?)?, offset).filter(|path| path.is_lock)
     }
 }
 
@@ -63,40 +59,34 @@ fn find(search: &DebugSearch, id: &str, module: Option<&str>) -> Option<Elf> {
 impl DebugFile {
     fn read(file: &Elf) -> Option<Self> {
         file.section(".debug_info")?;
-        let (symbols, names) = (file.section_data(".symtab")?, file.section_data(".strtab")?);
-        let symbols = symbols.as_chunks::<SYMBOL_SIZE>().0;
+        let symbols: Vec<Sym64<Le>> = records(&file.section_data(".symtab")?).collect();
         // In a module every section starts at 0, so each gets a base of its own, above any 32-bit offset.
         let is_module = file.segments.is_empty();
-        let address = |symbol: &[u8; SYMBOL_SIZE]| {
-            let section = u64::from(u16::from_le_bytes([symbol[6], symbol[7]]));
-            word(&symbol[8..]).wrapping_add(if is_module { section << 32 } else { 0 })
+        let address = |symbol: &Sym64<Le>| {
+            let base = if is_module { u64::from(symbol.st_shndx.get(Le).0) << 32 } else { 0 };
+            symbol.st_value.get(Le).wrapping_add(base)
         };
         let dwarf = Dwarf::from_sections(|name| {
             let mut data = file.section_data(name)?;
             let relocations = is_module.then(|| file.section_data(&format!(".rela{name}"))).flatten();
-            for relocation in relocations.unwrap_or_default().as_chunks::<RELOCATION_SIZE>().0 {
-                let (at, info) = (word(relocation) as usize, word(&relocation[8..]));
-                let value =
-                    address(symbols.get((info >> 32) as usize)?).wrapping_add(word(&relocation[16..]));
-                let width = match object::elf::RelocationType(info as u32) {
-                    R_X86_64_64 | R_AARCH64_ABS64 => 8,
-                    R_X86_64_32 | R_AARCH64_ABS32 => 4,
+            for relocation in records::<Rela64<Le>>(&relocations.unwrap_or_default()) {
+                let width = match relocation.r_type(Le, false) {
+                    elf::R_X86_64_64 | elf::R_AARCH64_ABS64 => 8,
+                    elf::R_X86_64_32 | elf::R_AARCH64_ABS32 => 4,
                     _ => continue,
                 };
-                data.get_mut(at..)?.get_mut(..width)?.copy_from_slice(&value.to_le_bytes()[..width]);
+                let symbol = symbols.get(relocation.r_sym(Le, false) as usize)?;
+                let value = address(symbol).wrapping_add_signed(relocation.r_addend.get(Le));
+                let place = data.get_mut(relocation.r_offset.get(Le) as usize..)?.get_mut(..width)?;
+                place.copy_from_slice(&value.to_le_bytes()[..width]);
             }
             Some(data)
         })?;
-        let mut variables = FxHashMap::default();
-        for symbol in symbols.iter().filter(|symbol| symbol[4] & 0xf == STT_OBJECT.0) {
-            let name = crate::elf::c_string(&names, (word(symbol) as u32) as usize);
-            let entry = variables.entry(String::from_utf8_lossy(name).into_owned());
+        let (names, mut variables) = (file.section_data(".strtab")?, FxHashMap::default());
+        for symbol in symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT) {
+            let entry = variables.entry(text_at(&names, symbol.st_name.get(Le) as usize).into_owned());
             entry.and_modify(|address| *address = None).or_insert(Some(address(symbol)));
         }
         Some(Self { dwarf, variables })
     }
-}
-
-fn word(bytes: &[u8]) -> u64 {
-    bytes.first_chunk().map_or(0, |word| u64::from_le_bytes(*word))
 }

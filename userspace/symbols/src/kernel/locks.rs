@@ -1,15 +1,17 @@
 //! Gives each kernel lock the best name that there is for it.
 
-use super::KernelSymbols;
-use super::btf::LockPath;
 use super::classes::{Classes, Taker};
-use super::objects::{Container, rooted};
+use super::debug::DebugData;
+use super::kallsyms::Kallsyms;
+use super::objects::{Container, Objects, rooted};
 use super::stacks::KernelStack;
-use crate::NamedLock;
 use crate::cache::Cache;
+use crate::debug::MemberPath;
+use crate::locks::NamedLock;
 use crate::names::without_suffix;
-use lockscope_model::{Alias, LockIdentity, LockKind, Space, Text};
+use lockscope_model::{LockIdentity, LockKind, Space, Text};
 use rustc_hash::FxHashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// A variable of unknown type that is larger than this is taken for a table of locks.
@@ -23,32 +25,43 @@ enum Naming {
     InClass { node: usize, instance: Option<Text> },
 }
 
-/// A lock is known by its group: its address, or the id of a [`Container`].
-#[derive(Default)]
-pub struct Locks {
-    pub(super) containers: FxHashMap<u64, Container>,
-    namings: Cache<(u64, LockKind), Naming, 65_536>,
-    classes: Classes,
-}
-
-impl Locks {
-    pub(super) fn is_known(&self, group: u64, kind: LockKind) -> bool {
-        self.namings.get(&(group, kind)).is_some()
-    }
-}
-
 enum Found {
-    Name { path: LockPath, is_class: bool, stable: bool },
+    Name(NamedLock),
     Place { container: Option<Text>, instance: Option<Text> },
 }
 
-impl KernelSymbols {
-    pub fn add_container(&mut self, group: u64, container: Container) {
-        self.locks.containers.insert(group, container);
+/// A lock is known by its group: its address, or the id of a [`Container`].
+pub struct Locks {
+    pub containers: FxHashMap<u64, Container>,
+    pub objects: Objects,
+    pub classes: Classes,
+    debug: DebugData,
+    namings: Cache<(u64, LockKind), Naming, 65_536>,
+}
+
+impl Locks {
+    pub fn new(debug_dirs: &[PathBuf]) -> Self {
+        Self {
+            containers: FxHashMap::default(),
+            objects: Objects::default(),
+            classes: Classes::default(),
+            debug: DebugData::new(debug_dirs),
+            namings: Cache::default(),
+        }
     }
 
-    /// Notes that a stack took a lock `uses` times. `kind` is as the tracepoint gives it.
-    pub fn observe(&mut self, group: u64, kind: LockKind, stack: &KernelStack, uses: u64) {
+    pub fn is_known(&self, group: u64, kind: LockKind) -> bool {
+        self.namings.get(&(group, kind)).is_some()
+    }
+
+    pub fn observe(
+        &mut self,
+        symbols: &Kallsyms,
+        group: u64,
+        kind: LockKind,
+        stack: &KernelStack,
+        uses: u64,
+    ) {
         // A row that was merged for lack of room would join every class.
         if group == 0 {
             return;
@@ -56,80 +69,68 @@ impl KernelSymbols {
         let built_on =
             stack.built_on_rt_mutex.filter(|_| matches!(kind, LockKind::RtMutex | LockKind::Rwsem));
         let real_kind = built_on.map_or(kind, |(kind, _)| kind);
-        let known = self.locks.namings.get(&(group, kind));
+        let known = self.namings.get(&(group, kind));
         let naming = match known {
             Some(Naming::Named(lock)) => Naming::Named(lock),
             _ if kind == LockKind::RtMutex
                 && matches!(real_kind, LockKind::Rwsem | LockKind::Rwlock)
-                && !self.locks.containers.contains_key(&group) =>
+                && !self.containers.contains_key(&group) =>
             {
                 let outer = group.wrapping_sub(RT_MUTEX_IN_RWBASE);
-                self.observe(outer, LockKind::Rwsem, stack, uses);
-                let Some(naming) = self.locks.namings.get(&(outer, LockKind::Rwsem)) else { return };
+                self.observe(symbols, outer, LockKind::Rwsem, stack, uses);
+                let Some(naming) = self.namings.get(&(outer, LockKind::Rwsem)) else { return };
                 naming
             }
             _ => {
                 let wait_lock_of = stack.wait_lock_of.filter(|_| kind == LockKind::Spinlock);
-                match self.find(group, real_kind, wait_lock_of, known.is_some()) {
-                    Found::Name { path, is_class, stable } => {
-                        Naming::Named(named(real_kind, path, is_class, stable))
-                    }
+                match self.find(symbols, group, real_kind, wait_lock_of, known.is_some()) {
+                    Found::Name(lock) => Naming::Named(lock),
                     Found::Place { container, instance } => {
                         let Some(site) = stack.site.clone() else { return };
-                        let node = self.locks.classes.add(Taker { site, kind: real_kind, container }, uses);
+                        let node = self.classes.add(Taker { site, kind: real_kind, container }, uses);
                         if let Some(Naming::InClass { node: other, .. }) = known {
-                            self.locks.classes.join(node, other);
+                            self.classes.join(node, other);
                         }
                         Naming::InClass { node, instance }
                     }
                 }
             }
         };
-        self.locks.namings.get_or_insert_with((group, kind), || naming);
+        self.namings.get_or_insert_with((group, kind), || naming);
     }
 
-    /// Call it between observing locks and asking for their names.
-    pub fn settle(&mut self) -> Vec<Alias> {
-        self.locks.classes.settle()
-    }
-
-    /// The instance is null where only the lock's address tells it from others of its class.
     pub fn lock(&self, group: u64, kind: LockKind) -> NamedLock {
-        let known = match self.locks.namings.get(&(group, kind)) {
-            Some(Naming::Named(lock)) => Some(lock),
-            Some(Naming::InClass { node, instance }) => self
-                .locks
-                .classes
-                .identity(node)
-                .map(|identity| NamedLock { identity, instance, members: None }),
-            None => None,
-        };
-        known.unwrap_or_else(|| {
-            let identity = LockIdentity::named(Space::Kernel, kind, &format!("{kind}@[unknown]"));
-            NamedLock { identity: Arc::new(identity), instance: None, members: None }
-        })
+        let known = self.namings.get(&(group, kind)).and_then(|naming| match naming {
+            Naming::Named(lock) => Some(lock),
+            Naming::InClass { node, instance } => {
+                Some(NamedLock { identity: self.classes.identity(node)?, instance, members: None })
+            }
+        });
+        known.unwrap_or_else(|| class(kind, &format!("{kind}@[unknown]")))
     }
 
     /// `is_nameless` spares the search through types for a lock that has been through it.
-    fn find(&mut self, group: u64, kind: LockKind, wait_lock_of: Option<&str>, is_nameless: bool) -> Found {
-        let inner = |outer: &str| LockPath { class: format!("{outer}.wait_lock"), ..LockPath::default() };
+    fn find(
+        &mut self,
+        symbols: &Kallsyms,
+        group: u64,
+        kind: LockKind,
+        wait_lock_of: Option<&str>,
+        is_nameless: bool,
+    ) -> Found {
         let nameless = |container: Option<&str>, instance: Option<String>| match wait_lock_of {
-            Some(outer) => Found::Name { path: inner(outer), is_class: true, stable: true },
+            Some(outer) => Found::Name(class(kind, &format!("{outer}.wait_lock"))),
             None => Found::Place { container: container.map(Into::into), instance: instance.map(Into::into) },
         };
-        if let Some(container) = self.locks.containers.get(&group) {
+        if let Some(container) = self.containers.get(&group) {
             return match (!is_nameless).then(|| self.objects.member(container)).flatten() {
-                Some(LockPath { class, .. }) => Found::Name {
-                    path: LockPath { class, ..LockPath::default() },
-                    is_class: true,
-                    stable: true,
-                },
+                Some(path) => Found::Name(class(kind, &path.class)),
                 None => nameless(Some(&container.name), None),
             };
         }
-        let Some(variable) = self.kallsyms.get().variable(group) else {
+        let Some(variable) = symbols.variable(group) else {
             return match (!is_nameless).then(|| self.objects.per_cpu(group)).flatten() {
-                Some(path) => Found::Name { path, is_class: true, stable: true },
+                Some(path) => Found::Name(member(kind, path)),
                 None => nameless(None, None),
             };
         };
@@ -137,39 +138,40 @@ impl KernelSymbols {
         // Reading a kernel's DWARF takes seconds, and a variable that is no larger than a lock needs none.
         let is_lone = offset == 0 && variable.extent <= 64;
         let typed = (!is_lone && !is_nameless).then(|| self.debug.lock_in(&variable, offset)).flatten();
-        if let Some(path) = typed.map(|path| rooted(name, path)) {
-            let path = if wait_lock_of.is_some() { inner(&path.class) } else { path };
-            return Found::Name { is_class: path.class != path.instance, path, stable: true };
-        }
+        let is_plain =
+            variable.extent <= LARGEST_PLAIN_VARIABLE || (offset == 0 && kind == LockKind::PercpuRwsem);
         let place = if offset == 0 { name.to_owned() } else { format!("{name}+{offset:#x}") };
-        let lone = |path, stable| Found::Name { path, is_class: false, stable };
-        match wait_lock_of {
-            Some(_) if offset < 24 => lone(inner(name), true),
-            None if variable.extent <= LARGEST_PLAIN_VARIABLE
-                || (offset == 0 && kind == LockKind::PercpuRwsem) =>
-            {
-                lone(LockPath { class: place, ..LockPath::default() }, offset == 0)
-            }
-            _ => nameless(Some(name), Some(place)),
-        }
+        Found::Name(match (typed.map(|path| rooted(name, path)), wait_lock_of) {
+            (Some(path), Some(_)) => class(kind, &format!("{}.wait_lock", path.class)),
+            (Some(path), None) => member(kind, path),
+            (None, Some(_)) if offset < 24 => lone(kind, &format!("{name}.wait_lock"), true),
+            (None, None) if is_plain => lone(kind, &place, offset == 0),
+            _ => return nameless(Some(name), Some(place)),
+        })
     }
 }
 
-fn named(kind: LockKind, path: LockPath, is_class: bool, id_stable: bool) -> NamedLock {
-    let identity =
-        Arc::new(LockIdentity { id_stable, ..LockIdentity::named(Space::Kernel, kind, &path.class) });
-    let instance = match (is_class, path.instance.is_empty()) {
-        (false, _) => Some(identity.name.clone()),
-        (true, false) => Some(path.instance.into()),
-        (true, true) => None,
-    };
-    NamedLock { identity, instance, members: (is_class && path.members > 1).then_some(path.members) }
+fn class(kind: LockKind, name: &str) -> NamedLock {
+    NamedLock {
+        identity: Arc::new(LockIdentity::named(Space::Kernel, kind, name)),
+        instance: None,
+        members: None,
+    }
+}
+
+fn member(kind: LockKind, path: MemberPath) -> NamedLock {
+    let members = path.members.filter(|&count| count > 1);
+    NamedLock { instance: Some(path.instance.into()), members, ..class(kind, &path.class) }
+}
+
+fn lone(kind: LockKind, name: &str, id_stable: bool) -> NamedLock {
+    let identity = Arc::new(LockIdentity { id_stable, ..LockIdentity::named(Space::Kernel, kind, name) });
+    NamedLock { identity, instance: Some(name.into()), members: None }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::Kallsyms;
     use crate::kernel::stacks::tests::stack_of;
 
     const STATICS: u64 = 0xffff_ffff_c000_0000;
@@ -179,11 +181,10 @@ mod tests {
     fn names(kind: LockKind, uses: &[(u64, &str)]) -> Vec<String> {
         let text = [("pool_lock", 0), ("hash_table", 0x20), ("after", 0x4000)]
             .map(|(name, offset)| format!("{:x} b {name}\t[absent]\n", STATICS + offset));
-        let mut symbols = KernelSymbols::new(&crate::Options::default());
-        symbols.kallsyms.read = Kallsyms::parse(text.concat(), "absent 65536 0").into();
-        uses.iter().for_each(|&(address, stack)| symbols.observe(address, kind, &stack_of(stack), 1));
-        symbols.settle();
-        uses.iter().map(|&(address, _)| symbols.lock(address, kind).identity.name.to_string()).collect()
+        let (symbols, mut locks) = (Kallsyms::parse(text.concat(), "absent 65536 0"), Locks::new(&[]));
+        uses.iter().for_each(|&(address, stack)| locks.observe(&symbols, address, kind, &stack_of(stack), 1));
+        locks.classes.settle();
+        uses.iter().map(|&(address, _)| locks.lock(address, kind).identity.name.to_string()).collect()
     }
 
     #[test]

@@ -15,15 +15,16 @@ pub use objects::Container;
 pub use stacks::{KernelStack, is_interruption};
 
 use crate::cache::Cache;
+use crate::locks::NamedLock;
 use crate::names::without_suffix;
-use crate::{Options, Wrappers};
+use crate::symbolizer::Options;
+use crate::wrappers::Wrappers;
 use lockscope_model::pattern::matches;
-use lockscope_model::{LockIdentity, LockKind, Space};
-use rustc_hash::FxHashSet;
-use std::cell::{Cell, OnceCell};
+use lockscope_model::{Alias, LockIdentity, LockKind, Space};
+use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 use std::ops::Range;
-use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::sync::{Arc, LazyLock};
 
 /// OpenZFS's locks that sleep on condition variables: a name, and the functions that take it.
 const ZFS_WAIT_QUEUE_LOCKS: [(&str, LockKind, &[&str]); 3] = [
@@ -61,58 +62,42 @@ pub struct WaitQueueLock {
     pub functions: Vec<Range<u64>>,
 }
 
-#[derive(Default)]
-struct LazyKallsyms {
-    read: OnceCell<Kallsyms>,
-    reader: Cell<Option<JoinHandle<Kallsyms>>>,
-}
-
-impl LazyKallsyms {
-    fn get(&self) -> &Kallsyms {
-        let read_ahead = || self.reader.take()?.join().ok();
-        self.read.get_or_init(|| read_ahead().unwrap_or_else(Kallsyms::read))
-    }
-}
-
 pub struct KernelSymbols {
-    kallsyms: LazyKallsyms,
+    kallsyms: Arc<LazyLock<Kallsyms>>,
+    bpf_functions: OnceCell<Vec<Range<u64>>>,
     /// The modules and their addresses, as they were when `kallsyms` was last known to be good.
     modules: Vec<String>,
     configured_wrappers: Vec<String>,
     stacks: stacks::StackNamer,
     named_stacks: Cache<Arc<[u64]>, KernelStack, 4096>,
-    objects: objects::Objects,
-    debug: debug::DebugData,
     locks: locks::Locks,
-    /// The calls at which OpenZFS takes the exit lock of a mutex.
-    exit_calls: FxHashSet<u64>,
+    exit_calls: exit_locks::ExitCalls,
 }
 
 impl KernelSymbols {
     pub fn new(options: &Options) -> Self {
         let wrappers = Wrappers::new(&options.wrappers);
         Self {
-            kallsyms: LazyKallsyms::default(),
+            kallsyms: Arc::new(LazyLock::new(Kallsyms::read)),
+            bpf_functions: OnceCell::new(),
             modules: loaded_modules(),
             configured_wrappers: wrappers.configured().to_vec(),
             stacks: stacks::StackNamer::new(wrappers),
             named_stacks: Cache::default(),
-            objects: objects::Objects::default(),
-            debug: debug::DebugData::new(&options.debug_dirs),
-            locks: locks::Locks::default(),
-            exit_calls: FxHashSet::default(),
+            locks: locks::Locks::new(&options.debug_dirs),
+            exit_calls: Default::default(),
         }
     }
 
     /// Reading the symbols takes about as long as loading the probes, so the two can overlap.
     pub fn read_ahead(&self) {
-        self.kallsyms
-            .reader
-            .set(std::thread::Builder::new().name("kallsyms".into()).spawn(Kallsyms::read).ok());
+        let kallsyms = self.kallsyms.clone();
+        // Without the thread, their first use reads them.
+        let _ = std::thread::Builder::new().name("kallsyms".into()).spawn(move || kallsyms.is_empty());
     }
 
     pub fn kallsyms(&self) -> &Kallsyms {
-        self.kallsyms.get()
+        &self.kallsyms
     }
 
     /// Reads the symbols again if a module has been loaded. Those of an unloaded one serve until then.
@@ -127,18 +112,45 @@ impl KernelSymbols {
     }
 
     pub fn forget_functions(&mut self) {
-        (self.kallsyms, self.named_stacks) = Default::default();
+        self.kallsyms = Arc::new(LazyLock::new(Kallsyms::read));
+        (self.bpf_functions, self.named_stacks) = Default::default();
         self.stacks.forget_calls();
     }
 
     /// The address of each CPU's run queue, or 0 where it is not known.
     pub fn set_run_queues(&mut self, addresses: Vec<u64>) {
-        self.objects.run_queues = addresses;
+        self.locks.objects.run_queues = addresses;
     }
 
     pub fn stack(&mut self, return_addresses: &Arc<[u64]>) -> KernelStack {
-        let name = || self.stacks.name(self.kallsyms.get(), return_addresses);
+        let name = || self.stacks.name(&self.kallsyms, return_addresses);
         self.named_stacks.get_or_insert_with(return_addresses.clone(), name)
+    }
+
+    pub fn add_container(&mut self, group: u64, container: Container) {
+        self.locks.containers.insert(group, container);
+    }
+
+    /// Notes that a stack took a lock `uses` times. `kind` is as the tracepoint gives it.
+    pub fn observe(&mut self, group: u64, kind: LockKind, stack: &KernelStack, uses: u64) {
+        self.locks.observe(&self.kallsyms, group, kind, stack, uses);
+    }
+
+    /// Call it between observing locks and asking for their names.
+    pub fn settle(&mut self) -> Vec<Alias> {
+        self.locks.classes.settle()
+    }
+
+    /// The instance is null where only the lock's address tells it from others of its class.
+    pub fn lock(&self, group: u64, kind: LockKind) -> NamedLock {
+        self.locks.lock(group, kind)
+    }
+
+    /// Which of the spinlocks among these uses are exit locks, by their groups.
+    pub fn exit_locks(&mut self, uses: &[(u64, LockKind, &KernelStack)]) -> FxHashMap<u64, OuterMutex> {
+        let from_zfs = uses.iter().any(|(_, _, stack)| stack.call_from_zfs.is_some());
+        let distance = from_zfs.then(|| self.locks.objects.size_of_mutex()).flatten();
+        distance.map(|distance| self.exit_calls.exit_locks(&self.locks, distance, uses)).unwrap_or_default()
     }
 
     /// Where the functions, or else the variables, whose names match a pattern lie.
@@ -149,7 +161,8 @@ impl KernelSymbols {
     }
 
     pub fn bpf_functions(&self) -> Vec<Range<u64>> {
-        self.ranges(true, |name| BPF_FUNCTIONS.iter().any(|start| name.starts_with(start)))
+        let find = || self.ranges(true, |name| BPF_FUNCTIONS.iter().any(|start| name.starts_with(start)));
+        self.bpf_functions.get_or_init(find).clone()
     }
 
     fn ranges(&self, functions: bool, is_wanted: impl Fn(&str) -> bool) -> Vec<Range<u64>> {

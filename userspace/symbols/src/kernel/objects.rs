@@ -1,6 +1,7 @@
 //! Locks inside slab objects and per-CPU variables, named from BTF.
 
-use super::btf::{Btf, LockPath};
+use super::btf::{Types, size};
+use crate::debug::MemberPath;
 use std::cell::OnceCell;
 
 /// Caches that are not named after their structure.
@@ -43,64 +44,66 @@ pub struct Container {
 
 #[derive(Default)]
 pub struct Objects {
-    btf: OnceCell<Btf>,
+    types: OnceCell<Option<Types>>,
     /// The address of each CPU's run queue, or 0.
     pub run_queues: Vec<u64>,
 }
 
 impl Objects {
-    pub fn btf(&self) -> &Btf {
-        self.btf.get_or_init(Btf::read)
+    fn types(&self) -> Option<&Types> {
+        self.types.get_or_init(Types::of_kernel).as_ref()
     }
 
-    pub fn member(&self, container: &Container) -> Option<LockPath> {
+    pub fn size_of_mutex(&self) -> Option<u64> {
+        size(self.types()?.structure("mutex")?)
+    }
+
+    pub fn member(&self, container: &Container) -> Option<MemberPath> {
         // A file system that is a module names its caches after itself.
         let in_module = || {
             let module = container.name.split(['_', '-']).next().filter(|word| !word.contains(['/', '.']))?;
-            let types = std::fs::read(format!("/sys/kernel/btf/{module}")).ok()?;
-            member_in(&self.btf().with_module(&types)?, container)
+            member_in(&Types::of_module(module)?, container)
         };
-        member_in(self.btf(), container).or_else(in_module)
+        member_in(self.types()?, container).or_else(in_module)
     }
 
-    pub fn per_cpu(&self, address: u64) -> Option<LockPath> {
+    pub fn per_cpu(&self, address: u64) -> Option<MemberPath> {
         const LARGEST_SECTION: u64 = 4 << 20;
         let cpus = || {
             self.run_queues.iter().enumerate().filter(|(_, queue)| queue.abs_diff(address) < LARGEST_SECTION)
         };
         cpus().next()?;
-        let variables = self.btf().variables(PER_CPU_SECTION);
+        let types = self.types()?;
+        let variables = types.variables(PER_CPU_SECTION);
         let queue_offset = variables.iter().find(|variable| variable.name == "runqueues")?.place.start;
         cpus().find_map(|(cpu, queue)| {
             let offset = address.wrapping_sub(*queue).wrapping_add(queue_offset);
             let variable = variables.iter().find(|variable| variable.place.contains(&offset))?;
-            let path = self.btf().lock_at(variable.type_id, offset - variable.place.start)?;
-            let LockPath { class, instance, members } = rooted(variable.name, path);
-            let members =
-                members.saturating_mul(self.run_queues.iter().filter(|&&queue| queue != 0).count() as u32);
-            Some(LockPath { class, instance: format!("{instance} (CPU {cpu})"), members })
+            let path = rooted(variable.name, types.lock_at(variable.of_type, offset - variable.place.start)?);
+            let path = path.times(self.run_queues.iter().filter(|&&queue| queue != 0).count());
+            Some(MemberPath { instance: format!("{} (CPU {cpu})", path.instance), ..path })
         })
     }
 }
 
-fn member_in(btf: &Btf, container: &Container) -> Option<LockPath> {
+fn member_in(types: &Types, container: &Container) -> Option<MemberPath> {
     let listed = STRUCTURE_OF_CACHE.iter().find(|(cache, _)| *cache == container.name);
     let name = listed.map_or(container.name.as_str(), |(_, structure)| structure);
     let stem = name.trim_end_matches("_cachep").trim_end_matches("_cache");
     ["", "_struct", "_info"].into_iter().find_map(|suffix| {
         let name = format!("{stem}{suffix}");
-        let structure = btf.structure(&name)?;
-        let size = btf.size(structure)?;
+        let structure = types.structure(&name)?;
+        let size = size(structure)?;
         container
             .object_size
             .is_none_or(|object| (size..=size + LARGEST_TAIL).contains(&object))
             .then_some(())?;
-        Some(rooted(&name, btf.lock_at(structure, container.offset)?))
+        Some(rooted(&name, types.lock_at(structure, container.offset)?))
     })
 }
 
 /// Puts a variable or a structure in front of a path.
-pub fn rooted(root: &str, path: LockPath) -> LockPath {
+pub fn rooted(root: &str, path: MemberPath) -> MemberPath {
     let name = |path: &str| {
         // On PREEMPT_RT, writers queue on an rtmutex inside the lock.
         let name = format!("{root}{}", path.trim_end_matches(".rtmutex").trim_end_matches(".rwbase"));
@@ -110,7 +113,7 @@ pub fn rooted(root: &str, path: LockPath) -> LockPath {
         });
         customary.unwrap_or(name)
     };
-    LockPath { class: name(&path.class), instance: name(&path.instance), members: path.members }
+    MemberPath { class: name(&path.class), instance: name(&path.instance), ..path }
 }
 
 #[cfg(test)]
@@ -118,8 +121,10 @@ mod tests {
     use super::*;
 
     fn objects() -> Objects {
-        let btf = Btf::parse(crate::kernel::btf::tests::example()).unwrap();
-        Objects { btf: btf.into(), run_queues: vec![0x1000_0040, 0x1001_0040] }
+        Objects {
+            types: Some(crate::kernel::btf::tests::example()).into(),
+            run_queues: vec![0x1000_0040, 0x1001_0040],
+        }
     }
 
     #[test]
@@ -134,7 +139,7 @@ mod tests {
     #[test]
     fn a_run_queue_locates_the_other_variables_of_its_cpu() {
         let path = objects().per_cpu(0x1001_0000 + 128 + 8 + 16).unwrap();
-        assert_eq!((&*path.instance, path.members), ("ledgers.shards[1] (CPU 1)", 8));
+        assert_eq!((&*path.instance, path.members), ("ledgers.shards[1] (CPU 1)", Some(8)));
         assert_eq!(objects().per_cpu(0x1001_8000), None);
     }
 }

@@ -1,9 +1,9 @@
 //! Kernel stacks: their frames, their caller, and what they reveal about the lock.
 
 use super::kallsyms::Kallsyms;
-use crate::Wrappers;
 use crate::cache::Cache;
 use crate::names::{plain, without_suffix};
+use crate::wrappers::Wrappers;
 use lockscope_model::pattern::matches;
 use lockscope_model::{Access, Frame, LockKind, Stack, Text};
 use std::sync::Arc;

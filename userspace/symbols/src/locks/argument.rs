@@ -1,6 +1,6 @@
 //! What the code at a call site says about the lock that it takes.
 
-use super::Label;
+use super::label::Label;
 use super::values::{Origin, Value, Values};
 use crate::cache::Cache;
 use crate::code::Step;
@@ -102,7 +102,7 @@ fn analyse(image: &Image, call: u64) -> Option<(Symbol<'_>, Values)> {
 fn by_pointer(image: &Image, slot: u64) -> Option<Label> {
     let variable = image.variable(slot).filter(|variable| variable.size == 8)?;
     let mut label = Label::new(format!("*{}", variable.name()), image);
-    label.parts.extend(super::source_of(&variable).map(str::to_owned));
+    label.parts.extend(variable.source_file());
     Some(label)
 }
 

@@ -2,19 +2,22 @@
 
 mod argument;
 mod classes;
+mod label;
 pub mod statics;
 mod values;
 
+pub use label::{NamedLock, Owners};
+
 use crate::cache::Cache;
+use crate::classify::FutexWait;
 use crate::code::{Code, caller};
 use crate::elf::calls::ordinal;
-use crate::elf::table::Symbol;
 use crate::frames::load_debug_data;
 use crate::image::Image;
-use crate::space::AddressSpace;
-use crate::{FutexWait, SpaceId};
+use crate::space::{AddressSpace, SpaceId};
 use classes::{Classes, LockKey, SiteKey, SiteNames};
-use lockscope_model::{Alias, FileAddress, LockId, LockIdentity, LockKind, Space, Span, Text};
+use label::Label;
+use lockscope_model::{Alias, LockKind, Span, Text};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -30,82 +33,10 @@ pub struct LockUse<'a> {
     pub span: Span,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NamedLock {
-    pub identity: Arc<LockIdentity>,
-    /// `None` for a lone static lock, and where the lock's address is not known.
-    pub instance: Option<Text>,
-    pub members: Option<u32>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NamedLocks {
     pub locks: Vec<NamedLock>,
     pub aliases: Vec<Alias>,
-}
-
-/// A name, and the words that its id is hashed from.
-#[derive(Clone)]
-struct Label {
-    name: String,
-    parts: Vec<String>,
-    stable: bool,
-}
-
-impl Label {
-    /// A program's file name is no part of an id: two builds under comparison rarely have the same one.
-    fn new(name: String, image: &Image) -> Self {
-        let parts = [name.as_str()].into_iter().chain(image.library()).map(str::to_owned).collect();
-        Self { name, parts, stable: true }
-    }
-
-    fn fixed(name: String) -> Self {
-        Self { parts: vec![name.clone()], name, stable: true }
-    }
-
-    /// Sets it apart by something that a rebuild may change.
-    fn qualify(&mut self, detail: &str) {
-        self.name = format!("{}@{detail}", self.name);
-        self.parts.push(detail.to_owned());
-        self.stable = false;
-    }
-
-    fn id(&self) -> LockId {
-        LockId::of(Space::User, &self.parts.iter().map(String::as_str).collect::<Vec<_>>())
-    }
-
-    fn identity(&self, wait: FutexWait, address: Option<FileAddress>) -> Arc<LockIdentity> {
-        let (name, FutexWait { kind, role, .. }) = (self.name.as_str().into(), wait);
-        Arc::new(LockIdentity {
-            id: self.id(),
-            id_stable: self.stable,
-            name,
-            space: Space::User,
-            kind,
-            role,
-            address,
-        })
-    }
-}
-
-/// Which program first used each id, so that another program's variable of the same name gets its own row.
-#[derive(Default)]
-pub struct Owners(Cache<LockId, Text, 16384>);
-
-impl Owners {
-    fn claim(&mut self, label: &mut Label, image: &Image) {
-        let program = image.file_name();
-        if image.library().is_none() && *self.0.get_or_insert_with(label.id(), || program.into()) != *program
-        {
-            label.qualify(program);
-        }
-    }
-}
-
-/// The C or C++ file of a local symbol. Other compilers put a hash there.
-fn source_of<'a>(symbol: &'a Symbol<'_>) -> Option<&'a str> {
-    let file = symbol.source.as_deref()?.rsplit('/').next()?;
-    matches!(file.rsplit_once('.')?.1, "c" | "cc" | "cpp" | "cxx").then_some(file)
 }
 
 #[derive(Default)]
@@ -210,7 +141,7 @@ fn site(
         let by_function = match image.function(address) {
             Some(symbol) => {
                 let mut label = Label::new(format!("{kind}@{}", symbol.name()), image);
-                label.parts.extend(source_of(&symbol).map(str::to_owned));
+                label.parts.extend(symbol.source_file());
                 if let Some(nth @ 2..) = ordinal(&image.elf, symbol.start, address.wrapping_add(1)) {
                     label.name += &format!("#{nth}");
                     label.parts.push(format!("#{nth}"));

@@ -1,7 +1,7 @@
 //! Names of locks in static variables.
 
-use super::{Label, NamedLock, Owners};
-use crate::FutexWait;
+use super::label::{Label, NamedLock, Owners};
+use crate::classify::FutexWait;
 use crate::debug::MemberPath;
 use crate::elf::table::Symbol;
 use crate::image::Image;
@@ -51,8 +51,8 @@ fn is_one_lock(kind: LockKind, size: u64, offset: u64) -> bool {
 
 /// C programs are full of variables called `lock`, one to a file or even to a function.
 fn tell_from_namesakes(label: &mut Label, symbol: &Symbol<'_>, image: &Image) {
-    let source = super::source_of(symbol);
-    label.parts.extend(source.map(str::to_owned));
+    let source = symbol.source_file();
+    label.parts.extend(source.clone());
     let base = without_suffix(&symbol.raw_name);
     let table = image.symbol_tables().find(|table| table.variable(symbol.start).is_some());
     let others = table.into_iter().flat_map(|table| table.variables()).filter(|other| {
@@ -60,7 +60,7 @@ fn tell_from_namesakes(label: &mut Label, symbol: &Symbol<'_>, image: &Image) {
             && other.raw_name.starts_with(base)
             && without_suffix(&other.raw_name) == base
     });
-    match others.map(|other| super::source_of(&other) == source).max() {
+    match others.map(|other| other.source_file() == source).max() {
         None => {}
         Some(false) => label.name += &source.map(|source| format!("@{source}")).unwrap_or_default(),
         Some(true) => label.qualify(&image.unnamed(symbol.start)),

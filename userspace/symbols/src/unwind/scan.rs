@@ -1,6 +1,6 @@
 //! Rules for x86-64 code without unwind tables, such as musl: follow it to a return, adding up the stack.
 
-use super::UnwindRule;
+use super::rules::UnwindRule;
 use crate::elf::Elf;
 use crate::x86::{self, Source};
 use iced_x86::Register::{self, RBP, RSP};

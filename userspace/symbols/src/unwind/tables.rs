@@ -1,6 +1,6 @@
 //! Rules from `.eh_frame`, which stripping leaves in place.
 
-use super::UnwindRule;
+use super::rules::UnwindRule;
 use crate::elf::Elf;
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, FrameDescriptionEntry,

@@ -1,10 +1,10 @@
 //! Classes of heap locks: the connected components of the graph of locks and the calls that take them.
 //! Memory may be freed and reused, so an address alone does not make two calls take one lock.
 
-use super::Label;
 use super::argument::Argument;
-use crate::FutexWait;
+use super::label::Label;
 use crate::cache::Cache;
+use crate::classify::FutexWait;
 use lockscope_model::{Alias, LockId, LockIdentity, LockKind, Role, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
