@@ -63,8 +63,15 @@ while IFS=$'\t' read -r crate licence manifest; do
 	is_allowed "$licence" || fail "$crate is under $licence; check that it may be linked, then add it to this script"
 	printf '\n==== %s: %s\n' "$crate" "$licence"
 	# The second level has the C libraries that a crate builds: libbpf and zstd. libelf and zlib are the system's.
-	while read -r file; do
-		print_once "$crate" "$file"
-	done < <(find "${manifest%/*}" -maxdepth 2 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' -o -iname 'copyright*' \) \
+	mapfile -t files < <(find "${manifest%/*}" -maxdepth 2 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' -o -iname 'copyright*' \) \
 		-not -path '*/elfutils/*' -not -path '*/zlib/*' -not -name '*.rs' | sort)
+	for file in "${files[@]}"; do
+		print_once "$crate" "$file"
+	done
+	# iced-x86 ships no such file, and names its holder in its source.
+	if [ "${#files[@]}" = 0 ]; then
+		[ "$licence" = MIT ] || fail "$crate ships no licence text; add it to this script"
+		grep --max-count 1 --only-matching 'Copyright.*' "${manifest%/*}/src/lib.rs" || fail "$crate names no copyright holder"
+		sed -n '/^Permission is hereby/,$p' LICENSE-MIT
+	fi
 done <<<"$crates"
