@@ -1,6 +1,7 @@
 //! Pure functions: ranking, findings, statistics and scaling fits.
 
 pub mod arguments;
+pub mod browse;
 pub mod diff;
 pub mod digest;
 mod encoding;

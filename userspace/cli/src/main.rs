@@ -1,5 +1,6 @@
 //! The `lockscope` binary: arguments and wiring.
 
+mod choice;
 mod commands;
 mod exit;
 mod live;

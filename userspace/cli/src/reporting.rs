@@ -4,6 +4,7 @@ mod flags;
 
 pub use flags::{FilterArgs, JudgementArgs};
 
+use crate::choice::one_of;
 use crate::output::{Arguments, ArgumentsFlag, OutputArgs, Outputs, Rows, notice};
 use crate::time::{nanoseconds, parse_interval};
 use anyhow::{Result, bail};
@@ -14,8 +15,8 @@ use lockscope_analysis::report::Options;
 use lockscope_model::report::Report;
 use lockscope_model::{BlindSpot, Profile, Snapshot, TraceInfo};
 use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
+use lockscope_views::flame::By;
 use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, pprof};
-use std::io::Write;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
@@ -40,12 +41,6 @@ impl ReportFormat {
     }
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Side {
-    Waiter,
-    Holder,
-}
-
 #[derive(clap::Args, Clone, Debug)]
 pub struct ReportingArgs {
     #[command(flatten)]
@@ -53,8 +48,9 @@ pub struct ReportingArgs {
     #[command(flatten)]
     arguments: ArgumentsFlag,
     /// Whose stacks the folded, svg and pprof formats show
-    #[arg(long, value_enum, default_value = "waiter", value_name = "SIDE", help_heading = "Output")]
-    by: Side,
+    #[arg(long, default_value = "waiter", value_name = "SIDE", help_heading = "Output")]
+    #[arg(value_parser = one_of(&[By::Waiter, By::Holder], By::name))]
+    by: By,
     /// Print a line for each stretch of this length, like vmstat; with --format json, a report on each line
     #[arg(long, value_name = "TIME", value_parser = parse_interval, help_heading = "Output")]
     pub interval: Option<Duration>,
@@ -90,7 +86,7 @@ impl<'a> Reporter<'a> {
     /// Fails before any work is done, if a flag or an output is at fault.
     pub fn open(args: &'a ReportingArgs, inputs: Inputs) -> Result<Self> {
         let tables = args.tables.options()?;
-        let options = Options { sort: args.tables.sort(), ..args.judgement.options()? };
+        let options = Options { sort: tables.sort.unwrap_or_default(), ..args.judgement.options()? };
         let mut outputs = args.output.open()?;
         if outputs.goes_to_terminal(|format| format == ReportFormat::Pprof) {
             bail!("pprof is a binary format; write it to a file with -o FILE");
@@ -181,20 +177,22 @@ impl<'a> Reporter<'a> {
         let written = outputs.write_by_place(|format, destination, out| {
             (profile.report.target, profile.report.findings) = whole.clone();
             args.guard_arguments(&mut profile.report, info, format, destination);
-            Ok(render(&profile, format, &tables, args.by(), out)?)
+            Ok(match format {
+                ReportFormat::Lockstat => lockstat::write(&profile, &tables, out),
+                ReportFormat::Lockmeter => lockmeter::write(&profile, tables.rows, out),
+                ReportFormat::Json => data::write_json(&profile.report, out),
+                ReportFormat::Csv => data::write_csv(&profile.report, out),
+                ReportFormat::Folded => flame::write_folded(&profile.report, args.by, out),
+                ReportFormat::Svg => flame::write_svg(&profile.report, args.by, out),
+                ReportFormat::Html => html::profile(&profile, out),
+                ReportFormat::Pprof => pprof::write(&profile, args.by, out),
+            }?)
         });
         written.and(last_line)
     }
 }
 
 impl ReportingArgs {
-    fn by(&self) -> flame::By {
-        match self.by {
-            Side::Waiter => flame::By::Waiter,
-            Side::Holder => flame::By::Holder,
-        }
-    }
-
     /// A finding's command is there to be run: from a terminal, or by a script that reads the JSON. The other
     /// outputs are made to be passed on, and a pipe may end in a public log.
     fn guard_arguments(
@@ -215,25 +213,5 @@ impl ReportingArgs {
             }
             None | Some(Arguments::Hide) => arguments::withhold(report, info),
         }
-    }
-}
-
-fn render(
-    profile: &Profile,
-    format: ReportFormat,
-    tables: &lockstat::Options,
-    by: flame::By,
-    out: &mut dyn Write,
-) -> std::io::Result<()> {
-    let report = &profile.report;
-    match format {
-        ReportFormat::Lockstat => lockstat::write(profile, tables, out),
-        ReportFormat::Lockmeter => lockmeter::write(profile, tables.rows, out),
-        ReportFormat::Json => data::write_json(report, out),
-        ReportFormat::Csv => data::write_csv(report, out),
-        ReportFormat::Folded => flame::write_folded(report, by, out),
-        ReportFormat::Svg => flame::write_svg(report, by, out),
-        ReportFormat::Html => html::profile(profile, out),
-        ReportFormat::Pprof => pprof::write(profile, by, out),
     }
 }

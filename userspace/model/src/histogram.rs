@@ -60,6 +60,17 @@ impl Histogram {
         self.buckets().fold(0, |sum, (_, count)| sum.saturating_add(count))
     }
 
+    /// Entry n counts the durations from 2^(n-1) to just below 2^n.
+    pub fn by_power(&self) -> [u64; 64] {
+        let mut counts = [0u64; 64];
+        for (bucket, count) in self.buckets() {
+            let bits = Self::bounds(bucket).0.checked_ilog2().map_or(0, |log| log as usize + 1);
+            let entry = &mut counts[bits.min(63)];
+            *entry = entry.saturating_add(count);
+        }
+        counts
+    }
+
     pub fn is_empty(&self) -> bool {
         self.buckets.is_empty()
     }

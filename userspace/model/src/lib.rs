@@ -6,6 +6,7 @@
 mod address;
 pub mod blind_spot;
 pub mod diff;
+mod figures;
 mod histogram;
 mod lock;
 mod loss;

@@ -1,6 +1,7 @@
 //! The ranked view of a snapshot. Its serialised form is the JSON that scripts rely on.
 
 use crate::blind_spot::{self, BlindSpot};
+use crate::named::named_enum;
 use crate::{
     Activity, BlameSource, HoldSource, LockKind, Machine, OpenWait, Process, Role, Space, Stack, Text,
     ThreadWait, WaitSource, WorstWait, units,
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 /// Raised only by a change that would break a reader; added fields do not raise it.
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Report {
     pub schema: u32,
     pub target: String,
@@ -38,6 +39,17 @@ pub struct Report {
     /// Condition variables, joins and work queues, by total wait.
     pub idle: Vec<Lock>,
 }
+
+named_enum!(
+    /// The figure of its waits that ranks a lock or a row.
+    #[derive(Default)]
+    Sort {
+        #[default]
+        Total = "total",
+        P99 = "p99",
+        Max = "max",
+    }
+);
 
 /// What filters left out of a report. Idle waits do not count.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

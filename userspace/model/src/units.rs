@@ -41,6 +41,14 @@ pub fn fractional_duration(ns: f64) -> String {
     scaled(ns, &[" ns", " µs", " ms", " s"])
 }
 
+/// `1:05`, or `2:01:05`.
+pub fn clock(ns: u64) -> String {
+    match ns.saturating_add(500_000_000) / 1_000_000_000 {
+        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
+        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
+}
+
 /// `950`, `12.3k`, `4.00M`.
 pub fn count(count: u64) -> String {
     quantity(count as f64)

@@ -7,16 +7,13 @@ mod app;
 mod keys;
 mod link;
 mod panels;
-mod rows;
 mod table;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod theme;
-mod timeline;
 
 pub use app::{App, Background};
 pub use link::{Command, Link, Update, Updates, run};
 pub use panels::{capture, comparison_recap, comparison_text, draw};
 pub use terminal::is_interactive;
-pub use timeline::Timeline;

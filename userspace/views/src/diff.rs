@@ -3,30 +3,32 @@
 use crate::data::csv_value;
 use crate::table::{Align, Table};
 use crate::text;
-use crate::units::{self, duration, fractional_duration, marked, or_unknown, quantity, ratio};
+use crate::units::{self, duration, fractional_duration, marked, or_unknown, quantity};
 use lockscope_model::diff::{Change, Diff, Presence, Rates};
 use std::io::{self, Write};
 
 const CALLERS_SHOWN: usize = 5;
 
-/// One figure of one side, or a dash.
-pub(crate) fn figure(rates: &Option<Rates>, of: fn(&Rates) -> String) -> String {
-    or_unknown(rates.as_ref(), |rates| marked(of(rates), rates.sampled))
-}
-
-pub(crate) fn difference(change: &Change) -> String {
-    let sign = if change.change_ns_per_s > 0 { "+" } else { "" };
-    format!("{sign}{}", fractional_duration(change.change_ns_per_s as f64))
-}
-
-/// `+25.0%`, `appeared` or `vanished`.
-pub(crate) fn relative(change: &Change) -> String {
-    match (&change.before, &change.after) {
-        (Some(before), Some(after)) => {
-            or_unknown(ratio(after.wait_ns_per_s, before.wait_ns_per_s), |ratio| units::change(ratio - 1.0))
-        }
-        _ => change.presence.as_str().to_owned(),
-    }
+/// The columns of every table of changes, each with the number that it sorts by: the waiting before and after,
+/// its change as a time and as a share, then the waits a second and the p99, before and after.
+pub(crate) fn figures(change: &Change) -> [(Option<f64>, String); 8] {
+    let both = |of: fn(&Rates) -> Option<f64>, format: fn(f64) -> String| {
+        [&change.before, &change.after].map(|side| {
+            let (value, sampled) = side.as_ref().map_or((None, false), |rates| (of(rates), rates.sampled));
+            (value, marked(or_unknown(value, format), sampled))
+        })
+    };
+    let [before, after] = both(|rates| Some(rates.wait_ns_per_s as f64), fractional_duration);
+    let [waits_before, waits_after] = both(|rates| rates.waits_per_s, quantity);
+    let [p99_before, p99_after] = both(|rates| rates.p99_ns.map(|ns| ns as f64), fractional_duration);
+    let ns = change.change_ns_per_s as f64;
+    let difference = (Some(ns), format!("{}{}", if ns > 0.0 { "+" } else { "" }, fractional_duration(ns)));
+    let relative = match before.0.zip(after.0) {
+        Some((before, after)) => units::change(after / before - 1.0),
+        None => change.presence.as_str().to_owned(),
+    };
+    let relative = (Some(after.0.unwrap_or(0.0) / before.0.unwrap_or(0.0).max(1.0)), relative);
+    [before, after, difference, relative, waits_before, waits_after, p99_before, p99_after]
 }
 
 /// The warnings, then each side's blind spots.
@@ -56,16 +58,7 @@ pub fn write_text(diff: &Diff, rows: usize, out: &mut dyn Write) -> io::Result<(
     let mut table = Table::new(
         headings.map(|name| (name, Align::Right)).into_iter().chain([("Lock and callers", Align::Left)]),
     );
-    let mut row = |change: &Change, name: String| {
-        let both = |of| [figure(&change.before, of), figure(&change.after, of)];
-        let cells = [
-            both(|rates| duration(rates.wait_ns_per_s)),
-            [difference(change), relative(change)],
-            both(|rates| or_unknown(rates.waits_per_s, quantity)),
-            both(|rates| or_unknown(rates.p99_ns, duration)),
-        ];
-        table.row(cells.into_iter().flatten().chain([name]));
-    };
+    let mut row = |change, name| table.row(figures(change).map(|(_, shown)| shown).into_iter().chain([name]));
     for lock in diff.locks.iter().take(rows) {
         row(&lock.change, format!("{} ({} {})", lock.name, lock.space, lock.kind));
         let changed = lock

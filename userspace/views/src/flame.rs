@@ -1,9 +1,9 @@
 //! Flame graphs of waiting, as folded stacks and as SVG. The root of every stack is its lock.
 
-use crate::profile::total;
 use crate::units::{duration, marked, ratio, share};
 use crate::{notes, text};
 use lockscope_model::report::{Lock, Report, WeightedStack};
+use lockscope_model::sums::total;
 use lockscope_model::{Frame, Stack};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -23,6 +23,12 @@ pub enum By {
     #[default]
     Waiter,
     Holder,
+}
+
+impl By {
+    pub fn name(self) -> &'static str {
+        if self == Self::Waiter { "waiter" } else { "holder" }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,7 +129,7 @@ pub(crate) fn graph(report: &Report, by: By) -> (String, usize) {
     let paths = paths(report, by);
     let all_ns = total(paths.values().copied());
     let part = |ns| ratio(ns, all_ns).unwrap_or(0.0);
-    let sampled = report.locks.iter().any(|lock| lock.wait.sampled);
+    let sampled = report.is_sampled();
     let root = Block { name: "all locks", shade: Shade::Missing, depth: 0, start_ns: 0, ns: all_ns, sampled };
     let visible = blocks(&paths).into_iter().filter(|block| part(block.ns) >= SMALLEST_SHARE);
     let (mut body, mut height) = (String::new(), 0);
@@ -156,8 +162,7 @@ pub(crate) fn graph(report: &Report, by: By) -> (String, usize) {
 /// A file that stands alone. A click on a frame zooms to it.
 pub fn write_svg(report: &Report, by: By, out: &mut dyn Write) -> io::Result<()> {
     let (graph, graph_height) = graph(report, by);
-    let who = if by == By::Waiter { "waiter" } else { "holder" };
-    let title = text::markup(&format!("Waiting for locks, by {who}: {}", report.target));
+    let title = text::markup(&format!("Waiting for locks, by {}: {}", by.name(), report.target));
     let notes: Vec<String> = notes::trust(report).iter().flat_map(|note| text::wrap(note, 150)).collect();
     let notes_top = 64 + graph_height;
     let height = notes_top + notes.len() * ROW_PIXELS;

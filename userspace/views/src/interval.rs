@@ -1,9 +1,9 @@
 //! One line for each interval, like vmstat's.
 
-use crate::profile::{total, total_wait_ns};
 use crate::text;
 use crate::units::{duration, marked, or_unknown, per_second, quantity, ratio, share};
-use lockscope_model::{Profile, Timing, WaitSource};
+use lockscope_model::Profile;
+use lockscope_model::report::Durations;
 
 pub fn heading() -> String {
     columns(
@@ -21,28 +21,17 @@ fn columns(cells: [String; 9], lock: &str) -> String {
 /// `waiting` is the mean number of threads that waited, and `top` the first lock's share of that.
 pub fn line(Profile { report, snapshot, .. }: &Profile) -> String {
     let end_ns = snapshot.start_ns.saturating_add(report.duration_ns);
-    let mut waits = Timing::default();
-    for lock in report.locks.iter().filter(|lock| lock.wait_source != WaitSource::Timer) {
-        waits.count = total([waits.count, lock.wait.count.unwrap_or(0)]);
-        waits.total_ns = total([waits.total_ns, lock.wait.total_ns]);
-        // No percentile of the whole is below every part's median.
-        waits.lower_min(lock.wait.p50_ns.unwrap_or(0));
-        waits.max_ns = waits.max_ns.max(lock.wait.max_ns.unwrap_or(0));
-        lock.wait.histogram.iter().for_each(|bucket| waits.histogram.record(bucket.low_ns, bucket.count));
-    }
-    let all_ns = total_wait_ns(&report.locks);
-    let waited_for = || report.locks.iter().filter(|lock| lock.wait.total_ns > 0);
-    let estimate = |figure| marked(figure, waited_for().any(|lock| lock.wait.sampled));
-    let top = waited_for().next();
+    let counted = report.locks.iter().map(|lock| &lock.wait).filter(|wait| wait.count.is_some());
+    let (waits, all_ns, top) = (Durations::sum(counted), report.wait_ns(), report.waited_for().next());
+    let estimate = |figure| marked(figure, report.is_sampled());
     let cells = [
         format!("{:.1}", end_ns as f64 / 1e9),
-        estimate(or_unknown(per_second(waits.count, report.duration_ns), quantity)),
+        estimate(or_unknown(waits.count.and_then(|count| per_second(count, report.duration_ns)), quantity)),
         estimate(or_unknown(ratio(all_ns, report.duration_ns), |threads| format!("{threads:.3}"))),
-        // The total includes waits that go on, and so are not counted yet.
-        estimate(or_unknown(waits.mean_ns().map(|ns| ns.min(waits.max_ns)), duration)),
-        estimate(or_unknown(waits.quantile_ns(0.99), duration)),
-        or_unknown((waits.count > 0).then_some(waits.max_ns), duration),
-        waited_for().count().to_string(),
+        estimate(or_unknown(waits.mean_ns, duration)),
+        estimate(or_unknown(waits.p99_ns, duration)),
+        or_unknown(waits.max_ns.filter(|_| waits.count > Some(0)), duration),
+        report.waited_for().count().to_string(),
         report.lost.total.to_string(),
         or_unknown(top.and_then(|lock| ratio(lock.wait.total_ns, all_ns)), share),
     ];

@@ -2,6 +2,7 @@
 
 pub mod data;
 pub mod diff;
+pub mod facts;
 pub mod flame;
 pub mod html;
 pub mod interval;
@@ -10,7 +11,6 @@ pub mod lockstat;
 pub mod metrics;
 pub mod notes;
 pub mod pprof;
-mod profile;
 pub mod table;
 pub mod text;
 pub mod trials;

@@ -1,9 +1,9 @@
 //! The tables of SGI's lockmeter, with a dash wherever the source cannot know.
 
-use crate::profile::total;
 use crate::units::{self, UNKNOWN, or_unknown, ratio};
 use crate::{Profile, notes, text};
 use lockscope_model::report::{Lock, Report};
+use lockscope_model::sums::total;
 use lockscope_model::{Access, HoldSource, LockKind, LockStats, Site, Timing, WaitSource, add_measured};
 use std::cmp::Reverse;
 use std::io::{self, Write};

@@ -2,7 +2,6 @@
 //!
 //! In text, every such line starts with `#`, so a script that reads the tables passes over it.
 
-use crate::profile::total_wait_ns;
 use crate::table::{Align, Table};
 use crate::text;
 use crate::units::{self, count, duration, marked, or_unknown, ratio, share};
@@ -109,7 +108,7 @@ pub(crate) fn utilization(lock: &Lock) -> String {
 pub(crate) fn filtering(report: &Report) -> Option<String> {
     let filter = report.filter.as_ref()?;
     let (flags, left_out) = (&filter.flags, filter.left_out());
-    Some(match (filter.matched, total_wait_ns(&report.locks)) {
+    Some(match (filter.matched, report.wait_ns()) {
         (false, _) => format!("The filter {flags} matched nothing: {left_out}."),
         (true, 0) => format!("The filter {flags} matched only holds or idle waits: {left_out}."),
         (true, _) => format!("With the filter {flags}, {left_out}. Shares are of the rest."),
@@ -118,8 +117,7 @@ pub(crate) fn filtering(report: &Report) -> Option<String> {
 
 /// The first `rows` locks in the report's order, kernel and user together, with their callers and holder.
 pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -> io::Result<()> {
-    let all_ns = total_wait_ns(&report.locks);
-    let waited_for = || report.locks.iter().filter(|lock| lock.wait.total_ns > 0);
+    let all_ns = report.wait_ns();
     match (filtering(report), all_ns) {
         (None, 0) => {
             return writeln!(out, "# No waiting for a lock was seen in {}.", duration(report.duration_ns));
@@ -128,7 +126,7 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
         (Some(sentence), _) => comment(out, &sentence)?,
         (None, _) => {}
     }
-    let waiting = marked(duration(all_ns), waited_for().any(|lock| lock.wait.sampled));
+    let waiting = marked(duration(all_ns), report.is_sampled());
     let of_threads = report.thread_time_ns.and_then(|ns| ratio(all_ns, ns));
     let of_threads = of_threads.map_or_else(String::new, |part| format!(", {} of thread time", share(part)));
     writeln!(out, "# {waiting} of waiting for locks in {}{of_threads}\n#", duration(report.duration_ns))?;
@@ -136,7 +134,7 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
     let headings = ["Wait", "Waits", "Mean", "p99", "Max", "Share", "Held"].map(|name| (name, Align::Right));
     let mut table = Table::new(headings.into_iter().chain([("Lock and callers", Align::Left)]));
     let share_of_all = |ns| or_unknown(ratio(ns, all_ns), share);
-    for lock in waited_for().take(rows) {
+    for lock in report.waited_for().take(rows) {
         let name = format!("{} ({} {})", lock.name, lock.space, lock.kind);
         table.row(figures(&lock.wait).into_iter().chain([
             share_of_all(lock.wait.total_ns),
@@ -157,7 +155,7 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
         }
     }
     table.to_string().lines().try_for_each(|line| writeln!(out, "# {line}"))?;
-    match waited_for().count().saturating_sub(rows) {
+    match report.waited_for().count().saturating_sub(rows) {
         0 => Ok(()),
         more => writeln!(out, "# and {more} more"),
     }
@@ -178,7 +176,7 @@ pub(crate) fn write_footer(report: &Report, out: &mut dyn Write) -> io::Result<(
     }
     if !report.idle.is_empty() {
         let names = some_names(report.idle.iter().map(|lock| &*lock.name));
-        comment(out, &format!("Idle, and not ranked: {} in {names}", duration(total_wait_ns(&report.idle))))?;
+        comment(out, &format!("Idle, and not ranked: {} in {names}", duration(report.idle_ns())))?;
     }
     for lock in report.idle.iter().filter(|lock| lock.idle_reason.is_some()).take(NAMES_LISTED) {
         comment(out, &format!("Idle: {}: {}", lock.name, lock.idle_reason.as_deref().unwrap_or_default()))?;

@@ -1,11 +1,11 @@
 //! The pprof format, with the sample types of Go's own lock profiles.
 
 use crate::flame::By;
-use crate::profile::total;
 use crate::{Profile, notes, text};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use lockscope_model::report::Lock;
+use lockscope_model::sums::total;
 use lockscope_model::{Frame, Stack, WaitSource};
 use prost::Message;
 use rustc_hash::FxHashMap;

@@ -13,14 +13,7 @@ use lockscope_model::sums::{share, total};
 use lockscope_model::{Role, Snapshot, TraceInfo};
 use std::cmp::Reverse;
 
-/// The figure of a lock's waits that ranks it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sort {
-    #[default]
-    Total,
-    P99,
-    Max,
-}
+pub use lockscope_model::report::Sort;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -87,11 +87,6 @@ pub struct Step {
     pub work: Work,
 }
 
-/// The share of acquisitions that waited. Sampled waits can add up to more than there were acquisitions.
-pub fn contended(lock: &Lock) -> Option<f64> {
-    ratio(lock.wait.count?, lock.acquisitions?).map(|share| share.min(1.0))
-}
-
 struct LockSample {
     id: String,
     name: Text,
@@ -110,7 +105,7 @@ impl LockSample {
             name: lock.name.clone(),
             wait_rate: per_second(lock.wait.total_ns, duration_ns).unwrap_or(0.0),
             hold_ns: hold.and_then(|hold| ratio(hold.total_ns, hold.count?)),
-            contention: contended(lock),
+            contention: lock.contended(),
             acquisition_rate: lock.acquisitions.and_then(|all| per_second(all, duration_ns)),
             hold_sampled: hold.is_some_and(|hold| hold.sampled),
         }

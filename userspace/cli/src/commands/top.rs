@@ -6,12 +6,13 @@ use crate::reporting::JudgementArgs;
 use crate::target::TargetArgs;
 use crate::time::{parse_duration, parse_interval};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use lockscope_analysis::browse::History;
 use lockscope_analysis::digest::Purpose;
 use lockscope_analysis::trials::Parameter;
 use lockscope_analysis::trials::live::Mode;
 use lockscope_runner::trials::{Chatter, Feed, Knob, Meter, Pace, Pattern, Stop, Subject};
 use lockscope_runner::{Ended, Session, TraceOptions};
-use lockscope_tui::{App, Link, Timeline, Update};
+use lockscope_tui::{App, Link, Update};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -117,10 +118,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn replay(args: &Args, file: &Path) -> Result<()> {
     let options = args.judgement.options()?;
-    let mut timeline = Timeline::default();
+    let mut history = History::default();
     let recording = ReplayArgs { range: args.range, debug_dirs: args.target.scope.debug_dirs.clone() };
     let replayed = recording.replay(Purpose::EachSnapshot, file, |snapshot, _| {
-        timeline.push(snapshot.clone(), None);
+        history.push(snapshot.clone(), None);
         Ok(())
     });
     let is_program = file.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
@@ -128,7 +129,7 @@ fn replay(args: &Args, file: &Path) -> Result<()> {
         true => anyhow!("{error:#}\nTo launch a program and watch it, put `--` before it."),
         false => error,
     })?;
-    let mut app = App::replay(replayed.info.clone(), options, timeline).with_warnings(replayed.notices);
+    let mut app = App::replay(replayed.info.clone(), options, history).with_warnings(replayed.notices);
     lockscope_tui::run(&mut app, |link| Front::Screen(link, &replayed.info).await_quit()).context(NO_SCREEN)
 }
 

@@ -1,5 +1,6 @@
 //! The flags that `stat` and `report` share. Short ones mean what they mean to lockstat.
 
+use crate::choice::one_of;
 use crate::time::parse_nanoseconds;
 use anyhow::{Context, Result, bail};
 use lockscope_analysis::decode_text;
@@ -7,7 +8,7 @@ use lockscope_analysis::findings::Advice;
 use lockscope_analysis::report::{Options, Sort};
 use lockscope_analysis::select::{Place, Selection};
 use lockscope_runner::files::input;
-use lockscope_views::lockstat::{self, Detail, Events, Grouping, MAX_STACK_DEPTH, Order};
+use lockscope_views::lockstat::{self, Detail, Events, Grouping, MAX_STACK_DEPTH};
 use std::path::PathBuf;
 
 /// Which waits count as contention, and what to advise.
@@ -60,13 +61,6 @@ impl FilterArgs {
     }
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-pub enum SortKey {
-    Total,
-    P99,
-    Max,
-}
-
 const DETAILS: [&str; 4] = ["counts", "timing", "histograms", "stacks"];
 
 #[derive(clap::Args, Clone, Debug)]
@@ -104,8 +98,9 @@ pub struct TableArgs {
     #[arg(short = 'P', long, conflicts_with = "sort")]
     by_time: bool,
     /// Rank locks and rows by this figure of their waits
-    #[arg(long, value_enum, ignore_case = true, value_name = "FIGURE")]
-    sort: Option<SortKey>,
+    #[arg(long, ignore_case = true, value_name = "FIGURE")]
+    #[arg(value_parser = one_of(&[Sort::Total, Sort::P99, Sort::Max], Sort::as_str))]
+    sort: Option<Sort>,
     /// Print one parsable line for each row, and nothing else
     #[arg(short = 'p', long)]
     parsable: bool,
@@ -149,47 +144,28 @@ struct ForeignArgs {
 impl ForeignArgs {
     fn refuse(&self) -> Result<()> {
         let profiling = "it profiles through the illumos clock interrupt; use `perf record`";
-        let flags = [
-            (
-                self.error_events,
-                "-E",
-                "it shows illumos lock errors; here a kernel with lockdep reports those",
-            ),
-            (self.profile_interrupts, "-I", profiling),
-            (self.interrupt_rate.is_some(), "-i", profiling),
-            (
-                self.trace_events,
-                "-T",
-                "events are summed in the kernel; `--format json` has the longest ones",
-            ),
-            (!self.dtrace_options.is_empty(), "-x", "it sets DTrace options, and lockscope uses BPF"),
-        ];
-        match flags.iter().find(|(given, ..)| *given) {
-            Some((_, flag, reason)) => bail!("lockstat's {flag} has no meaning on Linux: {reason}"),
-            None => Ok(()),
-        }
+        let (flag, reason) = match self {
+            _ if self.error_events => {
+                ("-E", "it shows illumos lock errors; here a kernel with lockdep reports those")
+            }
+            _ if self.profile_interrupts => ("-I", profiling),
+            _ if self.interrupt_rate.is_some() => ("-i", profiling),
+            _ if self.trace_events => {
+                ("-T", "events are summed in the kernel; `--format json` has the longest ones")
+            }
+            _ if !self.dtrace_options.is_empty() => ("-x", "it sets DTrace options, and lockscope uses BPF"),
+            _ => return Ok(()),
+        };
+        bail!("lockstat's {flag} has no meaning on Linux: {reason}")
     }
 }
 
 impl TableArgs {
-    pub fn sort(&self) -> Sort {
-        match self.sort {
-            None | Some(SortKey::Total) => Sort::Total,
-            Some(SortKey::P99) => Sort::P99,
-            Some(SortKey::Max) => Sort::Max,
-        }
-    }
-
     pub fn options(&self) -> Result<lockstat::Options> {
         self.foreign.refuse()?;
-        let mut events = Events::default();
-        self.events.iter().for_each(|listed| events.add(listed));
-        if self.holds || self.all_events {
-            events.add(&Events::holds());
-        }
-        if self.contention || self.all_events || events.is_empty() {
-            events.add(&Events::contention());
-        }
+        let holds = (self.holds || self.all_events).then(Events::holds);
+        let contention = (self.contention || self.all_events).then(Events::contention);
+        let events = self.events.iter().cloned().chain(holds).chain(contention).reduce(Events::union);
         let detail = match self.stacks {
             Some(depth) => Detail::Stacks(depth.into()),
             None if self.whole_stack => Detail::Stacks(MAX_STACK_DEPTH),
@@ -202,17 +178,11 @@ impl TableArgs {
             (_, true) => Grouping::Caller,
             _ => Grouping::LockAndCaller,
         };
-        let order = match self.sort {
-            None if !self.by_time => Order::Count,
-            None | Some(SortKey::Total) => Order::Total,
-            Some(SortKey::P99) => Order::P99,
-            Some(SortKey::Max) => Order::Max,
-        };
         Ok(lockstat::Options {
-            events,
+            events: events.unwrap_or_default(),
             detail,
             grouping,
-            order,
+            sort: self.sort.or(self.by_time.then_some(Sort::Total)),
             rows: self.rows,
             parsable: self.parsable,
             rates: self.rates,

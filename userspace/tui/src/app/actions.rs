@@ -4,7 +4,7 @@ use super::{App, Page, Prompt, Source, Window};
 use crate::keys::{self, Action};
 use crate::link::Command;
 use crate::panels;
-use crate::rows::id_of;
+use lockscope_analysis::browse::id_of;
 use lockscope_analysis::trials::live::Mode;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -54,11 +54,11 @@ impl App {
             }
             Action::GoToPage(index) => self.go_to(*self.pages().get(index)?),
             Action::Sort => self.change_table(|table| table.next_order()),
-            Action::Reverse => self.change_table(|table| table.reversed ^= true),
+            Action::Reverse => self.change_table(|table| table.query.reversed ^= true),
             Action::Measure => self.change_table(|table| table.next_measure()),
             Action::Group => self.change_table(|table| table.next_grouping()),
             Action::Space => self.change_table(|table| table.next_space()),
-            Action::Idle => self.change_table(|table| table.idle ^= true),
+            Action::Idle => self.change_table(|table| table.query.idle ^= true),
             Action::Filter => self.ask(Prompt::Filter),
             Action::Search => self.ask(Prompt::Search),
             Action::NextMatch if self.table.search.is_empty() => self.ask(Prompt::Search),
@@ -104,7 +104,7 @@ impl App {
         let Some(id) = self.table.selection().filter(|_| self.shows_table()).map(|row| row.lock_id) else {
             return;
         };
-        let reports = [Some(&self.report), self.table.baseline.as_ref()].into_iter().flatten();
+        let reports = [Some(&self.report), self.table.query.baseline.as_ref()].into_iter().flatten();
         let mut locks = reports.flat_map(|report| report.locks.iter().chain(&report.idle));
         self.opened = locks.find(|lock| id_of(lock) == id).map(|lock| (id, lock.name.clone()));
         self.scroll = 0;
@@ -113,7 +113,7 @@ impl App {
     fn go_back(&mut self) {
         if self.shows_table() {
             self.table.search.clear();
-            self.change_table(|table| table.filter.clear());
+            self.change_table(|table| table.query.filter.clear());
         }
         self.go_to(Page::Locks);
     }
@@ -132,7 +132,8 @@ impl App {
     }
 
     fn type_into(&mut self, prompt: Prompt, key: KeyCode) {
-        let typed = if prompt == Prompt::Filter { &mut self.table.filter } else { &mut self.table.search };
+        let typed =
+            if prompt == Prompt::Filter { &mut self.table.query.filter } else { &mut self.table.search };
         match key {
             KeyCode::Char(character) => typed.push(character),
             KeyCode::Backspace => drop(typed.pop()),
@@ -159,13 +160,13 @@ impl App {
     fn toggle_pause(&mut self) {
         self.paused_to_read = false;
         if self.paused_at.take().is_none() && self.source == Source::Live {
-            self.paused_at = self.timeline.intervals().last().map(|interval| interval.snapshot.start_ns);
+            self.paused_at = self.history.intervals().last().map(|interval| interval.snapshot.start_ns);
         }
         self.refresh();
     }
 
     fn travel(&mut self, by: isize) {
-        let Some(last) = self.timeline.intervals().len().checked_sub(1) else { return };
+        let Some(last) = self.history.intervals().len().checked_sub(1) else { return };
         let target = match self.window {
             // From the whole trace, the first step enters it at the near end.
             Window::Whole if by > 0 => 0,
@@ -176,7 +177,7 @@ impl App {
             self.window = Window::One;
         }
         let follows_again = target > last && self.source == Source::Live;
-        let start_ns = self.timeline.intervals()[target.min(last)].snapshot.start_ns;
+        let start_ns = self.history.intervals()[target.min(last)].snapshot.start_ns;
         (self.paused_at, self.paused_to_read) = ((!follows_again).then_some(start_ns), false);
         self.refresh();
     }
@@ -194,10 +195,10 @@ impl App {
     }
 
     fn toggle_baseline(&mut self) {
-        let mark = self.table.baseline.is_none() && !self.shown.is_empty();
+        let mark = self.table.query.baseline.is_none() && !self.shown.is_empty();
         let baseline = mark.then(|| self.report.clone());
         self.baseline_name = self.shown_name();
-        self.change_table(|table| table.baseline = baseline);
+        self.change_table(|table| table.query.baseline = baseline);
     }
 
     fn steer(&mut self, action: Action) -> Option<Command> {
@@ -228,7 +229,7 @@ impl App {
             self.notice = Some("There is nothing to save yet.".to_owned());
             return None;
         }
-        let snapshot = Box::new(self.timeline.merged(self.shown.clone()));
+        let snapshot = Box::new(self.history.merged(self.shown.clone()));
         Some(Command::Save { screen: panels::capture(self, self.area.width, self.area.height), snapshot })
     }
 }

@@ -4,11 +4,11 @@ mod actions;
 
 use crate::link::Update;
 use crate::table::Table;
-use crate::timeline::Timeline;
+use lockscope_analysis::browse::History;
 use lockscope_analysis::report::{self, Options};
 use lockscope_analysis::trials::live::{Comparison, Mode, Plan, Step, Summary};
 use lockscope_model::report::Report;
-use lockscope_model::{Snapshot, Text, TraceInfo};
+use lockscope_model::{Snapshot, Text, TraceInfo, units};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -17,8 +17,9 @@ const SHORT_WINDOW: usize = 10;
 /// The intervals behind a sparkline, unless the whole trace is shown.
 const TREND_INTERVALS: usize = 30;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Page {
+    #[default]
     Locks,
     Findings,
     Trust,
@@ -27,8 +28,9 @@ pub enum Page {
 }
 
 /// How many intervals the figures cover.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Window {
+    #[default]
     One,
     Ten,
     Whole,
@@ -40,8 +42,9 @@ pub enum Prompt {
     Search,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Source {
+    #[default]
     Live,
     /// With the reason.
     Ended(String),
@@ -69,11 +72,12 @@ pub(crate) struct Tuning {
     pub last_step: Option<Step>,
 }
 
+#[derive(Default)]
 pub struct App {
     pub(crate) info: TraceInfo,
     options: Options,
     pub(crate) source: Source,
-    pub(crate) timeline: Timeline,
+    pub(crate) history: History,
     pub(crate) window: Window,
     /// A time in the last interval shown. Without one, the screen follows the newest.
     pub(crate) paused_at: Option<u64>,
@@ -111,34 +115,13 @@ impl App {
             report: report::build(&info, &Snapshot::default(), &options),
             info,
             options,
-            source: Source::Live,
-            timeline: Timeline::default(),
-            window: Window::One,
-            paused_at: None,
-            paused_to_read: false,
-            table: Table::default(),
-            shown: 0..0,
-            trend: 0..0,
-            baseline_name: String::new(),
-            tuning: None,
-            background: None,
-            output: None,
-            warnings: Vec::new(),
-            page: Page::Locks,
-            opened: None,
-            help: false,
-            prompt: None,
-            notice: None,
-            scroll: 0,
-            area: Default::default(),
-            page_height: 0,
-            hidden_lines: 0,
+            ..Self::default()
         }
     }
 
-    pub fn replay(info: TraceInfo, options: Options, timeline: Timeline) -> Self {
+    pub fn replay(info: TraceInfo, options: Options, history: History) -> Self {
         let mut app =
-            Self { source: Source::Recording, window: Window::Whole, timeline, ..Self::live(info, options) };
+            Self { source: Source::Recording, window: Window::Whole, history, ..Self::live(info, options) };
         app.refresh();
         app
     }
@@ -177,7 +160,7 @@ impl App {
 
     /// The report of every interval so far.
     pub fn whole_report(&mut self) -> Report {
-        let whole = self.timeline.merged(0..self.timeline.intervals().len());
+        let whole = self.history.merged(0..self.history.intervals().len());
         report::build(&self.info, &whole, &self.options)
     }
 
@@ -212,7 +195,7 @@ impl App {
                 tuning.comparison.record(step, &report::build(&self.info, &snapshot, &self.options));
             }
         }
-        self.timeline.push(snapshot, variant);
+        self.history.push(snapshot, variant);
         if self.paused_at.is_none() {
             self.refresh();
         } else {
@@ -238,24 +221,24 @@ impl App {
         [Page::Locks, Page::Findings, Page::Trust].into_iter().chain(extra.into_iter().flatten()).collect()
     }
 
-    /// Works out which intervals are shown. Indices change whenever the timeline joins two of them.
+    /// Works out which intervals are shown. Indices change whenever the history joins two of them.
     fn place_window(&mut self) {
-        let count = self.timeline.intervals().len();
-        let end = self.paused_at.map_or(count, |ns| (self.timeline.at(ns) + 1).min(count));
+        let count = self.history.intervals().len();
+        let end = self.paused_at.map_or(count, |ns| (self.history.at(ns) + 1).min(count));
         let last = |intervals: usize| end.saturating_sub(intervals)..end;
         (self.shown, self.trend) = match self.window {
             Window::One => (last(1), last(TREND_INTERVALS)),
             Window::Ten => (last(SHORT_WINDOW), last(TREND_INTERVALS)),
             Window::Whole => (0..end, 0..end),
         };
-        self.timeline.index(self.trend.clone(), self.table.grouping, self.table.measure);
+        self.history.index(self.trend.clone(), self.table.query.grouping, self.table.query.measure);
     }
 
     fn refresh(&mut self) {
         self.place_window();
-        self.report = match &self.timeline.intervals()[self.shown.clone()] {
+        self.report = match &self.history.intervals()[self.shown.clone()] {
             [interval] => report::build(&self.info, &interval.snapshot, &self.options),
-            _ => report::build(&self.info, &self.timeline.merged(self.shown.clone()), &self.options),
+            _ => report::build(&self.info, &self.history.merged(self.shown.clone()), &self.options),
         };
         self.table.rebuild(&self.report);
         if let Some(tuning) = self.tuning.as_mut().filter(|_| self.paused_at.is_none()) {
@@ -265,14 +248,14 @@ impl App {
 
     /// The shown intervals in words: `sublists=8, 1.00 s at 0:13`.
     pub(crate) fn shown_name(&self) -> String {
-        let intervals = &self.timeline.intervals()[self.shown.clone()];
+        let intervals = &self.history.intervals()[self.shown.clone()];
         let Some(last) = intervals.last() else { return String::new() };
-        let length = lockscope_views::units::duration(self.report.duration_ns);
+        let length = units::duration(self.report.duration_ns);
         let span = match self.window {
             Window::Whole => format!("all {length}"),
-            _ => format!("{length} at {}", crate::panels::clock(last.end_ns())),
+            _ => format!("{length} at {}", units::clock(last.end_ns())),
         };
-        match self.comparison().zip(self.timeline.variant(self.shown.clone())) {
+        match self.comparison().zip(self.history.variant(self.shown.clone())) {
             Some((comparison, variant)) => format!("{}, {span}", comparison.plan.setting(variant)),
             None if intervals.iter().any(|interval| interval.variant.is_some()) => {
                 format!("mixed values, {span}")

@@ -1,12 +1,13 @@
 //! The single lines around the page: header, timeline, message, losses and keys.
 
-use super::marks::{self, Lines, clock};
+use super::marks::{self, Lines};
 use crate::app::{App, Page, Prompt, Source, Window};
-use crate::{theme, timeline};
+use crate::theme;
+use lockscope_analysis::browse::rates;
 use lockscope_analysis::trials::live::Mode;
 use lockscope_model::report::Report;
 use lockscope_views::text;
-use lockscope_views::units::{count, or_unknown, share};
+use lockscope_views::units::{clock, count, or_unknown, share};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -48,11 +49,11 @@ pub fn when(app: &App) -> Span<'static> {
 
 /// All waiting over the whole trace, with the shown part marked.
 pub fn timeline(app: &App, width: usize) -> Option<Line<'static>> {
-    let intervals = app.timeline.intervals();
+    let intervals = app.history.intervals();
     let (start, end) = (clock(intervals.first()?.snapshot.start_ns), clock(intervals.last()?.end_ns()));
     let mut line = Line::from(Span::styled(format!(" waiting {start} "), theme::FAINT));
     let room = width.saturating_sub(line.width() + end.len() + 2);
-    let rates = timeline::rates(intervals, room, |interval| interval.wait_ns);
+    let rates = rates(intervals, room, |interval| interval.wait_ns);
     let marked = app.window != Window::Whole && (app.paused_at.is_some() || app.source != Source::Live);
     for (point, level) in marks::sparkline(&rates).enumerate() {
         let [from, to] = [point, point + 1].map(|point| point * intervals.len() / rates.len());
@@ -118,7 +119,7 @@ pub fn trust(app: &App, width: usize) -> Line<'static> {
     }
     let sampled = app.shows_table() && app.report.locks.iter().any(|lock| lock.wait.sampled);
     let damage = (!app.warnings.is_empty()).then(|| ("file damaged".to_owned(), true));
-    let mut parts: Vec<_> = damage.into_iter().chain(trust_parts(&app.report, app.timeline.lost)).collect();
+    let mut parts: Vec<_> = damage.into_iter().chain(trust_parts(&app.report, app.history.lost)).collect();
     for spare_words in [" of all CPUs", " events", " of waiting"] {
         if parts.iter().map(|(part, _)| text::width(part) + 3).sum::<usize>() > width + 3 {
             parts.iter_mut().for_each(|(part, _)| *part = part.replace(spare_words, ""));
@@ -143,7 +144,7 @@ pub fn trust(app: &App, width: usize) -> Line<'static> {
 pub fn keys(app: &App, width: usize) -> Line<'static> {
     if let Some(prompt) = app.prompt {
         let (label, typed) = match prompt {
-            Prompt::Filter => ("Filter: ", &app.table.filter),
+            Prompt::Filter => ("Filter: ", &app.table.query.filter),
             Prompt::Search => ("Search: ", &app.table.search),
         };
         let typed = text::fit(typed, width - 10);

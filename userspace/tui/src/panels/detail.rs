@@ -2,12 +2,13 @@
 
 use super::marks::{self, Lines, paragraph, section};
 use super::{pages, shapes};
-use crate::rows::id_of;
 use crate::theme;
+use lockscope_analysis::browse::id_of;
 use lockscope_model::Stack;
-use lockscope_model::report::{Durations, Lock, Report, WeightedStack};
-use lockscope_views::text;
-use lockscope_views::units::{count, duration, marked, or_unknown, ratio, share};
+use lockscope_model::report::{Lock, Report, WeightedStack};
+use lockscope_model::sums::total;
+use lockscope_views::units::{clock, count, duration, marked, or_unknown, ratio, share};
+use lockscope_views::{facts, text};
 use ratatui::text::{Line, Span};
 
 const TWO_COLUMNS_FROM: usize = 150;
@@ -44,60 +45,13 @@ pub fn lines(report: &Report, id: u64, width: usize) -> Lines {
 
 fn summary(lock: &Lock, width: usize) -> Lines {
     let mut lines = Lines::new();
-    let mut fact = |label: &str, parts: Vec<String>| {
+    for (label, parts) in facts::of_lock(lock) {
         // Lines break between short parts, and never between a number and its unit.
         let glue =
             |part: &String| if part.len() < 32 { part.replace(' ', marks::GLUE) } else { part.clone() };
         marks::fact(&mut lines, label, &parts.iter().map(glue).collect::<Vec<_>>().join(", "), 8, width);
-    };
-    let processes =
-        lock.processes.iter().take(4).map(|process| format!("{} ({})", process.name, process.pid));
-    let more = lock.processes.len().checked_sub(5).map(|more| format!("{} more", more + 1));
-    let kind = format!("{} {}, seen through {}", lock.space, lock.kind, lock.wait_source);
-    fact(
-        "Kind",
-        [kind].into_iter().chain(lock.idle_reason.iter().map(|why| format!("idle: {why}"))).collect(),
-    );
-    fact("In", processes.chain(more).collect());
-    fact("Waits", figures(&lock.wait));
-    fact("Read", lock.modes.read.iter().flat_map(figures).collect());
-    fact("Write", lock.modes.write.iter().flat_map(figures).collect());
-    let modes = &lock.modes;
-    let phases = [
-        (modes.spinning_ns, "spinning"),
-        (modes.asleep_ns, "asleep"),
-        (modes.runnable_ns, "waiting for a CPU"),
-    ];
-    fact(
-        "Spent",
-        phases.iter().filter_map(|(ns, phase)| Some(format!("{} {phase}", duration((*ns)?)))).collect(),
-    );
-    let holds = lock.hold.as_ref().map_or(vec!["not measured".to_owned()], |hold| {
-        let busy = hold.utilization.map(|busy| format!("busy {} of the time", share(busy)));
-        let timed = hold.times.count.map(|_| figures(&hold.times));
-        timed.into_iter().flatten().chain(busy).chain([format!("from {}", hold.source)]).collect()
-    });
-    fact("Holds", holds);
-    let contended =
-        lockscope_analysis::trials::live::contended(lock).map(|part| marked(share(part), lock.wait.sampled));
-    let taken = [
-        lock.acquisitions.map(|all| format!("{} times", count(all))),
-        contended.map(|contended| format!("{contended} contended")),
-        lock.failed_trylocks.map(|failed| format!("{} failed trylocks", count(failed))),
-    ];
-    fact("Taken", taken.into_iter().flatten().collect());
+    }
     lines
-}
-
-fn figures(times: &Durations) -> Vec<String> {
-    let total = marked(duration(times.total_ns), times.sampled);
-    let events = times.count.map(|events| marked(count(events), times.sampled));
-    let named =
-        [("mean", times.mean_ns), ("p50", times.p50_ns), ("p99", times.p99_ns), ("max", times.max_ns)];
-    let named = named.into_iter().filter_map(|(name, ns)| Some(format!("{name} {}", duration(ns?))));
-    let unfinished = (times.unfinished > 0).then(|| format!("{} unfinished", times.unfinished));
-    let first = events.map_or(format!("{total} in all"), |events| format!("{events} for {total}"));
-    [first].into_iter().chain(named).chain(unfinished).collect()
 }
 
 /// A share, a time and a name, with a remark after it.
@@ -167,7 +121,7 @@ fn add_stacks(lines: &mut Lines, lock: &Lock, width: usize) {
         (entry(holder.blamed_ns, waited, &holder.function, &remark, width), top_stacks(&holder.stacks, width))
     });
     let activities = lock.hold.as_ref().map_or(&[][..], |hold| &hold.activities);
-    let held = activities.iter().fold(0u64, |sum, activity| sum.saturating_add(activity.ns));
+    let held = total(activities.iter().map(|activity| activity.ns));
     list(lines, "What holders do", activities, |activity| {
         let call = activity.syscall.as_ref().map(|call| format!("in {call}")).unwrap_or_default();
         (
@@ -181,7 +135,7 @@ fn add_stacks(lines: &mut Lines, lock: &Lock, width: usize) {
     });
     list(lines, "Longest waits", &lock.worst[..lock.worst.len().min(ENTRIES)], |worst| {
         let behind = worst.holder_stack.as_ref().map(|stack| format!(", behind {}", stack.caller_name()));
-        let (at, behind) = (marks::clock(worst.at_ns), behind.unwrap_or_default());
+        let (at, behind) = (clock(worst.at_ns), behind.unwrap_or_default());
         let remark = format!("{} at {at}{behind}", worst.waiter.label());
         (entry(worst.wait_ns, None, worst.stack.caller_name(), &remark, width), Lines::new())
     });

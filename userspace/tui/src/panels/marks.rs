@@ -32,14 +32,6 @@ pub fn sparkline(values: &[f64]) -> impl Iterator<Item = char> {
     })
 }
 
-/// `1:05`, or `2:01:05`.
-pub fn clock(ns: u64) -> String {
-    match ns.saturating_add(500_000_000) / 1_000_000_000 {
-        seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
-        seconds => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
-    }
-}
-
 /// A frame with a title on the left and a remark on the right, which has the first claim to the room.
 pub fn panel(title: &str, remark: Span, width: u16) -> Block<'static> {
     let room = usize::from(width).saturating_sub(7);

@@ -11,8 +11,6 @@ mod marks;
 mod pages;
 mod shapes;
 
-pub(crate) use marks::clock;
-
 use crate::app::{App, Page, Source};
 use crate::theme;
 use lockscope_model::report::Report;

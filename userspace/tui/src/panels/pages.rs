@@ -8,8 +8,8 @@ use crate::theme;
 use lockscope_analysis::trials::live::{Plan, Summary};
 use lockscope_model::report::{Finding, Report};
 use lockscope_views::table::{Align, Table};
-use lockscope_views::text;
-use lockscope_views::units::{count, duration, ratio, share};
+use lockscope_views::units::{duration, events};
+use lockscope_views::{notes, text};
 use ratatui::text::{Line, Span};
 
 /// Longer lines of prose are hard to follow.
@@ -42,35 +42,13 @@ pub fn findings(report: &Report, width: usize) -> Lines {
 
 pub fn trust(app: &App, width: usize) -> Lines {
     let (report, width) = (&app.report, width.min(PROSE_WIDTH));
-    let prose = |content: &str| paragraph(content, theme::PLAIN, 2, width);
     let mut lines = Lines::new();
     section(&mut lines, "Damage", bullets(&app.warnings, width));
-    let lost = &report.lost;
-    let mut losses = prose(&format!(
-        "{} events in this window, and {} since the start. {} of this window's waiting is missing, or in a \
-         catch-all row.",
-        count(lost.total),
-        count(app.timeline.lost),
-        share(lost.wait_share)
-    ));
-    let causes: Vec<_> =
-        lost.by_cause.iter().map(|(cause, lost)| format!("{cause}: {}", count(*lost))).collect();
-    losses.extend(bullets(&causes, width));
-    section(&mut lines, "Lost", losses);
-    let blind_spots = bullets(&report.blind_spots, width);
-    section(
-        &mut lines,
-        "Blind spots",
-        if blind_spots.is_empty() { prose("None known.") } else { blind_spots },
-    );
-    let cost = report.overhead.cpu_ns.and_then(|ns| Some((ns, ratio(ns, report.duration_ns)?)));
-    let cost = cost.map_or("Not measured.".to_owned(), |(ns, of_one)| {
-        format!("{} of CPU time in this window: {} of one CPU, probes included.", duration(ns), share(of_one))
-    });
-    section(&mut lines, "The profiler's own cost", prose(&cost));
+    section(&mut lines, "In this window", bullets(&notes::trust(report), width));
     let machine = &report.machine;
     let mut facts = vec![
         format!("target: {}", report.target),
+        format!("lost since the start: {}", events(app.history.lost)),
         format!(
             "machine: {}, Linux {}, {} CPUs, {}",
             machine.hostname, machine.kernel, machine.cpus, machine.cpu_model

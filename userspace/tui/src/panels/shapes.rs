@@ -3,7 +3,8 @@
 use super::grid::{Column, Grid};
 use super::marks::{self, Lines};
 use crate::theme;
-use lockscope_model::report::{Durations, Lock};
+use lockscope_model::Histogram;
+use lockscope_model::report::Lock;
 use lockscope_views::units::{count, duration, marked, ratio, share};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -12,24 +13,14 @@ const SHADES: [char; 4] = ['░', '▒', '▓', '█'];
 const UNTOUCHED: char = '·';
 const MAX_CELLS: usize = 1024;
 
-/// Counts by power of two. Entry `n` holds the durations from 2^n to just below twice that.
-fn by_power(times: &Durations) -> [u64; 64] {
-    let mut counts = [0u64; 64];
-    for bucket in &times.histogram {
-        let count = &mut counts[bucket.low_ns.max(1).ilog2() as usize];
-        *count = count.saturating_add(bucket.count);
-    }
-    counts
-}
-
 /// Waits and holds side by side, on one scale of time.
 pub fn histograms(lock: &Lock, width: usize) -> Lines {
     let holds = lock.hold.as_ref().map(|hold| ("Holds", &hold.times, theme::HOLD));
     let series = [("Waits", &lock.wait, theme::WAIT)].into_iter().chain(holds);
-    let mut columns = vec![Column::number("From", 7, |power: &usize| duration(1 << power))];
+    let mut columns = vec![Column::number("From", 7, |power: &usize| duration((1 << power) / 2))];
     let mut used = Vec::new();
     for (title, times, style) in series.filter(|(_, times, _)| !times.histogram.is_empty()) {
-        let counts = by_power(times);
+        let counts = Histogram::from_iter(&times.histogram).by_power();
         used.extend((0..counts.len()).filter(|&power| counts[power] > 0));
         let most = counts.into_iter().max().unwrap_or(0) as f64;
         columns.push(Column::number(title, 6, move |&power: &usize| match counts[power] {

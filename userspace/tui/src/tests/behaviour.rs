@@ -24,12 +24,12 @@ fn groupings_divide_the_same_waiting() {
     type_keys(&mut app, "g");
     assert_eq!(names(&app), ["ledger_lock", "accounts[].mutex", "ledger_lock", "mmap_lock"]);
     type_keys(&mut app, "g");
-    let caller = &app.table.entries[0].row;
+    let caller = &app.table.rows[0];
     assert_eq!((&*caller.name, &*caller.detail), ("post_entry", "ledger_lock"));
-    assert_eq!((caller.figures.total_ns, caller.figures.count), (120_000_000, Some(8_800)));
+    assert_eq!((caller.times.total_ns, caller.times.count), (120_000_000, Some(8_800)));
     // Nine in ten of its waits are for the shards, at about 5 µs; the slowest are for the ledger.
-    assert!((4_000..6_000).contains(&caller.figures.p50_ns.unwrap()));
-    assert!((130_000..=150_000).contains(&caller.figures.p99_ns.unwrap()));
+    assert!((4_000..6_000).contains(&caller.times.p50_ns.unwrap()));
+    assert!((130_000..=150_000).contains(&caller.times.p99_ns.unwrap()));
     type_keys(&mut app, "g");
     assert!(line_with(&mut app, "write_journal").contains("90.0 ms"));
     type_keys(&mut app, "g");
@@ -50,7 +50,7 @@ fn filters_hide_rows_and_say_so() {
     let mut app = live_bank(&[1]);
     type_keys(&mut app, "fPOST_\n");
     assert_eq!(names(&app), ["ledger_lock", "accounts[].mutex"]);
-    assert_eq!(app.table.entries[0].share, 0.625, "a share is of all rows");
+    assert_eq!(app.table.rows[0].share, 0.625, "a share is of all rows");
     line_with(&mut app, "\"POST_\" hides 1");
     type_keys(&mut app, "\x1buu");
     assert_eq!(names(&app), ["mmap_lock"]);
@@ -148,7 +148,7 @@ fn an_earlier_loss_stays_in_view() {
     );
     assert!(capture(&mut app, 60, 24).contains("lost 12 (20.0% of waiting) · blind spots 1 · own cost 0.4%"));
     type_keys(&mut app, "3");
-    line_with(&mut app, "ring-full: 12");
+    line_with(&mut app, "Lost: 12 events (ring-full 12)");
     line_with(&mut app, "Spinlocks are invisible.");
     app.update(Update::Interval(bank(1, 1), None));
     line_with(&mut app, "lost events 0 (12 in all)");

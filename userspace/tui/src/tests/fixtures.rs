@@ -1,6 +1,7 @@
 //! Fixed data for the tests.
 
-use crate::{App, Background, Timeline, Update};
+use crate::{App, Background, Update};
+use lockscope_analysis::browse::History;
 use lockscope_analysis::report::Options;
 use lockscope_analysis::trials::live::{Plan, Step, Variant, Work};
 use lockscope_model::*;
@@ -90,9 +91,9 @@ pub fn live_bank(loads: &[u64]) -> App {
 }
 
 pub fn recorded_bank(loads: &[u64]) -> App {
-    let mut timeline = Timeline::default();
-    loads.iter().zip(0..).for_each(|(&load, second)| timeline.push(bank(second, load), None));
-    App::replay(info("./bank --tellers 4"), Options::default(), timeline)
+    let mut history = History::default();
+    loads.iter().zip(0..).for_each(|(&load, second)| history.push(bank(second, load), None));
+    App::replay(info("./bank --tellers 4"), Options::default(), history)
 }
 
 pub fn plan() -> Plan {

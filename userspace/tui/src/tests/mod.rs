@@ -19,7 +19,7 @@ fn type_keys(app: &mut App, keys: &str) -> Option<Command> {
 }
 
 fn names(app: &App) -> Vec<&str> {
-    app.table.entries.iter().map(|entry| &*entry.row.name).collect()
+    app.table.rows.iter().map(|row| &*row.name).collect()
 }
 
 /// The words of the first line of a 120x40 frame that holds `wanted`.

@@ -1,9 +1,9 @@
 //! The page that compares two runs.
 
 use super::page::{self, Cell, Html, Tone, html, section};
-use crate::diff::{caveats, difference, figure, relative};
-use crate::units::{change, duration, or_unknown, quantity, ratio};
-use lockscope_model::diff::{Change, Diff, Presence, Rates, Run};
+use crate::diff::{caveats, figures};
+use crate::units::{change, duration, or_unknown, ratio};
+use lockscope_model::diff::{Change, Diff, Presence, Run};
 use std::io::{self, Write};
 
 const ROWS: usize = 300;
@@ -71,34 +71,16 @@ pub fn diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
 fn changes(heading: &str, rows: Vec<(Cell, &Change)>) -> Html {
     let largest = rows.iter().map(|(_, change)| change.change_ns_per_s.unsigned_abs()).max().unwrap_or(0);
     let rows = rows.into_iter().map(|(name, change)| {
-        let both = |value: fn(&Rates) -> Option<f64>, shown| {
-            [&change.before, &change.after]
-                .map(|rates| Cell::figure(rates.as_ref().and_then(value), figure(rates, shown)))
-        };
         let tone = if change.change_ns_per_s > 0 { Tone::Bad } else { Tone::Good };
         let width = ratio(change.change_ns_per_s.unsigned_abs(), largest).unwrap_or(0.0) * 50.0;
-        let bar = html!(
-            "{}<span class=\"meter split {}\"><i style=\"width:{}%\"></i></span>",
-            difference(change),
-            tone.class(),
-            width
-        );
-        let rate = |rates: &Option<Rates>| rates.as_ref().map_or(0.0, |rates| rates.wait_ns_per_s as f64);
-        let shown = if change.presence == Presence::Both {
-            relative(change).into()
-        } else {
-            page::badge(tone, change.presence.as_str())
-        };
-        let cells = [
-            both(|rates| Some(rates.wait_ns_per_s as f64), |rates| duration(rates.wait_ns_per_s)),
-            [
-                Cell::figure(Some(change.change_ns_per_s as f64), bar),
-                Cell::figure(Some(rate(&change.after) / rate(&change.before).max(1.0)), shown),
-            ],
-            both(|rates| rates.waits_per_s, |rates| or_unknown(rates.waits_per_s, quantity)),
-            both(|rates| rates.p99_ns.map(|ns| ns as f64), |rates| or_unknown(rates.p99_ns, duration)),
-        ];
-        [name].into_iter().chain(cells.into_iter().flatten()).collect()
+        let bar =
+            html!("<span class=\"meter split {}\"><i style=\"width:{}%\"></i></span>", tone.class(), width);
+        let cells = FIGURES.into_iter().zip(figures(change)).map(|(column, (value, shown))| match column {
+            "Change" => Cell::figure(value, html!("{}{}", shown, bar.clone())),
+            "Relative" if change.presence != Presence::Both => Cell::figure(value, page::badge(tone, &shown)),
+            _ => Cell::figure(value, shown),
+        });
+        [name].into_iter().chain(cells).collect()
     });
     page::table(&[&[heading][..], &FIGURES].concat(), rows, ROWS)
 }

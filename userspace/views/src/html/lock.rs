@@ -2,10 +2,11 @@
 
 use super::chart::{self, Chart};
 use super::page::{self, Cell, Html, Tone, html, panel};
-use crate::profile::total;
+use crate::facts;
 use crate::units::{count, duration, fractional_duration, marked, or_unknown, quantity, ratio, share};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Durations, Lock};
+use lockscope_model::sums::total;
 use lockscope_model::{Histogram, Stack, Waiter, WaiterId};
 
 const ROWS: usize = 12;
@@ -30,11 +31,9 @@ pub(super) fn wait_cells(wait: &Durations) -> [Cell; 5] {
 }
 
 pub(super) fn details(lock: &Lock, rank: usize, all_ns: u64) -> Html {
+    let facts = facts::of_lock(lock).map(|(label, phrases)| format!("{label}: {}", phrases.join(", ")));
     let body = [
-        html!(
-            "<ul class=\"facts\">{}</ul>",
-            facts(lock).into_iter().map(|fact| html!("<li>{}</li>", fact)).collect::<Html>()
-        ),
+        page::facts(facts.chain([format!("Id: {}", lock.id)])),
         histograms(lock),
         panel("Waiting by member", skew(lock).unwrap_or_default()),
         panel("Callers", callers(lock, all_ns)),
@@ -53,28 +52,6 @@ pub(super) fn details(lock: &Lock, rank: usize, all_ns: u64) -> Html {
         or_unknown(ratio(lock.wait.total_ns, all_ns), share),
         body.into_iter().collect::<Html>(),
     )
-}
-
-fn facts(lock: &Lock) -> Vec<String> {
-    let modes = &lock.modes;
-    let times = [
-        ("readers waited", modes.read.as_ref().map(|wait| wait.total_ns)),
-        ("writers waited", modes.write.as_ref().map(|wait| wait.total_ns)),
-        ("spinning", modes.spinning_ns),
-        ("asleep", modes.asleep_ns),
-        ("waiting for a CPU", modes.runnable_ns),
-    ];
-    let times = times.into_iter().filter_map(|(what, ns)| Some(format!("{what} {}", duration(ns?))));
-    let processes = crate::notes::some_names(lock.processes.iter().map(|process| &*process.name));
-    let rest = [
-        lock.acquisitions.map(|acquisitions| format!("{} acquisitions", count(acquisitions))),
-        lock.failed_trylocks.map(|failed| format!("{} failed trylocks", count(failed))),
-        (!processes.is_empty()).then(|| format!("in {processes}")),
-        Some(format!("waits from {}", lock.wait_source)),
-        lock.hold.as_ref().map(|hold| format!("holds from {}", hold.source)),
-        Some(format!("id {}", lock.id)),
-    ];
-    times.chain(rest.into_iter().flatten()).collect()
 }
 
 fn histograms(lock: &Lock) -> Html {

@@ -69,8 +69,6 @@ pub(super) fn write(
     facts: &[String],
     body: &[Html],
 ) -> io::Result<()> {
-    let facts: Html =
-        facts.iter().filter(|fact| !fact.is_empty()).map(|fact| html!("<li>{}</li>", &**fact)).collect();
     let head = html!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
@@ -81,10 +79,10 @@ pub(super) fn write(
     );
     writeln!(out, "{head}\n<style>\n{STYLE}{}</style>\n</head>\n<body>\n<main>", flame::STYLE)?;
     let header = html!(
-        "<header><p class=\"brand\">lockscope</p><h1>{}</h1><p class=\"subject\">{}</p><ul class=\"facts\">{}</ul></header>",
+        "<header><p class=\"brand\">lockscope</p><h1>{}</h1><p class=\"subject\">{}</p>{}</header>",
         title,
         subject,
-        facts,
+        self::facts(facts.iter().cloned()),
     );
     [header]
         .iter()
@@ -143,8 +141,18 @@ pub(super) fn cards(cards: impl IntoIterator<Item = (&'static str, String, Strin
 }
 
 pub(super) fn list(items: impl IntoIterator<Item = String>) -> Html {
-    let items: Html = items.into_iter().map(|item| html!("<li>{}</li>", item)).collect();
-    if items.0.is_empty() { items } else { html!("<ul class=\"notes\">{}</ul>", items) }
+    listed("notes", items)
+}
+
+/// Short items that share lines.
+pub(super) fn facts(items: impl IntoIterator<Item = String>) -> Html {
+    listed("facts", items)
+}
+
+fn listed(class: &str, items: impl IntoIterator<Item = String>) -> Html {
+    let items = items.into_iter().filter(|item| !item.is_empty());
+    let items: Html = items.map(|item| html!("<li>{}</li>", item)).collect();
+    if items.0.is_empty() { items } else { html!("<ul class=\"{}\">{}</ul>", class, items) }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,10 @@ use super::chart::{self, COLOURS, Chart};
 use super::lock;
 use super::page::{self, Cell, Html, Tone, html, section};
 use crate::flame::{self, By};
-use crate::profile::{total, total_wait_ns};
 use crate::units::{count, duration, events, marked, or_unknown, quantity, ratio, share};
 use crate::{Profile, notes, text};
 use lockscope_model::report::{Finding, Lock, Report};
+use lockscope_model::sums::total;
 use lockscope_model::timeline::Slice;
 use std::io::{self, Write};
 
@@ -21,7 +21,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         duration(report.duration_ns),
     ];
     facts.extend(page::machine_facts(&report.machine));
-    let all_ns = total_wait_ns(&report.locks);
+    let all_ns = report.wait_ns();
     let details = report
         .locks
         .iter()
@@ -63,22 +63,17 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn cards(report: &Report) -> Html {
-    let all_ns = total_wait_ns(&report.locks);
-    let sampled = report.locks.iter().any(|lock| lock.wait.sampled);
+    let all_ns = report.wait_ns();
     let of_threads = report.thread_time_ns.and_then(|ns| ratio(all_ns, ns));
     let waits = total(report.locks.iter().filter_map(|lock| lock.wait.count));
-    let top = report
-        .locks
-        .iter()
-        .filter(|lock| lock.wait.total_ns > 0)
-        .min_by_key(|lock| std::cmp::Reverse(lock.wait.total_ns));
+    let top = report.waited_for().min_by_key(|lock| std::cmp::Reverse(lock.wait.total_ns));
     let longest =
         report.locks.iter().filter_map(|lock| Some((lock.wait.max_ns?, lock))).max_by_key(|(ns, _)| *ns);
     let name = |lock: Option<&Lock>| lock.map_or_else(String::new, |lock| text::fit(&lock.name, 60));
     page::cards([
         (
             "Waiting",
-            marked(duration(all_ns), sampled),
+            marked(duration(all_ns), report.is_sampled()),
             match of_threads {
                 Some(part) => format!("{} of thread time", share(part)),
                 None => format!("in {} waits", count(waits)),
@@ -108,7 +103,7 @@ fn locks(report: &Report) -> Html {
             [notes::filtering(report).unwrap_or("No waiting for a lock was seen.".to_owned())],
         );
     }
-    let all_ns = total_wait_ns(&report.locks);
+    let all_ns = report.wait_ns();
     let rows = report.locks.iter().enumerate().map(|(rank, lock)| {
         let name = match rank {
             0..LOCKS_DETAILED => {
@@ -141,7 +136,7 @@ fn idle(report: &Report) -> Html {
 
 fn flames(report: &Report) -> Html {
     let graph = |title, by| page::panel(title, Html(flame::graph(report, by).0));
-    let has_waits = total_wait_ns(&report.locks) > 0;
+    let has_waits = report.wait_ns() > 0;
     let has_holders = report.locks.iter().any(|lock| !lock.holders.is_empty());
     let graphs = [
         has_waits.then(|| graph("Who waits", By::Waiter)),
@@ -186,8 +181,8 @@ fn timeline(profile: &Profile) -> Option<Html> {
         .filter(|ns| *ns <= start + span);
     chart.label(marks.map(|ns| ((ns - start) / span, format!("{} s", ns / 1e9))).collect());
     let names = top.iter().map(|(lock, _)| text::fit(&lock.name, 48)).enumerate();
-    let other = (profile.report.locks.iter().filter(|lock| lock.wait.total_ns > 0).count() > top.len())
-        .then(|| (COLOURS, "other locks".to_owned()));
+    let other =
+        (profile.report.waited_for().count() > top.len()).then(|| (COLOURS, "other locks".to_owned()));
     Some(html!(
         "<div class=\"panel\">{}{}</div>",
         chart.finish("Waiting threads over time"),

@@ -92,8 +92,14 @@ impl Event {
 }
 
 /// The events to show.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Events(BTreeSet<Event>);
+
+impl Default for Events {
+    fn default() -> Self {
+        Self::contention()
+    }
+}
 
 impl Events {
     pub fn contention() -> Self {
@@ -104,9 +110,13 @@ impl Events {
         Self(HOLDS.into())
     }
 
+    pub fn union(self, more: Self) -> Self {
+        Self(&self.0 | &more.0)
+    }
+
     /// Reads lockstat's `-e` list, such as `0-2,32`.
     pub fn parse(list: &str) -> Result<Self, String> {
-        let mut events = Self::default();
+        let mut events = BTreeSet::new();
         for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
             let (Ok(first), Ok(last)) = (first.trim().parse::<u32>(), last.trim().parse::<u32>()) else {
@@ -120,7 +130,7 @@ impl Events {
             let known = CONTENTION.into_iter().chain([IDLE]).chain(HOLDS);
             let chosen =
                 known.filter(|event| numbers(event).iter().any(|number| (first..=last).contains(number)));
-            let chosen = Self(chosen.collect());
+            let chosen = chosen.collect::<Vec<_>>();
             if chosen.is_empty() && (first, last) == (3, 3) {
                 return Err(
                     "thread lock spins have no meaning on Linux; run queue locks are under 2".to_owned()
@@ -130,17 +140,13 @@ impl Events {
                     "there is no event {item}; waits are 0-13, idle waits 24 and holds 32-36"
                 ));
             }
-            events.add(&chosen);
+            events.extend(chosen);
         }
-        if events.is_empty() { Err("the list is empty; write it like 0-2,32".to_owned()) } else { Ok(events) }
-    }
-
-    pub fn add(&mut self, more: &Self) {
-        self.0.extend(&more.0);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        if events.is_empty() {
+            Err("the list is empty; write it like 0-2,32".to_owned())
+        } else {
+            Ok(Self(events))
+        }
     }
 
     pub fn has_holds(&self) -> bool {

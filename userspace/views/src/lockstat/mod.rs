@@ -1,84 +1,22 @@
 //! The tables, histograms and parsable lines of illumos lockstat.
 
 mod events;
+mod options;
 mod rows;
 
-pub use events::{Event, Events};
+pub use events::Events;
+pub use options::{Detail, Grouping, Options};
 
 use crate::units::{UNKNOWN, or_unknown, per_second, ratio};
 use crate::{Profile, notes, text};
-use lockscope_model::{Histogram, HoldSource, Timing};
+use lockscope_model::HoldSource;
 use rows::{EventTable, Row};
 use std::io::{self, Write};
 
 pub const MAX_STACK_DEPTH: usize = 50;
 const RANKED_LOCKS: usize = 10;
-const BUCKETS: usize = 64;
 const BAR_COLUMNS: usize = 30;
 const RULE: &str = "-------------------------------------------------------------------------------";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Detail {
-    Counts,
-    #[default]
-    Timing,
-    Histograms,
-    /// With this many frames outside the caller.
-    Stacks(usize),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Grouping {
-    #[default]
-    LockAndCaller,
-    Lock,
-    Caller,
-}
-
-/// With `Count`, `indv` and `cuml` are shares of events; otherwise of time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Order {
-    #[default]
-    Count,
-    Total,
-    P99,
-    Max,
-}
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub events: Events,
-    pub detail: Detail,
-    pub grouping: Grouping,
-    pub order: Order,
-    /// The most rows of one table.
-    pub rows: Option<usize>,
-    pub parsable: bool,
-    pub rates: bool,
-    pub merge_locks: bool,
-    pub merge_callers: bool,
-    pub charge_whole_stack: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        let (detail, grouping, order, rows) = Default::default();
-        let (parsable, rates, merge_locks, merge_callers, charge_whole_stack) = Default::default();
-        let events = Events::contention();
-        Self {
-            events,
-            detail,
-            grouping,
-            order,
-            rows,
-            parsable,
-            rates,
-            merge_locks,
-            merge_callers,
-            charge_whole_stack,
-        }
-    }
-}
 
 pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let report = &profile.report;
@@ -114,17 +52,6 @@ fn write_hold_notes(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     ];
     let mut lists = lists.iter().filter(|(_, names)| !names.is_empty());
     lists.try_for_each(|(what, names)| notes::comment(out, &format!("{what} {names}")))
-}
-
-/// Entry n counts the durations from 2^(n-1) to just below 2^n.
-fn power_of_two_buckets(timing: &Timing) -> [u64; BUCKETS] {
-    let mut buckets = [0u64; BUCKETS];
-    for (bucket, count) in timing.histogram.buckets() {
-        let bits = Histogram::bounds(bucket).0.checked_ilog2().map_or(0, |log| log as usize + 1);
-        let entry = &mut buckets[bits.min(BUCKETS - 1)];
-        *entry = entry.saturating_add(count);
-    }
-    buckets
 }
 
 struct Printer<'a> {
@@ -179,7 +106,7 @@ impl Printer<'_> {
         if !self.has_histograms() {
             writeln!(out, "{}\n{RULE}", self.heading())?;
         }
-        let by_count = self.options.order == Order::Count && table.count > Some(0);
+        let by_count = self.options.sort.is_none() && table.count > Some(0);
         let whole = table.count.filter(|_| by_count).unwrap_or(table.total_ns);
         let percent = |part| or_unknown(ratio(part, whole), |share| format!("{:.0}%", share * 100.0));
         let mut so_far = 0u64;
@@ -215,7 +142,7 @@ impl Printer<'_> {
         let count_heading = if self.options.rates { "ops/s" } else { "count" };
         let stack_heading = if self.options.detail > Detail::Histograms { "     Stack" } else { "" };
         writeln!(out, "{:>10} ------ Time Distribution ------ {count_heading}{stack_heading}", "nsec")?;
-        let (buckets, events) = (power_of_two_buckets(&row.timing), row.timing.histogram.count());
+        let (buckets, events) = (row.timing.histogram.by_power(), row.timing.histogram.count());
         let first = buckets.iter().position(|&count| count > 0).unwrap_or(0);
         let end = buckets.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
         let bars = (first..end).map(|power| {
@@ -242,7 +169,7 @@ impl Printer<'_> {
                 write!(out, " {}", row.timing.total_ns)?;
             }
             if self.has_histograms() {
-                power_of_two_buckets(&row.timing).iter().try_for_each(|count| write!(out, " {count}"))?;
+                row.timing.histogram.by_power().iter().try_for_each(|count| write!(out, " {count}"))?;
                 row.stack.iter().try_for_each(|frame| write!(out, " {}", text::word(frame)))?;
             }
             writeln!(out)?;

@@ -1,8 +1,10 @@
 //! Groups call sites into lockstat's tables and rows.
 
-use super::{Detail, Event, Grouping, Options, Order};
+use super::events::Event;
+use super::options::{Detail, Grouping, Options};
 use crate::Profile;
-use crate::profile::total;
+use lockscope_model::report::Sort;
+use lockscope_model::sums::total;
 use lockscope_model::{Frame, HoldSource, LockIdentity, LockStats, Stack, Timing, WaitSource, add_measured};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -127,11 +129,11 @@ fn ranked(rows: Vec<Row>, options: &Options) -> Vec<Row> {
         Grouping::Caller => summed(rows, by_caller),
     };
     rows.sort_by_cached_key(|Row { timing, .. }| {
-        let first = match options.order {
-            Order::Count => Some(timing.count),
-            Order::Total => None,
-            Order::P99 => timing.quantile_ns(0.99),
-            Order::Max => Some(timing.max_ns),
+        let first = match options.sort {
+            None => Some(timing.count),
+            Some(Sort::Total) => None,
+            Some(Sort::P99) => timing.quantile_ns(0.99),
+            Some(Sort::Max) => Some(timing.max_ns),
         };
         Reverse((first, timing.total_ns))
     });

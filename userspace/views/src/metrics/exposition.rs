@@ -1,14 +1,18 @@
 //! The names and meanings of the metrics, in the OpenMetrics text format.
 
-use super::{BOUND_POWERS, LockSeries, Metrics, Slots};
+use super::slots::Slots;
+use super::totals::{BOUND_POWERS, Labels, LockSeries, Metrics, labels};
 use lockscope_model::merge::OTHER;
+use lockscope_model::sums::total;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 use std::fmt;
 
-type Labels<'a> = Vec<(&'static str, &'a str)>;
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// A name, a type, a meaning, and how to get the value of one series from its subject.
 type Metric<T> = (&'static str, MetricType, &'static str, fn(&T) -> Option<f64>);
 
 fn seconds(ns: u64) -> f64 {
@@ -54,6 +58,15 @@ const OF_NAMED_LOCKS: [Metric<LockSeries>; 4] = [
     }),
 ];
 
+const OF_CAUSES: [Metric<u64>; 1] =
+    [("lost_events", Counter, "Events that were dropped or merged.", |&events| Some(events as f64))];
+const OF_CALLERS: [Metric<u64>; 1] =
+    [("caller_wait_seconds", Counter, "Waiting by the function that waited.", |&ns| Some(seconds(ns)))];
+const OF_HOLDERS: [Metric<u64>; 1] =
+    [("holder_blame_seconds", Counter, "Waiting by the function that held the lock.", |&ns| {
+        Some(seconds(ns))
+    })];
+
 impl Metrics {
     pub fn to_text(&self) -> String {
         let mut registry = Registry::with_prefix("lockscope");
@@ -64,96 +77,65 @@ impl Metrics {
     }
 }
 
-fn encode_family<'a>(
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let causes =
+            self.lost.by_cause.iter().map(|(cause, events)| (vec![("cause", cause.clone())], events));
+        let named: Vec<_> = self.locks.named().map(|(labels, lock)| (labels.clone(), lock)).collect();
+        let all = [&named[..], &[(labels(OTHER, OTHER, OTHER), &self.locks.other)]].concat();
+        encode(&mut encoder, &OF_THE_TRACE, &[(Vec::new(), self)])?;
+        encode(&mut encoder, &OF_CAUSES, &causes.collect::<Vec<_>>())?;
+        encode(&mut encoder, &OF_EVERY_LOCK, &all)?;
+        encode(&mut encoder, &OF_NAMED_LOCKS, &named)?;
+        encode(&mut encoder, &OF_CALLERS, &by_function(&all, "caller", |lock| &lock.callers))?;
+        encode(&mut encoder, &OF_HOLDERS, &by_function(&all, "holder", |lock| &lock.holders))?;
+        encode_histograms(&mut encoder, &all)
+    }
+}
+
+fn encode<T>(
     encoder: &mut DescriptorEncoder,
-    (name, kind, help): (&str, MetricType, &str),
-    values: impl Iterator<Item = (Labels<'a>, f64)>,
+    metrics: &[Metric<T>],
+    subjects: &[(Labels, &T)],
 ) -> fmt::Result {
-    let mut family = encoder.encode_descriptor(name, help, None, kind)?;
-    for (labels, value) in values {
-        let mut series = family.encode_family(&labels)?;
-        match kind {
-            Counter => series.encode_counter::<NoLabelSet, _, f64>(&value, None)?,
-            _ => series.encode_gauge(&value)?,
+    for &(name, kind, help, value_of) in metrics {
+        let mut family = encoder.encode_descriptor(name, help, None, kind)?;
+        for (labels, subject) in subjects {
+            let Some(value) = value_of(subject) else { continue };
+            let mut series = family.encode_family(labels)?;
+            match kind {
+                Counter => series.encode_counter::<NoLabelSet, _, f64>(&value, None)?,
+                _ => series.encode_gauge(&value)?,
+            }
         }
     }
     Ok(())
 }
 
 fn by_function<'a>(
-    locks: &'a [(Labels<'a>, &'a LockSeries)],
+    locks: &[(Labels, &'a LockSeries)],
     label: &'static str,
     functions: fn(&LockSeries) -> &Slots<String, u64>,
-) -> impl Iterator<Item = (Labels<'a>, f64)> {
-    locks.iter().flat_map(move |(labels, lock)| {
+) -> Vec<(Labels, &'a u64)> {
+    let of_lock = locks.iter().flat_map(|(labels, lock)| {
         let slots = functions(lock);
-        let named = slots.named().map(|(name, &ns)| (name.as_str(), ns));
-        let all = named.chain((slots.other > 0).then_some((OTHER, slots.other)));
-        all.map(move |(name, ns)| ([&labels[..], &[(label, name)]].concat(), seconds(ns)))
-    })
+        let named = slots.named().map(|(name, ns)| (name.as_str(), ns));
+        let all = named.chain((slots.other > 0).then_some((OTHER, &slots.other)));
+        all.map(move |(name, ns)| ([&labels[..], &[(label, name.to_owned())]].concat(), ns))
+    });
+    of_lock.collect()
 }
 
-impl Collector for Metrics {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let encoder = &mut encoder;
-        for (name, kind, help, value) in OF_THE_TRACE {
-            encode_family(
-                encoder,
-                (name, kind, help),
-                value(self).map(|value| (Vec::new(), value)).into_iter(),
-            )?;
-        }
-        let lost = self
-            .lost
-            .by_cause
-            .iter()
-            .map(|(cause, &events)| (vec![("cause", cause.as_str())], events as f64));
-        encode_family(encoder, ("lost_events", Counter, "Events that were dropped or merged."), lost)?;
-
-        let labels = |lock, space, kind| vec![("lock", lock), ("space", space), ("kind", kind)];
-        let named = self
-            .locks
-            .named()
-            .map(|((name, space, kind), lock)| (labels(name.as_str(), space.as_str(), kind.as_str()), lock));
-        let all: Vec<(Labels, _)> = named.chain([(labels(OTHER, OTHER, OTHER), &self.locks.other)]).collect();
-        for (metrics, locks) in [(OF_EVERY_LOCK, &all[..]), (OF_NAMED_LOCKS, &all[..all.len() - 1])] {
-            for (name, kind, help, value) in metrics {
-                let values = locks.iter().filter_map(|(labels, lock)| Some((labels.clone(), value(lock)?)));
-                encode_family(encoder, (name, kind, help), values)?;
-            }
-        }
-        let callers = by_function(&all, "caller", |lock| &lock.callers);
-        encode_family(
-            encoder,
-            ("caller_wait_seconds", Counter, "Waiting by the function that waited."),
-            callers,
-        )?;
-        let holders = by_function(&all, "holder", |lock| &lock.holders);
-        encode_family(
-            encoder,
-            ("holder_blame_seconds", Counter, "Waiting by the function that held the lock."),
-            holders,
-        )?;
-
-        let mut family = encoder.encode_descriptor(
-            "wait_duration_seconds",
-            "Lengths of single waits.",
-            None,
-            Histogram,
-        )?;
-        for (labels, lock) in &all {
-            let Some(counts) = lock.buckets else { continue };
-            // The encoder adds the buckets up without checking for overflow.
-            let counts = counts.map(|count| count.min(u64::MAX / counts.len() as u64));
-            let bounds = BOUND_POWERS.map(|power| seconds(1 << power)).into_iter().chain([f64::INFINITY]);
-            let (buckets, count): (Vec<_>, _) = (bounds.zip(counts).collect(), crate::profile::total(counts));
-            family.encode_family(labels)?.encode_histogram::<NoLabelSet>(
-                seconds(lock.counted_wait_ns),
-                count,
-                &buckets,
-                None,
-            )?;
-        }
-        Ok(())
+fn encode_histograms(encoder: &mut DescriptorEncoder, locks: &[(Labels, &LockSeries)]) -> fmt::Result {
+    let help = "Lengths of single waits.";
+    let mut family = encoder.encode_descriptor("wait_duration_seconds", help, None, Histogram)?;
+    for (labels, lock) in locks {
+        let Some(counts) = lock.buckets else { continue };
+        // The encoder adds the buckets up without checking for overflow.
+        let counts = counts.map(|count| count.min(u64::MAX / counts.len() as u64));
+        let bounds = BOUND_POWERS.map(|power| seconds(1 << power)).into_iter().chain([f64::INFINITY]);
+        let (buckets, sum): (Vec<_>, _) = (bounds.zip(counts).collect(), seconds(lock.counted_wait_ns));
+        family.encode_family(labels)?.encode_histogram::<NoLabelSet>(sum, total(counts), &buckets, None)?;
     }
+    Ok(())
 }

@@ -10,9 +10,8 @@ const MARGIN: f64 = 2.0;
 const TENURE_NS: u64 = 300_000_000_000;
 const CANDIDATES_PER_SLOT: usize = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Slots<K, V> {
-    capacity: usize,
     /// The value, and the time until which it keeps its slot.
     held: BTreeMap<K, (V, u64)>,
     recent_ns: BTreeMap<K, f64>,
@@ -22,18 +21,8 @@ pub(super) struct Slots<K, V> {
 }
 
 impl<K: Clone + Ord, V: Default> Slots<K, V> {
-    pub fn new(capacity: usize) -> Self {
-        Self {
-            capacity,
-            held: BTreeMap::new(),
-            recent_ns: BTreeMap::new(),
-            updated_ns: 0,
-            other: V::default(),
-        }
-    }
-
-    /// Takes an interval's waiting by name, and gives slots to the names that have earned one.
-    pub fn award(&mut self, now_ns: u64, waits: impl Iterator<Item = (K, u64)>) {
+    /// Takes an interval's waiting by name, and gives up to `capacity` slots to the names that have earned one.
+    pub fn award(&mut self, capacity: usize, now_ns: u64, waits: impl Iterator<Item = (K, u64)>) {
         let decay = 0.5f64.powf(now_ns.saturating_sub(self.updated_ns) as f64 / HALF_LIFE_NS);
         self.updated_ns = now_ns;
         self.recent_ns.values_mut().for_each(|ns| *ns *= decay);
@@ -42,11 +31,11 @@ impl<K: Clone + Ord, V: Default> Slots<K, V> {
         let outside = self.recent_ns.iter().filter(|(key, _)| !self.held.contains_key(key));
         let mut candidates: Vec<(K, f64)> = outside.map(|(key, &ns)| (key.clone(), ns)).collect();
         candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
-        for (key, _) in candidates.iter().skip(self.capacity.saturating_mul(CANDIDATES_PER_SLOT)) {
+        for (key, _) in candidates.iter().skip(capacity.saturating_mul(CANDIDATES_PER_SLOT)) {
             self.recent_ns.remove(key);
         }
-        for (key, ns) in candidates.into_iter().take(self.capacity) {
-            if self.held.len() >= self.capacity && !self.evict_one_below(ns / MARGIN) {
+        for (key, ns) in candidates.into_iter().take(capacity) {
+            if self.held.len() >= capacity && !self.evict_one_below(ns / MARGIN) {
                 break;
             }
             self.held.insert(key, (V::default(), now_ns.saturating_add(TENURE_NS)));
@@ -81,9 +70,9 @@ mod tests {
 
     #[test]
     fn a_late_hot_name_takes_the_place_of_the_coldest() {
-        let mut slots: Slots<&str, ()> = Slots::new(2);
+        let mut slots: Slots<&str, ()> = Slots::default();
         let mut names_after = |seconds: std::ops::Range<u64>, waits: &[(&'static str, u64)]| {
-            seconds.for_each(|second| slots.award(second * SECOND, waits.iter().copied()));
+            seconds.for_each(|second| slots.award(2, second * SECOND, waits.iter().copied()));
             slots.named().map(|(name, ())| *name).collect::<Vec<_>>()
         };
         assert_eq!(names_after(0..600, &[("a", 100), ("b", 10), ("c", 9)]), ["a", "b"]);
@@ -93,10 +82,10 @@ mod tests {
 
     #[test]
     fn ever_new_names_make_few_series_and_use_little_memory() {
-        let mut slots: Slots<u64, ()> = Slots::new(3);
+        let mut slots: Slots<u64, ()> = Slots::default();
         let mut ever_named = std::collections::BTreeSet::new();
         for second in 0..900 {
-            slots.award(second * SECOND, (0..10).map(|step| (second * 10 + step, second.pow(4))));
+            slots.award(3, second * SECOND, (0..10).map(|step| (second * 10 + step, second.pow(4))));
             ever_named.extend(slots.named().map(|(name, ())| *name));
         }
         assert_eq!(ever_named.len(), 9);

@@ -1,8 +1,8 @@
 //! `lockscope arc metadata`.
 
 use super::intervals::{self, Format, Interval, Intervals};
-use super::settings::one_of;
 use super::{SCHEMA, plot};
+use crate::choice::one_of;
 use crate::output::OutputArgs;
 use anyhow::{Result, bail};
 use lockscope_arc::job::{format_size, parse_size};

@@ -1,7 +1,8 @@
 //! `lockscope arc serve`.
 
-use super::settings::{CacheArgs, one_of};
+use super::settings::CacheArgs;
 use super::{SCHEMA, percent};
+use crate::choice::one_of;
 use crate::output::{OutputArgs, TextOrJson, notice};
 use anyhow::{Context, Result};
 use lockscope_arc::job::{format_size, parse_size};

@@ -1,9 +1,10 @@
 //! The cache's options, and what can change or stop a cache that runs.
 
+use crate::choice::one_of;
 use crate::output::{Destination, Format, Inputs, Outputs, notice};
 use crate::time::parse_duration;
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use lockscope_arc::job::parse_size;
 use lockscope_arc::kstat::{Reading, Times};
 use lockscope_arc::{Cache, Config, Eviction, HotPath, LockKind, Lookup, MAX_SUBLISTS};
@@ -47,16 +48,6 @@ pub struct CacheArgs {
 
 pub fn sublist_count() -> impl TypedValueParser<Value = u32> {
     clap::value_parser!(u32).range(1..=i64::from(MAX_SUBLISTS))
-}
-
-/// Lets `--help` list the values of one of the cache's enums.
-pub fn one_of<T: Copy + Send + Sync>(
-    all: &'static [T],
-    name: fn(T) -> &'static str,
-) -> impl TypedValueParser<Value = T> {
-    let value =
-        move |text: String| *all.iter().find(|value| name(**value) == text).expect("a possible value");
-    PossibleValuesParser::new(all.iter().map(|value| name(*value))).map(value)
 }
 
 fn parse_delay(text: &str) -> Result<(HotPath, Duration), String> {

@@ -1,7 +1,8 @@
 //! The intervals of a trace, within bounded memory.
 
-use crate::rows::{self, Grouping, Key, Measure};
+use super::rows::{self, Grouping, Key, Measure};
 use lockscope_model::merge::Merger;
+use lockscope_model::sums::total;
 use lockscope_model::{Role, Snapshot};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -24,7 +25,7 @@ pub struct Interval {
 impl Interval {
     fn new(snapshot: Snapshot, variant: Option<usize>) -> Self {
         let contended = snapshot.locks.iter().filter(|lock| lock.identity.role != Role::Idle);
-        let wait_ns = contended.fold(0u64, |sum, lock| sum.saturating_add(lock.wait_ns()));
+        let wait_ns = total(contended.map(|lock| lock.wait_ns()));
         let entries = snapshot.locks.iter().map(|lock| 1 + lock.sites.len() + lock.instances.len()).sum();
         Self { snapshot, variant, wait_ns, entries, totals: None }
     }
@@ -33,23 +34,23 @@ impl Interval {
         self.snapshot.start_ns.saturating_add(self.snapshot.duration_ns)
     }
 
-    /// The time of one row, once [`Timeline::index`] has covered this interval.
+    /// The time of one row, once [`History::index`] has covered this interval.
     pub fn total_ns(&self, key: Key) -> u64 {
         self.totals.as_ref().and_then(|(_, totals)| totals.get(&key)).copied().unwrap_or(0)
     }
 }
 
 #[derive(Default)]
-pub struct Timeline {
+pub struct History {
     intervals: Vec<Interval>,
     /// All intervals as one; kept up from the first time that it is asked for.
     whole: Option<Merger>,
     /// Events lost since the start.
-    pub(crate) lost: u64,
+    pub lost: u64,
 }
 
-impl Timeline {
-    pub(crate) fn intervals(&self) -> &[Interval] {
+impl History {
+    pub fn intervals(&self) -> &[Interval] {
         &self.intervals
     }
 
@@ -84,7 +85,7 @@ impl Timeline {
         merger
     }
 
-    pub(crate) fn merged(&mut self, range: Range<usize>) -> Snapshot {
+    pub fn merged(&mut self, range: Range<usize>) -> Snapshot {
         if range.len() <= RECENT || range.len() < self.intervals.len() {
             return self.merger(range).finish();
         }
@@ -93,18 +94,18 @@ impl Timeline {
     }
 
     /// The variant that all of these intervals share.
-    pub(crate) fn variant(&self, range: Range<usize>) -> Option<usize> {
+    pub fn variant(&self, range: Range<usize>) -> Option<usize> {
         let intervals = &self.intervals[range];
         intervals.first()?.variant.filter(|&first| intervals.iter().all(|other| other.variant == Some(first)))
     }
 
     /// The index of the last interval that began by this time. Joining changes indices, but not times.
-    pub(crate) fn at(&self, ns: u64) -> usize {
+    pub fn at(&self, ns: u64) -> usize {
         self.intervals.partition_point(|interval| interval.snapshot.start_ns <= ns).saturating_sub(1)
     }
 
     /// Prepares [`Interval::total_ns`] for the rows of one table.
-    pub(crate) fn index(&mut self, range: Range<usize>, grouping: Grouping, measure: Measure) {
+    pub fn index(&mut self, range: Range<usize>, grouping: Grouping, measure: Measure) {
         for interval in &mut self.intervals[range] {
             if interval.totals.as_ref().is_none_or(|(table, _)| *table != (grouping, measure)) {
                 let totals = rows::totals(&interval.snapshot, grouping, measure);
@@ -128,28 +129,37 @@ pub fn rates(intervals: &[Interval], points: usize, amount: impl Fn(&Interval) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tests::fixtures::{SECOND, bank};
+    use crate::report::fixture::{MS, SECOND, mutex};
+
+    fn second(number: u64) -> Snapshot {
+        Snapshot {
+            start_ns: number * SECOND,
+            duration_ns: SECOND,
+            locks: vec![mutex("a", 8, MS)],
+            ..Snapshot::default()
+        }
+    }
 
     #[test]
     fn a_long_trace_gets_coarser_and_keeps_its_totals() {
-        let mut timeline = Timeline::default();
+        let mut history = History::default();
         let seconds = MAX_INTERVALS as u64 + 50;
-        (0..seconds).for_each(|second| timeline.push(bank(second, 1), None));
-        let intervals = timeline.intervals();
+        (0..seconds).for_each(|number| history.push(second(number), None));
+        let intervals = history.intervals();
         assert_eq!(intervals.len(), MAX_INTERVALS);
-        let each = Interval::new(bank(0, 1), None).wait_ns;
+        let each = Interval::new(second(0), None).wait_ns;
         assert_eq!(intervals.iter().map(|interval| interval.wait_ns).sum::<u64>(), seconds * each);
         assert_eq!(intervals[0].snapshot.duration_ns, 2 * SECOND);
         assert_eq!(intervals[MAX_INTERVALS - 1].snapshot.duration_ns, SECOND);
-        assert_eq!(timeline.at(3 * SECOND), 1);
+        assert_eq!(history.at(3 * SECOND), 1);
     }
 
     #[test]
     fn the_whole_trace_includes_what_came_after_it_was_first_merged() {
-        let mut timeline = Timeline::default();
-        (0..20).for_each(|second| timeline.push(bank(second, 1), None));
-        assert_eq!(timeline.merged(0..20).duration_ns, 20 * SECOND);
-        timeline.push(bank(20, 1), None);
-        assert_eq!(timeline.merged(0..21).duration_ns, 21 * SECOND);
+        let mut history = History::default();
+        (0..20).for_each(|number| history.push(second(number), None));
+        assert_eq!(history.merged(0..20).duration_ns, 20 * SECOND);
+        history.push(second(20), None);
+        assert_eq!(history.merged(0..21).duration_ns, 21 * SECOND);
     }
 }

@@ -1,0 +1,67 @@
+//! Figures that follow from a report, the same in every view.
+
+use crate::report::{Bucket, Durations, Lock, Report};
+use crate::sums::total;
+use crate::{Histogram, units};
+
+impl Report {
+    pub fn wait_ns(&self) -> u64 {
+        total(self.locks.iter().map(|lock| lock.wait.total_ns))
+    }
+
+    pub fn idle_ns(&self) -> u64 {
+        total(self.idle.iter().map(|lock| lock.wait.total_ns))
+    }
+
+    /// Without the locks that were only held.
+    pub fn waited_for(&self) -> impl Iterator<Item = &Lock> {
+        self.locks.iter().filter(|lock| lock.wait.total_ns > 0)
+    }
+
+    /// Whether [`Self::wait_ns`] is an estimate.
+    pub fn is_sampled(&self) -> bool {
+        self.waited_for().any(|lock| lock.wait.sampled)
+    }
+}
+
+impl Lock {
+    /// The share of acquisitions that waited. Sampled waits can add up to more than there were acquisitions.
+    pub fn contended(&self) -> Option<f64> {
+        units::ratio(self.wait.count?, self.acquisitions?).map(|share| share.min(1.0))
+    }
+}
+
+impl Durations {
+    /// The figures of all parts together, without their histogram.
+    pub fn sum<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        // A count that covers only some of the time would give a wrong rate and mean.
+        let count = parts.clone().try_fold(0u64, |sum, part| Some(sum.saturating_add(part.count?)));
+        let total_ns = total(parts.clone().map(|part| part.total_ns));
+        let max_ns = parts.clone().filter_map(|part| part.max_ns).max();
+        // No percentile of the whole is below every part's median.
+        let floor_ns = parts.clone().filter_map(|part| part.p50_ns).min();
+        let histogram: Histogram = parts.clone().flat_map(|part| &part.histogram).collect();
+        let quantile = |q| Some(histogram.quantile(q)?.max(floor_ns?).min(max_ns?));
+        Self {
+            count,
+            total_ns,
+            // The total includes waits that go on, and so are not counted yet.
+            mean_ns: count
+                .and_then(|count| Some(total_ns.checked_div(count)?.min(max_ns.unwrap_or(u64::MAX)))),
+            p50_ns: quantile(0.5),
+            p99_ns: quantile(0.99),
+            max_ns,
+            unfinished: total(parts.clone().map(|part| part.unfinished)),
+            sampled: parts.clone().any(|part| part.sampled),
+            histogram: Vec::new(),
+        }
+    }
+}
+
+impl<'a> FromIterator<&'a Bucket> for Histogram {
+    fn from_iter<I: IntoIterator<Item = &'a Bucket>>(buckets: I) -> Self {
+        let mut histogram = Self::default();
+        buckets.into_iter().for_each(|bucket| histogram.record(bucket.low_ns, bucket.count));
+        histogram
+    }
+}
