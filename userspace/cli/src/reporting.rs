@@ -13,7 +13,7 @@ use lockscope_analysis::arguments;
 use lockscope_analysis::digest::{Digest, Intervals, Purpose};
 use lockscope_analysis::report::Options;
 use lockscope_model::report::Report;
-use lockscope_model::{BlindSpot, Profile, Snapshot, TraceInfo};
+use lockscope_model::{BlindSpot, Snapshot, TraceInfo};
 use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
 use lockscope_views::flame::By;
 use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, pprof};

@@ -3,6 +3,7 @@
 mod arcstats;
 mod cache;
 pub mod experiment;
+pub mod intervals;
 pub mod job;
 pub mod kstat;
 pub mod load;

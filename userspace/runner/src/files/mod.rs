@@ -4,6 +4,8 @@ mod destination;
 mod entry;
 pub mod input;
 mod inputs;
+mod socket;
 
 pub use destination::{Destination, is_closed_pipe};
 pub use inputs::Inputs;
+pub use socket::bind_for_caller;

@@ -1,14 +1,16 @@
 //! `lockscope arc metadata`.
 
-use super::intervals::{self, Format, Interval, Intervals};
-use super::{SCHEMA, plot};
+use super::figures::{self, Format, SCHEMA};
+use super::plot;
 use crate::choice::one_of;
 use crate::output::OutputArgs;
 use anyhow::{Result, bail};
+use lockscope_arc::intervals::{Interval, Intervals};
 use lockscope_arc::job::{format_size, parse_size};
 use lockscope_arc::load::available_memory;
 use lockscope_arc::metadata::{Workload, simulate};
 use lockscope_arc::{Arcstats, Change, Policy};
+use lockscope_views::data;
 use lockscope_views::units::{change, or_unknown, ratio};
 use serde::Serialize;
 use std::io::Write;
@@ -114,7 +116,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     outputs.write(|format, out| match format {
         Format::Text => result.write_text(args.intervals, out),
-        Format::Json => Ok(writeln!(out, "{}", serde_json::to_string_pretty(&result)?)?),
+        Format::Json => Ok(data::write_json(&result, out)?),
         Format::Svg => Ok(plot::svg(&result.runs(), out)?),
     })
 }
@@ -132,7 +134,7 @@ impl Comparison {
         writeln!(out, "change: {}", or_unknown(self.change, change))?;
         plot::text(&self.runs(), out)?;
         for (title, all) in self.runs().iter().filter(|_| with_intervals) {
-            write!(out, "\n{title}\n{}", intervals::table(all))?;
+            write!(out, "\n{title}\n{}", figures::table(all))?;
         }
         Ok(())
     }

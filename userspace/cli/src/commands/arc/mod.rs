@@ -1,7 +1,7 @@
 //! `lockscope arc`.
 
 mod experiment;
-mod intervals;
+mod figures;
 mod metadata;
 mod plot;
 mod replay;
@@ -41,11 +41,4 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Command::Experiment(args) => experiment::run(args)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// The version of the JSON that these commands print.
-const SCHEMA: u32 = 1;
-
-fn percent(ratio: Option<f64>) -> String {
-    ratio.map_or("-".to_owned(), |ratio| format!("{:.2}%", ratio * 100.0))
 }

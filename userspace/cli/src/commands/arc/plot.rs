@@ -1,6 +1,6 @@
 //! The cache's sizes over time, for a terminal and as SVG. Runs share their scales, so that they compare.
 
-use super::intervals::{Interval, SIZES};
+use lockscope_arc::intervals::{Interval, SIZES};
 use lockscope_arc::job::format_size;
 use lockscope_views::units::duration;
 use std::io::{self, Write};

@@ -1,7 +1,7 @@
 //! `lockscope arc replay`.
 
+use super::figures::{SCHEMA, percent};
 use super::settings::sublist_count;
-use super::{SCHEMA, percent};
 use crate::output::{OutputArgs, TextOrJson, notice};
 use crate::time::parse_duration;
 use anyhow::Result;

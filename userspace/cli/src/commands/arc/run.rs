@@ -1,7 +1,7 @@
 //! `lockscope arc run`.
 
+use super::figures::{SCHEMA, percent};
 use super::settings::CacheArgs;
-use super::{SCHEMA, percent};
 use crate::output::{OutputArgs, TextOrJson, notice};
 use crate::time::parse_duration;
 use anyhow::{Result, bail};

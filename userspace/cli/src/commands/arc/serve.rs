@@ -1,22 +1,19 @@
 //! `lockscope arc serve`.
 
+use super::figures::{SCHEMA, percent};
 use super::settings::CacheArgs;
-use super::{SCHEMA, percent};
 use crate::choice::one_of;
 use crate::output::{OutputArgs, TextOrJson, notice};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lockscope_arc::job::{format_size, parse_size};
 use lockscope_arc::nbd::{Disk, Server, Traffic};
 use lockscope_arc::sparse::{StoreLock, StoreStats};
 use lockscope_arc::{Arcstats, Config};
-use lockscope_runner::{Caller, paths};
+use lockscope_runner::files::bind_for_caller;
 use lockscope_views::units::ratio;
-use nix::fcntl::{AtFlags, OFlag};
-use nix::unistd::fchownat;
 use serde::Serialize;
 use std::fmt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const DEFAULT_CACHE_SIZE: u64 = 256 << 20;
 
@@ -63,7 +60,7 @@ pub fn run(args: Args) -> Result<()> {
     let disk = Disk::new(args.size, &config, args.store_lock)?;
     args.cache.inject_delays(&disk.cache);
     let mut controls = args.cache.controls()?;
-    let server = listen(&args.socket)?;
+    let server = bind_for_caller(&args.socket, Server::bind)?;
     notice(&format!("serving {} at nbd+unix:///?socket={}", format_size(args.size), args.socket.display()));
     let traffic = server.serve(&disk, || controls.poll(&disk.cache), &notice);
     controls.write_arcstats(&disk.cache);
@@ -71,20 +68,6 @@ pub fn run(args: Args) -> Result<()> {
     let hit_ratio = ratio(arcstats["hits"], arcstats["hits"] + arcstats["misses"]);
     let (sublists, store) = (disk.cache.sublists(), disk.store.stats());
     outputs.print(&Outcome { schema: SCHEMA, traffic, hit_ratio, sublists, store, arcstats })
-}
-
-/// Only its owner can connect to a socket, so under sudo it goes to the caller.
-fn listen(path: &Path) -> Result<Server> {
-    let at = paths::resolve(path).with_context(|| format!("cannot listen on {}", path.display()))?;
-    let server = Server::bind(path)?;
-    if let Some(Caller { uid, gid }) = Caller::behind_sudo() {
-        let socket = at.open(OFlag::O_PATH)?;
-        // Whoever can write the directory may have put something else there since.
-        if socket.metadata().is_ok_and(|found| found.file_type().is_socket() && found.nlink() == 1) {
-            fchownat(&socket, "", Some(uid.into()), Some(gid.into()), AtFlags::AT_EMPTY_PATH)?;
-        }
-    }
-    Ok(server)
 }
 
 #[derive(Serialize)]

@@ -1,11 +1,12 @@
 //! `lockscope arc stats`.
 
-use super::intervals::{self, Format, Intervals};
-use super::{SCHEMA, plot};
+use super::figures::{self, Format, SCHEMA};
+use super::plot;
 use crate::output::{OutputArgs, Rows, notice};
 use crate::time::parse_interval;
 use anyhow::{Context, Result, bail};
 use lockscope_analysis::decode_text;
+use lockscope_arc::intervals::Intervals;
 use lockscope_arc::kstat::{self, Log};
 use lockscope_runner::catch_interrupts;
 use lockscope_runner::files::input;
@@ -56,7 +57,7 @@ pub fn run(args: Args) -> Result<()> {
     let follow = readings.len() == 1 && log.left_out.is_empty() && log.open_line.is_none() && path.is_file();
     let is_text = outputs.formats().last() == Some(Format::Text);
     let main = is_text.then(|| outputs.take_main()).flatten();
-    let mut live = main.map(|(_, main)| Rows::new(main, intervals::headings()));
+    let mut live = main.map(|(_, main)| Rows::new(main, figures::headings()));
 
     let (mut intervals, count) =
         (Intervals::default(), args.count.map_or(usize::MAX, |count| count as usize));
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut watch = || -> Result<()> {
         loop {
             for reading in readings.drain(..).take(count - intervals.all.len()) {
-                let row = intervals.add(reading).to_string();
+                let row = figures::row(intervals.add(reading));
                 live.iter_mut().try_for_each(|live| live.push(row.as_bytes()))?;
             }
             if !follow || intervals.all.len() == count || !sleep(args.interval, &interrupted) {
@@ -79,9 +80,7 @@ pub fn run(args: Args) -> Result<()> {
     let runs = [("ARC", &intervals.all[..])];
     let plot_text = |out: &mut dyn Write| if args.plot { plot::text(&runs, out) } else { Ok(()) };
     let written = outputs.write(|format, out| match format {
-        Format::Text => {
-            Ok(write!(out, "{}", intervals::table(&intervals.all)).and_then(|()| plot_text(out))?)
-        }
+        Format::Text => Ok(write!(out, "{}", figures::table(&intervals.all)).and_then(|()| plot_text(out))?),
         Format::Json => Ok(writeln!(out, "{:#}", json!({"schema": SCHEMA, "intervals": intervals.all}))?),
         Format::Svg => Ok(plot::svg(&runs, out)?),
     });

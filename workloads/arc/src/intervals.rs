@@ -1,24 +1,12 @@
 //! Rates and sizes between readings of arcstats, as `arcstat` shows them.
 
-use super::percent;
-use lockscope_arc::Arcstats;
-use lockscope_arc::job::format_size;
-use lockscope_arc::kstat::{Reading, Times};
-use lockscope_views::units::{or_unknown, per_second, quantity, ratio};
+use crate::Arcstats;
+use crate::kstat::{Reading, Times};
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    /// A plot of the sizes over time
-    Svg,
-}
-
-/// Headings, and the arcstats under them.
-const RATES: [(&str, &str); 7] = [
+/// `arcstat`'s headings, and the counters under them.
+pub const RATES: [(&str, &str); 7] = [
     ("hits", "hits"),
     ("miss", "misses"),
     ("dmis", "demand_data_misses"),
@@ -27,7 +15,6 @@ const RATES: [(&str, &str); 7] = [
     ("mfug", "mfu_ghost_hits"),
     ("mtxmis", "mutex_miss"),
 ];
-const SHOWN_SIZES: [(&str, &str); 3] = [("size", "size"), ("c", "c"), ("meta", "arc_meta_used")];
 
 /// Sizes that belong in one chart.
 pub const SIZES: [(&str, &[&str]); 3] = [
@@ -74,43 +61,20 @@ impl Intervals {
         let earlier: Option<&Arcstats> = previous.as_ref().map(|previous| &previous.stats);
         let growth =
             |name| reading.stats.get(name)?.checked_sub(earlier.map_or(Some(0), |stats| stats.get(name))?);
-        let rate = |name| per_second(growth(name)?, duration_ns?);
-        let requests = growth("hits").zip(growth("misses"));
+        let rate = |name| Some(growth(name)? as f64 * 1e9 / duration_ns.filter(|&ns| ns > 0)? as f64);
+        let requests = growth("hits").zip(growth("misses")).filter(|&requests| requests != (0, 0));
         let sizes = SIZES.iter().flat_map(|(_, names)| *names);
         self.all.push(Interval {
             at_ns: self.all.last().map_or(0, |last| last.at_ns.saturating_add(step.unwrap_or(0))),
             duration_ns,
-            hit_ratio: requests.and_then(|(hits, misses)| ratio(hits, hits.checked_add(misses)?)),
+            hit_ratio: requests
+                .and_then(|(hits, misses)| Some(hits as f64 / hits.checked_add(misses)? as f64)),
             per_second: RATES.iter().map(|(_, name)| (*name, rate(name))).collect(),
             bytes: sizes.map(|name| (*name, reading.stats.get(name))).collect(),
         });
         self.previous = Some(reading);
         &self.all[self.all.len() - 1]
     }
-}
-
-/// Columns have fixed widths, because rows are printed as they come.
-fn row(time: &str, rates: [String; 7], hit_ratio: &str, sizes: [String; 3]) -> String {
-    let (rates, sizes) = (rates.map(|rate| format!(" {rate:>6}")), sizes.map(|size| format!(" {size:>10}")));
-    format!("{time:>7}{} {hit_ratio:>7}{}\n", rates.concat(), sizes.concat())
-}
-
-pub fn headings() -> String {
-    let heading = |(heading, _): (&str, &str)| heading.to_owned();
-    row("time", RATES.map(heading), "hit%", SHOWN_SIZES.map(heading))
-}
-
-impl fmt::Display for Interval {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let time = format!("{:.1}s", self.at_ns as f64 / 1e9);
-        let rates = RATES.map(|(_, name)| or_unknown(self.per_second[name], quantity));
-        let sizes = SHOWN_SIZES.map(|(_, name)| or_unknown(self.bytes[name], format_size));
-        out.write_str(&row(&time, rates, &percent(self.hit_ratio), sizes))
-    }
-}
-
-pub fn table(intervals: &[Interval]) -> String {
-    intervals.iter().fold(headings(), |text, interval| text + &interval.to_string())
 }
 
 #[cfg(test)]
