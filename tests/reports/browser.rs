@@ -106,7 +106,7 @@ fn a_gate_leads_with_its_verdict() {
     assert_inert("html of a gate", &page);
     let seen = evaluate(
         &page,
-        "return [all('.callout .badge')[0].textContent, all('td')[3].firstChild.textContent];",
+        "return [all('.callout .badge')[0].textContent, all('tbody')[1].rows[0].cells[3].firstChild.textContent];",
     );
     assert_eq!(seen, json!(["regression", "-50.0%"]));
 }

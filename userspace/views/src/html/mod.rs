@@ -2,13 +2,12 @@
 
 mod chart;
 mod diff;
-mod gate;
+mod document;
 mod lock;
 mod page;
 mod profile;
-mod sweep;
+mod trials;
 
 pub use diff::diff;
-pub use gate::gate;
 pub use profile::profile;
-pub use sweep::{scaling, sweep};
+pub use trials::{gate, scaling, sweep};

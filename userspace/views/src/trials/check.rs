@@ -1,54 +1,43 @@
 //! The verdict of `check`, and the figures behind it.
 
-use super::{Document, add_problems, change, figure, lock_name, with_interval};
-use crate::table::Align::{Left, Right};
-use crate::units;
+use super::cell::{Cell, Format, Look, NAME_COLUMNS, format_of};
+use super::document::Document;
+use crate::table::Align::{self, Left, Right};
+use crate::units::{fractional_duration, share};
+use crate::{notes, text};
 use lockscope_model::trials::{
-    BudgetCheck, Check, Compared, LockCheck, Matched, MetricCheck, Per, Side, Trimmed, Unit, Verdict,
+    BudgetCheck, Check, Compared, LockCheck, Matched, MetricCheck, Per, Side, Thresholds, Trimmed, Unit,
+    Verdict,
 };
 
-/// Locks and budgets that pass are shown until the table is this long.
+/// In brief, locks and budgets that pass are shown until the table is this long.
 const ROWS: usize = 10;
 /// Of thread time.
 const NEGLIGIBLE: f64 = 0.001;
+const COMPARED: [(&str, Align); 4] =
+    [("Baseline", Right), ("Candidate", Right), ("Change", Left), ("Verdict", Left)];
 
 pub fn check(check: &Check) -> Document {
-    let mut document = Document::default();
-    document.heading(format!("lockscope check: {}", check.verdict.as_str()));
-    document.list(&check.reasons);
+    document(check, false)
+}
+
+/// `in_full` is for a page, which has room for every row, and whose rows can be sorted apart.
+pub fn document(check: &Check, in_full: bool) -> Document {
+    let mut document = Document::titled(format!("lockscope check: {}", check.verdict.as_str()));
+    if !in_full {
+        document.list(&check.reasons);
+    }
+    document.section("Runs", "");
     let sides = check.baseline.iter().map(|side| ("baseline", side)).chain([("candidate", &check.candidate)]);
     document
         .table([("Side", Left), ("Runs", Right), ("Traced", Right), ("Command", Left)], sides.map(side_row));
+    add_figures(&mut document, check);
+    add_locks(&mut document, check, in_full);
+    add_budgets(&mut document, check, in_full);
 
-    let columns = [("Baseline", Right), ("Candidate", Right), ("Change", Left), ("Verdict", Left)];
-    let metrics = check.metrics.iter().map(|metric| {
-        let mut row =
-            compared_row(vec![metric.name.clone()], &metric.compared, |value| figure(&metric.name, value));
-        if !metric.decides {
-            row[4] = "shown only".to_owned();
-        }
-        row
-    });
-    document.table([("Figure", Left)].into_iter().chain(columns), metrics);
-    document.list(&runs_set_aside(check));
-
-    let matters = |lock: &&LockCheck| lock.verdict != Verdict::Pass || lock.cost >= NEGLIGIBLE;
-    let shown = shown(check.locks.iter().map(|lock| lock.verdict))
-        .min(check.locks.iter().take_while(matters).count());
-    let per = format!("Per {}", check.per.as_str());
-    let first = [("Lock", Left), ("Thread time", Right), (per.as_str(), Left)];
-    document.table(first.into_iter().chain(columns), check.locks[..shown].iter().flat_map(lock_rows));
-    if shown < check.locks.len() {
-        document.paragraph(format!("Locks that pass and are not shown: {}.", check.locks.len() - shown));
-    }
-    if check.per == Per::Run && !check.locks.is_empty() {
-        document.paragraph("Lock figures are per run. If runs differ in their work, give --ops or --metric.");
-    }
-    add_budgets(&mut document, check);
-
-    let doubts = if check.verdict == Verdict::Inconclusive { &[] } else { check.doubts.as_slice() };
-    let unsaid = doubts.iter().filter(|doubt| !check.reasons.contains(doubt));
-    add_problems(&mut document, &check.failures, &unsaid.chain(&check.warnings).cloned().collect::<Vec<_>>());
+    let doubts = check.doubts.iter().filter(|_| in_full || check.verdict != Verdict::Inconclusive);
+    let unsaid = doubts.filter(|doubt| !check.reasons.contains(doubt));
+    document.problems(&check.failures, &unsaid.chain(&check.warnings).cloned().collect::<Vec<_>>());
     let is_explained = !check.doubts.is_empty()
         || !check.failures.is_empty()
         || check.metrics.first().is_some_and(|metric| metric.compared.ruined.is_some());
@@ -58,109 +47,135 @@ pub fn check(check: &Check) -> Document {
     document
 }
 
+fn side_row((name, side): (&str, &Side)) -> Vec<Cell> {
+    let runs = |runs: usize| Cell::number(runs as f64, |runs| runs.to_string());
+    let aside = side.file.as_ref().map(|file| format!("stored in {file}"));
+    vec![
+        name.into(),
+        runs(side.untraced_runs),
+        runs(side.traced_runs),
+        Cell { aside, ..Cell::from(&side.command) },
+    ]
+}
+
+pub(super) fn compared_cells(compared: &Compared, format: Format, decides: bool) -> [Cell; 4] {
+    let verdict = decides.then_some(compared.verdict);
+    [
+        Cell::number(compared.from, format),
+        Cell::number(compared.to, format),
+        Cell::change(compared.change, verdict),
+        verdict.map_or_else(|| Cell::new("shown only", Look::Mark(None)), Cell::verdict),
+    ]
+}
+
+fn add_figures(document: &mut Document, check: &Check) {
+    let effect = share(check.thresholds.metric_effect);
+    document.section(
+        "Figures",
+        format!("Geometric means of the runs that were not trimmed. The deciding figure regresses if it is {effect} worse."),
+    );
+    let row = |MetricCheck { name, compared, decides, .. }: &MetricCheck| {
+        [name.into()].into_iter().chain(compared_cells(compared, format_of(name), *decides)).collect()
+    };
+    document.table([("Figure", Left)].into_iter().chain(COMPARED), check.metrics.iter().map(row));
+    document.list(&runs_set_aside(check));
+}
+
 /// What the changes leave out: all trimmed runs of the deciding figure, and the worst of any ruined runs.
-pub(crate) fn runs_set_aside(check: &Check) -> Vec<String> {
+fn runs_set_aside(check: &Check) -> Vec<String> {
+    let worst_run = |what: &str, compared: &Compared, format: Format| {
+        Some(format!("In the candidate's worst run, {what} was {}.", format(compared.ruined?.worst)))
+    };
     let mut sentences = Vec::new();
     for MetricCheck { name, decides, compared, .. } in &check.metrics {
-        let list = |runs: &[f64]| {
-            let mut runs = runs.to_vec();
-            runs.sort_by(f64::total_cmp);
-            let one = |same: &[f64]| match same.len() {
-                1 => figure(name, same[0]),
-                times => format!("{} ({times} runs)", figure(name, same[0])),
-            };
-            let listed: Vec<String> =
-                runs.chunk_by(|a, b| figure(name, *a) == figure(name, *b)).map(one).collect();
-            if listed.is_empty() { "none".to_owned() } else { listed.join(", ") }
-        };
         let Trimmed { baseline, candidate } = &compared.trimmed;
         if *decides && baseline.len() + candidate.len() > 0 {
-            let [baseline, candidate] = [baseline, candidate].map(|runs| list(runs));
-            sentences.push(format!(
-                "Trimmed from {name} as the most extreme: baseline {baseline}; candidate {candidate}."
-            ));
+            let [old, new] = [baseline, candidate].map(|runs| listed(runs.clone(), format_of(name)));
+            sentences
+                .push(format!("Trimmed from {name} as the most extreme: baseline {old}; candidate {new}."));
         }
-        let worst = compared.ruined.map(|ruined| figure(name, ruined.worst));
-        sentences.extend(worst.map(|worst| format!("In the candidate's worst run, {name} was {worst}.")));
+        sentences.extend(worst_run(name, compared, format_of(name)));
     }
     for lock in &check.locks {
-        for (what, part) in
-            [("wait", &lock.wait)].into_iter().chain(lock.hold.as_ref().map(|hold| ("hold", hold)))
-        {
-            let worst = part.ruined.map(|ruined| units::fractional_duration(ruined.worst));
-            let lock = lock_name(&lock.name);
-            sentences.extend(
-                worst.map(|worst| format!("In the candidate's worst run, the {what} of {lock} was {worst}.")),
-            );
+        let name = text::fit(&lock.name, NAME_COLUMNS);
+        for (what, part) in lock.parts() {
+            sentences.extend(worst_run(&format!("the {what} of {name}"), part, fractional_duration));
         }
     }
     sentences
 }
 
-/// How many rows to show, of those sorted with the worst verdict first.
-fn shown(verdicts: impl ExactSizeIterator<Item = Verdict>) -> usize {
-    let all = verdicts.len();
-    verdicts.filter(|verdict| *verdict != Verdict::Pass).count().max(ROWS).min(all)
+fn listed(mut runs: Vec<f64>, format: Format) -> String {
+    runs.sort_by(f64::total_cmp);
+    let one = |same: &[f64]| match same.len() {
+        1 => format(same[0]),
+        times => format!("{} ({times} runs)", format(same[0])),
+    };
+    let listed: Vec<String> = runs.chunk_by(|a, b| format(*a) == format(*b)).map(one).collect();
+    if listed.is_empty() { "none".to_owned() } else { listed.join(", ") }
 }
 
-fn side_row((name, side): (&str, &Side)) -> Vec<String> {
-    let stored = side.file.as_ref().map(|file| format!(" (stored in {file})")).unwrap_or_default();
-    vec![
-        name.to_owned(),
-        side.untraced_runs.to_string(),
-        side.traced_runs.to_string(),
-        format!("{}{stored}", side.command),
-    ]
+fn add_locks(document: &mut Document, check: &Check, in_full: bool) {
+    let Thresholds { lock_effect, lock_cost, significance, .. } = check.thresholds;
+    let [effect, cost, chance] = [lock_effect, lock_cost, significance].map(share);
+    document.section(
+        "Locks",
+        format!("A lock regresses if it is {effect} worse and costs {cost} of thread time; the chance of a false alarm is {chance}."),
+    );
+    let is_shown = |(at, lock): &(usize, &LockCheck)| {
+        in_full || lock.verdict != Verdict::Pass || (*at < ROWS && lock.cost >= NEGLIGIBLE)
+    };
+    let shown = check.locks.iter().enumerate().take_while(is_shown).count();
+    let per = format!("Per {}", check.per.as_str());
+    let columns = [("Lock", Left), ("Thread time", Right), (per.as_str(), Left)].into_iter().chain(COMPARED);
+    document.table(columns, check.locks[..shown].iter().flat_map(|lock| lock_rows(lock, in_full)));
+    if shown < check.locks.len() {
+        document.paragraph(format!("Locks that pass and are not shown: {}.", check.locks.len() - shown));
+    }
+    if check.per == Per::Run && !check.locks.is_empty() {
+        document.paragraph("Lock figures are per run. If runs differ in their work, give --ops or --metric.");
+    }
 }
 
-pub(super) fn compared_row(
-    mut row: Vec<String>,
-    compared: &Compared,
-    format: impl Fn(f64) -> String,
-) -> Vec<String> {
-    row.extend([compared.from, compared.to].map(|side| units::or_unknown(side, &format)));
-    row.extend([change(compared.change), compared.verdict.as_str().to_owned()]);
-    row
-}
-
-fn lock_rows(lock: &LockCheck) -> Vec<Vec<String>> {
-    let name = lock_name(&lock.name)
-        + match lock.matched {
-            Matched::Id => "",
-            Matched::Callers => " (by callers)",
-            Matched::New => " (new)",
-            Matched::Gone => " (gone)",
-        };
-    let wait = (vec![name, units::share(lock.cost), "wait".to_owned()], &lock.wait);
-    let hold = lock.hold.as_ref().map(|hold| (vec![String::new(), String::new(), "hold".to_owned()], hold));
-    [wait]
-        .into_iter()
-        .chain(hold)
-        .map(|(start, part)| compared_row(start, part, units::fractional_duration))
-        .collect()
+fn lock_rows(lock: &LockCheck, in_full: bool) -> impl Iterator<Item = Vec<Cell>> {
+    let matched = match lock.matched {
+        Matched::Id => None,
+        Matched::Callers => Some("by callers".to_owned()),
+        Matched::New => Some("new".to_owned()),
+        Matched::Gone => Some("gone".to_owned()),
+    };
+    let callers = in_full.then(|| notes::some_names(lock.callers.iter().map(String::as_str)));
+    let aside = matched.into_iter().chain(callers).reduce(|matched, callers| format!("{matched}: {callers}"));
+    let identity = [Cell { aside, ..Cell::name(&lock.name) }, Cell::number(lock.cost, share)];
+    lock.parts().enumerate().map(move |(row, (what, part))| {
+        let identity = if in_full || row == 0 { identity.clone() } else { Default::default() };
+        identity
+            .into_iter()
+            .chain([what.into()])
+            .chain(compared_cells(part, fractional_duration, true))
+            .collect()
+    })
 }
 
 /// The limit, and what was measured.
-pub(super) fn budget_figures(budget: &BudgetCheck) -> [String; 2] {
-    let format = |value| match budget.unit {
-        Unit::Nanoseconds => units::fractional_duration(value),
-        Unit::Share => units::share(value),
-        Unit::Number => figure(&budget.subject, value),
+pub(super) fn budget_cells(budget: &BudgetCheck) -> [Cell; 2] {
+    let format = match budget.unit {
+        Unit::Nanoseconds => fractional_duration,
+        Unit::Share => share,
+        Unit::Number => format_of(&budget.subject),
     };
-    [format(budget.limit), with_interval(budget.measured.as_ref(), format)]
+    [Cell::number(budget.limit, format), Cell::estimate(budget.measured, format)]
 }
 
-fn add_budgets(document: &mut Document, check: &Check) {
-    let shown = shown(check.budgets.iter().map(|budget| budget.verdict));
+fn add_budgets(document: &mut Document, check: &Check, in_full: bool) {
+    document.section("Budgets", "Limits that hold whatever the baseline.");
+    let is_shown =
+        |(at, budget): &(usize, &BudgetCheck)| in_full || budget.verdict != Verdict::Pass || *at < ROWS;
+    let shown = check.budgets.iter().enumerate().take_while(is_shown).count();
     let row = |budget: &BudgetCheck| {
-        let [limit, measured] = budget_figures(budget);
-        vec![
-            lock_name(&budget.subject),
-            budget.key.clone(),
-            limit,
-            measured,
-            budget.verdict.as_str().to_owned(),
-        ]
+        let subject = Cell { aside: budget.note.clone().filter(|_| in_full), ..Cell::name(&budget.subject) };
+        let [limit, measured] = budget_cells(budget);
+        vec![subject, Cell::name(&budget.key), limit, measured, Cell::verdict(budget.verdict)]
     };
     let columns =
         [("Budget of", Left), ("Key", Left), ("Limit", Right), ("Measured", Left), ("Verdict", Left)];

@@ -1,96 +1,124 @@
-//! Headings, sentences and tables that render alike as plain text and as Markdown.
+//! Headings, sentences and tables that render alike as plain text, as Markdown and on a page.
 
+use super::cell::Cell;
 use crate::table::{Align, Table};
 use crate::text;
+use lockscope_model::trials::FailedTrial;
 
 const COLUMNS: usize = 100;
 
 #[derive(Clone, Debug)]
-enum Block {
+pub(crate) enum Block {
+    /// This and the summary are not for a page, which has a top of its own.
+    Title(String),
+    Summary(String),
+    /// Only for a page.
+    Section {
+        title: &'static str,
+        hint: String,
+    },
     Heading(String),
     Paragraph(String),
     List(Vec<String>),
-    Table(Vec<(String, Align)>, Vec<Vec<String>>),
+    Table(Vec<(String, Align)>, Vec<Vec<Cell>>),
     Verbatim(String),
 }
 
 /// Its text is raw until it is rendered.
 #[derive(Clone, Debug, Default)]
-pub struct Document(Vec<Block>);
+pub struct Document {
+    pub(crate) blocks: Vec<Block>,
+}
 
 impl Document {
-    pub fn heading(&mut self, text: impl Into<String>) {
-        self.0.push(Block::Heading(text.into()));
+    pub(super) fn titled(title: String) -> Self {
+        Self { blocks: vec![Block::Title(title)] }
+    }
+
+    pub(super) fn section(&mut self, title: &'static str, hint: impl Into<String>) {
+        self.blocks.push(Block::Section { title, hint: hint.into() });
+    }
+
+    pub(super) fn heading(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Heading(text.into()));
     }
 
     pub fn paragraph(&mut self, text: impl Into<String>) {
-        self.0.push(Block::Paragraph(text.into()));
+        self.blocks.push(Block::Paragraph(text.into()));
     }
 
     pub(super) fn list(&mut self, items: &[String]) {
-        self.0.extend((!items.is_empty()).then(|| Block::List(items.to_vec())));
+        self.blocks.extend((!items.is_empty()).then(|| Block::List(items.to_vec())));
     }
 
     pub(super) fn table<S: Into<String>>(
         &mut self,
         columns: impl IntoIterator<Item = (S, Align)>,
-        rows: impl IntoIterator<Item = Vec<String>>,
+        rows: impl IntoIterator<Item = Vec<Cell>>,
     ) {
         let columns = columns.into_iter().map(|(heading, align)| (heading.into(), align)).collect();
-        let rows: Vec<Vec<String>> = rows.into_iter().collect();
-        self.0.extend((!rows.is_empty()).then_some(Block::Table(columns, rows)));
+        let rows: Vec<Vec<Cell>> = rows.into_iter().collect();
+        self.blocks.extend((!rows.is_empty()).then_some(Block::Table(columns, rows)));
     }
 
-    pub(super) fn verbatim(&mut self, text: &str) {
-        self.0.extend((!text.is_empty()).then(|| Block::Verbatim(text.to_owned())));
-    }
-
-    pub fn to_text(&self) -> String {
-        let mut page = String::new();
-        let mut after_heading = true;
-        for block in &self.0 {
-            page += if after_heading { "" } else { "\n" };
-            after_heading = matches!(block, Block::Heading(_));
-            page += &match block {
-                Block::Heading(heading) => format!("{}\n", text::safe(heading)),
-                Block::Paragraph(paragraph) => text::wrap(paragraph, COLUMNS).join("\n") + "\n",
-                Block::List(items) => items
-                    .iter()
-                    .map(|item| format!("- {}\n", text::wrap(item, COLUMNS - 2).join("\n  ")))
-                    .collect(),
-                Block::Table(columns, rows) => {
-                    let mut table = Table::new(columns.iter().cloned());
-                    rows.iter().for_each(|row| table.row(row));
-                    table.to_string()
-                }
-                Block::Verbatim(lines) => indented(lines),
-            };
+    pub(super) fn problems(&mut self, failures: &[FailedTrial], warnings: &[String]) {
+        if !failures.is_empty() {
+            self.heading("Failed trials");
         }
-        page
+        // The same failure comes again in every round.
+        for same in failures.chunk_by(|a, b| (&a.of, &a.reason) == (&b.of, &b.reason)) {
+            let FailedTrial { of, reason, output } = &same[0];
+            let times = if same.len() > 1 { format!(" ({} times)", same.len()) } else { String::new() };
+            self.paragraph(format!("{of}: {reason}{times}"));
+            self.blocks.extend((!output.is_empty()).then(|| Block::Verbatim(output.clone())));
+        }
+        if !warnings.is_empty() {
+            self.heading("Warnings");
+            self.list(warnings);
+        }
+    }
+
+    /// Each block but a heading ends with an empty line.
+    pub fn to_text(&self) -> String {
+        let item = |item: &String| format!("- {}\n", text::wrap(item, COLUMNS - 2).join("\n  "));
+        let block = |block: &Block| match block {
+            Block::Section { .. } => String::new(),
+            Block::Title(heading) | Block::Heading(heading) => format!("{}\n", text::safe(heading)),
+            Block::Summary(text) | Block::Paragraph(text) => text::wrap(text, COLUMNS).join("\n") + "\n\n",
+            Block::List(items) => items.iter().map(item).collect::<String>() + "\n",
+            Block::Table(columns, rows) => {
+                let mut table = Table::new(columns.iter().cloned());
+                rows.iter().for_each(|row| table.row(row.iter().map(Cell::to_text)));
+                format!("{table}\n")
+            }
+            Block::Verbatim(lines) => indented(lines) + "\n",
+        };
+        self.blocks.iter().map(block).collect::<String>().trim_end().to_owned() + "\n"
     }
 
     pub fn to_markdown(&self) -> String {
         let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-        let block = |(index, block): (usize, &Block)| match block {
-            Block::Heading(heading) => {
-                format!("{} {}\n", if index == 0 { "##" } else { "###" }, markdown(heading))
-            }
-            Block::Paragraph(paragraph) => markdown(paragraph) + "\n",
-            Block::List(items) => items.iter().map(|item| format!("- {}\n", markdown(item))).collect(),
-            Block::Table(columns, rows) => {
-                let headings = row(columns.iter().map(|(heading, _)| markdown(heading)).collect());
-                let rule = row(columns
-                    .iter()
-                    .map(|(_, align)| if *align == Align::Right { "--:" } else { "---" }.to_owned())
-                    .collect());
-                let body: String =
-                    rows.iter().map(|cells| row(cells.iter().map(|cell| markdown(cell)).collect())).collect();
-                headings + &rule + &body
-            }
-            // Unlike a fence, an indented block cannot be closed from inside.
-            Block::Verbatim(lines) => indented(lines),
+        let block = |block: &Block| {
+            Some(match block {
+                Block::Section { .. } => return None,
+                Block::Title(title) => format!("## {}\n", markdown(title)),
+                Block::Heading(heading) => format!("### {}\n", markdown(heading)),
+                Block::Summary(text) | Block::Paragraph(text) => markdown(text) + "\n",
+                Block::List(items) => items.iter().map(|item| format!("- {}\n", markdown(item))).collect(),
+                Block::Table(columns, rows) => {
+                    let headings = columns.iter().map(|(heading, _)| markdown(heading));
+                    let rule = columns
+                        .iter()
+                        .map(|(_, align)| if *align == Align::Right { "--:" } else { "---" }.into());
+                    let body =
+                        rows.iter().map(|cells| cells.iter().map(|cell| markdown(&cell.to_text())).collect());
+                    [headings.collect(), rule.collect()].into_iter().chain(body).map(row).collect()
+                }
+                // Unlike a fence, an indented block cannot be closed from inside.
+                Block::Verbatim(lines) => indented(lines),
+            })
         };
-        self.0.iter().enumerate().map(block).collect::<Vec<_>>().join("\n")
+        self.blocks.iter().filter_map(block).collect::<Vec<_>>().join("\n")
     }
 }
 

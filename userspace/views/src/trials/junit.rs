@@ -1,7 +1,7 @@
 //! `check` as a JUnit report: a case for the verdict, and one for each thing that it rests on.
 
-use super::check::{budget_figures, compared_row};
-use super::figure;
+use super::cell::{Format, format_of};
+use super::check::{budget_cells, compared_cells};
 use crate::{text, units};
 use lockscope_model::trials::{Check, Compared, Verdict};
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
@@ -23,9 +23,9 @@ fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> T
     case
 }
 
-fn describe(what: &str, compared: &Compared, format: impl Fn(f64) -> String) -> String {
-    let cells = compared_row(Vec::new(), compared, format);
-    format!("{what} from {} to {}, change {}: {}", cells[0], cells[1], cells[2], cells[3])
+fn describe(what: &str, compared: &Compared, format: Format) -> String {
+    let [from, to, change, verdict] = compared_cells(compared, format, true).map(|cell| cell.to_text());
+    format!("{what} from {from} to {to}, change {change}: {verdict}")
 }
 
 fn report(cases: Vec<TestCase>) -> Result<String, SerializeError> {
@@ -39,7 +39,7 @@ fn report(cases: Vec<TestCase>) -> Result<String, SerializeError> {
 /// A regression is a failure, a failed trial an error, and an inconclusive result is skipped.
 pub fn junit(check: &Check) -> Result<String, SerializeError> {
     let mut verdict = case("check", "verdict", status(check.verdict), &check.reasons.join(" "));
-    verdict.set_system_out(super::check(check).to_text());
+    verdict.set_system_out(super::check::check(check).to_text());
     let mut cases = vec![verdict];
     for failure in &check.failures {
         let mut error = TestCaseStatus::non_success(NonSuccessKind::Error);
@@ -49,27 +49,22 @@ pub fn junit(check: &Check) -> Result<String, SerializeError> {
         cases.push(case("trials", &failure.of, error, &failure.reason));
     }
     for metric in check.metrics.iter().filter(|metric| metric.decides) {
-        let message = describe(&metric.name, &metric.compared, |value| figure(&metric.name, value));
+        let message = describe(&metric.name, &metric.compared, format_of(&metric.name));
         cases.push(case("metrics", &metric.name, status(metric.compared.verdict), &message));
     }
     for lock in &check.locks {
-        let parts = [("wait", &lock.wait)].into_iter().chain(lock.hold.as_ref().map(|hold| ("hold", hold)));
         let parts: Vec<String> =
-            parts.map(|(what, part)| describe(what, part, units::fractional_duration)).collect();
+            lock.parts().map(|(what, part)| describe(what, part, units::fractional_duration)).collect();
         // CI systems merge cases of one name.
         let is_unique = check.locks.iter().filter(|other| other.name == lock.name).count() == 1;
         let name = if is_unique { lock.name.clone() } else { format!("{} ({})", lock.name, lock.id) };
         cases.push(case("locks", &name, status(lock.verdict), &parts.join("; ")));
     }
     for budget in &check.budgets {
-        let [limit, measured] = budget_figures(budget);
+        let [limit, measured] = budget_cells(budget).map(|cell| cell.to_text());
         let message = budget.note.clone().unwrap_or_else(|| format!("{measured} against a limit of {limit}"));
-        cases.push(case(
-            "budgets",
-            &format!("{} {}", budget.subject, budget.key),
-            status(budget.verdict),
-            &message,
-        ));
+        let name = format!("{} {}", budget.subject, budget.key);
+        cases.push(case("budgets", &name, status(budget.verdict), &message));
     }
     report(cases)
 }

@@ -1,43 +1,40 @@
 //! The table and the recommendation of `tune`, and scaling fits.
 
-use super::{Document, add_problems, change, figure, lock_name, with_interval};
+use super::cell::{Cell, Look, format_of};
+use super::document::{Block, Document};
 use crate::table::Align::{self, Left, Right};
-use crate::units::{self, fractional_duration, or_unknown, quantity};
+use crate::units::{UNKNOWN, fractional_duration, quantity, share};
 use lockscope_model::trials::{
-    CPUS, Per, Point, Recommendation, Saturation, Scaling, ScalingFit, Sweep, THROUGHPUT,
+    CPUS, FigureChange, MovedWait, Per, Point, Recommendation, Saturation, Scaling, ScalingFit, Sweep,
+    THROUGHPUT, Verdict,
 };
 
 pub fn sweep(sweep: &Sweep) -> Document {
-    let mut document = Document::default();
-    document.heading(format!("lockscope tune: {}", sweep.command));
+    let mut document = Document::titled(format!("lockscope tune: {}", sweep.command));
     add_points(&mut document, sweep);
     add_cpu_table(&mut document, sweep);
-    document.paragraph(&sweep.summary);
+    document.blocks.push(Block::Summary(sweep.summary.clone()));
     if let Some(advice) = &sweep.recommendation {
         add_advice(&mut document, sweep, advice);
     }
     let limits =
-        sweep.points.iter().filter_map(|point| Some((label(sweep, point, None), point.saturation.as_ref()?)));
+        sweep.points.iter().filter_map(|point| Some((label(sweep, point, ""), point.saturation.as_ref()?)));
     add_saturation(&mut document, limits.collect(), sweep.per);
     sweep.fits.iter().for_each(|fit| add_fit(&mut document, fit));
-    add_problems(&mut document, &sweep.failures, &sweep.warnings);
+    document.problems(&sweep.failures, &sweep.warnings);
     document
 }
 
 pub fn scaling(scaling: &Scaling) -> Document {
-    let mut document = Document::default();
-    document.heading(format!("lockscope tune: {}", scaling.source));
+    let mut document = Document::titled(format!("lockscope tune: {}", scaling.source));
     scaling.fits.iter().for_each(|fit| add_fit(&mut document, fit));
-    add_saturation(
-        &mut document,
-        scaling.saturation.iter().map(|limit| (String::new(), limit)).collect(),
-        Per::Operation,
-    );
+    let limits = scaling.saturation.iter().map(|limit| (String::new(), limit));
+    add_saturation(&mut document, limits.collect(), Per::Operation);
     document
 }
 
-fn label(sweep: &Sweep, point: &Point, without: Option<&str>) -> String {
-    let names = sweep.parameters.iter().filter(|name| Some(name.as_str()) != without);
+pub fn label(sweep: &Sweep, point: &Point, without: &str) -> String {
+    let names = sweep.parameters.iter().filter(|name| *name != without);
     names.map(|name| format!("{name}={}", point.params[name])).collect::<Vec<_>>().join(" ")
 }
 
@@ -53,23 +50,25 @@ fn add_points(document: &mut Document, sweep: &Sweep) {
     }
     columns.push((String::new(), Left));
     let row = |(index, point): (usize, &Point)| {
-        let mut row: Vec<String> = sweep.parameters.iter().map(|name| point.params[name].clone()).collect();
-        row.push(with_interval(point.throughput.as_ref(), quantity));
-        row.extend(others().map(|name| with_interval(point.metrics.get(name), |value| figure(name, value))));
+        let mut row: Vec<Cell> =
+            sweep.parameters.iter().map(|name| Cell::from(&point.params[name])).collect();
+        row.push(Cell::estimate(point.throughput, quantity));
+        row.extend(others().map(|name| Cell::estimate(point.metrics.get(name).copied(), format_of(name))));
         if traced {
-            row.extend([
-                or_unknown(point.wait_ns, fractional_duration),
-                or_unknown(point.top_lock.as_deref(), lock_name),
-            ]);
+            row.push(Cell::number(point.wait_ns, fractional_duration));
+            row.push(Cell::name(point.top_lock.as_deref().unwrap_or(UNKNOWN)));
         }
-        row.push(match &sweep.recommendation {
-            _ if point.failed_trials > 0 => format!("{} failed", point.failed_trials),
-            Some(advice) if advice.point == index => "recommended".to_owned(),
-            Some(advice) if advice.best == index => "best".to_owned(),
-            _ => String::new(),
+        row.push(match (&sweep.recommendation, point.failed_trials) {
+            (_, failed @ 1..) => Cell::new(format!("{failed} failed"), Look::Mark(Some(Verdict::Regression))),
+            (Some(advice), _) if advice.point == index => {
+                Cell::new("recommended", Look::Mark(Some(Verdict::Pass)))
+            }
+            (Some(advice), _) if advice.best == index => Cell::new("best", Look::Mark(None)),
+            _ => Cell::default(),
         });
         row
     };
+    document.section("Points", "");
     document.table(columns, sweep.points.iter().enumerate().map(row));
     let runs = || sweep.points.iter().filter_map(|point| point.throughput).map(|throughput| throughput.runs);
     if let Some((least, most)) = runs().min().zip(runs().max()).filter(|(_, most)| *most > 1) {
@@ -84,39 +83,35 @@ fn add_cpu_table(document: &mut Document, sweep: &Sweep) {
     if sweep.parameters.len() < 2 || sweep.parameters.last().is_none_or(|name| name != CPUS) {
         return;
     }
-    let setting = |point| label(sweep, point, Some(CPUS));
-    let rows: Vec<&[Point]> =
-        sweep.points.chunk_by(|a, b| label(sweep, a, Some(CPUS)) == label(sweep, b, Some(CPUS))).collect();
+    let setting = |point: &Point| label(sweep, point, CPUS);
+    let rows: Vec<&[Point]> = sweep.points.chunk_by(|a, b| setting(a) == setting(b)).collect();
     let counts = rows.first().into_iter().copied().flatten().map(|point| (point.params[CPUS].clone(), Right));
     let cells = rows.iter().map(|points| {
-        let medians =
-            points.iter().map(|point| or_unknown(point.throughput, |throughput| quantity(throughput.median)));
-        [setting(&points[0])].into_iter().chain(medians).collect()
+        let medians = points.iter().map(|point| Cell::number(point.throughput.map(|it| it.median), quantity));
+        [setting(&points[0]).into()].into_iter().chain(medians).collect()
     });
     document.table([(format!("{} by CPUs", sweep.throughput_unit), Left)].into_iter().chain(counts), cells);
 }
 
 fn add_advice(document: &mut Document, sweep: &Sweep, advice: &Recommendation) {
-    let [from, to] = [advice.reference, advice.point].map(|point| label(sweep, &sweep.points[point], None));
-    let figures = [&advice.gain].into_iter().chain(&advice.costs).map(|row| {
-        let note = if row.worse { "cost" } else { "" };
-        vec![
-            row.name.clone(),
-            figure(&row.name, row.from),
-            figure(&row.name, row.to),
-            change(row.change),
-            note.to_owned(),
-        ]
-    });
-    document.table([("Figure", Left), (&from, Right), (&to, Right), ("Change", Left), ("", Left)], figures);
+    let [from, to] = [advice.reference, advice.point].map(|point| label(sweep, &sweep.points[point], ""));
+    let figure = |FigureChange { name, from, to, change, worse, .. }: &FigureChange| {
+        let [from, to] = [*from, *to].map(|value| Cell::number(value, format_of(name)));
+        let cost = worse.then(|| Cell::new("cost", Look::Mark(Some(Verdict::Regression))));
+        vec![name.into(), from, to, Cell::change(*change, None), cost.unwrap_or_default()]
+    };
+    let moved = |MovedWait { lock, from_ns, to_ns }: &MovedWait| {
+        let [from, to] = [*from_ns, *to_ns].map(|ns| Cell::number(ns, fractional_duration));
+        vec![Cell::name(lock), from, to]
+    };
+    document.section("Gain and cost", "");
+    let columns = [("Figure", Left), (&from, Right), (&to, Right), ("Change", Left), ("", Left)];
+    document.table(columns, [&advice.gain].into_iter().chain(&advice.costs).map(figure));
     document.paragraph(
         "These are geometric means of the rounds that the change rests on, and not the medians above.",
     );
-    let moved = advice.moved.iter().map(|row| {
-        vec![lock_name(&row.lock), fractional_duration(row.from_ns), fractional_duration(row.to_ns)]
-    });
-    document
-        .table([(format!("Wait per {} on", sweep.per.as_str()), Left), (from, Right), (to, Right)], moved);
+    let columns = [(format!("Wait per {} on", sweep.per.as_str()), Left), (from, Right), (to, Right)];
+    document.table(columns, advice.moved.iter().map(moved));
 }
 
 fn add_saturation(document: &mut Document, limits: Vec<(String, &Saturation)>, per: Per) {
@@ -128,15 +123,10 @@ fn add_saturation(document: &mut Document, limits: Vec<(String, &Saturation)>, p
     let hold = format!("Hold per {}", per.as_str());
     let columns = [("Point", Left), ("Lock", Left), ("Held", Right), (&hold, Right), ("Saturates at", Right)];
     let rows = limits.into_iter().map(|(label, limit)| {
-        let rate = format!("{}/s", quantity(limit.projected_throughput));
-        [
-            label,
-            lock_name(&limit.lock),
-            units::share(limit.utilization),
-            fractional_duration(limit.hold_ns),
-            rate,
-        ][skipped..]
-            .to_vec()
+        let (held, hold) =
+            (Cell::number(limit.utilization, share), Cell::number(limit.hold_ns, fractional_duration));
+        let rate = Cell::number(limit.projected_throughput, |rate| quantity(rate) + "/s");
+        [label.into(), Cell::name(&limit.lock), held, hold, rate][skipped..].to_vec()
     });
     document.table(columns[skipped..].iter().copied(), rows);
 }
@@ -158,13 +148,13 @@ fn add_fit(document: &mut Document, fit: &ScalingFit) {
         None => "The curve has no peak: the data show no turn.".to_owned(),
     };
     let quality =
-        format!("R² is {:.3}, and the worst point is {} off", fit.r_squared, units::share(fit.worst_error));
+        format!("R² is {:.3}, and the worst point is {} off", fit.r_squared, share(fit.worst_error));
     let law = format!("λ = {}, σ = {sigma:.4}, κ = {kappa:.2e}", quantity(*lambda));
     document.paragraph(format!("{peak} {quality} (universal scalability law, {law})."));
-    let rows = fit
-        .points
-        .iter()
-        .map(|point| vec![point.n.to_string(), quantity(point.measured), quantity(point.fitted)]);
+    let rows = fit.points.iter().map(|point| {
+        let [measured, fitted] = [point.measured, point.fitted].map(|rate| Cell::number(rate, quantity));
+        vec![Cell::number(point.n, |n| n.to_string()), measured, fitted]
+    });
     document.table([(parameter.as_str(), Right), ("Measured", Right), ("Fitted", Right)], rows);
     document.list(&fit.warnings);
 }

@@ -1,5 +1,8 @@
-use super::*;
-use lockscope_model::trials::{Check, Compared, LockCheck, Matched, Per, Side, Verdict};
+use super::cell::format_of;
+use super::{check, junit};
+use lockscope_model::trials::{
+    Check, Compared, Estimate, FailedTrial, LockCheck, Matched, Per, Ratio, Side, Verdict,
+};
 
 const HOSTILE: &str = "a|b\n</td>[x](http://e) @all `\x1b[2J";
 
@@ -80,6 +83,6 @@ fn junit_counts_regressions_as_failures_and_failed_trials_as_errors() {
 
 #[test]
 fn small_figures_keep_their_digits() {
-    let figures = [0.0, 0.000_123_44, 0.9517, 38.94, 250.0, 12_345.0].map(|value| figure("x", value));
+    let figures = [0.0, 0.000_123_44, 0.9517, 38.94, 250.0, 12_345.0].map(format_of("x"));
     assert_eq!(figures, ["0", "0.0001234", "0.9517", "38.94", "250", "12.3k"]);
 }

@@ -1,0 +1,134 @@
+//! The pages of `tune` and `check`: their result and their curves, above their documents.
+
+use super::chart::{self, COLOURS, Chart};
+use super::document::{sections, tone};
+use super::page::{self, Html, Tone, html, panel, section};
+use crate::text;
+use crate::trials::cell::{Format, format_of};
+use crate::trials::sweep::label;
+use crate::trials::{self, check};
+use crate::units::{fractional_duration, quantity};
+use lockscope_model::trials::{Check, Estimate, Point, Scaling, ScalingFit, Sweep, THROUGHPUT};
+use std::io::{self, Write};
+
+/// A fit is drawn to at most this many times the largest count that was measured.
+const PROJECTION: f64 = 2.0;
+
+pub fn gate(check: &Check, out: &mut dyn Write) -> io::Result<()> {
+    let (verdict, reasons) = (check.verdict, check.reasons.clone());
+    let lead = page::callout(tone(Some(verdict)), verdict.as_str(), reasons, Html::default());
+    let (facts, body) =
+        (page::machine_facts(&check.machine), [lead, sections(&check::document(check, true))]);
+    page::write(out, "Lock regression check", &check.candidate.command, &facts, &body)
+}
+
+pub fn sweep(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
+    let (tone, setting) = match &sweep.recommendation {
+        Some(advice) => (Tone::Good, label(sweep, &sweep.points[advice.point], "")),
+        None => (Tone::Doubtful, "no recommendation".to_owned()),
+    };
+    let lead = page::callout(tone, &setting, [sweep.summary.clone()], Html::default());
+    let body = [lead, curves(sweep), fits(&sweep.fits), sections(&trials::sweep(sweep))];
+    page::write(out, "Parameter sweep", &sweep.command, &page::machine_facts(&sweep.machine), &body)
+}
+
+pub fn scaling(scaling: &Scaling, out: &mut dyn Write) -> io::Result<()> {
+    page::write(
+        out,
+        "Scaling",
+        &scaling.source,
+        &[],
+        &[fits(&scaling.fits), sections(&trials::scaling(scaling))],
+    )
+}
+
+fn curves(sweep: &Sweep) -> Html {
+    let throughput = format!("Throughput, {}", sweep.throughput_unit);
+    let mut panels = vec![panel(&throughput, curve(sweep, &|point| point.throughput, quantity))];
+    for name in sweep.figures.iter().map(|figure| &figure.name).filter(|name| *name != THROUGHPUT) {
+        panels.push(panel(name, curve(sweep, &|point| point.metrics.get(name).copied(), format_of(name))));
+    }
+    let wait =
+        |point: &Point| point.wait_ns.map(|median| Estimate { median, low: None, high: None, runs: 0 });
+    panels.push(panel(
+        &format!("Lock wait per {}", sweep.per.as_str()),
+        curve(sweep, &wait, fractional_duration),
+    ));
+    let explanation = "Medians with their 95% intervals. A ring marks the recommended setting.";
+    section("Curves", explanation, page::columns(panels))
+}
+
+fn place_in(known: &mut Vec<String>, name: String) -> usize {
+    known.iter().position(|other| *other == name).unwrap_or_else(|| {
+        known.push(name);
+        known.len() - 1
+    })
+}
+
+/// The last parameter runs across, and each setting of the others is a line.
+fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: Format) -> Html {
+    let across = sweep.parameters.last().map_or("", String::as_str);
+    let (mut values, mut lines, mut points) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, point) in sweep.points.iter().enumerate() {
+        let column = place_in(&mut values, point.params.get(across).cloned().unwrap_or_default());
+        let line = place_in(&mut lines, label(sweep, point, across));
+        points.extend(figure(point).map(|estimate| (line, column, estimate, index)));
+    }
+    if points.is_empty() {
+        return Html::default();
+    }
+    let position = |column: usize| (column as f64 + 0.5) / values.len() as f64;
+    let heights = points.iter().map(|(_, _, estimate, _)| estimate.high.unwrap_or(estimate.median));
+    let mut chart = Chart::new(chart::HALF, heights, format);
+    chart.label(
+        values.iter().enumerate().map(|(column, value)| (position(column), text::fit(value, 10))).collect(),
+    );
+    for line in points.chunk_by(|a, b| a.0 == b.0) {
+        let colour = line[0].0 % COLOURS;
+        let medians = line.iter().map(|(_, column, estimate, _)| (position(*column), estimate.median));
+        chart.line(colour, medians, false);
+        for &(_, column, Estimate { median, low, high, .. }, index) in line {
+            let title = format!("{}: {}", label(sweep, &sweep.points[index], ""), format(median));
+            chart.point(colour, (position(column), median), low.zip(high), title);
+            if sweep.recommendation.as_ref().is_some_and(|advice| advice.point == index) {
+                chart.ring((position(column), median));
+            }
+        }
+    }
+    let legend = (lines.len() > 1)
+        .then(|| chart::legend(lines.into_iter().enumerate().map(|(line, name)| (line % COLOURS, name))));
+    let chart = chart.finish("A figure for each setting");
+    html!("{}<p class=\"axis\">{}</p>{}", chart, across, legend.unwrap_or_default())
+}
+
+fn fits(fits: &[ScalingFit]) -> Html {
+    let explanation = "The universal scalability law, fitted to the points. The dashed part is a projection, and may be far off.";
+    let title = |fit: &ScalingFit| {
+        format!("{} by {}", if fit.series.is_empty() { "Throughput" } else { &fit.series }, fit.parameter)
+    };
+    section("Scaling", explanation, page::columns(fits.iter().map(|fit| panel(&title(fit), fitted(fit)))))
+}
+
+fn fitted(fit: &ScalingFit) -> Html {
+    let first = fit.points.iter().map(|point| point.n).fold(f64::INFINITY, f64::min);
+    let last = fit.points.iter().map(|point| point.n).fold(1.0, f64::max);
+    let end = fit.peak.map_or(last, |peak| (peak.n * 1.1).clamp(last, last * PROJECTION));
+    let along = |from: f64, to: f64| {
+        (0..=48)
+            .map(move |step| from + (to - from) * f64::from(step) / 48.0)
+            .map(|n| (n / end, fit.throughput_at(n)))
+    };
+    let heights =
+        along(first, end).map(|(_, value)| value).chain(fit.points.iter().map(|point| point.measured));
+    let mut chart = Chart::new(chart::HALF, heights, quantity);
+    let step = chart::round_step(end / 7.0).max(1.0);
+    let marks = (0..=7).map(|mark| f64::from(mark) * step).filter(|n| *n <= end);
+    chart.label(marks.map(|n| (n / end, quantity(n))).collect());
+    chart.line(1, along(first, last), false);
+    chart.line(1, along(last, end), true);
+    for point in &fit.points {
+        let title = format!("{}: {}", quantity(point.n), quantity(point.measured));
+        chart.point(0, (point.n / end, point.measured), None, title);
+    }
+    chart.finish("Measured and fitted throughput")
+}
