@@ -15,5 +15,6 @@ for hours in "$@"; do
         for format in lockstat html; do
             command time -f "  $format: %e s, %M KiB" "$release/lockscope" report "$file" --format "$format" -o /dev/null
         done
+        command time -f "  every snapshot: %e s, %M KiB" "$release/lockscope" report "$file" --interval 10m -o /dev/null
     done
 done
