@@ -2,6 +2,8 @@
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 AS_ROOT := $(CURDIR)/scripts/as-root.sh
 tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+# A macro declares these modules, so `cargo fmt` does not find them.
+SOURCES_OF_WAITS := --edition 2024 $(wildcard userspace/runner/src/sources/*/mod.rs)
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
@@ -28,6 +30,7 @@ test-tools:
 
 lint:
 	cargo fmt --all --check
+	rustfmt --check $(SOURCES_OF_WAITS)
 	@echo $(CLANG_FORMAT) --dry-run
 	@$(CLANG_FORMAT) --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cc' '*.cpp')
 	@echo shellcheck
@@ -36,6 +39,7 @@ lint:
 
 format:
 	cargo fmt --all
+	rustfmt $(SOURCES_OF_WAITS)
 	@$(CLANG_FORMAT) -i $(call tracked,'*.c' '*.h' '*.cc' '*.cpp')
 
 test-unit:

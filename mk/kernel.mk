@@ -1,6 +1,6 @@
 # Kernel modules run only in guests, which scripts/guest builds and boots.
 
-.PHONY: demo-kernel test-guests soak test-soak zfs-case check-arm64
+.PHONY: demo-kernel test-guests soak test-soak zfs-case
 demo-kernel: test-tools build
 	scripts/guest/demo.sh target/release/lockscope
 
@@ -20,15 +20,3 @@ test-soak: target/debug/lockscope
 
 zfs-case: test-tools build
 	scripts/guest/zfs-case.sh target/release/lockscope target/zfs-case
-
-# No test runs on arm64, so at least its side of the BPF programs must compile.
-test-unit: check-arm64
-check-arm64:
-	@# For libbpf's headers. After the lint they are there, and this selection would build its own dependencies.
-	ls $${CARGO_TARGET_DIR:-target}/debug/build/libbpf-sys-*/out/include >/dev/null 2>&1 || \
-		cargo check --quiet --locked --package lockscope-probe
-	for libbpf in $${CARGO_TARGET_DIR:-target}/debug/build/libbpf-sys-*/out/include; do :; done; \
-	for source in bpf/*.bpf.c; do \
-		$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_arm64 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
-			-Ibpf/include -I$$libbpf -idirafter /usr/include/$$(uname -m)-linux-gnu -c $$source -o /dev/null || exit 1; \
-	done

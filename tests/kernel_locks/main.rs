@@ -47,7 +47,7 @@ fn sampled_blame_for_a_mutex_goes_to_its_long_holders_and_fits_the_wait() {
 }
 
 #[test]
-fn a_storm_of_spins_that_is_mostly_skipped_keeps_its_count() {
+fn a_storm_of_spins_that_is_mostly_left_out_keeps_its_count() {
     if !has("first-spinlock-waiter") {
         return skip("this kernel hides the waits of two CPUs for a spinlock");
     }
@@ -60,13 +60,13 @@ fn a_storm_of_spins_that_is_mostly_skipped_keeps_its_count() {
         let locks = report["locks"].as_array().unwrap().iter();
         locks.filter(|lock| lock["kind"] == "spinlock").map(|lock| number(&lock["wait"]["count"])).sum()
     };
-    let skipping = trace(&["--overhead", "0.1%"], lockscope_path(), &[&inner[..], &load].concat()).report;
+    let thinned = trace(&["--overhead", "0.1%"], lockscope_path(), &[&inner[..], &load].concat()).report;
     let exact = serde_json::from_slice(&std::fs::read(&exact).unwrap()).unwrap();
-    let caveats = skipping["blind_spots"].to_string();
-    assert!(caveats.contains("only some waits for busy spinlocks"), "of {} spins", spins(&exact));
-    assert_within("spins", spins(&skipping), spins(&exact), 0.1);
+    let caveats = thinned["blind_spot_codes"].to_string();
+    assert!(caveats.contains("sampled-waits"), "of {} spins", spins(&exact));
+    assert_within("spins", spins(&thinned), spins(&exact), 0.1);
     // Only a run that the kernel skipped, for a spin in an interrupt, may leave a wait without its end.
-    let lost = &skipping["lost"]["by_cause"];
+    let lost = &thinned["lost"]["by_cause"];
     assert!(lost["unpaired-kernel-waits"].as_u64() <= lost["recursion-misses"].as_u64(), "{lost}");
 }
 

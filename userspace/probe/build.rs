@@ -1,8 +1,12 @@
-//! Compiles every `bpf/*.bpf.c`, links the results into one object and generates its skeleton.
+//! Compiles the BPF programs into one object, and generates its skeleton.
+
+mod compile;
 
 use libbpf_cargo::SkeletonBuilder;
+use libbpf_rs::btf::types::{Struct, Var};
+use libbpf_rs::btf::{Btf, BtfType, ReferencesType};
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -12,35 +16,34 @@ fn clang() -> Result<String, Box<dyn Error>> {
     Ok(found.ok_or("the BPF programs need clang: install it, or set CLANG to its path")?)
 }
 
+/// Marks as `Plain` the structures that the `exported_*` variables list.
+fn plain_types(object: &Path) -> Result<String, Box<dyn Error>> {
+    let btf = Btf::from_path(object)?;
+    let lists = btf.type_by_kind::<Var<'_>>();
+    let lists =
+        lists.filter(|list| list.name().is_some_and(|name| name.to_string_lossy().starts_with("exported_")));
+    let lists = lists.filter_map(|list| Struct::try_from(list.referenced_type()).ok());
+    let members = lists.flat_map(|list| list.iter().map(|member| member.ty).collect::<Vec<_>>());
+    let structures = members.filter_map(|id| Struct::try_from(btf.type_by_id::<BtfType<'_>>(id)?).ok());
+    let names = structures.filter_map(|structure| structure.name()?.to_str());
+    Ok(names.map(|name| format!("unsafe impl crate::Plain for types::{name} {{}}\n")).collect())
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
-    let sources = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../../bpf");
+    let bpf = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../../bpf");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    println!("cargo::rerun-if-changed={}", sources.display());
+    let (clang, object) = (clang()?, out.join("lockscope.bpf.o"));
+    println!("cargo::rerun-if-changed={}", bpf.display());
     println!("cargo::rerun-if-env-changed=CLANG");
-
-    // Debian keeps <asm/types.h> in a folder that clang does not search for the BPF target.
-    let multiarch = format!("/usr/include/{}-linux-gnu", env::consts::ARCH);
-    let include = format!("-I{}", sources.join("include").display());
-    // v3 has the atomic operations that return a value.
-    let flags = ["-mcpu=v3", "-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", &include];
-    let flags = flags.into_iter().chain(["-idirafter", &multiarch]).collect::<Vec<_>>();
-
-    let mut files =
-        fs::read_dir(&sources)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    files.retain(|path| path.to_string_lossy().ends_with(".bpf.c"));
-    files.sort();
-
-    let clang = clang()?;
     println!("cargo::rustc-env=BPF_CLANG={clang}");
-    let linked = out.join("lockscope.bpf.o");
-    let mut linker = libbpf_rs::Linker::new(&linked)?;
-    for source in files {
-        let object = out.join(source.with_extension("o").file_name().ok_or("a source has no name")?);
-        SkeletonBuilder::new().source(&source).obj(&object).clang(&clang).clang_args(&flags).build()?;
-        linker.add_file(&object)?;
-    }
-    linker.link()?;
-    drop(linker);
-    SkeletonBuilder::new().obj(&linked).generate(out.join("lockscope.skel.rs"))?;
-    Ok(())
+
+    let flags = compile::flags(&bpf, &compile::sources(&bpf)?);
+    SkeletonBuilder::new()
+        .source(bpf.join("engine.bpf.c"))
+        .obj(&object)
+        .clang(&clang)
+        .clang_args(flags)
+        .build()?;
+    SkeletonBuilder::new().obj(&object).generate(out.join("skeleton.rs"))?;
+    Ok(fs::write(out.join("plain.rs"), plain_types(&object)?)?)
 }

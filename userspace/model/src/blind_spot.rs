@@ -80,7 +80,6 @@ pub enum BlindSpot {
     NoSpinlockWaits,
     NoFirstSpinlockWaiter,
     TooManyKernelFunctions,
-    SampledSpins,
     LockDebugging,
     NoFentry {
         cause: Option<String>,
@@ -237,9 +236,6 @@ impl BlindSpot {
             Self::TooManyKernelFunctions => {
                 blind("--wrapper and -f match too many kernel functions, so some are ignored.")
             }
-            Self::SampledSpins => caveat(
-                "only some waits for busy spinlocks were timed, so their holders and worst waits are incomplete.",
-            ),
             Self::LockDebugging => {
                 caveat("This kernel debugs its locks, so it reports every acquisition of a mutex as a wait.")
             }

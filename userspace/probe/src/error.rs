@@ -41,7 +41,7 @@ impl Error {
         Self::Refused { cause: error.to_string(), log: log.collect() }
     }
 
-    pub(crate) fn failed<E: std::fmt::Display>(action: &'static str) -> impl Fn(E) -> Self {
+    pub fn failed<E: std::fmt::Display>(action: &'static str) -> impl Fn(E) -> Self {
         move |cause| Self::Failed { action, cause: format!("{cause:#}") }
     }
 }

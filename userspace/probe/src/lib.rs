@@ -1,8 +1,12 @@
-//! Loads and drains the BPF programs.
+//! Loads and drains the BPF programs. It knows no source of waits: each finds its own programs, maps and
+//! types in the skeleton, which the build generates.
 
+mod code_marks;
 mod error;
 mod events;
-pub mod kernel;
+mod features;
+mod hazards;
+mod hypervisor;
 mod load;
 mod newcomers;
 mod perf_event;
@@ -13,24 +17,29 @@ mod timer;
 
 #[allow(unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod skeleton {
-    include!(concat!(env!("OUT_DIR"), "/lockscope.skel.rs"));
+    include!(concat!(env!("OUT_DIR"), "/skeleton.rs"));
+    // SAFETY: the exported structures hold only integers, and the skeleton gives any padding a field.
+    include!(concat!(env!("OUT_DIR"), "/plain.rs"));
 }
 
+pub use code_marks::Marked;
 pub use error::Error;
-pub use events::{Event, ProcessChange, Registers, Sample, UserStack, WaitEnd};
+pub use events::{Event, ProcessChange, UserStack};
+pub use features::Features;
+pub use hypervisor::{Hypervisor, hypervisor};
+pub use libbpf_rs as libbpf;
 pub use load::{Config, Scope, Storage};
 pub use newcomers::Newcomers;
 pub use perf_event::{try_timer, try_uprobes};
-pub use probes::{Counters, HeaderProbe, Ledger, Probes, Spending, Thinning, UnwindStep, Walk, WatchedLock};
-pub use rows::{FutexKey, HolderKey, Key, Measure, Row, SleepCause};
-pub use timer::Pace;
+pub use probes::{Probes, Walk, attach};
+pub use rows::{Key, Measure, Row, Single, WaitEnd};
+pub use skeleton::{OpenLockscopeSkel as Unloaded, types as abi};
+pub use timer::Timer;
 
-use skeleton::types as abi;
-
-pub const MAX_USER_FRAMES: usize = abi::limits::MAX_USER_FRAMES.0 as usize;
-pub const MAX_STACK_BYTES: usize = abi::limits::MAX_STACK_BYTES.0 as usize;
-pub const THINNING_WINDOW_NS: u64 = 1 << abi::limits::THINNING_WINDOW_BITS.0;
-pub const WATCHED_LOCKS: usize = abi::limits::WATCHED_LOCKS.0 as usize;
+/// The source that defines this metric, event or counter.
+pub fn source_of(number: u32) -> abi::source_number {
+    abi::source_number(number / abi::limits::NUMBERS_PER_SOURCE.0)
+}
 
 /// The process id in the key of an address space, or of a layout.
 pub fn pid_of(space: u64) -> u32 {
@@ -48,11 +57,11 @@ pub fn monotonic_ns() -> u64 {
     now.map_or(0, |now| now.as_nanos() as u64)
 }
 
-/// A type of `abi.h`.
+/// A type that is shared with BPF.
 ///
 /// # Safety
 /// It must consist of integers only, with no padding, so that any bytes are a value and the reverse.
-unsafe trait Plain: Copy {
+pub unsafe trait Plain: Copy {
     fn read(bytes: &[u8]) -> Option<Self> {
         // SAFETY: the length is checked, the read is unaligned, and any bytes are a valid value.
         (bytes.len() >= size_of::<Self>()).then(|| unsafe { bytes.as_ptr().cast::<Self>().read_unaligned() })
@@ -64,34 +73,12 @@ unsafe trait Plain: Copy {
     }
 }
 
-macro_rules! plain {
-    ($($type:ty),+ $(,)?) => {
-        // SAFETY: `abi.h` builds these from fixed-width integers and names every unused byte.
-        $(unsafe impl Plain for $type {})+
-    };
-}
-
-plain!(
-    u16,
-    u64,
-    abi::class_event,
-    abi::code_address,
-    abi::ledger_choice,
-    abi::kernel_group_event,
-    abi::kernel_stack_event,
-    abi::process_event,
-    abi::row_key,
-    abi::sample,
-    abi::sleep_cause,
-    abi::sum,
-    abi::timing,
-    abi::unwind_rule,
-    abi::user_stack_event,
-    abi::wait_site,
-    abi::watch_list,
-);
+// SAFETY: it is an integer.
+unsafe impl Plain for u16 {}
+// SAFETY: it is an integer.
+unsafe impl Plain for u64 {}
 
 /// Text from a fixed buffer that the target filled.
-fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
 }

@@ -1,7 +1,7 @@
 //! Configures the programs and loads them into the kernel.
 
-use crate::skeleton::{LockscopeSkel, LockscopeSkelBuilder, OpenLockscopeSkel};
-use crate::{Error, abi, error, kernel};
+use crate::skeleton::{LockscopeSkel, LockscopeSkelBuilder};
+use crate::{Error, Unloaded, abi, error};
 use libbpf_rs::OpenObject;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use std::mem::MaybeUninit;
@@ -27,13 +27,10 @@ pub enum Scope {
 #[derive(Clone, Debug)]
 pub struct Config {
     pub scope: Scope,
-    pub futex_calls: bool,
-    pub multiple_uprobes: bool,
-    /// Without them there is no timer, and stacks are copied in small pieces.
+    /// Without them, stacks are copied in small pieces.
     pub lockless_user_reads: bool,
     /// Rows with a histogram that one drain can bring.
     pub capacity: Option<u32>,
-    pub kernel: kernel::KernelPrograms,
 }
 
 /// Each row takes about 800 bytes of kernel memory, twice.
@@ -55,14 +52,12 @@ fn settings(config: &Config) -> Result<abi::settings, Error> {
         pid_namespace: namespace.ino() as u32,
         own_pid: std::process::id(),
         target_pid,
-        has_wait_queues: config.kernel.wait_queues.into(),
-        samples_holds: config.kernel.samples_holds.into(),
         guards_user_reads: (!config.lockless_user_reads).into(),
-        makes_tail_call: 0,
+        unused: 0,
     })
 }
 
-fn configure(open: &mut OpenLockscopeSkel<'_>, config: &Config) -> Result<(), Error> {
+fn configure(open: &mut Unloaded<'_>, config: &Config) -> Result<(), Error> {
     if let Some(constants) = open.maps.rodata_data.as_deref_mut() {
         constants.settings = settings(config)?;
     }
@@ -71,22 +66,21 @@ fn configure(open: &mut OpenLockscopeSkel<'_>, config: &Config) -> Result<(), Er
             table.set_max_entries(capacity.clamp(1, MAX_CAPACITY)).map_err(Error::of_loading)?;
         }
     }
-    kernel::choose_programs(open, &config.kernel);
-    let programs = &mut open.progs;
-    programs.on_header_probes.set_autoload(config.multiple_uprobes);
-    programs.on_header_probe.set_autoload(!config.multiple_uprobes);
-    programs.on_timer.set_autoload(config.lockless_user_reads);
-    programs.on_syscall_entry.set_autoload(config.futex_calls);
-    programs.on_syscall_exit.set_autoload(config.futex_calls);
     Ok(())
 }
 
-pub(crate) fn load<'a>(storage: &'a mut Storage, config: &Config) -> Result<LockscopeSkel<'a>, Error> {
+/// `choose` picks the optional programs.
+pub(crate) fn load<'a, T>(
+    storage: &'a mut Storage,
+    config: &Config,
+    choose: impl FnOnce(&mut Unloaded<'_>) -> T,
+) -> Result<(LockscopeSkel<'a>, T), Error> {
     if !Path::new("/sys/kernel/btf/vmlinux").exists() {
         return Err(Error::NoBtf);
     }
     error::capture_log();
     let mut open = LockscopeSkelBuilder::default().open(storage).map_err(Error::of_loading)?;
     configure(&mut open, config)?;
-    open.load().map_err(Error::of_loading)
+    let chosen = choose(&mut open);
+    Ok((open.load().map_err(Error::of_loading)?, chosen))
 }

@@ -1,104 +1,31 @@
-//! The rows of the kernel's tables, as typed values.
+//! Measurements, as the kernel's tables and the ring bring them.
 
-use crate::kernel::{KernelLock, KernelMeasure};
 use crate::{Error, Plain, abi, text};
 use libbpf_rs::libbpf_sys;
 use lockscope_model::{Access, Span, Text, Timing};
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FutexKey {
-    pub word: u64,
-    pub op: u32,
-    /// Reduced to what tells primitives apart.
-    pub value: u32,
+/// What a row measures. The source's `abi.h` says what the fields hold for each metric.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Measure {
+    pub metric: u32,
+    pub lock: u64,
+    pub detail: u64,
+    pub aux: u32,
+    pub access: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SleepCause {
-    /// Null for a sleep outside a system call, as in a page fault.
-    pub syscall: Option<i64>,
-    /// The `S_IFMT` bits of the file that the first argument would name.
-    pub file_type: u32,
-    pub argument_is_zero: [bool; 2],
+impl Measure {
+    pub fn access(self) -> Access {
+        match abi::access(self.access) {
+            abi::access::ACCESS_READ => Access::Read,
+            abi::access::ACCESS_WRITE => Access::Write,
+            _ => Access::Exclusive,
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum HolderKey {
-    Running,
-    Preempted,
-    Asleep(SleepCause),
-}
-
-/// What a row measures. `abi.h` describes each metric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Measure {
-    FutexWait(FutexKey),
-    FutexCall(FutexKey),
-    FutexThread {
-        word: u64,
-        tid: u32,
-    },
-    FutexBlame {
-        word: u64,
-    },
-    Holder {
-        word: u64,
-        state: HolderKey,
-    },
-    /// Never from the kernel: the time for which user space had a lock's owner watched.
-    Watched(FutexKey),
-    Spin {
-        lock: u64,
-    },
-    /// With no address, inside a futex call.
-    Cpu {
-        ip: Option<u64>,
-    },
-    /// With `slept`, here and in the rows of its thread and its member, the scheduler has the wait too.
-    HeaderWait {
-        class: u64,
-        slept: bool,
-        access: Access,
-        acquire_pc: u64,
-        members: u32,
-    },
-    HeaderHold {
-        class: u64,
-        access: Access,
-        all_timed: bool,
-        members: u32,
-    },
-    HeaderFailure {
-        class: u64,
-        access: Access,
-    },
-    HeaderThread {
-        class: u64,
-        slept: bool,
-        tid: u32,
-    },
-    HeaderMemberWait {
-        class: u64,
-        slept: bool,
-        address: u64,
-        index: u32,
-    },
-    HeaderMemberHold {
-        class: u64,
-        access: Access,
-        address: u64,
-        index: u32,
-    },
-    /// Most waits of this class go untimed.
-    HeaderStorm {
-        class: u64,
-        members: u32,
-    },
-    Kernel(KernelLock, KernelMeasure),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Key {
     /// One process image, or 0 for the kernel.
     pub space: u64,
@@ -107,101 +34,97 @@ pub struct Key {
     pub measure: Measure,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitEnd {
+    Ended,
+    Open,
+    /// Its thread was killed.
+    Abandoned,
+}
+
+/// What only a row of one measurement has.
+#[derive(Clone, Copy, Debug)]
+pub struct Single {
+    /// Null for what is no wait.
+    pub end: Option<WaitEnd>,
+    pub started_at: u64,
+    pub ns: u64,
+    pub began_before_trace: bool,
+    pub holder_stack: u64,
+    pub pid: u32,
+    pub tid: u32,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Row {
     pub key: Key,
+    /// What no other row has brought. A wait that has not ended brings time, but no count.
     pub timing: Timing,
+    /// A part of the total, which the metric defines.
     pub part_ns: u64,
     pub span: Span,
-    /// As in a [`crate::Sample`].
+    /// Sleeps of which it is not certain whether they began a wait or were retries.
     pub guesses: u64,
     pub thread: Text,
+    pub single: Option<Single>,
 }
 
-fn holder_key(state: u32, cause: u64) -> Option<HolderKey> {
-    Some(match abi::holder_state(state) {
-        abi::holder_state::HOLDER_RUNNING => HolderKey::Running,
-        abi::holder_state::HOLDER_PREEMPTED => HolderKey::Preempted,
-        _ => {
-            let cause = abi::sleep_cause::read(cause.bytes())?;
-            HolderKey::Asleep(SleepCause {
-                syscall: (cause.syscall >= 0).then_some(cause.syscall.into()),
-                file_type: cause.file_type.into(),
-                argument_is_zero: [1, 2].map(|bit| cause.zero_arguments & bit != 0),
-            })
-        }
-    })
-}
-
-impl Key {
-    pub(crate) fn decode(raw: &abi::row_key) -> Option<Self> {
-        use abi::metric as m;
-        let &abi::row_key { lock, detail, aux, .. } = raw;
-        let futex = FutexKey { word: lock, op: aux, value: detail as u32 };
-        let class = lock;
-        let slept_bit = abi::header_access::HEADER_WAIT_SLEPT.0 as u16;
-        let slept = raw.access & slept_bit != 0;
-        let access = match raw.access & !slept_bit {
-            1 => Access::Read,
-            2 => Access::Write,
-            _ => Access::Exclusive,
-        };
-        let measure = match abi::metric(raw.metric.into()) {
-            m::METRIC_FUTEX_WAIT => Measure::FutexWait(futex),
-            m::METRIC_FUTEX_CALL => Measure::FutexCall(futex),
-            m::METRIC_FUTEX_THREAD => Measure::FutexThread { word: lock, tid: aux },
-            m::METRIC_FUTEX_BLAME => Measure::FutexBlame { word: lock },
-            m::METRIC_HOLDER => Measure::Holder { word: lock, state: holder_key(aux, detail)? },
-            m::METRIC_SPIN => Measure::Spin { lock },
-            m::METRIC_CPU => Measure::Cpu { ip: (detail != 0).then_some(detail) },
-            m::METRIC_HEADER_WAIT => {
-                Measure::HeaderWait { class, slept, access, acquire_pc: detail, members: aux }
-            }
-            m::METRIC_HEADER_HOLD => {
-                Measure::HeaderHold { class, access, all_timed: detail != 0, members: aux }
-            }
-            m::METRIC_HEADER_FAILURE => Measure::HeaderFailure { class, access },
-            m::METRIC_HEADER_THREAD => Measure::HeaderThread { class, slept, tid: aux },
-            m::METRIC_HEADER_MEMBER_WAIT => {
-                Measure::HeaderMemberWait { class, slept, address: detail, index: aux }
-            }
-            m::METRIC_HEADER_MEMBER_HOLD => {
-                Measure::HeaderMemberHold { class, access, address: detail, index: aux }
-            }
-            m::METRIC_HEADER_STORM => Measure::HeaderStorm { class, members: aux },
-            _ => KernelMeasure::decode(raw, access).map(|(lock, measure)| Measure::Kernel(lock, measure))?,
-        };
-        Some(Self { space: raw.space, stack: raw.stack, measure })
-    }
+fn key_of(raw: &abi::row_key) -> Key {
+    let &abi::row_key { space, lock, stack, detail, aux, metric, access } = raw;
+    Key { space, stack, measure: Measure { metric: metric.into(), lock, detail, aux, access: access.into() } }
 }
 
 impl Row {
-    pub(crate) fn of_sum(key: &abi::row_key, sum: &abi::sum) -> Option<Self> {
-        let timing = Timing {
-            count: sum.count,
-            total_ns: sum.total_ns,
-            max_ns: sum.max_ns,
-            sampled: sum.sampled != 0,
-            ..Timing::default()
-        };
-        let span = Span { first_at: sum.first_at, last_at: sum.last_at };
-        Some(Self {
-            key: Key::decode(key)?,
-            timing,
-            part_ns: sum.part_ns,
-            span,
+    pub(crate) fn of_sum(key: &abi::row_key, sum: &abi::sum) -> Self {
+        let &abi::sum { count, total_ns, max_ns, part_ns, first_at, last_at, .. } = sum;
+        Self {
+            key: key_of(key),
+            timing: Timing { count, total_ns, max_ns, sampled: sum.sampled != 0, ..Timing::default() },
+            part_ns,
+            span: Span { first_at, last_at },
             guesses: sum.guesses.into(),
             thread: text(&sum.thread).into(),
-        })
+            single: None,
+        }
     }
 
-    pub(crate) fn of_timing(key: &abi::row_key, timing: &abi::timing) -> Option<Self> {
-        let mut row = Self::of_sum(key, &timing.sum)?;
+    pub(crate) fn of_timing(key: &abi::row_key, timing: &abi::timing) -> Self {
+        let mut row = Self::of_sum(key, &timing.sum);
         row.timing.min_ns = timing.min_ns;
         for (bucket, &count) in timing.buckets.iter().enumerate() {
             row.timing.histogram.add_to_bucket(bucket as u8, count.into());
         }
-        Some(row)
+        row
+    }
+
+    pub(crate) fn of_sample(sample: &abi::sample) -> Self {
+        use abi::sample_flags as f;
+        let has = |flag: f| u32::from(sample.flags) & flag.0 != 0;
+        let end = has(f::SAMPLE_IS_WAIT).then(|| match (has(f::SAMPLE_OPEN), has(f::SAMPLE_ABANDONED)) {
+            (_, true) => WaitEnd::Abandoned,
+            (true, _) => WaitEnd::Open,
+            _ => WaitEnd::Ended,
+        });
+        let &abi::sample { started_at, ns, holder_stack, pid, tid, .. } = sample;
+        let began_before_trace = has(f::SAMPLE_BEGAN_BEFORE_TRACE);
+        let mut row = Self {
+            key: key_of(&sample.key),
+            span: Span { first_at: started_at, last_at: started_at + end.map_or(0, |_| ns) },
+            thread: text(&sample.thread).into(),
+            single: Some(Single { end, started_at, ns, began_before_trace, holder_stack, pid, tid }),
+            ..Self::default()
+        };
+        if !has(f::SAMPLE_COUNTED) {
+            let weight = sample.weight.into();
+            if matches!(end, None | Some(WaitEnd::Ended)) {
+                row.timing.record(ns, weight);
+            }
+            row.timing.sampled |= has(f::SAMPLE_THINNED);
+            row.timing.total_ns = sample.new_ns.saturating_mul(weight);
+            row.part_ns = sample.part_ns.saturating_mul(weight);
+            row.guesses = u64::from(sample.guesses) * weight;
+        }
+        row
     }
 }
 

@@ -6,27 +6,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, IntoRawFd};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    /// Around 97 Hz: enough to notice spinning, and to bound the CPU time inside lock functions.
-    Slow,
-    /// Around 300 Hz, which puts one second's utilisation within 6 points, 19 times in 20.
-    Steady,
-    /// Around 1 kHz, for 3 points.
-    Fast,
-}
-
-impl Pace {
-    /// One for each CPU. A tick delays the lock's next handover, so ticks that come together on all CPUs
-    /// pull the workload into step with them: that tripled the error in utilisation.
-    fn draw_periods_ns(self, cpus: usize) -> Vec<u64> {
-        let range = match self {
-            Self::Slow => 9_800_000..10_800_000,
-            Self::Steady => 2_500_000..4_200_000,
-            Self::Fast => 750_000..1_250_000,
-        };
-        (0..cpus).map(|_| rand::random_range(range.clone())).collect()
-    }
+/// One for each CPU, within a quarter of the mean. A tick delays the lock's next handover, so ticks that come
+/// together on all CPUs pull the workload into step with them: that tripled the error in utilisation.
+fn draw_periods_ns(mean_ns: u64, cpus: usize) -> Vec<u64> {
+    (0..cpus).map(|_| rand::random_range(mean_ns / 4 * 3..mean_ns / 4 * 5)).collect()
 }
 
 const CLOCK_READS: usize = 100;
@@ -34,10 +17,9 @@ const CLOCK_READS: usize = 100;
 /// `_IOW('$', 4, __u64)`.
 const PERF_EVENT_IOC_PERIOD: u32 = 0x4008_2404;
 
-pub(crate) struct Timer {
+pub struct Timer {
     /// Null for a CPU that is offline.
     cpus: Vec<Option<(File, Link)>>,
-    pace: Pace,
     periods_ns: Vec<u64>,
     /// Tells the program what each CPU's samples weigh.
     period_map: MapHandle,
@@ -67,13 +49,12 @@ fn publish(period_map: &MapHandle, periods_ns: &[u64]) -> libbpf_rs::Result<()> 
 }
 
 impl Timer {
-    pub fn start(program: &ProgramMut<'_>, period_map: &MapMut<'_>) -> io::Result<Self> {
-        let pace = Pace::Slow;
-        let periods_ns = pace.draw_periods_ns(libbpf_rs::num_possible_cpus().map_err(io::Error::other)?);
+    pub fn start(program: &ProgramMut<'_>, period_map: &MapMut<'_>, mean_ns: u64) -> io::Result<Self> {
+        let periods_ns = draw_periods_ns(mean_ns, libbpf_rs::num_possible_cpus().map_err(io::Error::other)?);
         let period_map = MapHandle::try_from(period_map).map_err(io::Error::other)?;
         publish(&period_map, &periods_ns).map_err(io::Error::other)?;
         let cpus = periods_ns.iter().enumerate().map(|(cpu, &period_ns)| attach(program, cpu, period_ns));
-        Ok(Self { cpus: cpus.collect::<io::Result<_>>()?, pace, periods_ns, period_map })
+        Ok(Self { cpus: cpus.collect::<io::Result<_>>()?, periods_ns, period_map })
     }
 
     /// Starts the timers of CPUs that have come online. Gives the CPUs that have come or gone.
@@ -89,13 +70,9 @@ impl Timer {
         changed
     }
 
-    /// Draws new periods, which is the jitter.
-    pub fn set_pace(&mut self, pace: Pace) {
-        // A change restarts the period, and a slow timer would lose much of its time to that.
-        if (self.pace, pace) == (Pace::Slow, Pace::Slow) {
-            return;
-        }
-        let periods_ns = pace.draw_periods_ns(self.cpus.len());
+    /// Draws new periods, which is the jitter. The time since each CPU's last tick is lost.
+    pub fn set_period(&mut self, mean_ns: u64) {
+        let periods_ns = draw_periods_ns(mean_ns, self.cpus.len());
         if publish(&self.period_map, &periods_ns).is_err() {
             return;
         }
@@ -104,7 +81,7 @@ impl Timer {
             // SAFETY: the request reads one u64, which outlives the call.
             unsafe { libc::ioctl(event.as_raw_fd(), PERF_EVENT_IOC_PERIOD as _, &raw const *period_ns) };
         }
-        (self.pace, self.periods_ns) = (pace, periods_ns);
+        self.periods_ns = periods_ns;
     }
 }
 
@@ -115,9 +92,7 @@ mod tests {
 
     #[test]
     fn cpus_do_not_tick_in_step() {
-        for pace in [Pace::Slow, Pace::Steady, Pace::Fast] {
-            let distinct = BTreeSet::from_iter(pace.draw_periods_ns(64));
-            assert!(distinct.len() > 56, "{pace:?}: {distinct:?}");
-        }
+        let distinct = BTreeSet::from_iter(draw_periods_ns(1_000_000, 64));
+        assert!(distinct.len() > 56, "{distinct:?}");
     }
 }

@@ -1,7 +1,11 @@
 //! What kernels and processors that no guest has would make of the programs.
 
+#[path = "../compile.rs"]
+mod compile;
+
 use libbpf_rs::{ObjectBuilder, PrintLevel};
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -69,8 +73,36 @@ fn on_arm64_a_word_is_published_and_observed_with_a_fence() {
         "-I",
     ]);
     let output =
-        clang.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../bpf/include")).current_dir(&directory).output();
+        clang.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../bpf/shared")).current_dir(&directory).output();
     let assembly = String::from_utf8(output.unwrap().stdout).unwrap();
     // The kernel orders only those atomic operations that return a value.
     assert!(assembly.contains("= xchg_64(") && assembly.contains("= cmpxchg_64("), "{assembly}");
+}
+
+/// No test runs on arm64, so at least its side must compile. A source that needs another fails here too.
+#[test]
+fn each_source_compiles_without_the_others_for_each_processor() {
+    let bpf = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../bpf"));
+    let headers = tempfile::tempdir().unwrap();
+    std::fs::create_dir(headers.path().join("bpf")).unwrap();
+    for (name, text) in libbpf_rs::libbpf_sys::API_HEADERS {
+        std::fs::write(headers.path().join("bpf").join(name), text).unwrap();
+    }
+    let sources = compile::sources(bpf).unwrap();
+    assert!(!sources.is_empty());
+    for source in sources.chunks(1) {
+        for processor in ["-D__TARGET_ARCH_x86", "-D__TARGET_ARCH_arm64"] {
+            let mut clang = Command::new(env!("BPF_CLANG"));
+            clang
+                .args(["-target", "bpf", "-O2", "-g", processor, "-o", "/dev/null", "-I"])
+                .arg(headers.path());
+            let built = clang
+                .args(compile::flags(bpf, source))
+                .arg("-c")
+                .arg(bpf.join("engine.bpf.c"))
+                .output()
+                .unwrap();
+            assert!(built.status.success(), "{source:?}: {}", String::from_utf8_lossy(&built.stderr));
+        }
+    }
 }

@@ -1,15 +1,19 @@
 //! Launches or attaches to a target, traces it and runs trials.
 
 mod caller;
+mod capability;
 mod capture;
+mod claims;
+mod doctor;
+mod engine;
 mod error;
 pub mod files;
+mod governor;
 pub mod http;
 mod interrupts;
-mod kernel;
+mod join;
 mod launch;
 mod machine;
-mod naming;
 pub mod paths;
 mod privileges;
 pub mod recorder;
@@ -17,13 +21,16 @@ pub mod replay;
 mod resolve;
 mod sampling;
 mod session;
+mod source;
+mod sources;
 mod target;
 pub mod trials;
 
 pub use caller::{Caller, give_to_caller};
+pub use capability::Capability;
+pub use doctor::capabilities;
 pub use error::Error;
 pub use interrupts::catch_interrupts;
-pub use kernel::{Capability, capabilities};
 pub use machine::this_machine;
 pub use session::{Ended, Finished, Session};
 pub use target::{OverheadBudget, Scope, Target, TraceOptions};

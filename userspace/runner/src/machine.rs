@@ -4,6 +4,7 @@ use lockscope_model::Machine;
 use nix::time::ClockId;
 use procfs::process::{Process, Status};
 use procfs::{CpuInfo, Current, FromBufRead};
+use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
@@ -38,6 +39,15 @@ pub(crate) fn age_of(pid: u32) -> Option<Duration> {
     let ticks = Process::new(pid as i32).ok()?.stat().ok()?.starttime;
     let started = Duration::from_secs(ticks) / procfs::ticks_per_second() as u32;
     Some(Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?).saturating_sub(started))
+}
+
+/// The kernel's parameters that advice quotes.
+pub(crate) fn kernel_parameters() -> BTreeMap<String, String> {
+    let read = |name: &str| {
+        let value = std::fs::read_to_string(format!("/sys/module/zfs/parameters/{name}")).ok()?;
+        Some((name.to_owned(), value.trim().to_owned()))
+    };
+    read("zfs_multilist_num_sublists").into_iter().collect()
 }
 
 fn cpu_ns(clock: ClockId) -> u64 {

@@ -1,6 +1,7 @@
 //! One trace, from loading the probes to the last snapshot.
 
-use crate::capture::{CaptureThread, Plan};
+use crate::capture::Plan;
+use crate::engine::CaptureThread;
 use crate::launch::{ExitWatch, Launched};
 use crate::{Error, Scope, Target, TraceOptions, catch_interrupts, machine, resolve};
 use lockscope_model::{BlindSpot, Loss, Snapshot, TraceInfo};
@@ -102,7 +103,7 @@ impl Session {
             machine: machine::this_machine(),
             started_unix_ns: started.as_nanos() as u64,
             lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
-            settings: crate::kernel::settings().into_iter().chain([budget]).collect(),
+            settings: machine::kernel_parameters().into_iter().chain([budget]).collect(),
         };
         let traces_command = target.scope == Scope::Command;
         let watches_ancestor = traces_command || (launched.is_none() && attached.is_some());

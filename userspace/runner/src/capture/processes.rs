@@ -1,6 +1,5 @@
 //! The traced processes: their names, their ends, and their memory.
 
-use super::Trace;
 use crate::machine;
 use lockscope_model::{Process, Text};
 use lockscope_probe::{ProcessChange, monotonic_ns, pid_of};
@@ -20,6 +19,8 @@ pub(crate) struct Processes {
     last_seen: FxHashMap<u64, Sighting>,
     /// Oldest first, for those that have had another than their first.
     layouts: FxHashMap<u64, Vec<SpaceId>>,
+    /// By sources, for the next interval.
+    pub layouts_in_use: FxHashSet<SpaceId>,
     /// Ended, but still needed to name their last events.
     pub gone: FxHashSet<u64>,
 }
@@ -64,25 +65,20 @@ impl Processes {
         self.layouts.get(&space).and_then(|known| known.last().copied()).unwrap_or(SpaceId(space))
     }
 
-    /// Keeps the latest layout of each process, and those of the given stacks.
-    pub fn forget_old_layouts<'a>(
-        &mut self,
-        in_use: impl Iterator<Item = &'a Trace>,
-        symbols: &mut Symbolizer,
-    ) {
-        if self.layouts.values().all(|known| known.len() == 1) {
-            return;
-        }
-        let in_use: FxHashSet<_> = in_use.map(|trace| trace.layout).collect();
+    /// Keeps the latest layout of each process, and those that are in use.
+    pub fn forget_old_layouts(&mut self, of_stacks: impl Iterator<Item = SpaceId>, symbols: &mut Symbolizer) {
+        let mut in_use = std::mem::take(&mut self.layouts_in_use);
+        in_use.extend(of_stacks);
         for known in self.layouts.values_mut() {
             let unused = known.extract_if(..known.len() - 1, |layout| !in_use.contains(layout));
             unused.for_each(|layout| symbols.forget(layout));
         }
     }
 
-    pub fn get(&self, space: u64) -> Process {
+    /// Null for the kernel's space.
+    pub fn get(&self, space: u64) -> Option<Process> {
         let name = self.last_seen.get(&space).map(|seen| seen.name.clone());
-        Process { pid: pid_of(space), name: name.unwrap_or_default() }
+        (space != 0).then(|| Process { pid: pid_of(space), name: name.unwrap_or_default() })
     }
 
     pub fn spaces(&self) -> impl Iterator<Item = u64> {
@@ -127,18 +123,13 @@ impl Processes {
 
     /// Our id of the thread that process `pid` itself knows as `own_tid`.
     pub fn visible_tid(pid: u32, own_tid: u32) -> Option<u32> {
-        let ids = |tid: u32| -> Option<Vec<u32>> {
-            let status = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
-            let status = String::from_utf8_lossy(&status);
-            let line = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
-            Some(line.split_whitespace().filter_map(|id| id.parse().ok()).collect())
-        };
+        let ids = |tid: u32| machine::status_of(format!("{pid}/task/{tid}"))?.nspid;
         if ids(pid).is_none_or(|ids| ids.len() == 1) {
             return Some(own_tid);
         }
         let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?;
         let mut tids = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        tids.find(|&tid| ids(tid).is_some_and(|ids| ids.last() == Some(&own_tid)))
+        tids.find(|&tid| ids(tid).is_some_and(|ids| ids.last() == Some(&(own_tid as i32))))
     }
 }
 

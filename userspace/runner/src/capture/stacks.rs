@@ -1,15 +1,15 @@
 //! Turns the programs' stack ids into addresses, and teaches the programs to unwind.
 
-use super::Processes;
-use lockscope_probe::{
-    FutexKey, MAX_STACK_BYTES, MAX_USER_FRAMES, Probes, UnwindStep, UserStack, is_used_once, pid_of,
-};
-use lockscope_symbols::{FutexCall, FutexWait, Registers, SpaceId, Symbolizer, UnwindRule, Unwound};
+use super::processes::Processes;
+use lockscope_probe::{Probes, UserStack, abi, is_used_once, pid_of};
+use lockscope_symbols::{Registers, SpaceId, Symbolizer, UnwindRule, Unwound};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// A single-use id is last needed when its wait ends, and an open wait renews it at each drain.
 const SINGLE_USE_DRAINS: u64 = 4;
+const MAX_USER_FRAMES: usize = abi::limits::MAX_USER_FRAMES.0 as usize;
+const MAX_STACK_BYTES: usize = abi::limits::MAX_STACK_BYTES.0 as usize;
 const MAX_STACKS: usize = 65536;
 
 /// A stack before it has names. Space 0 is the kernel.
@@ -21,23 +21,8 @@ pub(crate) struct Trace {
     pub addresses: Arc<[u64]>,
 }
 
-impl Trace {
-    pub fn classify(&self, futex: FutexKey, symbols: &mut Symbolizer) -> FutexWait {
-        let FutexKey { word, op, value } = futex;
-        symbols.classify(self.layout, &self.addresses, FutexCall { address: word, op, value })
-    }
-
-    pub fn has_symbols(&self, symbols: &mut Symbolizer) -> bool {
-        symbols.has_symbols(self.layout, &self.addresses)
-    }
-
-    pub fn is_spinning(&self, symbols: &mut Symbolizer) -> bool {
-        self.addresses.first().is_some_and(|&ip| symbols.is_spinning(self.layout, ip))
-    }
-}
-
 #[derive(Default)]
-pub(super) struct Stacks {
+pub(crate) struct Stacks {
     /// With the drain in which each was last used.
     by_id: FxHashMap<u64, (Trace, u64)>,
     /// Stacks whose rules were installed since the last drain. A backlog repeats them many times.
@@ -45,18 +30,26 @@ pub(super) struct Stacks {
     drains: u64,
 }
 
-fn step(rule: UnwindRule) -> Option<UnwindStep> {
-    match rule {
-        UnwindRule::End => None,
-        UnwindRule::Step { cfa_from_fp, cfa_offset, return_slot, fp_slot } => {
-            Some(UnwindStep { cfa_from_fp, cfa_offset, return_slot, fp_slot })
-        }
+fn shared_form(rule: UnwindRule) -> abi::unwind_rule {
+    use abi::unwind_flags as f;
+    let UnwindRule::Step { cfa_from_fp, cfa_offset, return_slot, fp_slot } = rule else {
+        return abi::unwind_rule { flags: f::UNWIND_END.0, ..Default::default() };
+    };
+    let when = |condition: bool, flag: f| if condition { flag.0 } else { 0 };
+    let flags = when(cfa_from_fp, f::UNWIND_CFA_FROM_FP)
+        | when(return_slot.is_none(), f::UNWIND_RETURN_IN_LR)
+        | when(fp_slot.is_some(), f::UNWIND_FP_SAVED);
+    abi::unwind_rule {
+        flags,
+        cfa_offset,
+        return_slot: return_slot.unwrap_or(0),
+        fp_slot: fp_slot.unwrap_or(0),
     }
 }
 
-fn unwind(stack: &UserStack, symbols: &mut Symbolizer, probes: &Probes<'_>) -> Unwound {
+fn unwind(stack: &UserStack, symbols: &mut Symbolizer, probes: &mut Probes<'_>) -> Unwound {
     let (space, pid) = (SpaceId(stack.layout), pid_of(stack.space));
-    let lockscope_probe::Registers { ip, sp, fp, lr } = stack.registers;
+    let abi::registers { ip, sp, fp, lr } = stack.registers;
     let registers = Registers { ip, sp, fp, lr };
     let read_now = stack.bytes.is_empty().then(|| Processes::read_memory(pid, sp, MAX_STACK_BYTES));
     let bytes = read_now.as_ref().unwrap_or(&stack.bytes);
@@ -76,7 +69,7 @@ fn unwind(stack: &UserStack, symbols: &mut Symbolizer, probes: &Probes<'_>) -> U
 }
 
 impl Stacks {
-    pub fn add_user(&mut self, stack: &UserStack, symbols: &mut Symbolizer, probes: &Probes<'_>) {
+    pub fn add_user(&mut self, stack: &UserStack, symbols: &mut Symbolizer, probes: &mut Probes<'_>) {
         let Unwound { addresses, rules } = unwind(stack, symbols, probes);
         let mut trace =
             Trace { space: stack.space, layout: SpaceId(stack.layout), addresses: addresses.into() };
@@ -84,7 +77,7 @@ impl Stacks {
             trace = taught.clone();
         } else if is_used_once(stack.id) {
             for (&address, &rule) in trace.addresses.iter().zip(&rules) {
-                probes.add_unwind_rule(stack.layout, address, step(rule));
+                probes.add_unwind_rule(stack.layout, address, shared_form(rule));
             }
             self.taught.insert(trace.clone());
         }
@@ -102,7 +95,7 @@ impl Stacks {
     }
 
     /// Once a drain: drops what can no longer be asked for and, past the limit, what has lain unused.
-    pub fn age(&mut self, processes: &Processes, probes: &Probes<'_>) {
+    pub fn age(&mut self, processes: &Processes, probes: &mut Probes<'_>) {
         self.drains += 1;
         self.taught.clear();
         let crowded = self.by_id.len() > MAX_STACKS;
@@ -116,13 +109,11 @@ impl Stacks {
         });
     }
 
-    pub fn traces(&self) -> impl Iterator<Item = &Trace> {
-        self.by_id.values().map(|(trace, _)| trace)
+    pub fn layouts(&self) -> impl Iterator<Item = SpaceId> {
+        self.by_id.values().map(|(trace, _)| trace.layout)
     }
 
     pub fn forget_spaces(&mut self, gone: &FxHashSet<u64>) {
-        if !gone.is_empty() {
-            self.by_id.retain(|_, (trace, _)| !gone.contains(&trace.space));
-        }
+        self.by_id.retain(|_, (trace, _)| !gone.contains(&trace.space));
     }
 }

@@ -1,8 +1,8 @@
-//! Adds up an interval's rows and samples by address, in bounded memory, until they are named.
+//! Adds up an interval's rows, in bounded memory, until they are named.
 
-use super::Trace;
-use lockscope_model::{Loss, Lost, Span, Text, Timing};
-use lockscope_probe::{FutexKey, Measure, Row, Sample, WaitEnd};
+use super::stacks::Trace;
+use lockscope_model::{Loss, Lost, OpenWait, Span, Stack, Text, ThreadWait, Timing, Waiter};
+use lockscope_probe::{Measure, Row, Single, WaitEnd, pid_of};
 use rustc_hash::FxHashMap;
 
 /// Past this many rows, waits lose their lock's address; past twice as many, their stack as well.
@@ -11,8 +11,23 @@ const MAX_WAIT_ROWS: usize = 40_000;
 const MAX_DETAIL_ROWS: usize = 60_000;
 const WORST_PER_ROW: usize = 10;
 
+/// How the rows of one metric are kept, and what they give up when there are too many.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    /// It has a histogram, and is merged but never dropped. A lock that goes by its address needs its stack
+    /// to get a name, and gives up the address first.
+    Wait {
+        by_address: bool,
+    },
+    /// The same, but its time is no waiting.
+    Hold {
+        by_address: bool,
+    },
+    Detail,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct TallyKey {
+pub(crate) struct RowKey {
     pub space: u64,
     /// Null for a row without a stack, or with one that was lost.
     pub trace: Option<Trace>,
@@ -20,13 +35,12 @@ pub(crate) struct TallyKey {
 }
 
 /// One wait, whole.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Episode {
     pub started_at: u64,
     pub ns: u64,
     pub pid: u32,
-    pub tid: u32,
-    pub thread: Text,
+    pub waiter: Waiter,
     pub holder: Option<Trace>,
     pub began_before_trace: bool,
 }
@@ -46,43 +60,42 @@ pub(crate) struct Totals {
     pub carried: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct Interval {
-    pub rows: FxHashMap<TallyKey, Totals>,
-    pub lost: Lost,
-}
+pub(crate) type Rows = Vec<(RowKey, Totals)>;
 
 #[derive(Default)]
 pub(crate) struct Tally {
-    interval: Interval,
+    rows: FxHashMap<RowKey, Totals>,
     wait_rows: usize,
+    pub lost: Lost,
     /// What the latest walk over the tasks found.
-    open: Vec<(TallyKey, Episode)>,
+    open: Vec<(RowKey, Shape, Episode)>,
     /// When the trace ended. The programs run on for a moment, and what they send then is not part of it.
     pub closed_at: Option<u64>,
 }
 
-fn is_wait(measure: Measure) -> bool {
-    matches!(measure, Measure::FutexWait(_) | Measure::FutexCall(_) | Measure::HeaderWait { .. })
-        || matches!(measure, Measure::Kernel(_, kernel) if kernel.is_wait())
-}
-
-fn has_histogram(measure: Measure) -> bool {
-    is_wait(measure)
-        || matches!(measure, Measure::HeaderHold { .. })
-        || matches!(measure, Measure::Kernel(_, kernel) if kernel.is_use())
-}
-
-fn without_address(measure: Measure) -> Measure {
-    match measure {
-        Measure::FutexWait(futex) => Measure::FutexWait(FutexKey { word: 0, ..futex }),
-        Measure::FutexCall(futex) => Measure::FutexCall(FutexKey { word: 0, ..futex }),
-        Measure::Kernel(lock, kernel) => Measure::Kernel(lock.without_address(), kernel),
-        other => other,
+impl Episode {
+    /// `instance` is the member of the class that it waits for.
+    pub fn open_wait(&self, stack: Stack, instance: Text) -> OpenWait {
+        let &Self { pid, ns: waited_ns, began_before_trace, .. } = self;
+        OpenWait {
+            pid,
+            waiter: self.waiter.clone(),
+            instance,
+            waited_ns,
+            began_before_trace,
+            stack,
+            owner: None,
+        }
     }
 }
 
 impl Totals {
+    pub fn of_thread(&self, space: u64, tid: u32) -> ThreadWait {
+        let Timing { count, total_ns, .. } = self.timing;
+        let waiter = Waiter::thread(tid, self.thread.clone().unwrap_or_default());
+        ThreadWait { pid: pid_of(space), waiter, count, total_ns }
+    }
+
     fn add_worst(&mut self, episode: Episode) {
         self.worst.insert(self.worst.partition_point(|worse| worse.ns >= episode.ns), episode);
         self.worst.truncate(WORST_PER_ROW);
@@ -100,114 +113,65 @@ impl Totals {
 
 impl Tally {
     /// The row for a key, or the nearest that the limits allow. `added` is what the caller brings to it.
-    fn row(&mut self, mut key: TallyKey, added: &Timing) -> Option<&mut Totals> {
-        let Interval { rows, lost } = &mut self.interval;
-        if !has_histogram(key.measure) {
-            if rows.len() - self.wait_rows >= MAX_DETAIL_ROWS && !rows.contains_key(&key) {
-                lost.count(Loss::DetailsDropped, added.count);
+    fn row(&mut self, mut key: RowKey, shape: Shape, added: &Timing) -> Option<&mut Totals> {
+        let (Shape::Wait { by_address } | Shape::Hold { by_address }) = shape else {
+            if self.rows.len() - self.wait_rows >= MAX_DETAIL_ROWS && !self.rows.contains_key(&key) {
+                self.lost.count(Loss::DetailsDropped, added.count);
                 return None;
             }
-            return Some(rows.entry(key).or_default());
-        }
-        // Without its stack a wait loses its lock too, unless the probe header names that.
-        let mut merged = key.trace.is_none() && !matches!(key.measure, Measure::HeaderWait { .. });
-        if self.wait_rows >= MAX_WAIT_ROWS && !rows.contains_key(&key) {
-            key.measure = without_address(key.measure);
-            if self.wait_rows >= 2 * MAX_WAIT_ROWS && !rows.contains_key(&key) {
+            return Some(self.rows.entry(key).or_default());
+        };
+        let mut merged = by_address && key.trace.is_none();
+        if self.wait_rows >= MAX_WAIT_ROWS && !self.rows.contains_key(&key) {
+            if by_address {
+                key.measure.lock = 0;
+            }
+            if self.wait_rows >= 2 * MAX_WAIT_ROWS && !self.rows.contains_key(&key) {
                 key.trace = None;
             }
-            lost.count(Loss::RowsMerged, added.count);
+            self.lost.count(Loss::RowsMerged, added.count);
             merged = true;
         }
-        if merged && is_wait(key.measure) {
-            lost.merged_wait_ns += added.total_ns;
+        if merged && matches!(shape, Shape::Wait { .. }) {
+            self.lost.merged_wait_ns += added.total_ns;
         }
-        Some(rows.entry(key).or_insert_with(|| {
+        Some(self.rows.entry(key).or_insert_with(|| {
             self.wait_rows += 1;
             Totals::default()
         }))
     }
 
-    fn add(
-        &mut self,
-        key: TallyKey,
-        timing: &Timing,
-        part_ns: u64,
-        span: Span,
-        thread: &Text,
-    ) -> Option<&mut Totals> {
-        let totals = self.row(key, timing)?;
-        totals.timing.merge(timing);
-        totals.part_ns += part_ns;
-        totals.span.extend(span);
-        totals.thread.get_or_insert_with(|| thread.clone());
-        Some(totals)
-    }
-
-    pub fn add_row(&mut self, row: Row, trace: Option<Trace>) {
-        let key = TallyKey { space: row.key.space, trace, measure: row.key.measure };
-        if let Some(totals) = self.add(key, &row.timing, row.part_ns, row.span, &row.thread) {
-            totals.guesses += row.guesses;
-        }
-    }
-
-    pub fn add_watched(&mut self, space: u64, futex: FutexKey, trace: &Trace, ns: u64) {
-        let key = TallyKey { space, trace: Some(trace.clone()), measure: Measure::Watched(futex) };
-        self.add(key, &Timing { total_ns: ns, ..Timing::default() }, 0, Span::default(), &Text::default());
-    }
-
-    pub fn add_sample(&mut self, sample: &Sample, trace: Option<Trace>, holder: Option<Trace>) {
-        let ended = matches!(sample.wait, None | Some(WaitEnd::Ended));
-        if ended && self.closed_at.is_some_and(|closed_at| sample.started_at + sample.ns > closed_at) {
+    /// `holder` is the stack that kept a single wait waiting.
+    pub fn add(&mut self, mut row: Row, shape: Shape, trace: Option<Trace>, holder: Option<Trace>) {
+        if let Some(Single { end: None | Some(WaitEnd::Ended), started_at, ns, .. }) = row.single
+            && self.closed_at.is_some_and(|closed_at| started_at + ns > closed_at)
+        {
             return;
         }
-        let key = TallyKey { space: sample.key.space, trace, measure: sample.key.measure };
-        let mut timing = Timing::default();
-        if !sample.counted {
-            if ended {
-                timing.record(sample.ns, sample.weight);
-            }
-            if !has_histogram(key.measure) {
-                timing.histogram = Default::default();
-            }
-            timing.sampled |= sample.thinned;
-            timing.total_ns = sample.new_ns.saturating_mul(sample.weight);
+        if shape == Shape::Detail {
+            row.timing.histogram = Default::default();
         }
-        let part_ns = if sample.counted { 0 } else { sample.part_ns.saturating_mul(sample.weight) };
-        let episode = Episode {
-            started_at: sample.started_at,
-            ns: sample.ns,
-            pid: sample.pid,
-            tid: sample.tid,
-            thread: sample.thread.clone(),
-            holder,
-            began_before_trace: sample.began_before_trace,
-        };
-        // The programs add a wait to its thread's row only when it ends.
-        if let (false, Measure::FutexWait(FutexKey { word, .. })) = (ended, key.measure) {
-            let measure = Measure::FutexThread { word, tid: sample.tid };
-            self.add(
-                TallyKey { space: key.space, trace: None, measure },
-                &timing,
-                0,
-                sample.span(),
-                &sample.thread,
-            );
-        }
-        let Some(totals) = self.add(key.clone(), &timing, part_ns, sample.span(), &sample.thread) else {
+        let key = RowKey { space: row.key.space, trace, measure: row.key.measure };
+        let Some(totals) = self.row(key.clone(), shape, &row.timing) else { return };
+        totals.timing.merge(&row.timing);
+        totals.part_ns += row.part_ns;
+        totals.guesses += row.guesses;
+        totals.span.extend(row.span);
+        totals.thread.get_or_insert_with(|| row.thread.clone());
+
+        let Some(Single { end: Some(end), started_at, ns, pid, tid, began_before_trace, .. }) = row.single
+        else {
             return;
         };
-        if !sample.counted {
-            totals.guesses += sample.guesses * sample.weight;
-        }
-        match sample.wait {
-            Some(WaitEnd::Ended) => totals.add_worst(episode),
-            Some(WaitEnd::Abandoned) => {
+        let waiter = Waiter::thread(tid, row.thread);
+        let episode = Episode { started_at, ns, pid, waiter, holder, began_before_trace };
+        match end {
+            WaitEnd::Ended => totals.add_worst(episode),
+            WaitEnd::Abandoned => {
                 totals.add_unfinished(&episode);
                 totals.open.push(episode);
             }
-            Some(WaitEnd::Open) => self.open.push((key, episode)),
-            None => {}
+            WaitEnd::Open => self.open.push((key, shape, episode)),
         }
     }
 
@@ -216,69 +180,53 @@ impl Tally {
     }
 
     /// In the last interval, the open waits count as unfinished.
-    pub fn take_interval(&mut self, last: bool) -> Interval {
-        for (key, episode) in std::mem::take(&mut self.open) {
-            let Some(totals) = self.row(key, &Timing::default()) else { continue };
+    pub fn take_interval(&mut self, last: bool) -> (Rows, Lost) {
+        for (key, shape, episode) in std::mem::take(&mut self.open) {
+            let Some(totals) = self.row(key, shape, &Timing::default()) else { continue };
             if last {
                 totals.add_unfinished(&episode);
             }
             totals.open.push(episode);
         }
         self.wait_rows = 0;
-        std::mem::take(&mut self.interval)
+        (std::mem::take(&mut self.rows).into_iter().collect(), std::mem::take(&mut self.lost))
     }
 
     /// A release can fall in one interval and the end of its wait, which names the lock, in the next.
-    pub fn carry_over(&mut self, unclaimed: Vec<(TallyKey, Totals)>) {
+    pub fn carry_over(&mut self, unclaimed: Rows) {
         let once = unclaimed.into_iter().filter(|(_, totals)| !totals.carried);
-        self.interval.rows.extend(once.map(|(key, totals)| (key, Totals { carried: true, ..totals })));
+        self.rows.extend(once.map(|(key, totals)| (key, Totals { carried: true, ..totals })));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use lockscope_probe::Key;
 
-    fn wait(word: u64, end: WaitEnd, ns: u64, new_ns: u64) -> Sample {
-        Sample {
-            key: Key {
-                space: 7,
-                stack: 2,
-                measure: Measure::FutexWait(FutexKey { word, op: 128, value: 2 }),
-            },
-            wait: Some(end),
-            counted: false,
-            began_before_trace: false,
-            weight: 1,
-            thinned: false,
-            ns,
-            new_ns,
-            part_ns: 0,
-            started_at: 1,
-            holder_stack: 0,
-            guesses: 0,
-            pid: 7,
-            tid: 8,
-            thread: "worker".into(),
+    fn add_wait(tally: &mut Tally, address: u64, end: WaitEnd, ns: u64, new_ns: u64) {
+        let mut row = Row::default();
+        if end == WaitEnd::Ended {
+            row.timing.record(ns, 1);
         }
+        (row.key.measure.lock, row.timing.total_ns) = (address, new_ns);
+        let (end, began_before_trace) = (Some(end), false);
+        row.single =
+            Some(Single { end, started_at: 1, ns, began_before_trace, holder_stack: 0, pid: 7, tid: 8 });
+        let trace = Trace { space: 7, layout: lockscope_symbols::SpaceId(7), addresses: [address].into() };
+        tally.add(row, Shape::Wait { by_address: true }, Some(trace), None);
     }
 
-    fn trace(address: u64) -> Option<Trace> {
-        Some(Trace { space: 7, layout: lockscope_symbols::SpaceId(7), addresses: [address].into() })
-    }
-
-    fn waits(interval: &Interval) -> Timing {
-        interval.rows.iter().filter(|(key, _)| is_wait(key.measure)).map(|(_, totals)| &totals.timing).sum()
+    fn waits(rows: &Rows) -> Timing {
+        rows.iter().map(|(_, totals)| &totals.timing).sum()
     }
 
     #[test]
     fn a_wait_across_intervals_adds_time_to_each_and_counts_once() {
         let mut tally = Tally::default();
-        tally.add_sample(&wait(64, WaitEnd::Open, 300, 300), trace(1), None);
-        let first = waits(&tally.take_interval(false));
-        tally.add_sample(&wait(64, WaitEnd::Ended, 500, 200), trace(1), None);
-        let second = waits(&tally.take_interval(true));
+        add_wait(&mut tally, 64, WaitEnd::Open, 300, 300);
+        let first = waits(&tally.take_interval(false).0);
+        add_wait(&mut tally, 64, WaitEnd::Ended, 500, 200);
+        let second = waits(&tally.take_interval(true).0);
         assert_eq!((first.count, first.total_ns), (0, 300));
         assert_eq!((second.count, second.total_ns, second.max_ns, second.unfinished), (1, 200, 500, 0));
     }
@@ -288,9 +236,9 @@ mod tests {
         let mut tally = Tally::default();
         for waited in [100, 200, 300] {
             tally.begin_walk();
-            tally.add_sample(&wait(64, WaitEnd::Open, waited, 100), trace(1), None);
+            add_wait(&mut tally, 64, WaitEnd::Open, waited, 100);
         }
-        let total = waits(&tally.take_interval(true));
+        let total = waits(&tally.take_interval(true).0);
         assert_eq!((total.count, total.unfinished, total.total_ns, total.max_ns), (1, 1, 300, 300));
     }
 
@@ -298,11 +246,11 @@ mod tests {
     fn past_the_limits_totals_stay_right_and_the_merging_is_stated() {
         let mut tally = Tally::default();
         for index in 1..=150_000 {
-            tally.add_sample(&wait(index * 64, WaitEnd::Ended, 10, 10), trace(index), None);
+            add_wait(&mut tally, index * 64, WaitEnd::Ended, 10, 10);
         }
-        let interval = tally.take_interval(true);
-        assert_eq!(interval.rows.len(), 2 * MAX_WAIT_ROWS + 1);
-        assert_eq!((waits(&interval).count, waits(&interval).total_ns), (150_000, 1_500_000));
-        assert_eq!(interval.lost.merged_wait_ns, 10 * (150_000 - MAX_WAIT_ROWS as u64));
+        let (rows, lost) = tally.take_interval(true);
+        assert_eq!(rows.len(), 2 * MAX_WAIT_ROWS + 1);
+        assert_eq!((waits(&rows).count, waits(&rows).total_ns), (150_000, 1_500_000));
+        assert_eq!(lost.merged_wait_ns, 10 * (150_000 - MAX_WAIT_ROWS as u64));
     }
 }

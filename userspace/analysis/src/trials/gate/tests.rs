@@ -189,7 +189,7 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
     ];
     assert_eq!(faults.map(|fault| verdict(&gate(), fault)), [Verdict::Inconclusive; 4]);
     assert_eq!(verdict(&gate(), |_| ()), Verdict::Pass);
-    assert_eq!(verdict(&gate(), |profile| profile.blind_spots.push(BlindSpot::SampledSpins)), Verdict::Pass);
+    assert_eq!(verdict(&gate(), |profile| profile.blind_spots.push(BlindSpot::LockDebugging)), Verdict::Pass);
     assert_eq!(
         verdict(&Gate { accepted_blind_spots: vec!["Go's".to_owned()], ..gate() }, blind),
         Verdict::Pass

@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Follows the target's threads from fork to exit, and tells every source what happens to them. The build
+ * compiles this file with each sources/NAME.bpf.c included before it, and lists their names in EACH_SOURCE.
+ */
+#include "shared/cpu.h"
+#include "shared/kernel_stacks.h"
+#include "shared/scope.h"
+#include "shared/source.h"
+#include "shared/tables.h"
+#include "shared/user_stacks.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Having this is what makes a thread part of the target. */
+#define THREAD_MEMBER(name) struct name##_thread name;
+struct task_state {
+	EACH_SOURCE(THREAD_MEMBER)
+	__u64 space;
+	__u64 alive_until;
+	__u64 cpu_ns;
+	__u64 code_pages;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct task_state);
+} tasks SEC(".maps");
+
+/* Most tasks outside the target have no storage at all, and so cost one load instead of a call. */
+static __always_inline bool may_be_traced(struct task_struct *task)
+{
+	return task->bpf_storage;
+}
+
+static __always_inline struct task_state *traced(struct task_struct *task)
+{
+	return may_be_traced(task) ? bpf_task_storage_get(&tasks, task, 0, 0) : NULL;
+}
+
+#define DEFINE_THREAD_OF(name)                                                                               \
+	static __always_inline                                                                               \
+		__attribute__((unused)) struct name##_thread *name##_thread_of(struct task_struct *task)     \
+	{                                                                                                    \
+		struct task_state *state = traced(task);                                                     \
+                                                                                                             \
+		if (!state)                                                                                  \
+			return NULL;                                                                         \
+		/* Or clang adds before it tests, which the verifier refuses. */                             \
+		barrier_var(state);                                                                          \
+		return &state->name;                                                                         \
+	}
+EACH_SOURCE(DEFINE_THREAD_OF)
+
+/* Calls one hook of each source that has it, with that source's part of `state`. */
+#define CALL_HOOK(name, hook, ...)                                                                           \
+	if (name##_hooks.hook)                                                                               \
+		name##_hooks.hook(&state->name, ##__VA_ARGS__);
+#define NOTIFY(...) ({ EACH_SOURCE(CALL_HOOK, __VA_ARGS__) })
+
+#define SET_THREAD(name) state->name.thread = thread;
+static __always_inline void identify(struct task_state *state, struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *innermost = number_at_level(pid, BPF_CORE_READ(pid, level));
+	__u64 image = mix(BPF_CORE_READ(task, group_leader, start_time), task->self_exec_id);
+	struct thread thread = {
+		.space = image << 32 | visible_id(leader_of(task)),
+		.tid = visible_id(number_of(task)),
+		.own_tid = BPF_CORE_READ(innermost, nr),
+	};
+
+	state->space = thread.space;
+	EACH_SOURCE(SET_THREAD)
+}
+
+static __always_inline struct task_state *adopt(struct task_struct *task)
+{
+	__u32 pid = visible_id(leader_of(task));
+	struct task_state *state;
+
+	if (!pid || pid == settings.own_pid || task->flags & PF_EXITING)
+		return NULL;
+	state = bpf_task_storage_get(&tasks, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state) {
+		count(COUNTER_LOST_TASKS, 1);
+		return NULL;
+	}
+	identify(state, task);
+	state->alive_until = bpf_ktime_get_ns();
+	state->cpu_ns = task->se.sum_exec_runtime;
+	return state;
+}
+
+static __always_inline void announce(__u16 type, struct task_struct *task, __u64 space, __u64 previous_space)
+{
+	struct process_event event = {.type = type, .space = space, .previous_space = previous_space};
+
+	event.at = bpf_ktime_get_ns();
+	/* User space takes the parent's mappings for the child's, so from now on a load matters to both. */
+	if (type == EVENT_FORK && previous_space) {
+		event.layout = layout_of(previous_space);
+		layout_of(space);
+	}
+	bpf_probe_read_kernel(event.name, sizeof(event.name), task->group_leader->comm);
+	/* After an exec there may be a probe header to attach to, and no time to lose. */
+	if (bpf_ringbuf_output(&events, &event, sizeof(event),
+			       type == EVENT_EXEC ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+		count(COUNTER_LOST_PROCESS_EVENTS, 1);
+}
+
+static __always_inline void count_time(struct task_state *state, struct task_struct *task, __u64 now)
+{
+	__u64 cpu_ns = task->se.sum_exec_runtime;
+
+	/* Kernel threads mostly sleep, and would only dilute the share of time that locks cost. */
+	if (task->mm || task->flags & PF_EXITING)
+		count(COUNTER_THREAD_NS, elapsed(__sync_lock_test_and_set(&state->alive_until, now), now));
+	count(COUNTER_CPU_NS, elapsed(__sync_lock_test_and_set(&state->cpu_ns, cpu_ns), cpu_ns));
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+	struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+	struct task_state *parent_state = traced(parent), *state;
+	__u32 launcher = control.launcher_tid;
+	bool belongs;
+
+	if (settings.scope == SCOPE_COMMAND)
+		belongs = parent_state || (launcher && visible_id(number_of(parent)) == launcher);
+	else
+		belongs = (settings.scope == SCOPE_PID && parent_state) || in_scope(child);
+	state = belongs ? adopt(child) : NULL;
+	if (!state || child->pid != child->tgid)
+		return 0;
+	state->code_pages = BPF_CORE_READ(child, mm, exec_vm);
+	announce(EVENT_FORK, child, state->space, parent_state ? parent_state->space : 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[0];
+	struct task_state *state = traced(task);
+	__u64 previous_space = 0;
+
+	if (state) {
+		NOTIFY(ending, task, bpf_ktime_get_ns());
+		previous_space = state->space;
+		identify(state, task);
+	} else if (in_scope(task)) {
+		/* It joined the cgroup between its fork and now, as services and containers do. */
+		state = adopt(task);
+	}
+	if (!state)
+		return 0;
+	state->code_pages = BPF_CORE_READ(task, mm, exec_vm);
+	announce(EVENT_EXEC, task, state->space, previous_space);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[0];
+	struct task_state *state = traced(task);
+	__u64 now;
+
+	if (!state)
+		return 0;
+	now = bpf_ktime_get_ns();
+	NOTIFY(ending, task, now);
+	count_time(state, task, now);
+	if (!BPF_CORE_READ(task, signal, live.counter))
+		announce(EVENT_EXIT, task, state->space, 0);
+	return 0;
+}
+
+SEC("tp_btf/vm_unmapped_area")
+int on_mapping(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state = traced(task);
+
+	if (state)
+		note_mapping(state->space, task);
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *arguments)
+{
+	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+	struct task_state *state;
+	__u64 run;
+
+	if (!may_be_traced(previous) && !may_be_traced(next))
+		return 0;
+	run = run_begins();
+	state = traced(previous);
+	if (state && !(previous->flags & PF_EXITING))
+		NOTIFY(switched_out, previous, (__u8)arguments[0] ? 0 : arguments[3]);
+	state = traced(next);
+	if (state)
+		NOTIFY(switched_in);
+	return run_ends(run);
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[0];
+	struct task_state *state;
+	__u64 run;
+
+	if (!may_be_traced(task))
+		return 0;
+	run = run_begins();
+	state = traced(task);
+	if (state)
+		NOTIFY(waking, arguments);
+	return run_ends(run);
+}
+
+#define VISIT(name) must_stay |= name##_hooks.visited && name##_hooks.visited(&state->name, task, now);
+
+/* User space runs this at the start and before each drain, to collect what no event has reported. */
+SEC("iter/task")
+int walk_tasks(struct bpf_iter__task *walk)
+{
+	struct task_struct *task = walk->task;
+	struct task_state *state;
+	__u64 now, code_pages;
+	bool must_stay = false;
+
+	if (!task || task->flags & PF_EXITING)
+		return 0;
+	state = traced(task);
+	now = bpf_ktime_get_ns();
+	if (!state) {
+		/* Tasks enter a cgroup at any time, but any other target only by a fork. */
+		if ((!control.first_walk && settings.scope != SCOPE_CGROUP) || !in_scope(task))
+			return 0;
+		state = adopt(task);
+		if (!state)
+			return 0;
+		NOTIFY(found, task, now);
+	}
+	code_pages = BPF_CORE_READ(task, mm, exec_vm);
+	if (task->pid == task->tgid && code_pages != state->code_pages) {
+		state->code_pages = code_pages;
+		announce(EVENT_CODE_MAPPED, task, state->space, 0);
+	}
+	if (control.first_walk)
+		return 0;
+	count_time(state, task, now);
+	EACH_SOURCE(VISIT)
+	if (settings.scope == SCOPE_CGROUP && !must_stay && !in_scope(task))
+		bpf_task_storage_delete(&tasks, task);
+	return 0;
+}

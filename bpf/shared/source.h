@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * What a source of waits is. sources/NAME.bpf.c defines `struct NAME_thread`, of which each traced thread
+ * has one, and HOOKS(NAME). It may have programs of its own too, for events that no hook covers.
+ */
+#pragma once
+
+#include "common.h"
+
+/* The first member of each `struct NAME_thread`. The engine fills it in, and the rest starts as zeros. */
+struct thread {
+	__u64 space;
+	__u32 tid;
+	/* In the thread's own PID namespace, as a lock's owner field has it. */
+	__u32 own_tid;
+};
+
+/*
+ * Each hook is optional. They are inlined into the engine's programs, so one program and one lookup of the
+ * thread serve every source.
+ */
+#define HOOKS(name)                                                                                          \
+	static const struct {                                                                                \
+		/* The thread was there before the trace, and may be waiting already. */                     \
+		void (*found)(struct name##_thread *, struct task_struct *, __u64 now);                      \
+		/* `task_state` is 0 if it was preempted. */                                                 \
+		void (*switched_out)(struct name##_thread *, struct task_struct *, __u32 task_state);        \
+		void (*switched_in)(struct name##_thread *);                                                 \
+		/* The current thread is the waker. */                                                       \
+		void (*waking)(struct name##_thread *, void *context);                                       \
+		/* Before each drain, to report open waits. True keeps a thread that has left the target. */ \
+		bool (*visited)(struct name##_thread *, struct task_struct *, __u64 now);                    \
+		/* At its exit, or an exec. */                                                               \
+		void (*ending)(struct name##_thread *, struct task_struct *, __u64 now);                     \
+	} name##_hooks
+
+/* NAME_thread_of(task) is null for a task outside the target. */
+#define DECLARE_THREAD_OF(name)                                                                              \
+	static __always_inline struct name##_thread *name##_thread_of(struct task_struct *task);
+EACH_SOURCE(DECLARE_THREAD_OF)
+
+/* For events in the kernel. Under -a, interrupts that hit an idle CPU count too. */
+static __always_inline bool is_of_interest(const void *thread, const struct task_struct *task)
+{
+	return thread || (settings.scope == SCOPE_ALL && !task->pid);
+}
+
+static __always_inline void set_thread(struct sample *sample, const struct thread *thread,
+				       struct task_struct *task)
+{
+	sample->pid = thread->space;
+	sample->tid = thread->tid;
+	__builtin_memcpy(sample->thread, task->comm, sizeof(sample->thread));
+}

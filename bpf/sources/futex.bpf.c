@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * User lock waits, seen from the scheduler: a wait runs from the switch at which a thread sleeps in a
+ * futex call to the one at which it runs again. Uncontended locks and other system calls cost nothing.
+ * Calls that return without sleeping are invisible, unless the two system call programs are loaded.
+ */
+#include "futex/holders.h"
+#include "futex/waits.h"
+
+/* A wait that ended this long ago can no longer turn out to be retried. */
+#define SETTLED_NS 1000000
+
+/* The thread has been back on a CPU for `ago_ns`. */
+__noinline int note_return(struct futex_thread *state, __u64 ago_ns)
+{
+	struct futex_wait *wait;
+	struct ledger *ledger;
+	__u64 now = now_if_sampling_holders();
+	bool waiting;
+
+	if (!state)
+		return 0;
+	state->cpu_ns_at_departure = 0;
+	state->sampled_until = now;
+	wait = &state->wait;
+	waiting = wait->reported_until && !wait->resumed_at;
+	if (!waiting && !state->absence.reported_until)
+		return 0;
+	now = (now ?: bpf_ktime_get_ns()) - ago_ns;
+	if (state->absence.reported_until)
+		report_absence(state, now, false);
+	if (!waiting)
+		return 0;
+	if (wait->woken_at)
+		wait->runnable_ns += elapsed(wait->woken_at, now);
+	else
+		leave_queue(state);
+	wait->resumed_at = now;
+	wait->handover_ns = 0;
+	ledger = ledger_at(wait->ledger);
+	if (!ledger)
+		return 0;
+	ledger_leave(&ledger->word, 1, now);
+	/* After a timeout or a signal the lock is still held, and what has built up stays for its holder. */
+	if (wait->woken_by_release)
+		wait->handover_ns = ledger_take(&ledger->word, now);
+	return 0;
+}
+
+/* For how long a thread has run since a return to the CPU that no program saw; otherwise 0. */
+static __always_inline __u64 run_unseen_ns(const struct futex_thread *state, struct task_struct *task)
+{
+	__u64 at_departure = state->cpu_ns_at_departure;
+
+	return at_departure ? elapsed(at_departure, task->se.sum_exec_runtime) : 0;
+}
+
+/* Some hosts run no program at a few switches. The thread's CPU time tells when such a one was. */
+static __always_inline void catch_up(struct futex_thread *state, struct task_struct *task)
+{
+	if (state->cpu_ns_at_departure)
+		note_return(state, run_unseen_ns(state, task));
+}
+
+static __always_inline void futex_switched_out(struct futex_thread *state, struct task_struct *task,
+					       __u32 task_state)
+{
+	struct futex_wait *wait = &state->wait;
+	__u64 now, stack = 0;
+	__u32 share = SHARE_EXACT;
+	struct futex_call call;
+
+	catch_up(state, task);
+	if (task_state & TASK_INTERRUPTIBLE && read_futex_call(&call, task) && is_futex_wait(call.op)) {
+		now = bpf_ktime_get_ns();
+		/* Before the wait shows, for the task walk to tell a thread that is back unseen. */
+		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
+		state->call_started_at = 0;
+		note_sleep(state, &call, now);
+		stack = wait->stack;
+		share = wait->share;
+	} else if (wait->reported_until) {
+		finish_wait(state, bpf_ktime_get_ns());
+	}
+	/* Reading the owners costs a cache miss for each, so most waits for a busy lock go without. */
+	if (futex_control.watches_locks && weight_of(share))
+		note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, share);
+	if (futex_control.watches_locks)
+		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
+}
+
+static __always_inline void futex_switched_in(struct futex_thread *state)
+{
+	if (state->cpu_ns_at_departure || futex_control.watches_locks)
+		note_return(state, 0);
+}
+
+static __always_inline void futex_waking(struct futex_thread *state, void *context)
+{
+	if (!state->wait.reported_until || state->wait.woken_at || state->wait.resumed_at)
+		return;
+	state->wait.woken_at = bpf_ktime_get_ns();
+	state->wait.woken_by_release = false;
+	leave_queue(state);
+	blame_waker(state, state->wait.woken_at);
+}
+
+/* A thread that was blocked before it was traced will have no switch to begin its wait. */
+static __always_inline void futex_found(struct futex_thread *state, struct task_struct *task, __u64 now)
+{
+	struct registers registers;
+	struct futex_call call;
+	__u64 stack;
+
+	if (!task->mm || !(task->__state & TASK_INTERRUPTIBLE) || !read_futex_call(&call, task) ||
+	    !is_futex_wait(call.op))
+		return;
+	read_registers(&registers, user_registers(task));
+	stack = sleeper_stack_id(state->thread.space, &registers);
+	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+		return;
+	state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
+	begin_futex_wait(state, &call, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
+}
+
+static __always_inline void report_wait(struct futex_thread *state, struct task_struct *task, __u64 now)
+{
+	struct sample sample = {};
+
+	set_thread(&sample, &state->thread, task);
+	report_futex_wait(state, &sample, now, SHARE_EXACT);
+}
+
+static __always_inline bool futex_visited(struct futex_thread *state, struct task_struct *task, __u64 now)
+{
+	if (run_unseen_ns(state, task))
+		return true;
+	if (state->wait.reported_until &&
+	    (control.last_walk || elapsed(state->wait.resumed_at, now) > SETTLED_NS))
+		report_wait(state, task, now);
+	if (state->absence.reported_until)
+		report_absence(state, now, true);
+	return state->wait.reported_until;
+}
+
+static __always_inline void futex_ending(struct futex_thread *state, struct task_struct *task, __u64 now)
+{
+	struct futex_call call;
+
+	catch_up(state, task);
+	if (!state->wait.woken_by_release && read_futex_call(&call, task) && is_futex_wait(call.op))
+		state->wait.flags |= SAMPLE_ABANDONED;
+	report_wait(state, task, now);
+}
+
+HOOKS(futex) = {
+	.found = futex_found,
+	.switched_out = futex_switched_out,
+	.switched_in = futex_switched_in,
+	.waking = futex_waking,
+	.visited = futex_visited,
+	.ending = futex_ending,
+};
+
+SEC("?tp_btf/sys_enter")
+int on_syscall_entry(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct futex_thread *state;
+	struct futex_call call;
+
+	if (arguments[1] != SYSCALL_FUTEX)
+		return 0;
+	state = futex_thread_of(task);
+	if (state && read_futex_call(&call, task) && is_futex_wait(call.op))
+		state->call_started_at = bpf_ktime_get_ns();
+	return 0;
+}
+
+SEC("?tp_btf/sys_exit")
+int on_syscall_exit(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct sample sample = {.flags = SAMPLE_IS_WAIT, .weight = 1};
+	struct futex_thread *state;
+	struct futex_call call;
+	__u64 run;
+
+	if (!read_futex_call(&call, task))
+		return 0;
+	state = futex_thread_of(task);
+	if (!state || !state->call_started_at)
+		return 0;
+	run = run_begins();
+	sample.started_at = state->call_started_at;
+	sample.ns = sample.new_ns = bpf_ktime_get_ns() - sample.started_at;
+	state->call_started_at = 0;
+	sample.key = (struct row_key){
+		.space = state->thread.space,
+		.lock = call.address,
+		.stack = user_stack_id(state->thread.space),
+		.detail = reduced_futex_value(call.value),
+		.aux = call.op,
+		.metric = METRIC_FUTEX_CALL,
+	};
+	set_thread(&sample, &state->thread, task);
+	record_timing(&sample);
+	return run_ends(run);
+}

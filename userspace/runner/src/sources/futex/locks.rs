@@ -1,0 +1,229 @@
+//! Turns futex waits and spinning into named locks, with their holders.
+
+use super::calls::{self, metric};
+use super::holders::{self, Members};
+use super::words::{Owner, Words};
+use crate::capture::{Capture, Episode, Processes, RowKey, Rows, Totals, Trace};
+use crate::claims::Sighting;
+use crate::join::Join;
+use lockscope_model::{
+    Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Phases, Role, Site, Stack, Timing,
+    WaitSource, WaiterId,
+};
+use lockscope_probe::abi::futex_metric as m;
+use lockscope_symbols::{FutexWait, LockUse, NamedLock, SpaceId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A row that tells which lock it is about: by its word, and by the stack that classifies it.
+struct Use {
+    key: RowKey,
+    totals: Totals,
+    layout: SpaceId,
+    wait: FutexWait,
+    stack: Stack,
+}
+
+/// Past one guess about a retry in so many waits, a lock's figures are marked as estimates.
+const WAITS_PER_HARMLESS_GUESS: u64 = 100;
+
+impl Use {
+    fn sighting(&self) -> Sighting<'_> {
+        let address = self.wait.lock_address.unwrap_or(self.key.measure.lock);
+        Sighting {
+            space: self.key.space,
+            address,
+            taken_at: (self.wait.role != Role::Idle).then_some(&self.stack),
+        }
+    }
+
+    fn lock_use(&self) -> LockUse<'_> {
+        let addresses = self.key.trace.as_ref().map_or(&[][..], |trace| &trace.addresses);
+        LockUse {
+            space: self.layout,
+            process: self.key.space,
+            wait: self.wait,
+            addresses,
+            count: self.totals.timing.count,
+            span: self.totals.span,
+        }
+    }
+}
+
+fn classify(key: &RowKey, capture: &mut Capture<'_>) -> Option<FutexWait> {
+    match metric(key.measure) {
+        m::METRIC_FUTEX_WAIT | m::METRIC_FUTEX_CALL | m::METRIC_WATCHED => {
+            let lost =
+                || Trace { space: key.space, layout: capture.layout(key), addresses: Default::default() };
+            let wait =
+                calls::classify(key.measure, &key.trace.clone().unwrap_or_else(lost), &mut capture.symbols);
+            // Word 0 is a row that was merged for lack of room.
+            Some(if key.measure.lock == 0 {
+                FutexWait { lock_address: None, owner: None, ..wait }
+            } else {
+                wait
+            })
+        }
+        m::METRIC_SPIN if calls::is_spinning(key.trace.as_ref()?, &mut capture.symbols) => {
+            Some(FutexWait { lock_address: Some(key.measure.lock), ..FutexWait::new(LockKind::Spinlock) })
+        }
+        _ => None,
+    }
+}
+
+/// One for each use. A claimed lock keeps its name, and the rest are named from the program.
+fn names(uses: &[Use], capture: &mut Capture<'_>, join: &mut Join) -> Vec<NamedLock> {
+    let claimed = capture.claims.identify(&uses.iter().map(Use::sighting).collect::<Vec<_>>());
+    let unclaimed = uses.iter().zip(&claimed).filter(|(_, claim)| claim.is_none());
+    let named = capture.symbols.name_locks(&unclaimed.map(|(used, _)| used.lock_use()).collect::<Vec<_>>());
+    join.snapshot.aliases.extend(named.aliases);
+    let mut named = named.locks.into_iter();
+    let by_claim = |identity| NamedLock { identity, instance: None, members: None };
+    claimed.into_iter().filter_map(|claim| claim.map(by_claim).or_else(|| named.next())).collect()
+}
+
+fn open_wait(used: &Use, lock: &NamedLock, episode: &Episode) -> OpenWait {
+    let owner_tid = used.wait.owner.and_then(|owner| {
+        let word = Processes::read_memory(episode.pid, owner.address, 4).try_into().ok()?;
+        let own_tid = u32::from_ne_bytes(word) & owner.mask;
+        (own_tid != 0).then(|| Processes::visible_tid(episode.pid, own_tid))?
+    });
+    let instance = lock.instance.clone().unwrap_or_else(|| lock.identity.name.clone());
+    OpenWait { owner: owner_tid.map(WaiterId::thread), ..episode.open_wait(used.stack.clone(), instance) }
+}
+
+fn add_waits(used: &Use, to: &NamedLock, capture: &mut Capture<'_>, join: &mut Join) {
+    let (timing, mut site) = (&used.totals.timing, Site::new(used.stack.clone(), used.wait.access));
+    let mut source = WaitSource::Scheduler;
+    match metric(used.key.measure) {
+        m::METRIC_FUTEX_WAIT => {
+            let runnable_ns = used.totals.part_ns.min(timing.total_ns);
+            let (asleep_ns, runnable_ns) = (Some(timing.total_ns - runnable_ns), Some(runnable_ns));
+            (site.wait, site.phases) = (timing.clone(), Phases { asleep_ns, runnable_ns, spinning_ns: None });
+        }
+        m::METRIC_SPIN => {
+            site.wait = Timing { total_ns: timing.total_ns, sampled: true, ..Timing::default() };
+            (source, site.phases.spinning_ns) = (WaitSource::Timer, Some(timing.total_ns));
+        }
+        m::METRIC_FUTEX_CALL => site.calls_without_sleep = Some(timing.count),
+        _ => {}
+    }
+    let lock = join.lock(&to.identity, source, capture.processes.get(used.key.space));
+    lock.members = lock.members.max(to.members);
+    lock.open.extend(used.totals.open.iter().map(|episode| open_wait(used, to, episode)));
+    if !site.wait.is_empty() {
+        lock.worst.extend(capture.worst(&used.totals.worst, &used.stack));
+        lock.instances.extend(to.instance.clone().map(|name| Instance {
+            name,
+            wait: site.wait.clone(),
+            held_ns: None,
+        }));
+    } else if site.calls_without_sleep.is_none() {
+        return;
+    }
+    lock.sites.push(site);
+}
+
+fn mark_estimates(join: &mut Join, id: LockId, guesses: u64) {
+    let Some(lock) = join.own.get_mut(&id) else { return };
+    if guesses * WAITS_PER_HARMLESS_GUESS <= lock.sites.iter().map(|site| site.wait.count).sum() {
+        return;
+    }
+    let members = lock.instances.iter_mut().map(|member| &mut member.wait);
+    lock.sites.iter_mut().map(|site| &mut site.wait).chain(members).for_each(|wait| wait.sampled = true);
+    if lock.identity.role != Role::Idle {
+        join.snapshot.blind_spots.insert(BlindSpot::UncertainRetries);
+    }
+}
+
+pub(super) fn cpu_in_lock_code(rows: &Rows, capture: &mut Capture<'_>) -> u64 {
+    let samples = rows.iter().filter(|(key, _)| metric(key.measure) == m::METRIC_CPU);
+    let in_lock_code = samples.filter(|(key, _)| {
+        let (layout, ip) = (capture.layout(key), key.measure.detail);
+        ip == 0 || capture.symbols.is_lock_code(layout, ip)
+    });
+    in_lock_code.map(|(_, totals)| totals.timing.total_ns).sum()
+}
+
+/// Gives back the rows whose word no wait has named yet.
+pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
+    let (mut uses, mut details) = (Vec::new(), Vec::new());
+    for (key, totals) in rows {
+        match classify(&key, capture) {
+            Some(wait) => {
+                let (stack, layout) = (capture.stack(key.trace.as_ref()), capture.layout(&key));
+                uses.push(Use { key, totals, layout, wait, stack });
+            }
+            None => details.push((key, totals)),
+        }
+    }
+    // Heaviest first, and those without a stack last, as they go by their word.
+    uses.sort_by_key(|used| (used.key.trace.is_none(), std::cmp::Reverse(used.totals.timing.total_ns)));
+
+    let mut words = Words::default();
+    let mut awaited_at: FxHashMap<&Trace, LockId> = FxHashMap::default();
+    let mut watched: FxHashMap<LockId, Members> = FxHashMap::default();
+    let mut guesses: FxHashMap<LockId, u64> = FxHashMap::default();
+    for (used, own) in uses.iter().zip(names(&uses, capture, join)) {
+        let (member, Totals { timing, span, .. }) = ((used.key.space, used.key.measure.lock), &used.totals);
+        let by_word_alone = used.key.trace.is_none() && member.1 != 0;
+        let to = match by_word_alone.then(|| words.owner(member, *span, &used.stack)) {
+            Some(Owner::Lock(of_word)) => of_word.clone(),
+            _ => own,
+        };
+        let id = to.identity.id;
+        add_waits(used, &to, capture, join);
+        if let Some(trace) = &used.key.trace {
+            awaited_at.entry(trace).or_insert(id);
+        }
+        if metric(used.key.measure) == m::METRIC_WATCHED {
+            watched.entry(id).or_default().observed(member, timing.total_ns);
+        }
+        if used.totals.guesses > 0 && capture.claims.owner_of(id).is_none() {
+            *guesses.entry(id).or_default() += used.totals.guesses;
+        }
+        words.add(member, to, *span, &used.stack);
+    }
+    guesses.into_iter().for_each(|(id, guesses)| mark_estimates(join, id, guesses));
+
+    let mut unjudged = FxHashSet::default();
+    details.retain(|(key, totals)| {
+        let metric @ (m::METRIC_FUTEX_THREAD | m::METRIC_FUTEX_BLAME | m::METRIC_HOLDER) =
+            metric(key.measure)
+        else {
+            return false;
+        };
+        let (member, ns) = ((key.space, key.measure.lock), totals.timing.total_ns);
+        let stack = capture.stack(key.trace.as_ref());
+        let id = match words.owner(member, totals.span, &stack) {
+            Owner::Lock(to) => to.identity.id,
+            Owner::Unnamed => return true,
+            Owner::Ambiguous => {
+                unjudged.extend((metric == m::METRIC_HOLDER).then_some(member));
+                join.snapshot.blind_spots.insert(BlindSpot::ReusedAddress);
+                return false;
+            }
+        };
+        let Some(lock) = join.own.get_mut(&id) else { return false };
+        match metric {
+            m::METRIC_FUTEX_BLAME => {
+                let process = key.trace.as_ref().and_then(|trace| capture.processes.get(trace.space));
+                lock.holders.push(Blame { stack, process, source: BlameSource::Waker, blamed_ns: ns });
+            }
+            m::METRIC_FUTEX_THREAD => lock.threads.push(totals.of_thread(key.space, key.measure.aux)),
+            _ => {
+                let awaited = key.trace.as_ref().and_then(|trace| awaited_at.get(trace).copied());
+                watched
+                    .entry(id)
+                    .or_default()
+                    .held(member, holders::activity(key.measure, stack, awaited, ns));
+            }
+        }
+        false
+    });
+    for (id, members) in watched {
+        if let Some(lock) = join.own.get_mut(&id) {
+            members.add_to(lock, &unjudged);
+        }
+    }
+    details
+}
