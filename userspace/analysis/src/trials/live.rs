@@ -241,7 +241,7 @@ impl Comparison {
         self.samples[variant].iter().filter_map(|sample| Some((sample.round, figure(sample)?))).collect()
     }
 
-    /// As `tune --runs N` would, given the baseline as its first value.
+    /// As `tune --runs N` would.
     fn rule(&self, baseline: usize) -> Ruling {
         let (better, deciding): (_, fn(&Sample) -> Option<f64>) = match self.plan.has_throughput {
             true => (Better::Higher, |sample| sample.work.ops_per_s),

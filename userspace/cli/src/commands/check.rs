@@ -234,6 +234,7 @@ impl Args {
     }
 
     fn to_store(&self, gate: &Gate, runner: &Runner, evidence: &Evidence) -> StoredBaseline {
+        let side = if self.baseline.is_some() { BASELINE } else { CANDIDATE };
         StoredBaseline {
             command: self.baseline.as_ref().unwrap_or(&gate.candidate).clone(),
             machine: gate.machine.clone(),
@@ -241,9 +242,7 @@ impl Args {
             measures: gate.measures.clone(),
             patterns: runner.readings.patterns(),
             duration: runner.duration,
-            trials: evidence.variants[if self.baseline.is_some() { BASELINE } else { CANDIDATE }]
-                .trials
-                .clone(),
+            trials: evidence.variants[side].trials.clone(),
         }
     }
 }

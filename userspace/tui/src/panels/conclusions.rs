@@ -24,72 +24,54 @@ pub fn conclusions(plan: &Plan, summary: &Summary, running: bool) -> Vec<(String
         };
         return vec![(sentence.to_owned(), theme::FAINT)];
     }
-    let sentences = |(&baseline, &ruling)| {
-        counted_changes(plan, summary, baseline).chain([conclusion(plan, summary, baseline, ruling, running)])
+    let sentences = |&baseline| {
+        counted_changes(plan, summary, baseline).chain([conclusion(plan, summary, baseline, running)])
     };
-    summary.rulings.iter().flat_map(sentences).collect()
+    summary.rulings.keys().flat_map(sentences).collect()
 }
 
-fn conclusion(
-    plan: &Plan,
-    summary: &Summary,
-    baseline: usize,
-    ruling: Ruling,
-    running: bool,
-) -> (String, Style) {
-    let (judged, setting) =
-        (if plan.has_throughput { "throughput" } else { "waiting" }, plan.setting(baseline));
-    let sentence = match ruling {
+fn conclusion(plan: &Plan, summary: &Summary, baseline: usize, running: bool) -> (String, Style) {
+    let judged = if plan.has_throughput { "throughput" } else { "waiting" };
+    let (before, so_far) = (plan.setting(baseline), if running { " so far" } else { "" });
+    let result = |variant| against_baseline(plan, summary, variant);
+    let sentence = match summary.rulings[&baseline] {
         Ruling::Winner { winner, .. } if winner != baseline => {
-            return (
-                format!("{} wins: it {}.", plan.setting(winner), against_baseline(plan, summary, winner)),
-                theme::GOOD.bold(),
-            );
+            return (format!("{} wins: it {}.", plan.setting(winner), result(winner)), theme::GOOD.bold());
         }
         Ruling::Winner { reference, .. } => {
-            let (label, result) =
-                (&plan.variants[reference].label, against_baseline(plan, summary, reference));
-            return (format!("{setting} stays: {label} {result}."), theme::STRONG);
-        }
-        Ruling::Unclear { .. } => {
-            let rivals = plan.rivals(baseline).map(|at| &summary.points[at]);
-            let ratios =
-                rivals.filter_map(|point| if plan.has_throughput { point.gain } else { point.wait_ratio });
-            match ratios.map(|ratio| (ratio.low, ratio.high)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
-                Some((low, high)) => format!(
-                    "Cannot tell: {}× to {}× the {judged} of {setting} is possible.",
-                    times(low),
-                    times(high)
-                ),
-                None => format!("Cannot tell any {judged} from that of {setting}."),
-            }
+            let rival = &plan.variants[reference].label;
+            return (format!("{before} stays: {rival} {}.", result(reference)), theme::STRONG);
         }
         Ruling::Unsteady { variant, ruined, runs } => {
-            format!(
-                "No winner: {} leads, but was far worse in {ruined} of {runs} rounds.",
-                plan.setting(variant)
-            )
+            let leader = plan.setting(variant);
+            format!("No winner: {leader} leads, but was far worse in {ruined} of {runs} rounds.")
         }
-        Ruling::Alike { .. } => {
-            format!("No clear difference in {judged} from {setting}{}.", if running { " so far" } else { "" })
-        }
-        Ruling::TooFewVariants | Ruling::TooFewRounds => {
-            format!("Too little {judged} was measured to compare with {setting}.")
+        Ruling::Alike { .. } => format!("No clear difference in {judged} from {before}{so_far}."),
+        Ruling::Unclear { .. } | Ruling::TooFewVariants | Ruling::TooFewRounds => {
+            match possible_ratios(plan, summary, baseline).map(|ends| ends.map(times)) {
+                Some([low, high]) => {
+                    format!("Cannot tell: {low}× to {high}× the {judged} of {before} is possible.")
+                }
+                None => format!("Cannot tell: too little {judged} was measured."),
+            }
         }
     };
     (sentence, theme::PLAIN)
+}
+
+/// The ends of all intervals against a baseline.
+fn possible_ratios(plan: &Plan, summary: &Summary, baseline: usize) -> Option<[f64; 2]> {
+    let rivals = plan.rivals(baseline).map(|at| &summary.points[at]);
+    let ratios = rivals.filter_map(|point| if plan.has_throughput { point.gain } else { point.wait_ratio });
+    ratios.map(|ratio| [ratio.low, ratio.high]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
 }
 
 fn against_baseline(plan: &Plan, summary: &Summary, variant: usize) -> String {
     let new = &summary.points[variant];
     let (old, before) = (&summary.points[new.baseline], &plan.variants[new.baseline].label);
     if let Some(Ratio { ratio, low, high }) = new.gain {
-        return format!(
-            "gives {}× the throughput of {before} (95%: {}–{})",
-            times(ratio),
-            times(low),
-            times(high)
-        );
+        let [ratio, low, high] = [ratio, low, high].map(times);
+        return format!("gives {ratio}× the throughput of {before} (95%: {low}–{high})");
     }
     let [old, new] = [old, new].map(|point| or_unknown(summary.wait_ns_per_s(point), fractional_duration));
     format!("waits {new} a second, against {old} for {before}")
