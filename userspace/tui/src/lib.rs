@@ -3,6 +3,7 @@
 //! An [`App`] takes [`Update`]s and keys, and answers with [`Command`]s. It knows nothing of probes,
 //! targets or files, so the same code shows a live trace, a recording and a test's fixed data.
 
+mod actions;
 mod app;
 mod keys;
 mod link;
@@ -13,7 +14,8 @@ mod terminal;
 mod tests;
 mod theme;
 
-pub use app::{App, Background};
-pub use link::{Command, Link, Update, Updates, run};
+pub use actions::Command;
+pub use app::{App, Background, Update};
+pub use link::{Link, Updates, run};
 pub use panels::{capture, comparison_recap, comparison_text, draw};
 pub use terminal::is_interactive;

@@ -1,10 +1,9 @@
-//! The screen's thread, and the messages between it and whatever feeds it.
+//! The screen's thread, and its link to whatever feeds it.
 
-use crate::app::App;
+use crate::actions::Command;
+use crate::app::{App, Update};
 use crate::terminal::{self, Input, Screen};
 use crate::{panels, theme};
-use lockscope_analysis::trials::live::{Mode, Step};
-use lockscope_model::Snapshot;
 use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::{Duration, Instant};
@@ -12,32 +11,6 @@ use std::time::{Duration, Instant};
 /// A command that floods its output must not cost a frame for each line.
 const OUTPUT_FRAME: Duration = Duration::from_millis(250);
 const QUEUED_EVENTS: usize = 256;
-
-#[expect(clippy::large_enum_variant, reason = "a few a second, and boxed where they queue")]
-pub enum Update {
-    /// One more interval, with the step of the comparison that it measures.
-    Interval(Snapshot, Option<Step>),
-    /// This variant is now in effect; without one, the value from before the run.
-    Applied(Option<usize>),
-    /// A variant could not be applied, for this reason, and the rounds have stopped.
-    Refused(String),
-    /// Lines from the launched command.
-    Output(Vec<String>),
-    Notice(String),
-    /// The trace is over, for this reason.
-    Ended(String),
-}
-
-#[derive(Debug)]
-pub enum Command {
-    Set(Mode),
-    /// The screen as text, and the intervals behind it as one.
-    Save {
-        screen: String,
-        snapshot: Box<Snapshot>,
-    },
-    Quit,
-}
 
 enum Event {
     Input(Input),

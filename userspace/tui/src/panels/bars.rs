@@ -1,7 +1,7 @@
 //! The single lines around the page: header, timeline, message, losses and keys.
 
 use super::marks::{self, Lines};
-use crate::app::{App, Page, Prompt, Source, Window};
+use crate::app::{App, Prompt, Source, Window};
 use crate::theme;
 use lockscope_analysis::browse::rates;
 use lockscope_analysis::trials::live::Mode;
@@ -170,7 +170,7 @@ fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     let pause = (app.source == Source::Live).then_some(pause);
     if !app.shows_table() {
         hints.extend([("Esc", "back"), ("↑↓", "scroll"), ("Tab", "next page")]);
-        if !matches!(app.page, Page::Output | Page::Published) {
+        if app.shows_time() {
             hints.extend(pause.into_iter().chain([("[ ]", "time"), ("a", "window")]));
         }
         hints.push(("w", "save"));

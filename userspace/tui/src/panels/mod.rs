@@ -66,8 +66,8 @@ fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let hidden = lines.len().saturating_sub(height);
     (app.page_height, app.hidden_lines, app.scroll) = (height, hidden, app.scroll.min(hidden));
     let first = if app.shows_output() && !app.help { hidden - app.scroll } else { app.scroll };
-    let timed = !app.help && !matches!(app.page, Page::Output | Page::Published);
-    let mut frame = marks::panel(&title, if timed { bars::when(app) } else { Span::default() }, area.width);
+    let when = if app.shows_time() { bars::when(app) } else { Span::default() };
+    let mut frame = marks::panel(&title, when, area.width);
     if hidden > 0 {
         let position = format!(" ↑↓ lines {}–{} of {} ", first + 1, first + height, lines.len());
         frame = frame.title_bottom(Line::from(position).right_aligned());

@@ -2,8 +2,8 @@
 
 use super::chart::{self, Chart};
 use super::page::{self, Cell, Html, Tone, html, panel};
-use crate::facts;
 use crate::units::{count, duration, fractional_duration, marked, or_unknown, quantity, ratio, share};
+use crate::{facts, notes};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Durations, Lock};
 use lockscope_model::sums::total;
@@ -18,16 +18,10 @@ pub(super) fn kind(lock: &Lock) -> Html {
 }
 
 /// Total, count, mean, p99 and maximum.
-pub(super) fn wait_cells(wait: &Durations) -> [Cell; 5] {
-    let estimate = |ns| Cell::time(ns, wait.sampled);
-    let waits = Cell::count(wait.count, wait.sampled);
-    [
-        estimate(Some(wait.total_ns)),
-        waits,
-        estimate(wait.mean_ns),
-        estimate(wait.p99_ns),
-        Cell::time(wait.max_ns, false),
-    ]
+pub(super) fn wait_cells(wait: &Durations) -> impl Iterator<Item = Cell> {
+    let values = [Some(wait.total_ns), wait.count, wait.mean_ns, wait.p99_ns, wait.max_ns];
+    let values = values.into_iter().map(|value| value.map(|value| value as f64));
+    values.zip(notes::figures(wait)).map(|(value, shown)| Cell::figure(value, shown))
 }
 
 pub(super) fn details(lock: &Lock, rank: usize, all_ns: u64) -> Html {

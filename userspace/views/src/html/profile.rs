@@ -122,14 +122,8 @@ fn locks(report: &Report) -> Html {
 fn idle(report: &Report) -> Html {
     let rows = report.idle.iter().map(|lock| {
         let reason = lock.idle_reason.clone().unwrap_or_default();
-        let times = [
-            Cell::time(Some(lock.wait.total_ns), lock.wait.sampled),
-            Cell::count(lock.wait.count, lock.wait.sampled),
-        ];
-        [Cell::name(&lock.name), Cell::text(lock::kind(lock)), Cell::text(reason)]
-            .into_iter()
-            .chain(times)
-            .collect()
+        let start = [Cell::name(&lock.name), Cell::text(lock::kind(lock)), Cell::text(reason)];
+        start.into_iter().chain(lock::wait_cells(&lock.wait).take(2)).collect()
     });
     page::table(&["Wait object", "Kind", "Reason", "Wait", "Waits"], rows, LOCKS_DETAILED)
 }

@@ -1,12 +1,23 @@
 //! What the keys do.
 
-use super::{App, Page, Prompt, Source, Window};
+use crate::app::{App, Page, Prompt, Source, Window};
 use crate::keys::{self, Action};
-use crate::link::Command;
 use crate::panels;
 use lockscope_analysis::browse::id_of;
 use lockscope_analysis::trials::live::Mode;
+use lockscope_model::Snapshot;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+#[derive(Debug)]
+pub enum Command {
+    Set(Mode),
+    /// The screen as text, and the intervals behind it as one.
+    Save {
+        screen: String,
+        snapshot: Box<Snapshot>,
+    },
+    Quit,
+}
 
 impl App {
     pub fn press(&mut self, key: KeyEvent) -> Option<Command> {
@@ -31,8 +42,7 @@ impl App {
 
     /// A live page changes its length with every interval, so its text would jump once it is scrolled.
     fn hold_still_for_reading(&mut self, was_scrolled: bool) {
-        let changes = !self.help && !matches!(self.page, Page::Output | Page::Published);
-        let reading = changes && self.scroll > 0;
+        let reading = self.shows_time() && self.scroll > 0;
         if reading && !was_scrolled && self.paused_at.is_none() {
             self.toggle_pause();
             self.paused_to_read = self.paused_at.is_some();
@@ -76,14 +86,6 @@ impl App {
             Action::Quit => return Some(Command::Quit),
         }
         None
-    }
-
-    pub(crate) fn shows_table(&self) -> bool {
-        self.page == Page::Locks && self.opened.is_none() && !self.help
-    }
-
-    pub(crate) fn can_tune(&self) -> bool {
-        self.tuning.is_some() && self.source == Source::Live
     }
 
     fn move_by(&mut self, lines: isize) {

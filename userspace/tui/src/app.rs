@@ -1,8 +1,5 @@
 //! Everything that the screen shows, and how updates change it.
 
-mod actions;
-
-use crate::link::Update;
 use crate::table::Table;
 use lockscope_analysis::browse::History;
 use lockscope_analysis::report::{self, Options};
@@ -16,6 +13,21 @@ const OUTPUT_LINES: usize = 2_000;
 const SHORT_WINDOW: usize = 10;
 /// The intervals behind a sparkline, unless the whole trace is shown.
 const TREND_INTERVALS: usize = 30;
+
+#[expect(clippy::large_enum_variant, reason = "a few a second, and boxed where they queue")]
+pub enum Update {
+    /// One more interval, with the step of the comparison that it measures.
+    Interval(Snapshot, Option<Step>),
+    /// This variant is now in effect; without one, the value from before the run.
+    Applied(Option<usize>),
+    /// A variant could not be applied, for this reason, and the rounds have stopped.
+    Refused(String),
+    /// Lines from the launched command.
+    Output(Vec<String>),
+    Notice(String),
+    /// The trace is over, for this reason.
+    Ended(String),
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Page {
@@ -82,7 +94,7 @@ pub struct App {
     /// A time in the last interval shown. Without one, the screen follows the newest.
     pub(crate) paused_at: Option<u64>,
     /// The pause came from scrolling, and ends with it.
-    paused_to_read: bool,
+    pub(crate) paused_to_read: bool,
     /// The report of `shown`, and the rows of that report.
     pub(crate) report: Report,
     pub(crate) table: Table,
@@ -211,6 +223,19 @@ impl App {
         output.drain(..output.len().saturating_sub(OUTPUT_LINES));
     }
 
+    pub(crate) fn shows_table(&self) -> bool {
+        self.page == Page::Locks && self.opened.is_none() && !self.help
+    }
+
+    pub(crate) fn can_tune(&self) -> bool {
+        self.tuning.is_some() && self.source == Source::Live
+    }
+
+    /// Whether what is shown changes with the intervals.
+    pub(crate) fn shows_time(&self) -> bool {
+        !self.help && !matches!(self.page, Page::Output | Page::Published)
+    }
+
     pub(crate) fn shows_output(&self) -> bool {
         self.page == Page::Output
     }
@@ -222,7 +247,7 @@ impl App {
     }
 
     /// Works out which intervals are shown. Indices change whenever the history joins two of them.
-    fn place_window(&mut self) {
+    pub(crate) fn place_window(&mut self) {
         let count = self.history.intervals().len();
         let end = self.paused_at.map_or(count, |ns| (self.history.at(ns) + 1).min(count));
         let last = |intervals: usize| end.saturating_sub(intervals)..end;
@@ -234,7 +259,7 @@ impl App {
         self.history.index(self.trend.clone(), self.table.query.grouping, self.table.query.measure);
     }
 
-    fn refresh(&mut self) {
+    pub(crate) fn refresh(&mut self) {
         self.place_window();
         self.report = match &self.history.intervals()[self.shown.clone()] {
             [interval] => report::build(&self.info, &interval.snapshot, &self.options),
