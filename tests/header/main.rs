@@ -73,12 +73,11 @@ fn a_lock_too_busy_to_time_every_hold_keeps_its_counts() {
     assert_within("waits", number(&lock["wait"]["count"]), number(&truth["waits"]), 0.15);
 }
 
-/// Also checks the waits against the program's own, and that the report owns up to the storm.
+/// Also checks the waits against the program's own, and that they are marked as estimates.
 #[track_caller]
 fn storm(arguments: &str) -> Traced {
     let traced = run("storm", arguments);
     let (wait, truth) = (&traced.lock("ledger")["wait"], traced.truth());
-    assert_times(is_storm(&traced), format!("the waits came too slowly for a storm: {truth}"));
     assert_eq!(wait["sampled"], true);
     assert_figure_agrees(&traced, "wait");
     let acquisitions = number(&traced.lock("ledger")["acquisitions"]);
@@ -86,13 +85,9 @@ fn storm(arguments: &str) -> Traced {
     traced
 }
 
-fn is_storm(traced: &Traced) -> bool {
-    traced.report["blind_spots"].to_string().contains("ledger was too busy to time every wait")
-}
-
 #[test]
-fn the_timed_waits_of_a_storm_stand_for_the_rest() {
-    unless_the_host_intrudes(|| drop(storm("2 20000 2000 500 0 0")));
+fn the_sampled_waits_and_holds_of_a_storm_stand_for_the_rest() {
+    unless_the_host_intrudes(|| assert_figure_agrees(&storm("2 20000 2000 500 0 0"), "hold"));
 }
 
 /// The sleeps are a fifth of the waiting, so losing them or counting them twice would show.
@@ -123,7 +118,36 @@ fn each_stall_in_a_storm_is_among_the_worst() {
     });
 }
 
-/// No sample of these waits is like the rest, because the two threads fall into step.
+/// The waiter spins through each stall, so no other source could report it.
+#[test]
+fn no_long_wait_for_the_shortest_lock_is_missed() {
+    let traced = run("storm", "2 1000000000 0 0 8 60000000");
+    let worst = traced.lock("ledger")["worst"].as_array().unwrap();
+    let stalls = worst.iter().filter(|wait| number(&wait["wait_ns"]) > 30e6).count();
+    let own = number(&traced.truth()["stalled_waits"]);
+    assert!(own > 0.0 && stalls as f64 >= own.min(8.0), "{stalls} of {own} stalls were kept");
+}
+
+#[test]
+fn the_shortest_locks_and_their_callers_rank_rightly_as_estimates() {
+    unless_the_host_intrudes(|| {
+        let traced = trace(&["-A"], known_program("header", "ranks"), &[]);
+        let ledger = assert_leads(&traced.report["locks"], "name", "ledger");
+        assert_leads(&ledger["callers"], "function", "post_entry");
+        let [post, audit] = ["post_entry", "audit"].map(|name| find(&ledger["callers"], "function", name));
+        for figure in ["wait", "hold"] {
+            let total = |row: &serde_json::Value| number(&row[figure]["total_ns"]);
+            let totals = [post, audit, traced.lock("journal")].map(total);
+            assert_times(
+                totals[0] > totals[1] && totals[1] > totals[2],
+                format!("{figure}s of {totals:?} ns"),
+            );
+            assert_eq!(ledger[figure]["sampled"], true);
+        }
+    });
+}
+
+/// Any delay changes which of these acquisitions wait, so all must get the same one.
 #[test]
 fn without_a_budget_the_waits_for_the_shortest_locks_agree() {
     for arguments in ["2 0 0 0 0 0", "2 20000 0 0 0 0", "2 0 20 150 0 0", "2 20000 20 150 0 0"] {
@@ -148,9 +172,9 @@ fn a_short_hold_is_not_lengthened_by_the_clock_that_times_it() {
 }
 
 #[test]
-fn the_storm_that_one_tracer_has_met_does_not_reach_the_next() {
+fn a_precise_tracer_has_everything_timed_however_busy_the_lock_was() {
     let seen = json_of(&mut std::process::Command::new(known_program("header", "after_storm")));
-    assert_eq!(seen, serde_json::json!({"timed_waits": 1000, "timed_holds": 1000, "in_storm": 0}));
+    assert_eq!(seen, serde_json::json!({"timed_waits": 1000, "timed_holds": 1000}));
 }
 
 /// The total of a figure once the lock has slowed down, over the program's own.
@@ -173,30 +197,6 @@ fn holds_are_timed_again_soon_after_a_busy_lock_slows_down() {
     unless_the_host_intrudes(|| {
         assert_time_within("holds", share_seen_after_slowing_down("1", "hold"), 1.0, 0.15)
     });
-}
-
-#[test]
-fn a_spinlock_or_a_slower_mutex_has_every_wait_timed() {
-    for arguments in ["spin 2 2000 500 300000", "mutex 4 10000 2000 10000"] {
-        assert!(!is_storm(&run("timed_locks", arguments)), "{arguments}");
-    }
-}
-
-#[test]
-fn short_lived_threads_get_their_fair_share_of_a_storms_samples() {
-    let shares = json_of(&mut std::process::Command::new(known_program("header", "short_threads")));
-    for figure in ["acquisitions", "contended", "waits", "holds"] {
-        assert_within(figure, number(&shares[figure]), 1.0, 0.15);
-    }
-}
-
-#[test]
-fn ticks_become_nanoseconds_and_a_counter_that_goes_backwards_gives_none() {
-    let ns = json_of(&mut std::process::Command::new(known_program("header", "ticks")));
-    let expected = serde_json::json!(
-        {"short": 100, "an_hour_on": 100, "at_a_new_rate": 50, "backwards": 0, "before_anchor": 0, "recovered": 100}
-    );
-    assert_eq!(ns, expected);
 }
 
 #[test]

@@ -32,7 +32,7 @@ int main(void)
 	/* Only its address counts, and a fixed one gives the same answer in every run. */
 	const struct lockscope_lock *lock = (const struct lockscope_lock *)0x7f12345678a8;
 
-	for (unsigned gate = LOCKSCOPE_TIME_ALL_SHIFT + 1; gate <= LOCKSCOPE_TICK_SHIFT; gate++) {
+	for (unsigned gate = LOCKSCOPE_TIME_ALL_SHIFT + 1; gate <= LOCKSCOPE_MAX_GATE; gate++) {
 		for (unsigned period = 1; period <= LONGEST_PERIOD; period++)
 			repeat(lock, gate, period);
 	}

@@ -32,7 +32,7 @@ static bool try_lock(bool *has_tried)
 	return pthread_mutex_trylock(&ledger.mutex) == 0;
 }
 
-/* Gives when the wait ended, or 0 if there was none. In a storm, the header mostly does not try first. */
+/* Gives when the wait ended, or 0 if there was none. With no tracer, the header does not try first. */
 static uint64_t spin_then_lock(uint64_t asked_at, bool has_tried)
 {
 	if (!has_tried && try_lock(&has_tried))
