@@ -60,8 +60,6 @@ struct control {
 	__u32 last_walk;
 	/* How many recent events a lock may have on one CPU before they are thinned. */
 	__u32 allowance;
-	/* The programs set this when they thin; user space clears it after a tick in which they did not. */
-	__u32 is_thinning;
 	/* Changes when an unwind rule or an announcement is withdrawn, which empties their caches. */
 	__u32 generation;
 };

@@ -93,8 +93,6 @@ __noinline __u32 begin_run(struct thinner *thinner, __u32 window)
 		count(COUNTER_THINNED_RUNS, 1);
 		thinner->pick = bpf_get_prandom_u32() % run;
 		thinner->second_pick = bpf_get_prandom_u32() % run;
-		if (!control.is_thinning)
-			control.is_thinning = true;
 	}
 	return run;
 }

@@ -66,6 +66,21 @@ fn short_mutex_holds_are_sampled_marked_and_unbiased() {
 }
 
 #[test]
+fn the_figures_of_holds_under_two_microseconds_are_estimates_even_if_all_were_timed() {
+    let marks = |options| {
+        let traced = run_with(options, "timed_locks", "mutex 1 100 1000000 100");
+        let hold = &traced.lock("ledger")["hold"];
+        assert_eq!(hold["count"], 100);
+        (number(&hold["mean_ns"]), hold["sampled"] == true)
+    };
+    unless_the_host_intrudes(|| {
+        let (mean_ns, is_marked) = marks(&[]);
+        assert_times(mean_ns < 2000.0, format!("the holds took {mean_ns} ns"));
+        assert!(is_marked && !marks(&["--overhead", "off"]).1);
+    });
+}
+
+#[test]
 fn a_lock_too_busy_to_time_every_hold_keeps_its_counts() {
     let traced = run("timed_locks", "spin 2 0 0 16000000");
     let (lock, truth) = (traced.lock("ledger"), traced.truth());

@@ -11,7 +11,7 @@ static __always_inline void note_release(void *context, __u32 source, struct led
 	__u32 use = source == KERNEL_BLAME_WAKER ? UNWINDER_SCHEDULER : UNWINDER_RELEASES;
 	__u64 now = bpf_ktime_get_ns(), gap_ns = elapsed(kernel_history_of(ledger)->released_at, now), stack;
 
-	if (!has_waiters(ledger) && (gap_ns < STALL_NS || !control.is_thinning)) {
+	if (!has_waiters(ledger) && gap_ns < STALL_NS) {
 		/* A spinner must know of any release, or it would blame the previous acquirer as well. */
 		if (gap_ns > STALL_NS / 4 || is_handed_to_spinners(kernel_history_of(ledger)->kind))
 			kernel_history_of(ledger)->released_at = now;

@@ -84,15 +84,6 @@ impl<'a> Probes<'a> {
         self.links.clear();
     }
 
-    /// See `struct control` in `abi.h`.
-    pub fn steer_sampler(&mut self, allowance: u32, is_thinning: bool) {
-        let control = &mut self.globals().control;
-        control.allowance = allowance;
-        if !is_thinning {
-            control.is_thinning = 0;
-        }
-    }
-
     /// Marks our programs, and these functions of the kernel, as BPF, in place of all earlier marks. False if
     /// the kernel hides its addresses. Then no kernel stack may be taken: BPF's locks could pass for the target's.
     pub fn mark_bpf_code(&mut self, bpf_functions: Vec<Range<u64>>) -> bool {

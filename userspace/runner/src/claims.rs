@@ -4,6 +4,7 @@
 //! lock, and `join` keeps of their figures only what the owner cannot know.
 
 use lockscope_model::{LockId, LockIdentity, Stack, Text, WaitSource};
+use lockscope_symbols::NamedLock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
@@ -30,12 +31,43 @@ impl Sighting<'_> {
     }
 }
 
+/// A lock under its name.
+#[derive(Clone)]
+pub(crate) struct Named {
+    pub identity: Arc<LockIdentity>,
+    /// The member of the class, and their number.
+    pub instance: Option<Text>,
+    pub members: Option<u32>,
+    /// The source that has claimed it, if that is where the name is from.
+    pub owner: Option<WaitSource>,
+}
+
+/// Another program may have an unclaimed lock of the same name.
+pub(crate) type LockKey = (LockId, Option<WaitSource>);
+
+impl Named {
+    pub fn key(&self) -> LockKey {
+        (self.identity.id, self.owner)
+    }
+}
+
+impl From<NamedLock> for Named {
+    fn from(NamedLock { identity, instance, members }: NamedLock) -> Self {
+        Self { identity, instance, members, owner: None }
+    }
+}
+
+impl From<Arc<LockIdentity>> for Named {
+    fn from(identity: Arc<LockIdentity>) -> Self {
+        Self { identity, instance: None, members: None, owner: None }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Claims {
-    by_address: FxHashMap<(u64, u64), Arc<LockIdentity>>,
+    by_address: FxHashMap<(u64, u64), Named>,
     /// An owner that samples may never meet most members of a class, but they are all taken at the same calls.
-    by_call: FxHashMap<Call, Arc<LockIdentity>>,
-    owners: FxHashMap<LockId, WaitSource>,
+    by_call: FxHashMap<Call, Named>,
 }
 
 impl Claims {
@@ -43,20 +75,15 @@ impl Claims {
         if self.by_address.len() >= MAX_ADDRESSES {
             self.by_address.clear();
         }
-        self.owners.insert(lock.id, owner);
-        self.by_address.insert((space, address), lock);
+        self.by_address.insert((space, address), Named { owner: Some(owner), ..lock.into() });
     }
 
     pub fn covers(&self, space: u64, address: u64) -> bool {
         self.by_address.contains_key(&(space, address))
     }
 
-    pub fn owner_of(&self, lock: LockId) -> Option<WaitSource> {
-        self.owners.get(&lock).copied()
-    }
-
     /// For each sighting, the claimed lock that it is.
-    pub fn identify(&mut self, sightings: &[Sighting<'_>]) -> Vec<Option<Arc<LockIdentity>>> {
+    pub fn identify(&mut self, sightings: &[Sighting<'_>]) -> Vec<Option<Named>> {
         let at_address = |seen: &Sighting<'_>| self.by_address.get(&(seen.space, seen.address)).cloned();
         self.by_call.extend(
             sightings.iter().filter_map(|seen| at_address(seen).and_then(|lock| Some((seen.call()?, lock)))),

@@ -1,17 +1,16 @@
 //! Joins the locks of all sources into one snapshot. Each figure comes from one source, and is never a sum.
 
-use crate::claims::Claims;
-use lockscope_model::{LockId, LockIdentity, LockStats, Process, Site, Snapshot, WaitSource, merge};
+use crate::claims::{LockKey, Named};
+use lockscope_model::{LockId, LockStats, Process, Site, Snapshot, WaitSource, merge};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 /// A snapshot in the making, to which the sources add in turn.
 pub(crate) struct Join {
     /// All but the locks.
     pub snapshot: Snapshot,
     /// Those of the source whose turn it is.
-    pub own: FxHashMap<LockId, LockStats>,
+    pub own: FxHashMap<LockKey, LockStats>,
     joined: FxHashMap<LockId, LockStats>,
 }
 
@@ -20,21 +19,18 @@ impl Join {
         Self { snapshot, own: FxHashMap::default(), joined: FxHashMap::default() }
     }
 
-    pub fn lock(
-        &mut self,
-        identity: &Arc<LockIdentity>,
-        source: WaitSource,
-        user: Option<Process>,
-    ) -> &mut LockStats {
-        let lock = self.own.entry(identity.id).or_insert_with(|| LockStats::new(identity.clone(), source));
+    pub fn lock(&mut self, named: &Named, source: WaitSource, user: Option<Process>) -> &mut LockStats {
+        let lock =
+            self.own.entry(named.key()).or_insert_with(|| LockStats::new(named.identity.clone(), source));
         let user = user.filter(|user| lock.processes.last() != Some(user));
         lock.processes.extend(user);
+        lock.members = lock.members.max(named.members);
         lock
     }
 
-    pub fn end_turn(&mut self, claims: &Claims) {
-        for (id, mut lock) in self.own.drain() {
-            if let Some(owner) = claims.owner_of(id).filter(|&owner| owner != lock.wait_source) {
+    pub fn end_turn(&mut self) {
+        for ((id, owner), mut lock) in self.own.drain() {
+            if let Some(owner) = owner {
                 lock = beyond_owner(lock, owner);
             }
             match self.joined.entry(id) {
@@ -92,33 +88,49 @@ fn append(to: &mut LockStats, more: LockStats) {
 mod tests {
     use super::*;
     use crate::capture::Episode;
-    use lockscope_model::{Access, Blame, BlameSource, LockKind, Space, Stack, Timing};
+    use crate::claims::{Claims, Sighting};
+    use lockscope_model::{Access, Blame, BlameSource, LockIdentity, LockKind, Space, Stack, Timing};
+    use std::sync::Arc;
+
+    /// The header, in space 7, has timed one wait of 100 ns. The scheduler has seen one of 90 ns in this space,
+    /// and one that goes on after 500.
+    fn joined(space: u64, order: [WaitSource; 2]) -> LockStats {
+        let identity = Arc::new(LockIdentity::named(Space::User, LockKind::Mutex, "cache"));
+        let (mut claims, mut join) = (Claims::default(), Join::new(Snapshot::default()));
+        claims.claim(7, 64, identity.clone(), WaitSource::ProbeHeader);
+        for source in order {
+            let mut site = Site::new(Stack::default(), Access::Exclusive);
+            if source == WaitSource::ProbeHeader {
+                site.wait.record(100, 1);
+                join.lock(&identity.clone().into(), source, None).sites.push(site);
+            } else {
+                let claim = claims.identify(&[Sighting { space, address: 64, taken_at: None }]).remove(0);
+                let lock = join.lock(&claim.unwrap_or(identity.clone().into()), source, None);
+                let wait = Timing { count: 2, unfinished: 1, total_ns: 90 + 500, ..Timing::default() };
+                lock.sites.push(Site { wait, ..site });
+                lock.open.push(
+                    Episode { ns: 500, ..Episode::default() }.open_wait(Stack::default(), "cache".into()),
+                );
+                let (stack, source) = (Stack::default(), BlameSource::Waker);
+                lock.holders.push(Blame { stack, process: None, source, blamed_ns: 80 });
+            }
+            join.end_turn();
+        }
+        let [lock] = join.finish().locks.try_into().unwrap();
+        lock
+    }
 
     #[test]
     fn another_source_adds_only_holders_and_unfinished_waits_to_a_claimed_lock_in_either_order() {
-        let identity = Arc::new(LockIdentity::named(Space::User, LockKind::Mutex, "cache"));
-        let mut claims = Claims::default();
-        claims.claim(7, 64, identity.clone(), WaitSource::ProbeHeader);
-        let mut order = [WaitSource::ProbeHeader, WaitSource::Scheduler];
-        for _ in 0..2 {
-            let mut join = Join::new(Snapshot::default());
-            for source in order {
-                let lock = join.lock(&identity, source, None);
-                let mut wait = Timing { count: 1, total_ns: 100, ..Timing::default() };
-                if source == WaitSource::Scheduler {
-                    wait = Timing { count: 2, unfinished: 1, total_ns: 90 + 500, ..wait };
-                    let stuck = Episode { ns: 500, ..Episode::default() };
-                    lock.open.push(stuck.open_wait(Stack::default(), "cache".into()));
-                    let (stack, source) = (Stack::default(), BlameSource::Waker);
-                    lock.holders.push(Blame { stack, process: None, source, blamed_ns: 80 });
-                }
-                lock.sites.push(Site { wait, ..Site::new(Stack::default(), Access::Exclusive) });
-                join.end_turn(&claims);
-            }
-            let [lock] = &join.finish().locks[..] else { panic!("not one lock") };
+        use WaitSource::{ProbeHeader, Scheduler};
+        for lock in [[ProbeHeader, Scheduler], [Scheduler, ProbeHeader]].map(|order| joined(7, order)) {
             assert_eq!((lock.wait().count, lock.wait().unfinished, lock.wait_ns()), (2, 1, 600));
-            assert_eq!((lock.wait_source, lock.holders.len()), (WaitSource::ProbeHeader, 1));
-            order.reverse();
+            assert_eq!((lock.wait_source, lock.holders.len()), (ProbeHeader, 1));
         }
+    }
+
+    #[test]
+    fn a_claim_takes_nothing_from_a_lock_of_the_same_name_in_another_process() {
+        assert_eq!(joined(8, [WaitSource::ProbeHeader, WaitSource::Scheduler]).wait_ns(), 690);
     }
 }

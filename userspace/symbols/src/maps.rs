@@ -2,7 +2,9 @@
 
 use procfs::FromBufRead;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
+use std::fs::Metadata;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub const VDSO: &str = "[vdso]";
@@ -44,6 +46,17 @@ impl Region {
     /// Equal for two regions that put the same bytes at the same addresses.
     pub fn contents(&self) -> (u64, u64, u64) {
         (self.device, self.inode, if self.inode == 0 { 0 } else { self.start.wrapping_sub(self.offset) })
+    }
+
+    /// A path to the very file that is mapped, given the process's directory in `/proc`.
+    pub fn file(&self, process: &Path) -> Option<(PathBuf, Metadata)> {
+        // Only the first needs CAP_SYS_ADMIN; the others may lead to another file by now.
+        let exact = process.join(format!("map_files/{:x}-{:x}", self.start, self.end));
+        let paths = [exact, process.join("root").join(self.name.strip_prefix('/')?), process.join("exe")];
+        paths.into_iter().enumerate().find_map(|(index, path)| {
+            let file = path.metadata().ok().filter(|file| index == 0 || file.ino() == self.inode)?;
+            Some((path, file))
+        })
     }
 
     pub fn contains(&self, address: u64) -> bool {

@@ -171,13 +171,7 @@ impl Files {
         let (key, path) = if name == VDSO {
             (FileKey { name, ..FileKey::default() }, None)
         } else {
-            // Only the first needs CAP_SYS_ADMIN; the others may lead to another file by now.
-            let exact = process.join(format!("map_files/{:x}-{:x}", region.start, region.end));
-            let paths = [exact, root.join(name.strip_prefix('/')?), process.join("exe")];
-            let (path, file) = paths.into_iter().enumerate().find_map(|(index, path)| {
-                let file = path.metadata().ok().filter(|file| index == 0 || file.ino() == region.inode)?;
-                Some((path, file))
-            })?;
+            let (path, file) = region.file(process)?;
             let modified = (file.mtime(), file.mtime_nsec());
             (FileKey { name, device: file.dev(), inode: file.ino(), size: file.size(), modified }, Some(path))
         };

@@ -14,10 +14,11 @@ const WORST_PER_ROW: usize = 10;
 /// How the rows of one metric are kept, and what they give up when there are too many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
-    /// It has a histogram, and is merged but never dropped. A lock that goes by its address needs its stack
-    /// to get a name, and gives up the address first.
+    /// It has a histogram, and is merged but never dropped: it gives up its lock, if that is an address, and then
+    /// its stack. With `needs_stack`, a row without one may not get its lock's name, and counts as merged.
     Wait {
         by_address: bool,
+        needs_stack: bool,
     },
     /// The same, but its time is no waiting.
     Hold {
@@ -114,14 +115,14 @@ impl Totals {
 impl Tally {
     /// The row for a key, or the nearest that the limits allow. `added` is what the caller brings to it.
     fn row(&mut self, mut key: RowKey, shape: Shape, added: &Timing) -> Option<&mut Totals> {
-        let (Shape::Wait { by_address } | Shape::Hold { by_address }) = shape else {
+        let (Shape::Wait { by_address, .. } | Shape::Hold { by_address }) = shape else {
             if self.rows.len() - self.wait_rows >= MAX_DETAIL_ROWS && !self.rows.contains_key(&key) {
                 self.lost.count(Loss::DetailsDropped, added.count);
                 return None;
             }
             return Some(self.rows.entry(key).or_default());
         };
-        let mut merged = by_address && key.trace.is_none();
+        let mut merged = matches!(shape, Shape::Wait { needs_stack: true, .. }) && key.trace.is_none();
         if self.wait_rows >= MAX_WAIT_ROWS && !self.rows.contains_key(&key) {
             if by_address {
                 key.measure.lock = 0;
@@ -213,7 +214,7 @@ mod tests {
         row.single =
             Some(Single { end, started_at: 1, ns, began_before_trace, holder_stack: 0, pid: 7, tid: 8 });
         let trace = Trace { space: 7, layout: lockscope_symbols::SpaceId(7), addresses: [address].into() };
-        tally.add(row, Shape::Wait { by_address: true }, Some(trace), None);
+        tally.add(row, Shape::Wait { by_address: true, needs_stack: true }, Some(trace), None);
     }
 
     fn waits(rows: &Rows) -> Timing {

@@ -84,17 +84,18 @@ impl<'a> Tracer<'a> {
         capture.symbols = Symbolizer::new(&plan.symbols);
         self.scouting = Scouting::start(capture.probes.newcomers()?, &capture.symbols)?;
         (capture.tally, capture.rates, capture.plan) = (Tally::default(), Rates::first(self.budget), plan);
-        capture.probes.forget_counts();
         self.begin()
     }
 
     fn begin(&mut self) -> Result<(), Error> {
         let capture = &mut self.capture;
-        capture.probes.steer_sampler(capture.rates.allowance as u32, false);
+        capture.probes.globals().control.allowance = capture.rates.allowance as u32;
         capture.has_kernel_stacks = capture.probes.mark_bpf_code(capture.kernel_symbols.bpf_functions());
         for source in &mut self.sources {
             source.attach(capture)?;
         }
+        // Attaching one source may have run the programs of another.
+        capture.probes.forget_counts();
         capture.probes.follow_threads(capture.plan.scope)?;
         let (now, process_ns) = (monotonic_ns(), machine::process_cpu_ns());
         capture.started_at = now;
@@ -196,6 +197,7 @@ impl<'a> Tracer<'a> {
         self.capture.probes.walk_tasks(walk)?;
         self.capture.probes.retire_tables();
         let now = monotonic_ns();
+        self.clock.drained_at = now;
         self.capture.tally.closed_at = (walk == Walk::Last).then_some(now);
         self.read_events()?;
 
@@ -234,9 +236,9 @@ impl<'a> Tracer<'a> {
             (now, Cost { drain_ns: cost.drain_ns, ..Cost::default() });
         let rates = governor::next_rates(self.budget, self.capture.rates, &cost);
         self.capture.rates = rates;
-        self.capture.probes.steer_sampler(rates.allowance as u32, cost.thinned_runs > 0);
-        if now - self.clock.drained_at >= rates.drain_interval_ns {
-            self.clock.drained_at = now;
+        self.capture.probes.globals().control.allowance = rates.allowance as u32;
+        // At the nearest tick.
+        if now - self.clock.drained_at + TICK_NS / 2 >= rates.drain_interval_ns {
             self.drain(Walk::Periodic)?;
         }
         Ok(())
@@ -259,7 +261,7 @@ impl<'a> Tracer<'a> {
                 rows.extract_if(.., |(key, _)| source_of(key.measure.metric) == source.number()).collect();
             let unnamed = source.name(own, capture, &mut join);
             capture.tally.carry_over(unnamed);
-            join.end_turn(&capture.claims);
+            join.end_turn();
         }
         let mut snapshot = join.finish();
         let Capture { symbols, processes, claims, .. } = capture;
@@ -284,7 +286,6 @@ impl<'a> Tracer<'a> {
         self.measure_cost();
         let (clock, Capture { probes, plan, started_at, tally, .. }) = (&mut self.clock, &mut self.capture);
         let began_at = std::mem::replace(&mut clock.interval_started_at, ended_at);
-        clock.drained_at = ended_at;
         let mut snapshot = Snapshot {
             start_ns: began_at - *started_at,
             duration_ns: ended_at - began_at,

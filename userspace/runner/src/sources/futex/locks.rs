@@ -4,14 +4,14 @@ use super::calls::{self, metric};
 use super::holders::{self, Members};
 use super::words::{Owner, Words};
 use crate::capture::{Capture, Episode, Processes, RowKey, Rows, Totals, Trace};
-use crate::claims::Sighting;
+use crate::claims::{LockKey, Named, Sighting};
 use crate::join::Join;
 use lockscope_model::{
     Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Phases, Role, Site, Stack, Timing,
     WaitSource, WaiterId,
 };
 use lockscope_probe::abi::futex_metric as m;
-use lockscope_symbols::{FutexWait, LockUse, NamedLock, SpaceId};
+use lockscope_symbols::{FutexWait, LockUse, SpaceId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A row that tells which lock it is about: by its word, and by the stack that classifies it.
@@ -71,17 +71,16 @@ fn classify(key: &RowKey, capture: &mut Capture<'_>) -> Option<FutexWait> {
 }
 
 /// One for each use. A claimed lock keeps its name, and the rest are named from the program.
-fn names(uses: &[Use], capture: &mut Capture<'_>, join: &mut Join) -> Vec<NamedLock> {
+fn names(uses: &[Use], capture: &mut Capture<'_>, join: &mut Join) -> Vec<Named> {
     let claimed = capture.claims.identify(&uses.iter().map(Use::sighting).collect::<Vec<_>>());
     let unclaimed = uses.iter().zip(&claimed).filter(|(_, claim)| claim.is_none());
     let named = capture.symbols.name_locks(&unclaimed.map(|(used, _)| used.lock_use()).collect::<Vec<_>>());
     join.snapshot.aliases.extend(named.aliases);
     let mut named = named.locks.into_iter();
-    let by_claim = |identity| NamedLock { identity, instance: None, members: None };
-    claimed.into_iter().filter_map(|claim| claim.map(by_claim).or_else(|| named.next())).collect()
+    claimed.into_iter().filter_map(|claim| claim.or_else(|| named.next().map(Named::from))).collect()
 }
 
-fn open_wait(used: &Use, lock: &NamedLock, episode: &Episode) -> OpenWait {
+fn open_wait(used: &Use, lock: &Named, episode: &Episode) -> OpenWait {
     let owner_tid = used.wait.owner.and_then(|owner| {
         let word = Processes::read_memory(episode.pid, owner.address, 4).try_into().ok()?;
         let own_tid = u32::from_ne_bytes(word) & owner.mask;
@@ -91,7 +90,7 @@ fn open_wait(used: &Use, lock: &NamedLock, episode: &Episode) -> OpenWait {
     OpenWait { owner: owner_tid.map(WaiterId::thread), ..episode.open_wait(used.stack.clone(), instance) }
 }
 
-fn add_waits(used: &Use, to: &NamedLock, capture: &mut Capture<'_>, join: &mut Join) {
+fn add_waits(used: &Use, to: &Named, capture: &mut Capture<'_>, join: &mut Join) {
     let (timing, mut site) = (&used.totals.timing, Site::new(used.stack.clone(), used.wait.access));
     let mut source = WaitSource::Scheduler;
     match metric(used.key.measure) {
@@ -107,8 +106,7 @@ fn add_waits(used: &Use, to: &NamedLock, capture: &mut Capture<'_>, join: &mut J
         m::METRIC_FUTEX_CALL => site.calls_without_sleep = Some(timing.count),
         _ => {}
     }
-    let lock = join.lock(&to.identity, source, capture.processes.get(used.key.space));
-    lock.members = lock.members.max(to.members);
+    let lock = join.lock(to, source, capture.processes.get(used.key.space));
     lock.open.extend(used.totals.open.iter().map(|episode| open_wait(used, to, episode)));
     if !site.wait.is_empty() {
         lock.worst.extend(capture.worst(&used.totals.worst, &used.stack));
@@ -123,7 +121,7 @@ fn add_waits(used: &Use, to: &NamedLock, capture: &mut Capture<'_>, join: &mut J
     lock.sites.push(site);
 }
 
-fn mark_estimates(join: &mut Join, id: LockId, guesses: u64) {
+fn mark_estimates(join: &mut Join, id: LockKey, guesses: u64) {
     let Some(lock) = join.own.get_mut(&id) else { return };
     if guesses * WAITS_PER_HARMLESS_GUESS <= lock.sites.iter().map(|site| site.wait.count).sum() {
         return;
@@ -161,8 +159,8 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
 
     let mut words = Words::default();
     let mut awaited_at: FxHashMap<&Trace, LockId> = FxHashMap::default();
-    let mut watched: FxHashMap<LockId, Members> = FxHashMap::default();
-    let mut guesses: FxHashMap<LockId, u64> = FxHashMap::default();
+    let mut watched: FxHashMap<LockKey, Members> = FxHashMap::default();
+    let mut guesses: FxHashMap<LockKey, u64> = FxHashMap::default();
     for (used, own) in uses.iter().zip(names(&uses, capture, join)) {
         let (member, Totals { timing, span, .. }) = ((used.key.space, used.key.measure.lock), &used.totals);
         let by_word_alone = used.key.trace.is_none() && member.1 != 0;
@@ -170,15 +168,15 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
             Some(Owner::Lock(of_word)) => of_word.clone(),
             _ => own,
         };
-        let id = to.identity.id;
+        let id = to.key();
         add_waits(used, &to, capture, join);
         if let Some(trace) = &used.key.trace {
-            awaited_at.entry(trace).or_insert(id);
+            awaited_at.entry(trace).or_insert(to.identity.id);
         }
         if metric(used.key.measure) == m::METRIC_WATCHED {
             watched.entry(id).or_default().observed(member, timing.total_ns);
         }
-        if used.totals.guesses > 0 && capture.claims.owner_of(id).is_none() {
+        if used.totals.guesses > 0 && to.owner.is_none() {
             *guesses.entry(id).or_default() += used.totals.guesses;
         }
         words.add(member, to, *span, &used.stack);
@@ -195,7 +193,7 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
         let (member, ns) = ((key.space, key.measure.lock), totals.timing.total_ns);
         let stack = capture.stack(key.trace.as_ref());
         let id = match words.owner(member, totals.span, &stack) {
-            Owner::Lock(to) => to.identity.id,
+            Owner::Lock(to) => to.key(),
             Owner::Unnamed => return true,
             Owner::Ambiguous => {
                 unjudged.extend((metric == m::METRIC_HOLDER).then_some(member));

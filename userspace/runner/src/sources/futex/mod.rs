@@ -155,7 +155,9 @@ impl Source for Futex {
 
     fn shape_of(&self, measure: Measure) -> Shape {
         match metric(measure) {
-            m::METRIC_FUTEX_WAIT | m::METRIC_FUTEX_CALL => Shape::Wait { by_address: true },
+            m::METRIC_FUTEX_WAIT | m::METRIC_FUTEX_CALL => {
+                Shape::Wait { by_address: true, needs_stack: true }
+            }
             _ => Shape::Detail,
         }
     }

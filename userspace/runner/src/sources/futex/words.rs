@@ -1,12 +1,12 @@
 //! Which lock a futex word belongs to. Memory that is reused belongs to several, one after another.
 
+use crate::claims::Named;
 use lockscope_model::{Span, Stack, Text};
-use lockscope_symbols::NamedLock;
 use rustc_hash::FxHashMap;
 
 /// The waits of one row.
 struct Tenant {
-    to: NamedLock,
+    to: Named,
     span: Span,
     caller: Option<Text>,
 }
@@ -16,7 +16,7 @@ struct Tenant {
 pub(super) struct Words(FxHashMap<(u64, u64), Vec<Tenant>>);
 
 pub(super) enum Owner<'a> {
-    Lock(&'a NamedLock),
+    Lock(&'a Named),
     /// No wait has named the word.
     Unnamed,
     Ambiguous,
@@ -33,7 +33,7 @@ fn sole<'a>(mut tenants: impl Iterator<Item = &'a Tenant>) -> Owner<'a> {
 
 impl Words {
     /// The heaviest row must come first.
-    pub fn add(&mut self, word: (u64, u64), to: NamedLock, span: Span, stack: &Stack) {
+    pub fn add(&mut self, word: (u64, u64), to: Named, span: Span, stack: &Stack) {
         let caller = stack.caller().map(|frame| frame.function.clone());
         self.0.entry(word).or_default().push(Tenant { to, span, caller });
     }

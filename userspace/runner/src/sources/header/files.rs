@@ -4,7 +4,7 @@ use crate::capture::Capture;
 use crate::privileges;
 use lockscope_model::BlindSpot;
 use lockscope_probe::libbpf::{self, Link, UprobeMultiOpts, UprobeOpts};
-use lockscope_symbols::{ProbeSite, Region, read_regions};
+use lockscope_symbols::{ProbeSite, read_regions};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 use std::fs;
@@ -47,12 +47,10 @@ fn link(file: &Path, sites: &[ProbeSite], capture: &Capture<'_>) -> libbpf::Resu
 impl Files {
     pub fn attach_process(&mut self, pid: u32, late: bool, capture: &Capture<'_>) {
         let Ok((process, regions)) = read_regions(pid) else { return };
-        for Region { start, end, name, .. } in regions.iter().filter(|region| region.executable) {
-            let Some(relative) = name.strip_prefix('/') else { continue };
-            // The first reaches a deleted file too, but takes CAP_SYS_ADMIN.
-            let mapped = process.join(format!("map_files/{start:x}-{end:x}"));
-            let file = if mapped.exists() { mapped } else { process.join("root").join(relative) };
-            self.attach(&file, Path::new(name), late, capture);
+        for region in regions.iter().filter(|region| region.executable) {
+            if let Some((file, _)) = region.file(&process) {
+                self.attach(&file, Path::new(&region.name), late, capture);
+            }
         }
     }
 

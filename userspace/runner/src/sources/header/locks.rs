@@ -3,8 +3,8 @@
 use crate::capture::{Capture, RowKey, Rows, Totals};
 use crate::join::Join;
 use lockscope_model::{
-    Access, BlindSpot, HoldSource, Instance, LockId, LockIdentity, LockKind, Occupancy, Site, Space, Stack,
-    Timing, WaitSource,
+    Access, BlindSpot, HoldSource, Instance, LockId, LockIdentity, LockKind, LockStats, Occupancy, Site,
+    Space, Stack, Timing, WaitSource,
 };
 use lockscope_probe::abi::{class_event, header_metric as m};
 use lockscope_probe::{Measure, text};
@@ -13,6 +13,9 @@ use std::sync::Arc;
 
 /// In the order of `enum lockscope_kind`.
 const KINDS: [LockKind; 4] = [LockKind::Mutex, LockKind::Spinlock, LockKind::Rwlock, LockKind::Range];
+
+/// Below this, reading the clock is a large part of a hold, and changes the waits behind it.
+const SHORTEST_EXACT_HOLD_NS: u64 = 2000;
 
 /// By id, and by whether it is in the kernel.
 #[derive(Default)]
@@ -59,15 +62,27 @@ impl Classes {
         }
         let observed_ns = join.snapshot.duration_ns;
         for ((id, ..), held_ns) in held {
-            let Some(lock) = join.own.get_mut(&id) else { continue };
+            let Some(lock) = join.own.get_mut(&(id, None)) else { continue };
             let busiest = lock.occupancy.get_or_insert(Occupancy { observed_ns, ..Occupancy::default() });
             busiest.held_ns = busiest.held_ns.max(held_ns);
         }
+        let is_precise = |lock: &LockStats| {
+            lock.identity.space == Space::User && capture.plan.options.overhead.0.is_infinite()
+        };
+        join.own.values_mut().filter(|lock| !is_precise(lock)).for_each(mark_if_brief);
         for lock in join.own.values_mut().filter(|lock| lock.members == Some(1)) {
             if lock.instances.iter().all(|instance| instance.name.ends_with("[0]")) {
                 lock.instances.clear();
             }
         }
+    }
+}
+
+fn mark_if_brief(lock: &mut LockStats) {
+    if lock.hold().and_then(|hold| hold.mean_ns()).is_some_and(|ns| ns < SHORTEST_EXACT_HOLD_NS) {
+        let of_sites = lock.sites.iter_mut().flat_map(|site| site.hold.iter_mut().chain([&mut site.wait]));
+        let timings = of_sites.chain(lock.instances.iter_mut().map(|member| &mut member.wait));
+        timings.filter(|timing| !timing.is_empty()).for_each(|timing| timing.sampled = true);
     }
 }
 
@@ -97,7 +112,7 @@ fn add_row(
     join: &mut Join,
 ) {
     let (Measure { metric, detail, aux, .. }, timing) = (key.measure, totals.timing.clone());
-    let lock = join.lock(identity, WaitSource::ProbeHeader, capture.processes.get(key.space));
+    let lock = join.lock(&identity.clone().into(), WaitSource::ProbeHeader, capture.processes.get(key.space));
     lock.hold_source = Some(HoldSource::ProbeHeader);
     if matches!(m(metric), m::METRIC_HEADER_WAIT | m::METRIC_HEADER_HOLD) {
         lock.members = lock.members.max((aux > 0).then_some(aux));

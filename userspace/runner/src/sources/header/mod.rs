@@ -78,7 +78,6 @@ impl Source for Header {
     fn attach(&mut self, capture: &mut Capture<'_>) -> Result<(), Error> {
         (self.files, self.is_tracing) = Default::default();
         capture.plan.programs.iter().for_each(|program| self.files.attach(program, program, false, capture));
-        self.attach_to_module(capture);
         Ok(())
     }
 
@@ -89,7 +88,7 @@ impl Source for Header {
 
     fn shape_of(&self, measure: Measure) -> Shape {
         match m(measure.metric) {
-            m::METRIC_HEADER_WAIT => Shape::Wait { by_address: false },
+            m::METRIC_HEADER_WAIT => Shape::Wait { by_address: false, needs_stack: false },
             m::METRIC_HEADER_HOLD => Shape::Hold { by_address: false },
             _ => Shape::Detail,
         }
@@ -119,9 +118,13 @@ impl Source for Header {
             News::Process { space, change: ProcessChange::MappedCode, .. } => {
                 self.files.attach_process(pid_of(space), self.is_tracing, capture);
             }
-            News::Process { .. } => {}
             News::ModuleLoaded => self.attach_to_module(capture),
-            News::Walked { .. } => self.is_tracing = true,
+            // Not sooner: other sources mark the kernel's code as they attach.
+            News::Walked { .. } if !self.is_tracing => {
+                self.is_tracing = true;
+                self.attach_to_module(capture);
+            }
+            _ => {}
         }
     }
 

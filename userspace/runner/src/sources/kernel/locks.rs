@@ -3,13 +3,12 @@
 use super::rows::{KernelLock, KernelMeasure};
 use super::sampled_blame::SampledBlame;
 use crate::capture::{Capture, RowKey, Rows, Totals};
-use crate::claims::Sighting;
+use crate::claims::{Named, Sighting};
 use crate::join::Join;
 use lockscope_model::{
     Access, Blame, BlameSource, Instance, LockIdentity, LockKind, LockStats, Occupancy, Phases, Process,
     Site, Text, Timing, WaitSource,
 };
-use lockscope_symbols::NamedLock;
 use lockscope_symbols::kernel::{KernelStack, KernelSymbols, is_interruption};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -52,7 +51,7 @@ impl Row {
 }
 
 /// Null for a lock that is no class.
-fn member_name(lock: &NamedLock, instance: u64) -> Option<Text> {
+fn member_name(lock: &Named, instance: u64) -> Option<Text> {
     let class = &lock.identity.name;
     match (&lock.instance, u32::try_from(instance)) {
         (Some(name), _) => (name != class).then(|| name.clone()),
@@ -90,17 +89,17 @@ fn names(
     wait_queues: &[Arc<LockIdentity>],
     capture: &mut Capture<'_>,
     join: &mut Join,
-) -> FxHashMap<KernelLock, NamedLock> {
+) -> FxHashMap<KernelLock, Named> {
     let claimed = capture.claims.identify(&rows.iter().map(Row::sighting).collect::<Vec<_>>());
     let mut found = FxHashMap::default();
     for (row, claim) in rows.iter().zip(claimed) {
-        let identity = match row.lock.kind {
-            LockKind::WaitQueue => wait_queues.get(row.lock.group.wrapping_sub(1) as usize).cloned(),
+        let named = match row.lock.kind {
+            LockKind::WaitQueue => {
+                wait_queues.get(row.lock.group.wrapping_sub(1) as usize).cloned().map(Named::from)
+            }
             _ => claim,
         };
-        found.extend(
-            identity.map(|identity| (row.lock, NamedLock { identity, instance: None, members: None })),
-        );
+        found.extend(named.map(|named| (row.lock, named)));
     }
     let symbols = &mut capture.kernel_symbols;
     let unnamed: Vec<_> = rows.iter().filter(|row| !found.contains_key(&row.lock)).collect();
@@ -109,14 +108,13 @@ fn names(
     }
     join.snapshot.aliases.extend(symbols.settle());
     for row in unnamed {
-        found.entry(row.lock).or_insert_with(|| symbols.lock(row.lock.group, row.lock.kind));
+        found.entry(row.lock).or_insert_with(|| symbols.lock(row.lock.group, row.lock.kind).into());
     }
     found
 }
 
-fn add_use(lock: &mut LockStats, row: &Row, to: &NamedLock, capture: &mut Capture<'_>) {
+fn add_use(lock: &mut LockStats, row: &Row, to: &Named, capture: &mut Capture<'_>) {
     let (stack, timing) = (&row.stack.stack, row.totals.timing.clone());
-    lock.members = lock.members.max(to.members);
     if let KernelMeasure::OpenWait { instance, .. } = row.measure {
         let member = member_name(to, instance).unwrap_or_else(|| lock.identity.name.clone());
         lock.open
@@ -138,7 +136,7 @@ fn add_use(lock: &mut LockStats, row: &Row, to: &NamedLock, capture: &mut Captur
     }
 }
 
-fn add_detail(lock: &mut LockStats, row: &Row, to: &NamedLock, samples: &SampledBlame) {
+fn add_detail(lock: &mut LockStats, row: &Row, to: &Named, samples: &SampledBlame) {
     let timing = &row.totals.timing;
     match row.measure {
         KernelMeasure::Blame { source: BlameSource::Waker, .. } if is_interruption(&row.stack.stack) => {}
@@ -186,19 +184,21 @@ pub(super) fn add(
     let mut samples = FxHashMap::<KernelLock, SampledBlame>::default();
     for row in &rows {
         samples.entry(row.lock).or_default().add(row.measure, &row.totals);
-        if row.measure.is_use() {
+        let to = &names[&row.lock];
+        // The waits of a claimed lock may all be in its owner's rows.
+        if row.measure.is_use() || to.owner.is_some() {
             let source = if row.lock.kind == LockKind::WaitQueue {
                 WaitSource::Scheduler
             } else {
                 WaitSource::Tracepoint
             };
-            add_use(join.lock(&names[&row.lock].identity, source, None), row, &names[&row.lock], capture);
+            add_use(join.lock(to, source, None), row, to, capture);
         }
     }
     let (mut unnamed, observed_ns) = (Rows::new(), join.snapshot.duration_ns);
     for row in rows {
         let to = &names[&row.lock];
-        let Some(lock) = join.own.get_mut(&to.identity.id) else {
+        let Some(lock) = join.own.get_mut(&to.key()) else {
             unnamed.push((row.key, row.totals));
             continue;
         };

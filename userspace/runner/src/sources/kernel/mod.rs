@@ -162,7 +162,7 @@ impl Source for Kernel {
         // Of the groups, only addresses have the top bit set.
         let by_address = measure.lock >> 63 == 1;
         match KernelMeasure::decode(measure) {
-            Some((_, measure)) if measure.is_wait() => Shape::Wait { by_address },
+            Some((_, measure)) if measure.is_wait() => Shape::Wait { by_address, needs_stack: true },
             Some((_, KernelMeasure::Hold(..))) => Shape::Hold { by_address },
             _ => Shape::Detail,
         }
