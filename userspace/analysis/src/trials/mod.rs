@@ -21,7 +21,7 @@ mod table;
 
 pub use budget::{BudgetError, Budgets};
 pub use gate::{BASELINE, Baseline, CANDIDATE, Gate, looks};
-pub use judge::winner::Ruling;
+pub use judge::winner::{Ruling, TOLERANCE};
 pub use number::{parse_number, parse_share, unit_scale};
 pub use parameter::{Grid, Parameter, ParameterError};
 pub use profile::profile;

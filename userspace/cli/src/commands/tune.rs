@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = run_count(), conflicts_with = "no_trace")]
     traced_runs: Option<usize>,
     /// How far from the best the recommended value may be
-    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value = "10%")]
+    #[arg(long, value_name = "SHARE", value_parser = parse_share, default_value_t = lockscope_analysis::trials::TOLERANCE)]
     tolerance: f64,
     /// The parameter or column that counts threads or CPUs, where its name does not say so
     #[arg(long, value_name = "NAME")]

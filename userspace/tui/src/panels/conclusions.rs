@@ -109,7 +109,9 @@ pub fn legend(plan: &Plan, summary: &Summary) -> String {
     } else {
         legend += " Less waiting need not mean more work done: --metric adds the throughput.";
     }
-    legend += " The smallest value within 10% of the best median wins. Wait is over all locks.";
+    let percent = 100.0 * lockscope_analysis::trials::TOLERANCE;
+    legend +=
+        &format!(" The smallest value within {percent:.0}% of the best median wins. Wait is over all locks.");
     if let Some(lock) =
         summary.lock.as_ref().filter(|_| summary.points.iter().any(|point| point.hold_ns.is_some()))
     {
