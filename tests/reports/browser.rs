@@ -104,6 +104,7 @@ fn a_gate_leads_with_its_verdict() {
     assert_eq!(output.status.code(), Some(1));
     let page = String::from_utf8(output.stdout).unwrap();
     assert_inert("html of a gate", &page);
+    assert!(page.contains("higher is better"));
     let seen = evaluate(
         &page,
         "return [all('.callout .badge')[0].textContent, all('tbody')[1].rows[0].cells[3].firstChild.textContent];",

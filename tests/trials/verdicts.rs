@@ -40,7 +40,7 @@ fn figures_in_different_units_are_not_compared() {
         (r"--no-trace --minimize 'p99=p99: ([\d.]+)'", "--no-trace --minimize 'p99=p99: (.+)'");
     let slower = "--candidate 'echo p99: 1.8 ms'";
     let check = scratch.json(2, &format!("check {bare} --baseline 'echo p99: 900 us' {slower}"));
-    assert!(failure(&check).contains("in `us` here, and in `ms`"), "{check}");
+    assert!(failure(&check).contains("in `ms` in one run, and in `us` in another"), "{check}");
     scratch.run(1, &format!("check {whole} --baseline 'echo p99: 900 us' {slower}"));
     scratch.run(0, &format!("check {bare} --baseline 'echo p99: 1.9 ms' {slower}"));
 
@@ -51,6 +51,13 @@ fn figures_in_different_units_are_not_compared() {
     let halved = "--baseline 'echo bw 1.2 Gbits/sec' --candidate 'echo bw 600 Mbits/sec'";
     let check = scratch.json(2, &format!(r"check --no-trace --metric 'bw ([\d.]+)' {halved}"));
     assert!(failure(&check).contains("print it the same way"), "{check}");
+}
+
+#[test]
+fn a_warm_up_may_print_another_unit() {
+    let scratch = with_sequences();
+    let sweep = r"tune --no-trace --runs 2 --minimize 'p99=rate (\d+)' -- sh next log 2000ms 900us 900us";
+    assert_eq!(scratch.json(0, sweep)["points"][0]["metrics"]["p99"]["median"], 900.0);
 }
 
 #[test]

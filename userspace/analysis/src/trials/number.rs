@@ -55,7 +55,7 @@ impl Quantity {
     }
 
     fn of_unit(unit: &str) -> Option<Self> {
-        let counted = ["/s", "/sec"].iter().find_map(|rate| unit.strip_suffix(rate)).unwrap_or(unit);
+        let counted = ["/s", "/sec"].iter().find_map(|rate| unit.strip_suffix(rate)).unwrap_or(unit).trim();
         let name = ["ops", "IOPS", "req", "B"].iter().find_map(|noun| counted.strip_suffix(noun));
         let name = name.unwrap_or(counted).trim();
         let &(_, value, own) = UNITS.iter().find(|(names, ..)| names.contains(&name))?;
@@ -120,6 +120,7 @@ mod tests {
             ("42.", 42.0),
             ("250ms", 0.25),
             ("2 MiB/s", 2_097_152.0),
+            ("3 kB /s", 3000.0),
             ("5.5 M ops/s", 5.5e6),
             ("97.5%", 97.5),
         ];

@@ -1,5 +1,6 @@
 //! The engine of `tune`, `check`, `demo` and `top`: which variant runs next, and when to stop.
 
+use super::number::unit_scale;
 use lockscope_model::trials::{FailedTrial, Trial};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -37,6 +38,25 @@ impl Evidence {
 
     pub fn failures(&self) -> Vec<FailedTrial> {
         self.variants.iter().flat_map(|runs| runs.failures.clone()).collect()
+    }
+
+    /// Why a new trial cannot stand beside these, if it printed a figure in another unit.
+    pub fn unit_conflict(&self, trial: &Trial) -> Option<String> {
+        trial.units.iter().find_map(|(figure, unit)| {
+            let earlier = self.trials().find_map(|earlier| earlier.units.get(figure))?;
+            let units = [unit.min(earlier), unit.max(earlier)];
+            let fix = if units.iter().any(|unit| *unit == "%" || unit_scale(unit).is_none()) {
+                "print it the same way in every run"
+            } else {
+                "take the unit into the pattern's group, so that it is converted"
+            };
+            let [one, other] =
+                units.map(
+                    |unit| if unit.is_empty() { "without a unit".to_owned() } else { format!("in `{unit}`") },
+                );
+            (earlier != unit)
+                .then(|| format!("{figure} was read {one} in one run, and {other} in another; {fix}"))
+        })
     }
 }
 

@@ -2,7 +2,6 @@
 
 use super::error::TrialError;
 use super::trial::{Job, Runner};
-use super::units::Units;
 use anyhow::Result;
 use lockscope_analysis::trials::{Evidence, Kind, Look, Referee, Rounds, Slot};
 use lockscope_model::trials::{FailedTrial, Trial};
@@ -33,12 +32,11 @@ impl Course<'_> {
         mut keep: impl FnMut(&Job, &Trial),
     ) -> Result<Evidence> {
         let mut rounds = self.rounds_after(&evidence);
-        let mut units = Units::of(evidence.trials());
         while !evidence.cut_short
             && let Some(Slot { variant, round, kind }) =
                 rounds.next(|looks| self.look(referee, looks, &evidence))
         {
-            let (job, runs) = (&self.jobs[variant], &mut evidence.variants[variant]);
+            let (job, runs) = (&self.jobs[variant], &evidence.variants[variant]);
             if runs.trials.is_empty() && runs.failures.len() >= HOPELESS {
                 continue;
             }
@@ -48,30 +46,27 @@ impl Course<'_> {
                 Kind::Traced => ", traced",
             };
             self.progress.begin(&format!("{}{note}", job.label), rounds.left());
-            let mut fail = |reason: String, output| {
-                self.progress.notice(&format!("{}: {reason}", job.label));
-                runs.failures.push(FailedTrial { of: job.label.clone(), reason, output });
-            };
-            match self.runner.run(job, round, kind == Kind::Traced) {
-                Ok(trial) => match units.conflict(&trial).or_else(|| referee.objection(variant, &trial)) {
-                    // To go on without such trials would leave out the highest or the lowest figures.
-                    Some(reason) => {
-                        fail(reason, String::new());
-                        evidence.cut_short = true;
+            let (reason, output, is_last) = match self.runner.run(job, round, kind == Kind::Traced) {
+                // A cold run may well print another unit, and nothing is compared with it.
+                Ok(_) if kind == Kind::WarmUp => continue,
+                Ok(trial) => {
+                    match evidence.unit_conflict(&trial).or_else(|| referee.objection(variant, &trial)) {
+                        // To go on without such trials would leave out the highest or the lowest figures.
+                        Some(reason) => (reason, String::new(), true),
+                        None => {
+                            keep(job, &trial);
+                            evidence.variants[variant].trials.push(trial);
+                            continue;
+                        }
                     }
-                    None if kind == Kind::WarmUp => {}
-                    None => {
-                        keep(job, &trial);
-                        runs.trials.push(trial);
-                    }
-                },
-                Err(TrialError::Failed { reason, output }) => {
-                    fail(reason, output);
-                    evidence.cut_short = !R::BEARS_FAILURES;
                 }
-                Err(TrialError::Interrupted) => evidence.cut_short = true,
+                Err(TrialError::Failed { reason, output }) => (reason, output, !R::BEARS_FAILURES),
+                Err(TrialError::Interrupted) => return Ok(Evidence { cut_short: true, ..evidence }),
                 Err(TrialError::Fatal(error)) => return Err(error),
-            }
+            };
+            self.progress.notice(&format!("{}: {reason}", job.label));
+            evidence.variants[variant].failures.push(FailedTrial { of: job.label.clone(), reason, output });
+            evidence.cut_short = is_last;
         }
         Ok(evidence)
     }

@@ -19,7 +19,6 @@ mod setting;
 mod stored;
 mod sweep;
 mod trial;
-mod units;
 
 pub use chatter::{Chatter, Meter};
 pub use command::Template;

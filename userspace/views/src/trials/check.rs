@@ -31,7 +31,7 @@ pub fn document(check: &Check, in_full: bool) -> Document {
     let sides = check.baseline.iter().map(|side| ("baseline", side)).chain([("candidate", &check.candidate)]);
     document
         .table([("Side", Left), ("Runs", Right), ("Traced", Right), ("Command", Left)], sides.map(side_row));
-    add_figures(&mut document, check);
+    add_figures(&mut document, check, in_full);
     add_locks(&mut document, check, in_full);
     add_budgets(&mut document, check, in_full);
 
@@ -68,14 +68,18 @@ pub(super) fn compared_cells(compared: &Compared, format: Format, decides: bool)
     ]
 }
 
-fn add_figures(document: &mut Document, check: &Check) {
+fn add_figures(document: &mut Document, check: &Check, in_full: bool) {
     let effect = share(check.thresholds.metric_effect);
     document.section(
         "Figures",
         format!("Geometric means of the runs that were not trimmed. The deciding figure regresses if it is {effect} worse."),
     );
-    let row = |MetricCheck { name, compared, decides, .. }: &MetricCheck| {
-        [name.into()].into_iter().chain(compared_cells(compared, format_of(name), *decides)).collect()
+    let row = |MetricCheck { name, better, decides, compared }: &MetricCheck| {
+        let aside = in_full.then(|| format!("{} is better", better.as_str()));
+        [Cell { aside, ..Cell::from(name) }]
+            .into_iter()
+            .chain(compared_cells(compared, format_of(name), *decides))
+            .collect()
     };
     document.table([("Figure", Left)].into_iter().chain(COMPARED), check.metrics.iter().map(row));
     document.list(&runs_set_aside(check));
