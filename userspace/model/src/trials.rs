@@ -1,5 +1,6 @@
 //! Trials, and the results of `tune` and `check`. The serialised forms are stored, and scripts read them.
 
+use crate::named::named_enum;
 use crate::{BlindSpot, HoldSource, LockKind, Machine, Space};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,18 +35,10 @@ pub struct Ratio {
     pub high: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Better {
-    Higher,
-    Lower,
-}
-
-impl Better {
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Higher { "higher" } else { "lower" }
-    }
-}
+named_enum!(Better {
+    Higher = "higher",
+    Lower = "lower",
+});
 
 /// A number that each trial yields.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -54,22 +47,13 @@ pub struct Figure {
     pub better: Better,
 }
 
-/// What lock figures are divided by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Per {
-    Operation,
-    Run,
-}
-
-impl Per {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Operation => "operation",
-            Self::Run => "run",
-        }
+named_enum!(
+    /// What lock figures are divided by.
+    Per {
+        Operation = "operation",
+        Run = "run",
     }
-}
+);
 
 /// One run of a command that succeeded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -284,24 +268,14 @@ pub struct Scaling {
     pub saturation: Vec<Saturation>,
 }
 
-/// In order of precedence: the verdict of a whole is the greatest of its parts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Pass,
-    Inconclusive,
-    Regression,
-}
-
-impl Verdict {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Inconclusive => "inconclusive",
-            Self::Regression => "regression",
-        }
+named_enum!(
+    /// In order of precedence: the verdict of a whole is the greatest of its parts.
+    Verdict {
+        Pass = "pass",
+        Inconclusive = "inconclusive",
+        Regression = "regression",
     }
-}
+);
 
 /// The result of `check`.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -36,12 +36,6 @@ pub struct Finished {
 /// Detached, and so free of cost. Loading them anew takes longer than a short trial.
 pub struct LoadedProbes(CaptureThread);
 
-impl std::fmt::Debug for LoadedProbes {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str("LoadedProbes")
-    }
-}
-
 /// A running trace. A thread of its own drains the probes, so the owner need not call in promptly.
 /// Dropping it detaches the probes and ends a launched command.
 pub struct Session {

@@ -10,7 +10,7 @@ use lockscope_analysis::browse::History;
 use lockscope_analysis::digest::Purpose;
 use lockscope_analysis::trials::Parameter;
 use lockscope_analysis::trials::live::Mode;
-use lockscope_runner::trials::{Chatter, Feed, Knob, Meter, Pace, Pattern, Stop, Subject};
+use lockscope_runner::trials::{Chatter, Feed, Knob, Meter, Pace, Pattern, Setting, Stop, Subject};
 use lockscope_runner::{Ended, Session, TraceOptions};
 use lockscope_tui::{App, Link, Update};
 use std::os::unix::fs::MetadataExt;
@@ -81,19 +81,21 @@ impl SettingArgs {
         let Some(parameter) = self.param.clone() else { return Ok(None) };
         let (name, count) = (parameter.name.clone(), parameter.values.len());
         ensure!(count <= MOST_VALUES, "{name} has {count} values; give at most {MOST_VALUES}, or use `tune`");
-        let mut knob = match (&self.write, self.apply.clone().zip(self.original.clone())) {
+        let setting = match (&self.write, self.apply.clone().zip(self.original.clone())) {
             (Some(write), _) => {
-                let path = write.strip_prefix(&format!("{name}="));
-                Knob::file(
-                    parameter,
-                    path.with_context(|| format!("write --write like {name}=/sys/…"))?.as_ref(),
-                )?
+                let path = write.strip_prefix(&format!("{name}=")).map(Path::new);
+                let path = path.with_context(|| format!("write --write like {name}=/sys/…"))?;
+                ensure!(
+                    !path.exists() || path.is_file(),
+                    "{} is no regular file; use --apply",
+                    path.display()
+                );
+                Setting::file(path)?
             }
-            (_, Some((script, original))) => Knob::hook(parameter, script, original),
+            (_, Some((script, original))) => Setting::hook(name, script, original),
             _ => bail!("--param needs --write, or --apply and --original"),
         };
-        knob.meter = self.metric.clone().map(Meter::new);
-        Ok(Some(knob))
+        Ok(Some(Knob { parameter, setting, meter: self.metric.clone().map(Meter::new) }))
     }
 }
 
@@ -143,7 +145,7 @@ fn watch(args: &Args) -> Result<()> {
 
     let mut app = App::live(session.info().clone(), options);
     if let Some(knob) = &knob {
-        app = app.with_setting(knob.plan(), knob.original.clone());
+        app = app.with_setting(knob.plan(), knob.setting.original.clone());
     }
     if chatter.is_some() {
         app = app.with_output();

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use lockscope_analysis::trials::{Grid, Parameter, SweepPlan, parse_number, parse_share};
 use lockscope_model::trials::{CPUS, Params};
 use lockscope_runner::this_machine;
-use lockscope_runner::trials::{self, Hooks, Job, SettingFile, Template, allowed_cpus};
+use lockscope_runner::trials::{self, Hooks, Job, Setting, Template, allowed_cpus};
 use lockscope_views::{data, html, trials as views};
 use projection::ProjectionArgs;
 use std::ffi::OsString;
@@ -157,7 +157,7 @@ impl Args {
         for (name, path) in &self.writes {
             parameter(name)?;
             if hooks.setup.is_none() {
-                SettingFile::open(path)?;
+                Setting::file(path)?;
             }
         }
         if let Some(scale) = self.scale.as_ref().map(parameter).transpose()?

@@ -81,6 +81,11 @@ impl Destination {
         self.is_file(file.metadata()) || matches!(&self.place, Place::Entry(entry) if has_its_name(entry))
     }
 
+    /// Whether writing would replace anything.
+    pub(crate) fn holds_data(&self) -> bool {
+        self.is_replaced() && self.metadata().is_ok_and(|file| file.len() > 0)
+    }
+
     pub(super) fn is_replaced(&self) -> bool {
         matches!(self.place, Place::Entry(_))
     }

@@ -1,9 +1,9 @@
 //! Whether a stored baseline may be compared with, and whether a file may be replaced by one.
 
 use super::readings::OPS;
-use super::stored::{FileError, StoredBaseline, holds_data};
+use super::stored::{FileError, StoredBaseline};
 use super::trial::Runner;
-use crate::files::input;
+use crate::files::{Destination, input};
 use anyhow::{Context, Result, bail};
 use lockscope_model::trials::{Per, THROUGHPUT};
 use std::path::Path;
@@ -45,7 +45,7 @@ impl StoredBaseline {
 
     /// A baseline is there to be renewed; any other file was named by mistake.
     pub fn check_replaceable(path: &Path) -> Result<()> {
-        if holds_data(path) {
+        if Destination::open(path)?.holds_data() {
             let read = input::read(path, input::STORED_MIB)
                 .with_context(|| format!("cannot replace {}", path.display()));
             if let Err(why @ (FileError::Foreign(_) | FileError::Newer(_))) = Self::parse(&read?) {

@@ -1,7 +1,7 @@
 //! Keeps each finished trial of a sweep on disk, so that the sweep can be resumed.
 
 use super::course::Progress;
-use super::stored::{SweepHeader, SweepRecord, holds_data};
+use super::stored::{SweepHeader, SweepRecord};
 use crate::files::{Destination, input};
 use anyhow::{Context, Result, bail};
 use lockscope_model::{LockId, Space};
@@ -76,7 +76,7 @@ impl<'a> Journal<'a> {
             progress.notice(
                 "there is no earlier sweep of this command to resume, so it starts from the beginning",
             );
-        } else if named.is_some_and(holds_data) {
+        } else if named.is_some() && file.as_ref().is_some_and(Destination::holds_data) {
             bail!(
                 "--save would replace {shown}; add --resume to add to its trials, remove it, or name another file"
             );

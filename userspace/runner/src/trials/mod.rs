@@ -28,7 +28,7 @@ pub use knob::Knob;
 pub use pattern::Pattern;
 pub use process::allowed_cpus;
 pub use readings::Readings;
-pub use setting::SettingFile;
+pub use setting::Setting;
 pub use stored::{StoredBaseline, SweepHeader};
 pub use sweep::sweep;
 pub use trial::{Hooks, Job, Runner};

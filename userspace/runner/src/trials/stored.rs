@@ -1,14 +1,12 @@
 //! The stored forms of a baseline (one JSON document) and of a sweep (JSON lines, appended as it runs).
 
 use super::named_files::Digests;
-use crate::paths::{self, Kind};
 use lockscope_analysis::decode_text;
 use lockscope_model::Machine;
 use lockscope_model::trials::{Measures, Params, Trial};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
 const VERSION: u32 = 1;
@@ -51,14 +49,6 @@ fn read<T: DeserializeOwned>(format: &str, command: &'static str, text: &str) ->
         Err(error) if text.starts_with('{') && text.contains(&format!("\"{format}\"")) => Err(damaged(error)),
         _ => Err(FileError::Foreign(command)),
     }
-}
-
-/// Whether writing to `path` would replace anything.
-pub fn holds_data(path: &Path) -> bool {
-    // Names such as /dev/stdout lead to a stream, even where that is redirected to a file.
-    path != Path::new("-")
-        && paths::resolve(path).is_ok_and(|place| matches!(place.kind, Kind::Regular))
-        && path.metadata().is_ok_and(|file| file.len() > 0)
 }
 
 fn is_sound(trial: &Trial) -> bool {

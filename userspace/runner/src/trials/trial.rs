@@ -5,19 +5,20 @@ use super::error::{TrialError, failed};
 use super::fallback::Fallback;
 use super::process::{self, Capture, Cut, Limits, Ran};
 use super::readings::Readings;
-use super::setting::SettingFile;
+use super::setting::Setting;
 use crate::session::LoadedProbes;
 use crate::{Caller, Ended, Error, Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
 use lockscope_model::merge::Merger;
 use lockscope_model::trials::{Measures, Params, Profile, Trial};
 use nix::unistd::Pid;
+use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// Around every trial, in this order.
@@ -48,7 +49,6 @@ pub struct Job {
     pub cpus: Option<usize>,
 }
 
-#[derive(Clone, Debug)]
 pub struct Runner {
     pub scope: Scope,
     /// Read after the hooks, for a server that they restart. It takes the place of `scope`.
@@ -66,7 +66,7 @@ pub struct Runner {
     pub show_output: bool,
     pub interrupted: Arc<AtomicBool>,
     /// Those of the last traced trial, where they can serve the next.
-    pub probes: Arc<Mutex<Option<LoadedProbes>>>,
+    pub probes: Cell<Option<LoadedProbes>>,
 }
 
 impl Runner {
@@ -104,13 +104,13 @@ impl Runner {
         let fails_trial = |error| failed(format!("{error:#}"));
         let mut settings = Vec::new();
         for (name, path) in &self.hooks.writes {
-            let mut setting = SettingFile::open(path).map_err(fails_trial)?;
-            setting.write(&job.hook_params[name]).map_err(fails_trial)?;
+            let mut setting = Setting::file(path).map_err(fails_trial)?;
+            setting.set(&job.hook_params[name]).map_err(fails_trial)?;
             settings.push(setting);
         }
         let trial =
             self.hook("--apply", &self.hooks.apply, job).and_then(|()| self.measure(job, round, traced));
-        settings.iter_mut().rev().try_for_each(SettingFile::restore).map_err(fails_trial)?;
+        settings.iter_mut().rev().try_for_each(Setting::restore).map_err(fails_trial)?;
         trial
     }
 
@@ -182,8 +182,7 @@ impl Runner {
     }
 
     fn start(&self, target: Target) -> Result<Session, TrialError> {
-        let loaded = self.probes.lock().ok().and_then(|mut probes| probes.take());
-        Session::start_with(target, &self.trace, loaded).map_err(|error| match error {
+        Session::start_with(target, &self.trace, self.probes.take()).map_err(|error| match error {
             // A value may name the program, and a hook may have failed to start the server.
             Error::NoSuchCommand(_) | Error::Launch { .. } => failed(error.to_string()),
             Error::NoSuchProcess(_) if self.pid_file.is_some() => failed(error.to_string()),
@@ -205,13 +204,10 @@ impl Runner {
     fn watch_without_load(&self, round: usize) -> Result<Trial, TrialError> {
         let target = Target { scope: self.scope()?, command: None, duration: self.duration };
         let mut session = self.start(target)?;
-        loop {
-            match session.wait(Duration::from_secs(1))? {
-                None => {}
-                Some(Ended::DurationElapsed) => break,
-                Some(Ended::Interrupted) => return Err(TrialError::Interrupted),
-                Some(Ended::TargetExited) => return Err(failed("the traced process exited".to_owned())),
-            }
+        match session.wait(Duration::MAX)? {
+            Some(Ended::DurationElapsed) | None => {}
+            Some(Ended::Interrupted) => return Err(TrialError::Interrupted),
+            Some(Ended::TargetExited) => return Err(failed("the traced process exited".to_owned())),
         }
         let (_, profile) = self.finish(session)?;
         let trial = self.readings.read(&[], Duration::from_nanos(profile.duration_ns), round)?;
@@ -221,9 +217,7 @@ impl Runner {
     fn finish(&self, session: Session) -> Result<(Option<std::process::ExitStatus>, Profile), TrialError> {
         let info = session.info().clone();
         let (finished, loaded) = session.finish_and_keep_probes()?;
-        if let Ok(mut probes) = self.probes.lock() {
-            *probes = loaded;
-        }
+        self.probes.set(loaded);
         let mut merger = Merger::default();
         merger.add(&finished.snapshot);
         let snapshot = merger.finish();

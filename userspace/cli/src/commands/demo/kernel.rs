@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use lockscope_arc::experiment::{self, Counters, Description, Experiment, Load, Options};
 use lockscope_arc::kstat;
-use lockscope_runner::trials::SettingFile;
+use lockscope_runner::trials::Setting;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -21,15 +21,15 @@ const BLOCK: usize = 8192;
 const BLOCKS_PER_THREAD: u64 = 64;
 
 /// Checks that the module is there. The result puts its sublist count back when it is dropped.
-pub fn claim_module() -> Result<SettingFile> {
+pub fn claim_module() -> Result<Setting> {
     if !Path::new(SUBLISTS).exists() {
         bail!(
             "the lockscope_arc module is not loaded, and lockscope never loads it for you; \
              `make demo-kernel` runs this demo in a virtual machine"
         );
     }
-    let mut sublists = SettingFile::open(SUBLISTS.as_ref())?;
-    sublists.write("1").context("run this with sudo")?;
+    let mut sublists = Setting::file(SUBLISTS.as_ref())?;
+    sublists.set("1").context("run this with sudo")?;
     Ok(sublists)
 }
 
