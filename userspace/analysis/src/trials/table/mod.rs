@@ -115,16 +115,12 @@ fn names_no_throughput(name: &str) -> bool {
 /// `1.560` and `1,560` can each be read in two ways. Another cell must show which, or else the user.
 fn decimal_mark(sheet: &Sheet, columns: &[usize]) -> Result<DecimalMark, TableError> {
     let mut unclear = None;
-    for &column in columns {
-        // This is what a program writes that prints three decimals.
-        let is_plain = sheet.delimiter == b',' && sheet.cells(column).all(|(_, cell)| cell.contains('.'));
-        for (line, cell) in sheet.cells(column) {
-            match (DecimalMark::Point.read(cell), DecimalMark::Comma.read(cell)) {
-                (Some(_), None) => return Ok(DecimalMark::Point),
-                (None, Some(_)) => return Ok(DecimalMark::Comma),
-                (one, other) if one != other && !is_plain => unclear = unclear.or(Some((line, cell))),
-                _ => {}
-            }
+    for (line, cell) in columns.iter().flat_map(|&column| sheet.cells(column)) {
+        match (DecimalMark::Point.read(cell), DecimalMark::Comma.read(cell)) {
+            (Some(_), None) => return Ok(DecimalMark::Point),
+            (None, Some(_)) => return Ok(DecimalMark::Comma),
+            (one, other) if one != other => unclear = unclear.or(Some((line, cell))),
+            _ => {}
         }
     }
     let Some((line, cell)) = unclear else { return Ok(DecimalMark::Point) };

@@ -13,7 +13,6 @@ pub fn refuse<T>(line: usize, cause: impl Into<String>) -> Result<T, TableError>
 }
 
 pub struct Sheet {
-    pub delimiter: u8,
     heading_line: usize,
     pub names: Vec<String>,
     /// Each with its line, and with a cell for every name.
@@ -33,7 +32,7 @@ impl Sheet {
         };
         let width = filled_width(&names);
         names.truncate(width);
-        let sheet = Self { delimiter, heading_line, names, rows: rows.collect() };
+        let sheet = Self { heading_line, names, rows: rows.collect() };
         sheet.check_heading()?;
         for (line, row) in &sheet.rows {
             if row.len() < width {

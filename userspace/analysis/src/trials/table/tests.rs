@@ -58,8 +58,6 @@ fn an_unclear_mark_is_read_as_told() {
     let told = |mark| read(text, TableOptions { decimal: Some(mark), ..TableOptions::default() });
     assert_eq!(told(DecimalMark::Comma), [series("rate", [950.0, 1800.0, 3100.0])]);
     assert_eq!(told(DecimalMark::Point), [series("rate", [950.0, 1.8, 3.1])]);
-    let plain = read("cores,rate\n1,1.050\n2,1.800\n4,3.100\n", TableOptions::default());
-    assert_eq!(plain, [series("rate", [1.05, 1.8, 3.1])]);
 }
 
 #[test]
@@ -96,7 +94,7 @@ fn any_other_shape_is_refused_with_its_line_and_cause() {
         (",n,x\n0,1,9\n", 1, "column 1 has no name"),
         ("n\tx\n1\t950\n2\t1,800\n", 3, "the mark in `1,800`"),
         ("n,x\n1,950\n2,1.800\n", 3, "the mark in `1.800`"),
-        ("n,x,y\n1,1.050,950\n2,1.900,1.800\n", 3, "the mark in `1.800`"),
+        ("n,x\n1,1.050\n2,1.800\n", 2, "the mark in `1.050`"),
         ("n;x\n1;9,5\n2;18.5\n", 3, "`18.5` is not a throughput"),
         ("n,x,y\n1,10,5\n2,19,\n4,30,16\n", 1, "`y` has 2"),
     ];
