@@ -4,6 +4,7 @@
 //! tracer, and steps through the variants with a [`Client`].
 
 mod job_load;
+pub mod kernel;
 mod lookup;
 mod metadata;
 mod multilist;

@@ -54,7 +54,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// The command to launch, where `program` is the `lockscope` binary.
+    /// The command to launch, where `program` is the `lockscope` binary. `experiment` is a name, or `--kernel`.
     pub fn command(program: &Path, experiment: &str, options: &Options) -> Command {
         let mut command = Command::new(program);
         command.args(["arc", "experiment", experiment]).stdin(Stdio::piped()).stdout(Stdio::piped());

@@ -1,6 +1,6 @@
 //! `lockscope arc`.
 
-mod experiment;
+pub mod experiment;
 mod figures;
 mod metadata;
 mod plot;
@@ -27,8 +27,9 @@ enum Command {
     Serve(serve::Args),
     Metadata(metadata::Args),
     Stats(stats::Args),
+    /// Run an experiment's load, under the control of standard input
     #[command(hide = true)]
-    Experiment(experiment::Args),
+    Experiment(experiment::LoadArgs),
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

@@ -1,26 +1,25 @@
 //! `lockscope demo`.
 
 mod experiment;
-mod kernel;
 
+use super::arc::experiment::LoadArgs;
 use crate::live::Front;
 use crate::output::{self, OutputArgs, TextOrJson as Format};
 use crate::time::parse_interval;
 use anyhow::{Context, Result, anyhow, bail};
 use experiment::Running;
 use lockscope_analysis::trials::live::{Mode, Summary};
-use lockscope_arc::LockKind;
-use lockscope_arc::experiment::{self as experiments, Client, Description, Experiment, Options};
-use lockscope_arc::job::limits;
+use lockscope_arc::experiment::{self as experiments, Description, kernel};
 use lockscope_model::Machine;
 use lockscope_model::blind_spot::{self, BlindSpot};
 use lockscope_model::report::{Losses, Overhead};
 use lockscope_runner::Ended;
-use lockscope_runner::trials::{Feed, Pace, Stop};
+use lockscope_runner::trials::{Feed, Pace, Setting, Stop};
 use lockscope_views::data;
 use lockscope_views::table::{Align, Table};
 use serde::Serialize;
-use std::process::{Command, ExitCode, Stdio};
+use std::path::Path;
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// Long enough to read the lock table before it changes.
@@ -46,21 +45,8 @@ fn after_help() -> String {
 #[derive(clap::Args)]
 #[command(after_help = after_help())]
 pub struct Args {
-    /// The experiment
-    #[arg(default_value = "multilist")]
-    name: String,
-    /// Threads of load [default: one for each CPU]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=limits::THREADS))]
-    threads: Option<u64>,
-    /// The kind of the list locks: mutex or spin
-    #[arg(long, value_name = "KIND", default_value = "mutex")]
-    lock: LockKind,
-    /// Compare sublist counts on the cache's kernel module, which must be loaded; see `make demo-kernel`
-    #[arg(long, conflicts_with_all = ["name", "lock"])]
-    kernel: bool,
-    /// Be the traced process of --kernel, under the control of standard input
-    #[arg(long, hide = true, requires = "kernel")]
-    serve: bool,
+    #[command(flatten)]
+    load: LoadArgs,
     /// Print the comparison and end, as without a terminal
     #[arg(long)]
     batch: bool,
@@ -91,30 +77,6 @@ struct Outcome<'a> {
 }
 
 impl Args {
-    fn experiment(&self) -> Result<Box<dyn Experiment>> {
-        if self.kernel {
-            Ok(Box::new(kernel::KernelMultilist::new()?))
-        } else {
-            experiments::find(&self.name)
-        }
-    }
-
-    fn options(&self) -> Options {
-        Options { threads: self.threads.map(|count| count as usize), spin: self.lock == LockKind::Spin }
-    }
-
-    /// The process that runs the load.
-    fn load(&self) -> Result<Command> {
-        let program = std::env::current_exe().context("cannot find the lockscope binary")?;
-        if !self.kernel {
-            return Ok(Client::command(&program, &self.name, &self.options()));
-        }
-        let mut command = Command::new(program);
-        command.args(["demo", "--kernel", "--serve", "--threads", &self.options().threads().to_string()]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        Ok(command)
-    }
-
     fn pace(&self, description: &Description, watched: bool) -> Pace {
         let limited = !watched && self.rounds.is_none();
         let step = if watched { description.measure.max(WATCHED_STEP) } else { description.measure };
@@ -129,19 +91,14 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let experiment = args.experiment()?;
-    if args.serve {
-        experiments::serve(&*experiment, &args.options(), std::io::stdin().lock(), std::io::stdout())?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let description = experiment.describe();
+    let description = args.load.experiment()?.describe();
     let outputs = args.output.open()?;
     let watched =
         lockscope_tui::is_interactive() && !args.batch && outputs.stdout_format() != Some(Format::Json);
     let pace = args.pace(&description, watched);
-    let _module = args.kernel.then(kernel::claim_module).transpose()?;
+    let _module = args.load.kernel.then(claim_module).transpose()?;
 
-    let mut running = Running::launch(&description, args.load()?)?;
+    let mut running = Running::launch(&description, args.load.command()?)?;
     let mut app = running.app(&description);
     let (info, variants) = (running.session.info().clone(), description.variants.len());
     let compared = if watched {
@@ -176,8 +133,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 schema: 1,
                 experiment: description.name,
                 machine: &whole.machine,
-                kernel: args.kernel,
-                threads: args.options().threads(),
+                kernel: args.load.kernel,
+                threads: args.load.options().threads(),
                 rounds: summary.rounds(),
                 summary: &summary,
                 overhead: &whole.overhead,
@@ -188,6 +145,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The result puts the module's sublist count back when it is dropped.
+fn claim_module() -> Result<Setting> {
+    let path = Path::new(kernel::SUBLISTS);
+    if !path.exists() {
+        bail!(
+            "the lockscope_arc module is not loaded, and lockscope never loads it for you; \
+             `make demo-kernel` runs this demo in a virtual machine"
+        );
+    }
+    let mut sublists = Setting::file(path)?;
+    sublists.set("1").context("run this with sudo")?;
+    Ok(sublists)
 }
 
 fn compare(running: &mut Running, mut front: Front, pace: Pace) -> Result<()> {

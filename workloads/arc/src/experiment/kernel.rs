@@ -1,62 +1,43 @@
 //! The multilist experiment on the cache's kernel module, which must be loaded already.
 
-use anyhow::{Context, Result, bail, ensure};
-use lockscope_arc::experiment::{self, Counters, Description, Experiment, Load, Options};
-use lockscope_arc::kstat;
-use lockscope_runner::trials::Setting;
+use super::multilist::Multilist;
+use super::{Counters, Description, Experiment, Load, Options, Published};
+use crate::kstat;
+use anyhow::{Context, Result, ensure};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
 const DEVICE: &str = "/dev/lockscope_arc";
-const SUBLISTS: &str = "/sys/module/lockscope_arc/parameters/sublists";
+/// The load leaves it changed, so whoever launches the load puts it back.
+pub const SUBLISTS: &str = "/sys/module/lockscope_arc/parameters/sublists";
 const ARCSTATS: &str = "/proc/lockscope_arc/arcstats";
 const BLOCK: usize = 8192;
 /// The hot set of the default job, 512 KiB for each thread.
 const BLOCKS_PER_THREAD: u64 = 64;
 
-/// Checks that the module is there. The result puts its sublist count back when it is dropped.
-pub fn claim_module() -> Result<Setting> {
-    if !Path::new(SUBLISTS).exists() {
-        bail!(
-            "the lockscope_arc module is not loaded, and lockscope never loads it for you; \
-             `make demo-kernel` runs this demo in a virtual machine"
-        );
-    }
-    let mut sublists = Setting::file(SUBLISTS.as_ref())?;
-    sublists.set("1").context("run this with sudo")?;
-    Ok(sublists)
-}
-
-pub struct KernelMultilist(Description);
-
-impl KernelMultilist {
-    pub fn new() -> Result<Self> {
-        let in_user_space = experiment::find("multilist")?.describe();
-        let lesson = "The published gain starts at 8 CPUs. As there, each read is a system call, which leaves \
-                      less of the time to the lock.";
-        Ok(Self(Description {
-            title: "Split one hot list into sublists, in a kernel module",
-            summary: "Every thread reads random 8 KiB blocks of its own part of /dev/lockscope_arc. A hit takes the \
-                      mfu list's kernel lock twice. More sublists spread those over more locks.",
-            published: experiment::Published { lesson, ..in_user_space.published },
-            ..in_user_space
-        }))
-    }
-}
+pub struct KernelMultilist;
 
 impl Experiment for KernelMultilist {
     fn describe(&self) -> Description {
-        self.0.clone()
+        let in_user_space = Multilist.describe();
+        let lesson = "The published gain starts at 8 CPUs. As there, each read is a system call, which leaves \
+                      less of the time to the lock.";
+        Description {
+            title: "Split one hot list into sublists, in a kernel module",
+            summary: "Every thread reads random 8 KiB blocks of its own part of /dev/lockscope_arc. A hit takes the \
+                      mfu list's kernel lock twice. More sublists spread those over more locks.",
+            published: Published { lesson, ..in_user_space.published },
+            ..in_user_space
+        }
     }
 
     fn start(&self, options: &Options) -> Result<Box<dyn Load>> {
-        let labels = self.0.variants.iter().map(|variant| variant.label.clone()).collect();
+        let labels = self.describe().variants.into_iter().map(|variant| variant.label).collect();
         let mut load = Readers { labels, started: Instant::now(), stop: Arc::default(), threads: Vec::new() };
         for number in 0..options.threads() as u64 {
             // A file for each, or its reference count would be the hottest cache line of all.
