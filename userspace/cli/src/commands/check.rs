@@ -4,13 +4,11 @@ use crate::exit;
 use crate::output::{Destination, OutputArgs, Outputs, notice};
 use crate::trials::{TrialArgs, run_count};
 use anyhow::{Context, Result, bail};
-use lockscope_analysis::trials::{
-    BASELINE, Baseline, Budgets, CANDIDATE, Evidence, Gate, looks, parse_share,
-};
+use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, looks, parse_share};
 use lockscope_model::trials::{Check, Params, SCHEMA_VERSION, Thresholds, Verdict};
 use lockscope_runner::files::input;
 use lockscope_runner::this_machine;
-use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template};
+use lockscope_runner::trials::{Job, StoredBaseline, Template};
 use lockscope_views::{data, html, trials as views};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -144,7 +142,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let kept = against.filter(|_| !gate.is_improvement(&evidence)).inspect(|_| {
             notice(&format!("{store} keeps the baseline's runs, since the candidate is not clearly better"));
         });
-        let mut baseline = kept.unwrap_or_else(|| args.to_store(&gate, &runner, &evidence));
+        let mut baseline = kept.unwrap_or_else(|| StoredBaseline::of(&gate, &runner, &evidence));
         baseline.command = args.trials.arguments.shown(&baseline.command);
         store.write(baseline.to_text().as_bytes())
     });
@@ -231,19 +229,6 @@ impl Args {
         };
         let baseline = self.baseline.as_deref().map(|script| job("baseline", Some(Template::script(script))));
         [job("candidate", self.candidate())].into_iter().chain(baseline).collect()
-    }
-
-    fn to_store(&self, gate: &Gate, runner: &Runner, evidence: &Evidence) -> StoredBaseline {
-        let side = if self.baseline.is_some() { BASELINE } else { CANDIDATE };
-        StoredBaseline {
-            command: self.baseline.as_ref().unwrap_or(&gate.candidate).clone(),
-            machine: gate.machine.clone(),
-            lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
-            measures: gate.measures.clone(),
-            patterns: runner.readings.patterns(),
-            duration: runner.duration,
-            trials: evidence.variants[side].trials.clone(),
-        }
     }
 }
 

@@ -1,14 +1,32 @@
-//! Whether a stored baseline may be compared with, and whether a file may be replaced by one.
+//! What a check stores as a baseline, whether one may be compared with, and whether a file may be replaced by one.
 
 use super::readings::OPS;
 use super::stored::{FileError, StoredBaseline};
 use super::trial::Runner;
 use crate::files::{Destination, input};
 use anyhow::{Context, Result, bail};
+use lockscope_analysis::trials::{BASELINE, Baseline, CANDIDATE, Evidence, Gate};
 use lockscope_model::trials::{Per, THROUGHPUT};
 use std::path::Path;
 
 impl StoredBaseline {
+    /// The runs of the baseline, if it ran, and else those of the candidate.
+    pub fn of(gate: &Gate, runner: &Runner, evidence: &Evidence) -> Self {
+        let (command, side) = match &gate.baseline {
+            Baseline::Interleaved { command } => (command, BASELINE),
+            _ => (&gate.candidate, CANDIDATE),
+        };
+        Self {
+            command: command.clone(),
+            machine: gate.machine.clone(),
+            lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
+            measures: gate.measures.clone(),
+            patterns: runner.readings.patterns(),
+            duration: runner.duration,
+            trials: evidence.variants[side].trials.clone(),
+        }
+    }
+
     pub fn load(path: &Path, runner: &Runner, trace: bool) -> Result<Self> {
         let bytes = input::read(path, input::STORED_MIB)
             .context("store one with `lockscope check --baseline 'CMD' --save FILE`")?;
