@@ -68,10 +68,17 @@ while IFS=$'\t' read -r crate licence manifest; do
 	for file in "${files[@]}"; do
 		print_once "$crate" "$file"
 	done
-	# iced-x86 ships no such file, and names its holder in its source.
+	# Some ship no such file. The MIT licence needs its holder, whom iced-x86 names in its source.
 	if [ "${#files[@]}" = 0 ]; then
-		[ "$licence" = MIT ] || fail "$crate ships no licence text; add it to this script"
-		grep --max-count 1 --only-matching 'Copyright.*' "${manifest%/*}/src/lib.rs" || fail "$crate names no copyright holder"
-		sed -n '/^Permission is hereby/,$p' LICENSE-MIT
+		holder=$(grep --max-count 1 --only-matching 'Copyright.*' "${manifest%/*}/src/lib.rs" || true)
+		[ -z "$holder" ] || echo "$holder"
+		case $licence in
+		Apache-2.0 | 'MIT OR Apache-2.0') print_once "$crate" /usr/share/common-licenses/Apache-2.0 ;;
+		MIT)
+			[ -n "$holder" ] || fail "$crate names no copyright holder"
+			sed -n '/^Permission is hereby/,$p' LICENSE-MIT
+			;;
+		*) fail "$crate ships no licence text; add it to this script" ;;
+		esac
 	fi
 done <<<"$crates"

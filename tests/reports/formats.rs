@@ -17,9 +17,12 @@ fn without_findings(text: &str) -> String {
     without(text, "# Finding", "\n#\n")
 }
 
+/// With a line for each part, so that a difference is easy to find.
 fn bare_page(page: &str) -> String {
     let page = without(&without(page, "<style>", "</style>"), "<script>", "</script>");
-    without(&page, "<section><h2>Findings", "</section>")
+    let starts = ["<section", "<div", "<svg", "<tr>", "<g>", "<ul"];
+    let page = without(&page, "<section><h2>Findings", "</section>");
+    starts.iter().fold(page, |page, start| page.replace(start, &format!("\n{start}")))
 }
 
 fn diff(directory: &Path, format: &str) -> String {

@@ -1,9 +1,9 @@
 //! Compares two reports, lock by lock and caller by caller.
 
+use itertools::Itertools;
 use lockscope_model::Stack;
 use lockscope_model::diff::{CallerChange, Change, Diff, LockChange, Presence, Rates, Run, SCHEMA_VERSION};
 use lockscope_model::report::{Caller, Durations, Lock, Report};
-use lockscope_model::sums::total;
 use lockscope_model::units::{change, duration, events, per_second, ratio, share};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +18,7 @@ pub fn compare(before: (&str, &Report), after: (&str, &Report)) -> Diff {
     let durations = [before.1.duration_ns, after.1.duration_ns];
     let pairs = paired(&before.1.locks, &after.1.locks);
     let mut locks: Vec<LockChange> = pairs.iter().filter_map(|&pair| lock_change(pair, durations)).collect();
-    locks.sort_by_key(|lock| Reverse(lock.change.change_ns_per_s.unsigned_abs()));
+    locks.sort_by_key(|lock| Reverse(lock.change.size()));
     let warnings = warnings([before.1, after.1], &pairs);
     let unmatched =
         match [before.1, after.1].map(|report| report.filter.as_ref().filter(|filter| !filter.matched)) {
@@ -43,10 +43,7 @@ fn run((file, report): (&str, &Report)) -> Run {
         machine: report.machine.clone(),
         started_unix_ns: report.started_unix_ns,
         duration_ns: report.duration_ns,
-        wait_ns_per_s: ns_per_second(
-            total(report.locks.iter().map(|lock| lock.wait.total_ns)),
-            report.duration_ns,
-        ),
+        wait_ns_per_s: ns_per_second(report.wait_ns(), report.duration_ns),
         lost: report.lost.clone(),
         blind_spots: report.blind_spots.clone(),
     }
@@ -55,21 +52,21 @@ fn run((file, report): (&str, &Report)) -> Run {
 type Pair<'a, T> = [Option<&'a T>; 2];
 
 /// What two locks must share to be one; null for a lock that cannot be matched this way.
-type Key = fn(&Lock) -> Option<BTreeSet<&str>>;
+type Key = fn(&Lock) -> Option<BTreeSet<String>>;
 
 /// An unstable id changes with a rebuild, and that of a heap class (`…@…`) with the callers that were seen.
-fn by_callers(lock: &Lock, callers: usize) -> Option<BTreeSet<&str>> {
-    let names = lock.callers.iter().map(|caller| &*caller.function);
-    let mut key: BTreeSet<&str> = names.filter(|name| *name != Stack::UNKNOWN_CALLER).take(callers).collect();
+fn by_callers(lock: &Lock, callers: usize) -> Option<BTreeSet<String>> {
+    let names = lock.callers.iter().map(|caller| caller.function.to_string());
+    let mut key: BTreeSet<_> = names.filter(|name| name != Stack::UNKNOWN_CALLER).take(callers).collect();
     let id_may_change = !lock.id_stable || lock.name.contains('@');
-    (id_may_change && !key.is_empty() && key.insert(lock.kind.as_str())).then_some(key)
+    (id_may_change && !key.is_empty() && key.insert(lock.kind.to_string())).then_some(key)
 }
 
 /// By id; then by name, by all callers and by the top caller, where those are unique on both sides.
 fn paired<'a>(before: &'a [Lock], after: &'a [Lock]) -> Vec<Pair<'a, Lock>> {
     let keys: [Key; 4] = [
-        |lock| Some([&*lock.id].into()),
-        |lock| Some([&*lock.name, lock.kind.as_str(), lock.space.as_str()].into()),
+        |lock| Some([lock.id.to_string()].into()),
+        |lock| Some([lock.name.to_string(), lock.kind.to_string(), lock.space.to_string()].into()),
         |lock| by_callers(lock, usize::MAX),
         |lock| by_callers(lock, 1),
     ];
@@ -130,18 +127,10 @@ fn lock_change(pair: Pair<Lock>, durations: [u64; 2]) -> Option<LockChange> {
             durations,
         ),
     });
-    let mut callers: Vec<_> = callers.collect();
-    callers.sort_by_key(|caller| Reverse(caller.change.change_ns_per_s.unsigned_abs()));
+    let callers = callers.sorted_by_key(|caller| Reverse(caller.change.size())).collect();
     let times = pair.map(|lock| lock.map(|lock| (&lock.wait, lock.hold.as_ref().map(|hold| &hold.times))));
-    let Lock { id, name, space, kind, .. } = pair[1].or(pair[0])?;
-    Some(LockChange {
-        id: id.clone(),
-        name: name.clone(),
-        space: *space,
-        kind: *kind,
-        change: changed(times, durations),
-        callers,
-    })
+    let &Lock { id, ref name, space, kind, .. } = pair[1].or(pair[0])?;
+    Some(LockChange { id, name: name.clone(), space, kind, change: changed(times, durations), callers })
 }
 
 fn summary(before: &Run, after: &Run, locks: &[LockChange]) -> Vec<String> {
@@ -149,24 +138,17 @@ fn summary(before: &Run, after: &Run, locks: &[LockChange]) -> Vec<String> {
     let relative = ratio(to, from).map_or_else(String::new, |ratio| format!(" ({})", change(ratio - 1.0)));
     let mut lines =
         vec![format!("Waiting went from {} to {} a second{relative}.", duration(from), duration(to))];
-    let size = |lock: &LockChange| lock.change.change_ns_per_s.unsigned_abs();
-    let notable = || locks.iter().filter(|lock| ratio(size(lock), from.max(to)) >= Some(NOTABLE_SHARE));
-    let fell = notable().find(|lock| lock.change.change_ns_per_s < 0);
-    let rose = notable().find(|lock| lock.change.change_ns_per_s > 0);
+    let notable =
+        || locks.iter().filter(|lock| ratio(lock.change.size(), from.max(to)) >= Some(NOTABLE_SHARE));
+    let most = |sign| notable().find(|lock| lock.change.change_ns_per_s.signum() == sign);
+    let [fell, rose] =
+        [most(-1), most(1)].map(|lock| lock.map(|lock| (&lock.name, duration(lock.change.size()))));
     lines.extend(match (fell, rose) {
-        (Some(fell), Some(rose)) => {
-            let (less, more) = (duration(size(fell)), duration(size(rose)));
-            Some(format!(
-                "It moved from {} ({less} a second less) to {} ({more} more).",
-                fell.name, rose.name
-            ))
+        (Some((fell, less)), Some((rose, more))) => {
+            Some(format!("It moved from {fell} ({less} a second less) to {rose} ({more} more)."))
         }
-        (Some(fell), None) => {
-            Some(format!("It fell most at {}, by {} a second.", fell.name, duration(size(fell))))
-        }
-        (None, Some(rose)) => {
-            Some(format!("It rose most at {}, by {} a second.", rose.name, duration(size(rose))))
-        }
+        (Some((fell, less)), None) => Some(format!("It fell most at {fell}, by {less} a second.")),
+        (None, Some((rose, more))) => Some(format!("It rose most at {rose}, by {more} a second.")),
         (None, None) => None,
     });
     lines
@@ -210,30 +192,25 @@ fn warnings(reports: [&Report; 2], pairs: &[Pair<Lock>]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{Options, build};
-    use lockscope_model::*;
+    use crate::report::fixture::{MS, SECOND, mutex, report_of, snapshot};
+    use lockscope_model::Snapshot;
 
     /// Each lock is a name, whether its id is stable, its caller and its milliseconds of waiting.
     fn report(seconds: u64, locks: &[(&str, bool, &str, u64)]) -> Report {
         let lock = |&(name, id_stable, caller, ms): &(&str, bool, &str, u64)| {
-            let identity =
-                LockIdentity { id_stable, ..LockIdentity::named(Space::User, LockKind::Mutex, name) };
-            let mut site = Site::new(Stack::of_functions(&[caller]), Access::Exclusive);
-            site.wait.record(ms * 1_000_000, 1);
-            LockStats { sites: vec![site], ..LockStats::new(identity.into(), WaitSource::Scheduler) }
+            let mut lock = mutex(name, 1, ms * MS);
+            std::sync::Arc::make_mut(&mut lock.identity).id_stable = id_stable;
+            lock.sites[0].stack = Stack::of_functions(&[caller]);
+            lock
         };
-        let locks = locks.iter().map(lock).collect();
-        let snapshot = Snapshot { duration_ns: seconds * 1_000_000_000, locks, ..Snapshot::default() };
-        build(&TraceInfo::default(), &snapshot, &Options::default())
+        report_of(&Snapshot { duration_ns: seconds * SECOND, ..snapshot(locks.iter().map(lock).collect()) })
     }
 
     fn changes(before: &Report, after: &Report) -> Vec<(String, Presence, i64)> {
-        let locks = compare(("a", before), ("b", after)).locks.into_iter();
-        locks
-            .map(|lock| {
-                (lock.name.to_string(), lock.change.presence, lock.change.change_ns_per_s / 1_000_000)
-            })
-            .collect()
+        let brief = |LockChange { name, change, .. }| {
+            (name.to_string(), change.presence, change.change_ns_per_s / 1_000_000)
+        };
+        compare(("a", before), ("b", after)).locks.into_iter().map(brief).collect()
     }
 
     #[test]

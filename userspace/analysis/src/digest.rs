@@ -83,8 +83,7 @@ impl Intervals {
             self.current.get_or_insert_with(|| (Digest::new(self.selection.clone()), snapshot.start_ns));
         digest.add(snapshot);
         // Snapshots are never quite on time, so an interval ends with the one that ends nearest to it.
-        let end_ns = snapshot.start_ns.saturating_add(snapshot.duration_ns);
-        let reach_ns = end_ns.saturating_sub(*start_ns).saturating_add(snapshot.duration_ns / 2);
+        let reach_ns = snapshot.end_ns().saturating_sub(*start_ns).saturating_add(snapshot.duration_ns / 2);
         if reach_ns >= self.length_ns { self.end() } else { None }
     }
 

@@ -1,7 +1,8 @@
 //! Narrows a snapshot to some locks, callers or durations: lockstat's `-l`, `-f` and `-d`.
 
+use itertools::Itertools;
 use lockscope_model::pattern;
-use lockscope_model::report::{Filter, Lock, Report};
+use lockscope_model::report::{Filter, Finding, Lock, Report};
 use lockscope_model::sums::total;
 use lockscope_model::{
     BlindSpot, FileAddress, Histogram, LockIdentity, LockStats, Phases, Snapshot, Stack, Timing,
@@ -99,13 +100,9 @@ impl Selection {
         let wanted = |lock: &&LockStats| {
             self.locks.is_empty() || self.locks.iter().any(|place| place.matches_lock(&lock.identity))
         };
+        let locks = snapshot.locks.iter().filter(wanted);
         Snapshot {
-            locks: snapshot
-                .locks
-                .iter()
-                .filter(wanted)
-                .filter_map(|lock| self.narrowed(lock.clone()))
-                .collect(),
+            locks: locks.filter_map(|lock| self.narrowed(lock.clone())).collect(),
             aliases: snapshot.aliases.clone(),
             lost: snapshot.lost.clone(),
             blind_spots: snapshot.blind_spots.clone(),
@@ -119,10 +116,8 @@ impl Selection {
         let (flags, left_out) = (filter.flags.clone(), filter.left_out());
         part.blind_spots.push(BlindSpot::Filtered { flags, matched: filter.matched, left_out });
         part.filter = Some(filter);
-        let shown = |id: &String| part.locks.iter().chain(&part.idle).any(|lock| lock.id == *id);
-        let findings =
-            whole.findings.into_iter().filter(|finding| finding.lock_id.as_ref().is_some_and(shown));
-        part.findings = findings.collect();
+        let is_shown = |finding: &Finding| part.all_locks().any(|lock| Some(lock.id) == finding.lock_id);
+        part.findings = whole.findings.into_iter().filter(is_shown).collect();
         part.lost = whole.lost;
         for lock in part.locks.iter_mut().chain(&mut part.idle).filter(|_| self.at_least_ns > 0) {
             lock.acquisitions = None;
@@ -131,16 +126,16 @@ impl Selection {
 
     fn effect(&self, whole: &Report, part: &Report) -> Filter {
         // A part of a lock's waits may be filed otherwise than all of them, so the whole says what is idle.
-        let idle: BTreeSet<&String> = whole.idle.iter().map(|lock| &lock.id).collect();
-        let kept = part.locks.iter().chain(&part.idle).filter(|lock| !idle.contains(&lock.id));
-        let kept: BTreeMap<&String, &Lock> = kept.map(|lock| (&lock.id, lock)).collect();
+        let idle: BTreeSet<_> = whole.idle.iter().map(|lock| lock.id).collect();
+        let kept = part.all_locks().filter(|lock| !idle.contains(&lock.id));
+        let kept: BTreeMap<_, _> = kept.map(|lock| (lock.id, lock)).collect();
         let is_estimate = |lock: &Lock| match kept.get(&lock.id) {
             Some(kept) => {
                 kept.wait.total_ns != lock.wait.total_ns && (kept.wait.sampled || lock.wait.sampled)
             }
             None => lock.wait.sampled,
         };
-        let whole_ns = total(whole.locks.iter().map(|lock| lock.wait.total_ns));
+        let whole_ns = whole.wait_ns();
         Filter {
             flags: self.to_string(),
             matched: !part.locks.is_empty() || !part.idle.is_empty(),
@@ -183,7 +178,7 @@ impl fmt::Display for Selection {
         let locks = self.locks.iter().map(|place| format!("-l {place}"));
         let callers = self.callers.iter().map(|place| format!("-f {place}"));
         let duration = (self.at_least_ns > 0).then(|| format!("-d {}", self.at_least_ns));
-        f.write_str(&locks.chain(callers).chain(duration).collect::<Vec<_>>().join(" "))
+        f.write_str(&locks.chain(callers).chain(duration).join(" "))
     }
 }
 

@@ -1,11 +1,10 @@
 //! `--format`, `-o FILE` and `--emit FORMAT=FILE`, for every command that reports.
 
-pub use lockscope_runner::files::{Destination, Inputs};
-
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use lockscope_analysis::arguments::program_only;
+use lockscope_runner::files::{Destination, Inputs};
 use lockscope_views::{data, text};
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;

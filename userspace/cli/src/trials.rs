@@ -3,13 +3,14 @@
 mod figures;
 mod progress;
 
-use crate::output::{ArgumentsFlag, Inputs};
+use crate::output::ArgumentsFlag;
 use crate::reporting::JudgementArgs;
 use crate::target::ScopeArgs;
 use crate::time::parse_duration;
 use anyhow::{Result, bail};
 use figures::FigureArgs;
 use lockscope_model::trials::Measures;
+use lockscope_runner::files::Inputs;
 use lockscope_runner::trials::{Course, Hooks, Job, Runner};
 use lockscope_runner::{Scope, catch_interrupts};
 use progress::Bar;

@@ -3,14 +3,13 @@
 use crate::blind_spot::{self, BlindSpot};
 use crate::named::named_enum;
 use crate::report::Losses;
-use crate::{LockKind, Machine, Space, Text};
-use schemars::JsonSchema;
+use crate::{LockId, LockKind, Machine, Space, Text};
 use serde::Serialize;
 
 /// Raised only by a change that would break a reader; added fields do not raise it.
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Diff {
     pub schema: u32,
     pub before: Run,
@@ -23,7 +22,7 @@ pub struct Diff {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Run {
     pub file: String,
     pub target: String,
@@ -34,14 +33,13 @@ pub struct Run {
     pub wait_ns_per_s: u64,
     pub lost: Losses,
     #[serde(flatten, serialize_with = "blind_spot::list")]
-    #[schemars(with = "blind_spot::Listed")]
     pub blind_spots: Vec<BlindSpot>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LockChange {
     /// In the later run, if it is there.
-    pub id: String,
+    pub id: LockId,
     pub name: Text,
     pub space: Space,
     pub kind: LockKind,
@@ -51,14 +49,14 @@ pub struct LockChange {
     pub callers: Vec<CallerChange>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CallerChange {
     pub function: Text,
     #[serde(flatten)]
     pub change: Change,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
     pub presence: Presence,
     /// Null where the run did not see it.
@@ -68,13 +66,20 @@ pub struct Change {
     pub change_ns_per_s: i64,
 }
 
+impl Change {
+    /// In either direction.
+    pub fn size(&self) -> u64 {
+        self.change_ns_per_s.unsigned_abs()
+    }
+}
+
 named_enum!(Presence {
     Both = "both",
     Appeared = "appeared",
     Vanished = "vanished",
 });
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Rates {
     /// Waiting for each second of the run; 1,000,000,000 is one thread waiting all the time.
     pub wait_ns_per_s: u64,

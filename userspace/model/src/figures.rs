@@ -5,6 +5,11 @@ use crate::sums::total;
 use crate::{Histogram, units};
 
 impl Report {
+    /// The idle waits too.
+    pub fn all_locks(&self) -> impl Iterator<Item = &Lock> {
+        self.locks.iter().chain(&self.idle)
+    }
+
     pub fn wait_ns(&self) -> u64 {
         total(self.locks.iter().map(|lock| lock.wait.total_ns))
     }

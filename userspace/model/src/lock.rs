@@ -96,6 +96,12 @@ named_enum!(HoldSource {
     OwnerSamples = "owner-samples",
 });
 
+impl HoldSource {
+    pub fn sees_every_hold(self) -> bool {
+        matches!(self, Self::ProbeHeader | Self::Fentry)
+    }
+}
+
 named_enum!(BlameSource {
     Waker = "waker",
     ContendedRelease = "contended-release",

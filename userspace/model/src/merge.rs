@@ -7,7 +7,7 @@ mod entry;
 mod list;
 mod lock;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use entry::{OTHER, is_catch_all};
 pub use list::MAX_ENTRIES;

@@ -3,28 +3,27 @@
 use crate::report::{Lock, Report};
 use crate::timeline::Timeline;
 use crate::{LockStats, Snapshot};
-use rustc_hash::FxHashMap;
 
 /// A report ranks the locks and says which are idle; the snapshot behind it has their call sites.
 pub struct Profile {
     pub report: Report,
+    /// With its locks in order of id, as merging leaves them.
     pub snapshot: Snapshot,
     pub timeline: Option<Timeline>,
 }
 
 impl Profile {
+    pub fn started_unix_ns(&self) -> u64 {
+        self.report.started_unix_ns.saturating_add(self.snapshot.start_ns)
+    }
+
+    pub fn with_stats<'a>(&'a self, lock: &'a Lock) -> Option<(&'a Lock, &'a LockStats)> {
+        let at = self.snapshot.locks.binary_search_by_key(&lock.id, |stats| stats.identity.id).ok()?;
+        Some((lock, &self.snapshot.locks[at]))
+    }
+
     /// In the report's order.
-    pub fn contended(&self) -> Vec<(&Lock, &LockStats)> {
-        self.with_stats(&self.report.locks)
-    }
-
-    pub fn idle(&self) -> Vec<(&Lock, &LockStats)> {
-        self.with_stats(&self.report.idle)
-    }
-
-    fn with_stats<'a>(&'a self, locks: &'a [Lock]) -> Vec<(&'a Lock, &'a LockStats)> {
-        let all = self.snapshot.locks.iter();
-        let by_id: FxHashMap<String, _> = all.map(|stats| (stats.identity.id.to_string(), stats)).collect();
-        locks.iter().filter_map(|lock| Some((lock, *by_id.get(&lock.id)?))).collect()
+    pub fn contended(&self) -> impl Iterator<Item = (&Lock, &LockStats)> {
+        self.report.locks.iter().filter_map(|lock| self.with_stats(lock))
     }
 }

@@ -3,8 +3,8 @@
 use crate::blind_spot::{self, BlindSpot};
 use crate::named::named_enum;
 use crate::{
-    Activity, BlameSource, HoldSource, LockKind, Machine, OpenWait, Process, Role, Space, Stack, Text,
-    ThreadWait, WaitSource, WorstWait, units,
+    Activity, BlameSource, HoldSource, LockId, LockKind, Machine, OpenWait, Process, Role, Space, Stack,
+    Text, ThreadWait, WaitSource, WorstWait, units,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -99,7 +99,8 @@ pub struct Finding {
     pub kind: String,
     /// The lock's name; null for a finding about the whole run.
     pub lock: Option<Text>,
-    pub lock_id: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub lock_id: Option<LockId>,
     pub text: String,
     pub remedy: Option<String>,
     /// A shell command that tests the remedy.
@@ -109,7 +110,8 @@ pub struct Finding {
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Lock {
-    pub id: String,
+    #[schemars(with = "String")]
+    pub id: LockId,
     /// Whether the id survives a rebuild.
     pub id_stable: bool,
     pub name: Text,

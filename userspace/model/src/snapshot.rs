@@ -1,5 +1,6 @@
 //! One interval of a trace, and the facts that hold for a whole trace.
 
+use crate::sums::{add, total};
 use crate::{BlindSpot, LockId, LockStats, Loss};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,8 +47,7 @@ impl Lost {
     /// For a cause that comes from a recording, which another release may have written.
     pub fn count_named(&mut self, cause: &str, events: u64) {
         if events > 0 {
-            let count = self.by_cause.entry(cause.to_owned()).or_default();
-            *count = count.saturating_add(events);
+            add(self.by_cause.entry(cause.to_owned()).or_default(), events);
         }
     }
 
@@ -56,7 +56,7 @@ impl Lost {
     }
 
     pub fn total(&self) -> u64 {
-        self.by_cause.values().fold(0, |sum, events| sum.saturating_add(*events))
+        total(self.by_cause.values().copied())
     }
 }
 
@@ -85,4 +85,10 @@ pub struct Snapshot {
     pub cpu_time_ns: Option<u64>,
     /// The part of it that timer samples found inside lock functions and futex calls.
     pub lock_cpu_ns: Option<u64>,
+}
+
+impl Snapshot {
+    pub fn end_ns(&self) -> u64 {
+        self.start_ns.saturating_add(self.duration_ns)
+    }
 }

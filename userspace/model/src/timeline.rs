@@ -1,7 +1,9 @@
 //! Waiting over time, in memory that does not grow with the length of the trace.
 
+use crate::sums::{add, total};
 use crate::{LockId, Role, Snapshot};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 const MAX_SLICES: usize = 240;
 const MAX_LOCKS_PER_SLICE: usize = 32;
@@ -35,24 +37,16 @@ pub struct Largest {
 impl Timeline {
     pub fn add(&mut self, snapshot: &Snapshot) {
         for alias in &snapshot.aliases {
-            let entries = self
-                .slices
-                .iter_mut()
-                .flat_map(|slice| slice.contended.locks.iter_mut().chain(&mut slice.idle.locks));
+            let lists = self.slices.iter_mut().flat_map(|slice| [&mut slice.contended, &mut slice.idle]);
+            let entries = lists.flat_map(|list| &mut list.locks);
             entries.filter(|(id, _)| *id == alias.from).for_each(|(id, _)| *id = alias.to);
         }
         let [contended, idle] = [false, true].map(|idle| {
             let locks = snapshot.locks.iter().filter(|lock| (lock.identity.role == Role::Idle) == idle);
-            let mut largest = Largest {
-                locks: locks.map(|lock| (lock.identity.id, lock.wait_ns())).collect(),
-                other_ns: 0,
-            };
-            largest.trim();
-            largest
+            Largest::new(locks.map(|lock| (lock.identity.id, lock.wait_ns())).collect(), 0)
         });
-        let (start_ns, observed_ns) = (snapshot.start_ns, snapshot.duration_ns);
-        let slice =
-            Slice { start_ns, end_ns: start_ns.saturating_add(observed_ns), observed_ns, contended, idle };
+        let (start_ns, end_ns, observed_ns) = (snapshot.start_ns, snapshot.end_ns(), snapshot.duration_ns);
+        let slice = Slice { start_ns, end_ns, observed_ns, contended, idle };
         self.width_ns = self.width_ns.max(observed_ns);
         match self.slices.last_mut() {
             Some(last) if last.observed_ns.saturating_add(observed_ns / 2) <= self.width_ns => {
@@ -84,49 +78,35 @@ impl Timeline {
 impl Slice {
     fn absorb(&mut self, later: Self) {
         self.end_ns = later.end_ns;
-        self.observed_ns = self.observed_ns.saturating_add(later.observed_ns);
+        add(&mut self.observed_ns, later.observed_ns);
         self.contended.absorb(later.contended);
         self.idle.absorb(later.idle);
     }
 }
 
 impl Largest {
-    fn absorb(&mut self, later: Self) {
-        self.other_ns = self.other_ns.saturating_add(later.other_ns);
-        for (id, ns) in later.locks {
-            match self.locks.iter_mut().find(|(known, _)| *known == id) {
-                Some((_, sum)) => *sum = sum.saturating_add(ns),
-                None => self.locks.push((id, ns)),
-            }
-        }
-        self.trim();
+    fn new(mut locks: Vec<(LockId, u64)>, other_ns: u64) -> Self {
+        locks.sort_unstable_by_key(|&(id, ns)| (Reverse(ns), id));
+        let (kept, smaller) = locks.split_at(locks.len().min(MAX_LOCKS_PER_SLICE));
+        Self { locks: kept.to_vec(), other_ns: total(smaller.iter().map(|&(_, ns)| ns).chain([other_ns])) }
     }
 
-    fn trim(&mut self) {
-        if self.locks.len() > MAX_LOCKS_PER_SLICE {
-            self.locks.select_nth_unstable_by_key(MAX_LOCKS_PER_SLICE, |&(id, ns)| (Reverse(ns), id));
-            let smaller = self.locks.drain(MAX_LOCKS_PER_SLICE..);
-            self.other_ns = smaller.fold(self.other_ns, |sum, (_, ns)| sum.saturating_add(ns));
-            self.locks.shrink_to_fit();
-        }
+    fn absorb(&mut self, later: Self) {
+        let mut sums = BTreeMap::new();
+        self.locks.iter().chain(&later.locks).for_each(|&(id, ns)| add(sums.entry(id).or_default(), ns));
+        *self = Self::new(sums.into_iter().collect(), total([self.other_ns, later.other_ns]));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Access, LockIdentity, LockKind, LockStats, Site, Space, Stack, WaitSource};
+    use crate::merge::tests::lock;
 
     #[test]
     fn a_long_trace_keeps_its_total_in_few_slices() {
-        let lock = |number: u64| {
-            let identity = LockIdentity::named(Space::User, LockKind::Mutex, &number.to_string());
-            let mut site = Site::new(Stack::default(), Access::Exclusive);
-            site.wait.record(number, 1);
-            LockStats { sites: vec![site], ..LockStats::new(identity.into(), WaitSource::Scheduler) }
-        };
-        let mut snapshot =
-            Snapshot { duration_ns: 10, locks: (1..=50).map(lock).collect(), ..Snapshot::default() };
+        let locks = (1..=50).map(|ns| lock(&ns.to_string(), "f", ns)).collect();
+        let mut snapshot = Snapshot { duration_ns: 10, locks, ..Snapshot::default() };
         let mut timeline = Timeline::default();
         for _ in 0..1001 {
             timeline.add(&snapshot);

@@ -3,7 +3,6 @@
 use crate::app::{App, Page, Prompt, Source, Window};
 use crate::keys::{self, Action};
 use crate::panels;
-use lockscope_analysis::browse::id_of;
 use lockscope_analysis::trials::live::Mode;
 use lockscope_model::Snapshot;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -107,8 +106,8 @@ impl App {
             return;
         };
         let reports = [Some(&self.report), self.table.query.baseline.as_ref()].into_iter().flatten();
-        let mut locks = reports.flat_map(|report| report.locks.iter().chain(&report.idle));
-        self.opened = locks.find(|lock| id_of(lock) == id).map(|lock| (id, lock.name.clone()));
+        let mut locks = reports.flat_map(|report| report.all_locks());
+        self.opened = locks.find(|lock| lock.id == id).map(|lock| (id, lock.name.clone()));
         self.scroll = 0;
     }
 

@@ -5,7 +5,7 @@ use lockscope_analysis::browse::History;
 use lockscope_analysis::report::{self, Options};
 use lockscope_analysis::trials::live::{Comparison, Mode, Plan, Step, Summary};
 use lockscope_model::report::Report;
-use lockscope_model::{Snapshot, Text, TraceInfo, units};
+use lockscope_model::{LockId, Snapshot, Text, TraceInfo, units};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -109,7 +109,7 @@ pub struct App {
     pub(crate) warnings: Vec<String>,
     pub(crate) page: Page,
     /// The id and name of the lock whose details cover the table.
-    pub(crate) opened: Option<(u64, Text)>,
+    pub(crate) opened: Option<(LockId, Text)>,
     pub(crate) help: bool,
     pub(crate) prompt: Option<Prompt>,
     pub(crate) notice: Option<String>,
@@ -278,7 +278,7 @@ impl App {
         let length = units::duration(self.report.duration_ns);
         let span = match self.window {
             Window::Whole => format!("all {length}"),
-            _ => format!("{length} at {}", units::clock(last.end_ns())),
+            _ => format!("{length} at {}", units::clock(last.snapshot.end_ns())),
         };
         match self.comparison().zip(self.history.variant(self.shown.clone())) {
             Some((comparison, variant)) => format!("{}, {span}", comparison.plan.setting(variant)),

@@ -2,6 +2,7 @@
 
 use crate::text;
 use lockscope_model::report::{Durations, Report};
+use lockscope_model::{LockId, LockKind, Space};
 use serde::Serialize;
 use std::io::{self, Write};
 
@@ -35,11 +36,16 @@ pub fn schema_of<T: schemars::JsonSchema>() -> schemars::Schema {
         .into_root_schema_for::<T>()
 }
 
+pub(crate) const NAME_COLUMNS: [&str; 5] = ["lock", "caller", "space", "kind", "lock_id"];
 const DURATION_COLUMNS: [&str; 7] = ["count", "total_ns", "mean_ns", "p50_ns", "p99_ns", "max_ns", "sampled"];
 
 /// Empty for what was not measured.
 pub(crate) fn csv_value(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub(crate) fn name_cells(lock: &str, caller: &str, space: Space, kind: LockKind, id: LockId) -> [String; 5] {
+    [lock, caller, space.as_str(), kind.as_str(), &id.to_string()].map(text::cell)
 }
 
 fn duration_cells(times: Option<&Durations>) -> [String; 7] {
@@ -54,15 +60,15 @@ fn duration_cells(times: Option<&Durations>) -> [String; 7] {
 pub fn write_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     let prefixed = |prefix: &'static str| DURATION_COLUMNS.map(|column| format!("{prefix}_{column}"));
-    let names = ["lock", "caller", "space", "kind", "lock_id"].map(String::from).into_iter();
+    let names = NAME_COLUMNS.map(String::from).into_iter();
     let rest = ["failed_trylocks", "duration_ns"].map(String::from);
     csv.write_record(names.chain(prefixed("wait")).chain(prefixed("hold")).chain(rest))?;
     for lock in &report.locks {
         for caller in &lock.callers {
-            let names = [&lock.name, &caller.function, lock.space.as_str(), lock.kind.as_str(), &lock.id];
+            let names = name_cells(&lock.name, &caller.function, lock.space, lock.kind, lock.id);
             let times = [Some(&caller.wait), caller.hold.as_ref()].into_iter().flat_map(duration_cells);
             let rest = [caller.failed_trylocks, Some(report.duration_ns)].map(csv_value);
-            csv.write_record(names.map(text::cell).into_iter().chain(times).chain(rest))?;
+            csv.write_record(names.into_iter().chain(times).chain(rest))?;
         }
     }
     csv.flush()

@@ -1,34 +1,39 @@
 //! A comparison of two runs, as text and CSV.
 
-use crate::data::csv_value;
+use crate::cell::{Cell, Tone};
+use crate::data::{NAME_COLUMNS, csv_value, name_cells};
 use crate::table::{Align, Table};
 use crate::text;
-use crate::units::{self, duration, fractional_duration, marked, or_unknown, quantity};
+use crate::units::{self, duration, fractional_duration, quantity};
+use itertools::chain;
 use lockscope_model::diff::{Change, Diff, Presence, Rates};
 use std::io::{self, Write};
 
 const CALLERS_SHOWN: usize = 5;
 
-/// The columns of every table of changes, each with the number that it sorts by: the waiting before and after,
-/// its change as a time and as a share, then the waits a second and the p99, before and after.
-pub(crate) fn figures(change: &Change) -> [(Option<f64>, String); 8] {
-    let both = |of: fn(&Rates) -> Option<f64>, format: fn(f64) -> String| {
-        [&change.before, &change.after].map(|side| {
-            let (value, sampled) = side.as_ref().map_or((None, false), |rates| (of(rates), rates.sampled));
-            (value, marked(or_unknown(value, format), sampled))
-        })
+/// The columns of every table of changes: the waiting before and after, its change as a time and as a share,
+/// then the waits a second and the p99, before and after.
+pub(crate) fn figures(change: &Change) -> [Cell; 8] {
+    let sides = [&change.before, &change.after].map(Option::as_ref);
+    let both = |of: fn(&Rates) -> Cell| {
+        sides.map(|side| side.map_or(Cell::time(None), |rates| of(rates).sampled(rates.sampled)))
     };
-    let [before, after] = both(|rates| Some(rates.wait_ns_per_s as f64), fractional_duration);
-    let [waits_before, waits_after] = both(|rates| rates.waits_per_s, quantity);
-    let [p99_before, p99_after] = both(|rates| rates.p99_ns.map(|ns| ns as f64), fractional_duration);
-    let ns = change.change_ns_per_s as f64;
-    let difference = (Some(ns), format!("{}{}", if ns > 0.0 { "+" } else { "" }, fractional_duration(ns)));
-    let relative = match before.0.zip(after.0) {
-        Some((before, after)) => units::change(after / before - 1.0),
-        None => change.presence.as_str().to_owned(),
+    let [before, after] = both(|rates| Cell::time(rates.wait_ns_per_s));
+    let [waits_before, waits_after] = both(|rates| Cell::number(rates.waits_per_s, quantity));
+    let [p99_before, p99_after] = both(|rates| Cell::time(rates.p99_ns));
+    let signed = |ns| format!("{}{}", if ns > 0.0 { "+" } else { "" }, fractional_duration(ns));
+    let difference = Cell::number(change.change_ns_per_s as f64, signed);
+    let [from, to] = sides.map(|side| side.map_or(0.0, |rates| rates.wait_ns_per_s as f64));
+    let relative = match change.presence {
+        Presence::Both => units::change(to / from - 1.0).into(),
+        presence => Cell::badge(presence.as_str(), tone(change)),
     };
-    let relative = (Some(after.0.unwrap_or(0.0) / before.0.unwrap_or(0.0).max(1.0)), relative);
+    let relative = Cell { value: Some(to / from.max(1.0)), ..relative };
     [before, after, difference, relative, waits_before, waits_after, p99_before, p99_after]
+}
+
+pub(crate) fn tone(change: &Change) -> Tone {
+    if change.change_ns_per_s > 0 { Tone::Bad } else { Tone::Good }
 }
 
 /// The warnings, then each side's blind spots.
@@ -58,7 +63,7 @@ pub fn write_text(diff: &Diff, rows: usize, out: &mut dyn Write) -> io::Result<(
     let mut table = Table::new(
         headings.map(|name| (name, Align::Right)).into_iter().chain([("Lock and callers", Align::Left)]),
     );
-    let mut row = |change, name| table.row(figures(change).map(|(_, shown)| shown).into_iter().chain([name]));
+    let mut row = |change, name: String| table.row(figures(change).into_iter().chain([name.into()]));
     for lock in diff.locks.iter().take(rows) {
         row(&lock.change, format!("{} ({} {})", lock.name, lock.space, lock.kind));
         let changed = lock
@@ -84,8 +89,8 @@ pub fn write_csv(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     let figures = ["wait_ns_per_s", "waits_per_s", "mean_ns", "p99_ns", "hold_mean_ns", "sampled"];
     let sides =
         ["before", "after"].into_iter().flat_map(|side| figures.map(|figure| format!("{side}_{figure}")));
-    let names = ["lock", "caller", "space", "kind", "lock_id", "presence", "change_ns_per_s"];
-    csv.write_record(names.map(String::from).into_iter().chain(sides))?;
+    let names = chain!(NAME_COLUMNS, ["presence", "change_ns_per_s"]);
+    csv.write_record(names.map(String::from).chain(sides))?;
     let cells = |rates: &Rates| {
         let [wait, mean, p99, hold] =
             [Some(rates.wait_ns_per_s), rates.mean_ns, rates.p99_ns, rates.hold_mean_ns].map(csv_value);
@@ -94,19 +99,10 @@ pub fn write_csv(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     for lock in &diff.locks {
         for caller in &lock.callers {
             let Change { presence, before, after, change_ns_per_s } = &caller.change;
-            let names = [
-                &lock.name,
-                &caller.function,
-                lock.space.as_str(),
-                lock.kind.as_str(),
-                &lock.id,
-                presence.as_str(),
-            ];
-            let sides =
-                [before, after].into_iter().flat_map(|rates| rates.as_ref().map(cells).unwrap_or_default());
-            csv.write_record(
-                names.map(text::cell).into_iter().chain([change_ns_per_s.to_string()]).chain(sides),
-            )?;
+            let names = name_cells(&lock.name, &caller.function, lock.space, lock.kind, lock.id);
+            let change = [presence.to_string(), change_ns_per_s.to_string()];
+            let [before, after] = [before, after].map(|rates| rates.as_ref().map(cells).unwrap_or_default());
+            csv.write_record(chain!(names, change, before, after))?;
         }
     }
     csv.flush()

@@ -2,9 +2,11 @@
 
 use crate::units::{duration, marked, ratio, share};
 use crate::{notes, text};
+use itertools::Itertools;
 use lockscope_model::report::{Lock, Report, WeightedStack};
-use lockscope_model::sums::total;
+use lockscope_model::sums::{add, total};
 use lockscope_model::{Frame, Stack};
+use maud::{Markup, PreEscaped, html};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -31,10 +33,11 @@ impl By {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Reads as its class in the style.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 enum Shade {
-    Lock,
-    SampledLock,
+    Root { sampled: bool },
     User,
     Kernel,
     Missing,
@@ -46,7 +49,7 @@ type Path<'a> = Vec<(&'a str, Shade)>;
 fn paths(report: &Report, by: By) -> BTreeMap<Path<'_>, u64> {
     let mut paths: BTreeMap<Path, u64> = BTreeMap::new();
     for lock in &report.locks {
-        let root = (&*lock.name, if lock.wait.sampled { Shade::SampledLock } else { Shade::Lock });
+        let root = (&*lock.name, Shade::Root { sampled: lock.wait.sampled });
         let mut unassigned_ns = lock.wait.total_ns;
         for weighted in stacks(lock, by).into_iter().filter(|weighted| weighted.ns > 0) {
             let frames = without_wrappers(&weighted.stack).iter().rev();
@@ -56,13 +59,11 @@ fn paths(report: &Report, by: By) -> BTreeMap<Path<'_>, u64> {
             if path.len() == 1 {
                 path.push((Stack::UNKNOWN_CALLER, Shade::Missing));
             }
-            let sum = paths.entry(path).or_default();
-            *sum = sum.saturating_add(weighted.ns);
+            add(paths.entry(path).or_default(), weighted.ns);
             unassigned_ns = unassigned_ns.saturating_sub(weighted.ns);
         }
         if unassigned_ns > 0 {
-            let sum = paths.entry(vec![root, (NO_HOLDER, Shade::Missing)]).or_default();
-            *sum = sum.saturating_add(unassigned_ns);
+            add(paths.entry(vec![root, (NO_HOLDER, Shade::Missing)]).or_default(), unassigned_ns);
         }
     }
     paths
@@ -84,8 +85,7 @@ fn stacks(lock: &Lock, by: By) -> Vec<&WeightedStack> {
 /// `lock;outermost;…;caller nanoseconds`.
 pub fn write_folded(report: &Report, by: By, out: &mut dyn Write) -> io::Result<()> {
     for (path, ns) in paths(report, by) {
-        let names: Vec<String> = path.iter().map(|(name, _)| text::safe(name).replace(';', ":")).collect();
-        writeln!(out, "{} {ns}", names.join(";"))?;
+        writeln!(out, "{} {ns}", path.iter().map(|(name, _)| text::safe(name).replace(';', ":")).join(";"))?;
     }
     Ok(())
 }
@@ -107,77 +107,61 @@ fn blocks<'a>(paths: &BTreeMap<Path<'a>, u64>) -> Vec<Block<'a>> {
         let shared =
             open.iter().zip(path).take_while(|&(&at, step)| (blocks[at].name, blocks[at].shade) == *step);
         open.truncate(shared.count());
+        let sampled = path[0].1 == Shade::Root { sampled: true };
         for (depth, &(name, shade)) in path.iter().enumerate().skip(open.len()) {
             open.push(blocks.len());
-            blocks.push(Block {
-                name,
-                shade,
-                depth,
-                start_ns,
-                ns: 0,
-                sampled: path[0].1 == Shade::SampledLock,
-            });
+            blocks.push(Block { name, shade, depth, start_ns, ns: 0, sampled });
         }
-        open.iter().for_each(|&at| blocks[at].ns = blocks[at].ns.saturating_add(ns));
-        start_ns = start_ns.saturating_add(ns);
+        open.iter().for_each(|&at| add(&mut blocks[at].ns, ns));
+        add(&mut start_ns, ns);
     }
     blocks
 }
 
 /// An `<svg>` element that fills its parent's width, and its height in pixels.
-pub(crate) fn graph(report: &Report, by: By) -> (String, usize) {
+pub(crate) fn graph(report: &Report, by: By) -> (Markup, usize) {
     let paths = paths(report, by);
     let all_ns = total(paths.values().copied());
     let part = |ns| ratio(ns, all_ns).unwrap_or(0.0);
     let sampled = report.is_sampled();
     let root = Block { name: "all locks", shade: Shade::Missing, depth: 0, start_ns: 0, ns: all_ns, sampled };
     let visible = blocks(&paths).into_iter().filter(|block| part(block.ns) >= SMALLEST_SHARE);
-    let (mut body, mut height) = (String::new(), 0);
-    for block in [root].into_iter().chain(visible.map(|block| Block { depth: block.depth + 1, ..block })) {
-        let (name, y) = (text::markup(block.name), block.depth * ROW_PIXELS);
-        let (x, width) = (part(block.start_ns) * 100.0, part(block.ns) * 100.0);
-        let tint = block.name.bytes().fold(0u8, u8::wrapping_add) % 3;
-        let narrow = if width < LABELLED_PERCENT { " narrow" } else { "" };
-        let class = match block.shade {
-            Shade::Lock | Shade::SampledLock => "root",
-            Shade::User => "user",
-            Shade::Kernel => "kernel",
-            Shade::Missing => "missing",
-        };
-        let figure = format!(
-            "{}, {}",
-            marked(duration(block.ns), block.sampled),
-            text::markup(&share(part(block.ns)))
-        );
-        body += &format!(
-            "<svg class=\"{class} t{tint}{narrow}\" x=\"{x:.4}%\" y=\"{y}\" width=\"{width:.4}%\" height=\"{ROW_PIXELS}\">\
-             <title>{name} ({figure})</title><rect width=\"100%\" height=\"100%\" rx=\"3\"/>\
-             <text x=\"5\" y=\"13.5\">{name}</text></svg>\n"
-        );
-        height = height.max(y + ROW_PIXELS);
-    }
-    (format!("<svg class=\"flame\" width=\"100%\" height=\"{height}\">\n{body}</svg>"), height)
+    let blocks = [root]
+        .into_iter()
+        .chain(visible.map(|block| Block { depth: block.depth + 1, ..block }))
+        .collect_vec();
+    let height = blocks.iter().map(|block| (block.depth + 1) * ROW_PIXELS).max().unwrap_or(0);
+    let draw = |Block { name, shade, depth, start_ns, ns, sampled }| {
+        let [x, width] = [start_ns, ns].map(|ns| format!("{:.4}%", part(ns) * 100.0));
+        let tint = name.bytes().fold(0u8, u8::wrapping_add) % 3;
+        let narrow = part(ns) * 100.0 < LABELLED_PERCENT;
+        html! {
+            svg.(shade).{ "t" (tint) }.narrow[narrow] x=(x) y=(depth * ROW_PIXELS) width=(width) height=(ROW_PIXELS) {
+                title { (name) " (" (marked(duration(ns), sampled)) ", " (share(part(ns))) ")" }
+                rect width="100%" height="100%" rx="3" {}
+                text x="5" y="13.5" { (name) }
+            }
+        }
+    };
+    (html! { svg.flame width="100%" height=(height) { @for block in blocks { (draw(block)) } } }, height)
 }
 
 /// A file that stands alone. A click on a frame zooms to it.
 pub fn write_svg(report: &Report, by: By, out: &mut dyn Write) -> io::Result<()> {
     let (graph, graph_height) = graph(report, by);
-    let title = text::markup(&format!("Waiting for locks, by {}: {}", by.name(), report.target));
+    let title = format!("Waiting for locks, by {}: {}", by.name(), text::safe(&report.target));
     let notes: Vec<String> = notes::trust(report).iter().flat_map(|note| text::wrap(note, 150)).collect();
-    let notes_top = 64 + graph_height;
-    let height = notes_top + notes.len() * ROW_PIXELS;
-    writeln!(
-        out,
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"sheet\" width=\"1200\" height=\"{height}\">"
-    )?;
-    writeln!(
-        out,
-        "<title>{title}</title>\n<style>\n{STYLE}</style>\n<rect width=\"100%\" height=\"100%\"/>"
-    )?;
-    writeln!(out, "<text class=\"title\" x=\"12\" y=\"26\">{title}</text>")?;
-    writeln!(out, "<svg x=\"1%\" y=\"40\" width=\"98%\">{graph}</svg>")?;
-    for (row, note) in notes.iter().enumerate() {
-        writeln!(out, "<text x=\"12\" y=\"{}\">{}</text>", notes_top + row * ROW_PIXELS, text::markup(note))?;
-    }
-    writeln!(out, "<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
+    let note_y = |row: usize| 64 + graph_height + row * ROW_PIXELS;
+    let sheet = html! {
+        svg.sheet xmlns="http://www.w3.org/2000/svg" width="1200" height=(note_y(notes.len())) {
+            title { (title) }
+            style { (PreEscaped(STYLE)) }
+            rect width="100%" height="100%" {}
+            text.title x="12" y="26" { (title) }
+            svg x="1%" y="40" width="98%" { (text::safe_markup(graph)) }
+            @for (row, note) in notes.iter().enumerate() { text x="12" y=(note_y(row)) { (note) } }
+            script { (PreEscaped(format!("<![CDATA[\n{SCRIPT}]]>"))) }
+        }
+    };
+    writeln!(out, "{}", sheet.into_string())
 }

@@ -20,12 +20,11 @@ fn columns(cells: [String; 9], lock: &str) -> String {
 
 /// `waiting` is the mean number of threads that waited, and `top` the first lock's share of that.
 pub fn line(Profile { report, snapshot, .. }: &Profile) -> String {
-    let end_ns = snapshot.start_ns.saturating_add(report.duration_ns);
     let counted = report.locks.iter().map(|lock| &lock.wait).filter(|wait| wait.count.is_some());
     let (waits, all_ns, top) = (Durations::sum(counted), report.wait_ns(), report.waited_for().next());
     let estimate = |figure| marked(figure, report.is_sampled());
     let cells = [
-        format!("{:.1}", end_ns as f64 / 1e9),
+        format!("{:.1}", snapshot.end_ns() as f64 / 1e9),
         estimate(or_unknown(waits.count.and_then(|count| per_second(count, report.duration_ns)), quantity)),
         estimate(or_unknown(ratio(all_ns, report.duration_ns), |threads| format!("{threads:.3}"))),
         estimate(or_unknown(waits.mean_ns, duration)),

@@ -1,7 +1,9 @@
 //! Renders reports as text, JSON, flame graphs, HTML and metrics.
 
+mod cell;
 pub mod data;
 pub mod diff;
+mod document;
 pub mod facts;
 pub mod flame;
 pub mod html;
@@ -15,4 +17,5 @@ pub mod table;
 pub mod text;
 pub mod trials;
 
+pub use document::Document;
 pub use lockscope_model::{Profile, units};

@@ -65,8 +65,7 @@ impl Meter {
             site.hold.iter().for_each(|hold| meter.hold.merge(hold));
             meter.failed_trylocks = add_measured(meter.failed_trylocks, site.failed_trylocks);
             meter.uncounted_waits |= stats.wait_source == WaitSource::Timer;
-            meter.unseen_holds |=
-                !matches!(stats.hold_source, Some(HoldSource::ProbeHeader | HoldSource::Fentry));
+            meter.unseen_holds |= !stats.hold_source.is_some_and(HoldSource::sees_every_hold);
         }
         meter
     }
@@ -136,9 +135,8 @@ pub fn write(profile: &Profile, rows: Option<usize>, out: &mut dyn Write) -> io:
         "# {target}: {elapsed} on {} CPUs. A dash is a figure that the source cannot know.",
         report.machine.cpus
     )?;
-    let locks = profile.contended();
     for section in [Section::Spinlocks, Section::Sleeping, Section::Reads, Section::Writes] {
-        let in_section = locks.iter().map(|&(lock, stats)| {
+        let in_section = profile.contended().map(|(lock, stats)| {
             let sites = stats.sites.iter().filter(|site| Section::of(lock, site) == section);
             (lock, sites.map(|site| (stats, site)).collect::<Vec<_>>())
         });

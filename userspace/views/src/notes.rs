@@ -2,11 +2,15 @@
 //!
 //! In text, every such line starts with `#`, so a script that reads the tables passes over it.
 
+use crate::cell::Cell;
 use crate::table::{Align, Table};
 use crate::text;
-use crate::units::{self, count, duration, marked, or_unknown, ratio, share};
+use crate::units::{self, count, duration, marked, ratio, share};
+use itertools::Itertools;
 use lockscope_model::BlindSpot;
-use lockscope_model::report::{Durations, Lock, Report};
+use lockscope_model::report::{Lock, Report};
+use std::cmp::Reverse;
+use std::fmt::Display;
 use std::io::{self, Write};
 
 const LINE_COLUMNS: usize = 100;
@@ -16,35 +20,34 @@ const CALLERS_RANKED: usize = 3;
 const DETAILED_SHARE: f64 = 0.05;
 
 /// `a, b and 3 more`.
-pub(crate) fn some_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn some_names(names: impl IntoIterator<Item = impl Display>) -> String {
     let mut names = names.into_iter();
-    let listed = names.by_ref().take(NAMES_LISTED).collect::<Vec<_>>().join(", ");
+    let listed = names.by_ref().take(NAMES_LISTED).join(", ");
     match names.count() {
         0 => listed,
         more => format!("{listed} and {more} more"),
     }
 }
 
+/// `what` and some of the names, if there are any.
+pub(crate) fn naming(what: &str, names: impl Iterator<Item = impl Display>) -> Option<String> {
+    Some(some_names(names)).filter(|names| !names.is_empty()).map(|names| format!("{what} {names}"))
+}
+
 fn losses(report: &Report) -> Option<String> {
     let lost = &report.lost;
-    let causes: Vec<String> =
-        lost.by_cause.iter().map(|(cause, events)| format!("{cause} {events}")).collect();
-    let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
-    let waiting = share(lost.wait_share);
-    let line = format!(
-        "Lost: {}{causes}; {waiting} of the waiting was dropped or merged",
-        units::events(lost.total)
-    );
+    let causes = lost.by_cause.iter().map(|(cause, events)| format!("{cause} {events}")).join(", ");
+    let causes = if causes.is_empty() { causes } else { format!(" ({causes})") };
+    let (events, waiting) = (units::events(lost.total), share(lost.wait_share));
+    let line = format!("Lost: {events}{causes}; {waiting} of the waiting was dropped or merged");
     (lost.total > 0 || lost.wait_share > 0.0).then_some(line)
 }
 
 fn calls_without_sleep(report: &Report) -> Option<String> {
-    let mut locks: Vec<_> =
-        report.locks.iter().filter_map(|lock| Some((lock.calls_without_sleep?, &lock.name))).collect();
-    locks.sort_by_key(|&(calls, _)| std::cmp::Reverse(calls));
-    let each: Vec<_> = locks.iter().map(|(calls, name)| format!("{} for {name}", count(*calls))).collect();
-    let list = some_names(each.iter().map(String::as_str));
-    (!list.is_empty()).then(|| format!("Futex calls that never slept, and are not among the waits: {list}"))
+    let locks = report.locks.iter().filter_map(|lock| Some((lock.calls_without_sleep?, &lock.name)));
+    let locks = locks.sorted_by_key(|&(calls, _)| Reverse(calls));
+    let each = locks.map(|(calls, name)| format!("{} for {name}", count(calls)));
+    naming("Futex calls that never slept, and are not among the waits:", each)
 }
 
 /// `when` follows the label, as in `Caveat before: ...`.
@@ -55,8 +58,7 @@ pub fn labelled(spot: &BlindSpot, when: &str) -> String {
 /// Losses, estimates and blind spots, a sentence each. They are not yet safe for a terminal.
 pub fn caveats(report: &Report) -> Vec<String> {
     let locks_where = |what: &str, test: fn(&Lock) -> bool| {
-        let names = some_names(report.locks.iter().filter(|lock| test(lock)).map(|lock| &*lock.name));
-        (!names.is_empty()).then(|| format!("{what} {names}"))
+        naming(what, report.locks.iter().filter(|lock| test(lock)).map(|lock| &lock.name))
     };
     let sampled_holds = |lock: &Lock| lock.hold.as_ref().is_some_and(|hold| hold.times.sampled);
     let lines = [
@@ -88,20 +90,10 @@ pub(crate) fn comment(out: &mut dyn Write, paragraph: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Total, count, mean, p99 and maximum.
-pub(crate) fn figures(times: &Durations) -> [String; 5] {
-    [
-        marked(duration(times.total_ns), times.sampled),
-        marked(or_unknown(times.count, count), times.sampled),
-        marked(or_unknown(times.mean_ns, duration), times.sampled),
-        marked(or_unknown(times.p99_ns, duration), times.sampled),
-        or_unknown(times.max_ns, duration),
-    ]
-}
-
-pub(crate) fn utilization(lock: &Lock) -> String {
-    let held = lock.hold.as_ref().and_then(|hold| Some((hold.utilization?, hold.times.sampled)));
-    or_unknown(held, |(part, sampled)| marked(share(part), sampled))
+pub(crate) fn utilization(lock: &Lock) -> Cell {
+    let hold = lock.hold.as_ref();
+    Cell::number(hold.and_then(|hold| hold.utilization), share)
+        .sampled(hold.is_some_and(|hold| hold.times.sampled))
 }
 
 /// What a filter did. It comes first, since the figures below it are of a part only.
@@ -133,11 +125,10 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
 
     let headings = ["Wait", "Waits", "Mean", "p99", "Max", "Share", "Held"].map(|name| (name, Align::Right));
     let mut table = Table::new(headings.into_iter().chain([("Lock and callers", Align::Left)]));
-    let share_of_all = |ns| or_unknown(ratio(ns, all_ns), share);
     for lock in report.waited_for().take(rows) {
-        let name = format!("{} ({} {})", lock.name, lock.space, lock.kind);
-        table.row(figures(&lock.wait).into_iter().chain([
-            share_of_all(lock.wait.total_ns),
+        let name = format!("{} ({} {})", lock.name, lock.space, lock.kind).into();
+        table.row(Cell::figures(&lock.wait).chain([
+            Cell::share(lock.wait.total_ns, all_ns),
             utilization(lock),
             name,
         ]));
@@ -145,13 +136,17 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
             continue;
         }
         for caller in lock.callers.iter().filter(|caller| caller.wait.total_ns > 0).take(CALLERS_RANKED) {
-            let rest = [share_of_all(caller.wait.total_ns), String::new(), format!("  {}", caller.function)];
-            table.row(figures(&caller.wait).into_iter().chain(rest));
+            let name = format!("  {}", caller.function).into();
+            table.row(Cell::figures(&caller.wait).chain([
+                Cell::share(caller.wait.total_ns, all_ns),
+                "".into(),
+                name,
+            ]));
         }
         if let Some(holder) = lock.holders.first() {
-            let blame = units::marked(duration(holder.blamed_ns), lock.wait.sampled);
+            let blame = marked(duration(holder.blamed_ns), lock.wait.sampled);
             let name = format!("  held by {}", holder.function);
-            table.row([&blame, "", "", "", "", &share_of_all(holder.blamed_ns), "", &name]);
+            table.row([&blame, "", "", "", "", &Cell::share(holder.blamed_ns, all_ns).text, "", &name]);
         }
     }
     table.to_string().lines().try_for_each(|line| writeln!(out, "# {line}"))?;

@@ -1,115 +1,22 @@
 //! The pprof format, with the sample types of Go's own lock profiles.
 
-use crate::flame::By;
+use crate::flame::{By, NO_HOLDER};
 use crate::{Profile, notes, text};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use libdd_profiling_protobuf::prost_impls::{self as proto, Message};
 use lockscope_model::report::Lock;
 use lockscope_model::sums::total;
 use lockscope_model::{Frame, Stack, WaitSource};
-use prost::Message;
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
-
-/// The fields of pprof's `profile.proto` that are used. Text is an index into `strings`.
-mod proto {
-    use prost::Message;
-
-    #[derive(Message)]
-    pub struct Profile {
-        #[prost(message, repeated, tag = 1)]
-        pub sample_types: Vec<ValueType>,
-        #[prost(message, repeated, tag = 2)]
-        pub samples: Vec<Sample>,
-        #[prost(message, repeated, tag = 3)]
-        pub mappings: Vec<Mapping>,
-        #[prost(message, repeated, tag = 4)]
-        pub locations: Vec<Location>,
-        #[prost(message, repeated, tag = 5)]
-        pub functions: Vec<Function>,
-        #[prost(string, repeated, tag = 6)]
-        pub strings: Vec<String>,
-        #[prost(int64, tag = 9)]
-        pub time_nanos: i64,
-        #[prost(int64, tag = 10)]
-        pub duration_nanos: i64,
-        #[prost(message, optional, tag = 11)]
-        pub period_type: Option<ValueType>,
-        #[prost(int64, tag = 12)]
-        pub period: i64,
-        #[prost(int64, repeated, tag = 13)]
-        pub comments: Vec<i64>,
-    }
-
-    #[derive(Clone, Copy, Message)]
-    pub struct ValueType {
-        #[prost(int64, tag = 1)]
-        pub kind: i64,
-        #[prost(int64, tag = 2)]
-        pub unit: i64,
-    }
-
-    #[derive(Message)]
-    pub struct Sample {
-        #[prost(uint64, repeated, tag = 1)]
-        pub locations: Vec<u64>,
-        #[prost(int64, repeated, tag = 2)]
-        pub values: Vec<i64>,
-        #[prost(message, repeated, tag = 3)]
-        pub labels: Vec<Label>,
-    }
-
-    #[derive(Message)]
-    pub struct Label {
-        #[prost(int64, tag = 1)]
-        pub key: i64,
-        #[prost(int64, tag = 2)]
-        pub text: i64,
-    }
-
-    #[derive(Message)]
-    pub struct Mapping {
-        #[prost(uint64, tag = 1)]
-        pub id: u64,
-        #[prost(bool, tag = 7)]
-        pub has_functions: bool,
-    }
-
-    #[derive(Message)]
-    pub struct Location {
-        #[prost(uint64, tag = 1)]
-        pub id: u64,
-        #[prost(uint64, tag = 2)]
-        pub mapping: u64,
-        /// Inlined functions first, and last the one that holds them.
-        #[prost(message, repeated, tag = 4)]
-        pub lines: Vec<Line>,
-    }
-
-    #[derive(Message)]
-    pub struct Line {
-        #[prost(uint64, tag = 1)]
-        pub function: u64,
-        #[prost(int64, tag = 2)]
-        pub line: i64,
-    }
-
-    #[derive(Message)]
-    pub struct Function {
-        #[prost(uint64, tag = 1)]
-        pub id: u64,
-        #[prost(int64, tag = 2)]
-        pub name: i64,
-        #[prost(int64, tag = 4)]
-        pub file: i64,
-    }
-}
 
 /// One mapping, marked as already named, keeps pprof from looking for the binaries.
 const MAPPING: u64 = 1;
 
 #[derive(Default)]
 struct Builder {
+    /// Its text is indices into its table of strings.
     profile: proto::Profile,
     strings: FxHashMap<String, i64>,
     functions: FxHashMap<(i64, i64), u64>,
@@ -122,7 +29,7 @@ fn signed(value: u64) -> i64 {
 
 impl Builder {
     fn string(&mut self, string: &str) -> i64 {
-        let table = &mut self.profile.strings;
+        let table = &mut self.profile.string_table;
         *self.strings.entry(text::safe(string).into_owned()).or_insert_with_key(|string| {
             table.push(string.clone());
             table.len() as i64 - 1
@@ -130,17 +37,19 @@ impl Builder {
     }
 
     fn value_type(&mut self, kind: &str, unit: &str) -> proto::ValueType {
-        proto::ValueType { kind: self.string(kind), unit: self.string(unit) }
+        proto::ValueType { r#type: self.string(kind), unit: self.string(unit) }
     }
 
     fn line(&mut self, frame: &Frame) -> proto::Line {
-        let (name, file) = (self.string(&frame.function), self.string(frame.file.as_deref().unwrap_or("")));
+        let (name, filename) =
+            (self.string(&frame.function), self.string(frame.file.as_deref().unwrap_or("")));
         let table = &mut self.profile.functions;
-        let function = *self.functions.entry((name, file)).or_insert_with(|| {
-            table.push(proto::Function { id: table.len() as u64 + 1, name, file });
-            table.len() as u64
+        let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
+            let id = table.len() as u64 + 1;
+            table.push(proto::Function { id, name, filename, system_name: 0 });
+            id
         });
-        proto::Line { function, line: frame.line.unwrap_or(0).into() }
+        proto::Line { function_id, line: frame.line.unwrap_or(0).into() }
     }
 
     fn location(&mut self, frames: &[Frame]) -> u64 {
@@ -149,7 +58,7 @@ impl Builder {
         }
         let id = self.profile.locations.len() as u64 + 1;
         let lines = frames.iter().map(|frame| self.line(frame)).collect();
-        self.profile.locations.push(proto::Location { id, mapping: MAPPING, lines });
+        self.profile.locations.push(proto::Location { id, mapping_id: MAPPING, lines, ..Default::default() });
         self.locations.insert(frames.to_vec(), id);
         id
     }
@@ -158,19 +67,16 @@ impl Builder {
     fn sample(&mut self, lock: &Lock, stack: &Stack, values: &[u64]) {
         let unknown = [Frame::named(Stack::UNKNOWN_CALLER)];
         let frames = stack.caller_index().map_or(&unknown[..], |caller| &stack.frames()[caller..]);
-        let locations =
+        let location_ids =
             frames.split_inclusive(|frame| !frame.inlined).map(|frames| self.location(frames)).collect();
-        let sampled = if lock.wait.sampled { "true" } else { "false" };
-        let labels = [
-            ("lock", &*lock.name),
-            ("kind", lock.kind.as_str()),
-            ("space", lock.space.as_str()),
-            ("sampled", sampled),
-        ];
-        let labels =
-            labels.map(|(key, text)| proto::Label { key: self.string(key), text: self.string(text) }).into();
+        let (kind, space, sampled) = (lock.kind.as_str(), lock.space.as_str(), lock.wait.sampled.to_string());
+        let label =
+            |(key, text)| proto::Label { key: self.string(key), str: self.string(text), num: 0, num_unit: 0 };
+        let labels = [("lock", &*lock.name), ("kind", kind), ("space", space), ("sampled", &sampled)]
+            .map(label)
+            .into();
         let values = values.iter().copied().map(signed).collect();
-        self.profile.samples.push(proto::Sample { locations, values, labels });
+        self.profile.samples.push(proto::Sample { location_ids, values, labels });
     }
 }
 
@@ -190,21 +96,17 @@ pub fn write(profile: &Profile, by: By, out: &mut dyn Write) -> io::Result<()> {
         }
         stats.holders.iter().for_each(|blame| builder.sample(lock, &blame.stack, &[blame.blamed_ns]));
         let blamed_ns = total(stats.holders.iter().map(|blame| blame.blamed_ns));
-        if lock.wait.total_ns > blamed_ns {
-            builder.sample(
-                lock,
-                &Stack::of_functions(&[crate::flame::NO_HOLDER]),
-                &[lock.wait.total_ns - blamed_ns],
-            );
+        if let Some(rest_ns @ 1..) = lock.wait.total_ns.checked_sub(blamed_ns) {
+            builder.sample(lock, &Stack::of_functions(&[NO_HOLDER]), &[rest_ns]);
         }
     }
     let report = &profile.report;
     let comments = [format!("lockscope: {}", report.target)].into_iter().chain(notes::trust(report));
     let message = proto::Profile {
-        comments: comments.map(|comment| builder.string(&comment)).collect(),
+        comment: comments.map(|comment| builder.string(&comment)).collect(),
         sample_types: if by == By::Waiter { vec![count, delay] } else { vec![delay] },
-        mappings: vec![proto::Mapping { id: MAPPING, has_functions: true }],
-        time_nanos: signed(report.started_unix_ns.saturating_add(profile.snapshot.start_ns)),
+        mappings: vec![proto::Mapping { id: MAPPING, has_functions: true, ..Default::default() }],
+        time_nanos: signed(profile.started_unix_ns()),
         duration_nanos: signed(report.duration_ns),
         period_type: Some(count),
         period: 1,

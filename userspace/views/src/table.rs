@@ -17,15 +17,15 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new<S: AsRef<str>>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
+    pub fn new<S: ToString>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
         let (headings, alignments): (Vec<S>, _) = columns.into_iter().unzip();
         let mut table = Self { alignments, rows: Vec::new() };
         table.row(headings);
         table
     }
 
-    pub fn row<S: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = S>) {
-        self.rows.push(cells.into_iter().map(|cell| text::safe(cell.as_ref()).into_owned()).collect());
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl ToString>) {
+        self.rows.push(cells.into_iter().map(|cell| text::safe(&cell.to_string()).into_owned()).collect());
     }
 }
 

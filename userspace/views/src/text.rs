@@ -1,7 +1,9 @@
 //! Makes text from a user or a target safe to show, and fits it to terminal columns.
 
+use maud::{Markup, PreEscaped};
 use std::borrow::Cow;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_truncate::UnicodeTruncateStr;
+use unicode_width::UnicodeWidthStr;
 
 /// Control characters, and those that break a line or reverse the text around them.
 pub(crate) fn is_unsafe(character: char) -> bool {
@@ -38,20 +40,9 @@ pub fn word(text: &str) -> String {
     safe(text).replace(", ", ",").replace(char::is_whitespace, "_")
 }
 
-/// Safe text for an HTML or XML element, or a quoted attribute.
-pub fn markup(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in safe(text).chars() {
-        match character {
-            '&' => escaped += "&amp;",
-            '<' => escaped += "&lt;",
-            '>' => escaped += "&gt;",
-            '"' => escaped += "&quot;",
-            '\'' => escaped += "&#39;",
-            _ => escaped.push(character),
-        }
-    }
-    escaped
+/// Markup escapes only its own signs, so this spells out the control characters in its text.
+pub(crate) fn safe_markup(markup: Markup) -> Markup {
+    PreEscaped(safe(&markup.into_string()).into_owned())
 }
 
 /// Safe text for a spreadsheet, which would run a cell that starts like a formula.
@@ -71,18 +62,7 @@ pub fn fit(text: &str, columns: usize) -> String {
     if width(&line) <= columns {
         return line.into_owned();
     }
-    let mut used = 0;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used < columns
-    };
-    let mut cut: String = line.chars().take_while(fits).collect();
-    // A sequence, such as an emoji with its selector, can be wider than its characters add up to.
-    while width(&cut) >= columns && cut.pop().is_some() {}
-    if columns > 0 {
-        cut.push('…');
-    }
-    cut
+    columns.checked_sub(1).map(|room| format!("{}…", line.unicode_truncate(room).0)).unwrap_or_default()
 }
 
 /// Safe text with spaces after it, up to `columns`. Longer text is left whole.
@@ -112,7 +92,7 @@ mod tests {
     fn control_characters_are_spelled_out() {
         assert_eq!(safe("a\nb\x1b[2J\u{9b}\u{202e}é"), r"a\nb\x1b[2J\u{9b}\u{202e}é");
         assert_eq!(word("map<int, long> const\u{a0}x"), "map<int,long>_const_x");
-        assert_eq!(markup("<a href='x'>\"&"), "&lt;a href=&#39;x&#39;&gt;&quot;&amp;");
+        assert_eq!(safe_markup(maud::html! { ("<a>\"&\n") }).0, r"&lt;a&gt;&quot;&amp;\n");
         assert_eq!(cell(" =1+1"), "' =1+1");
         assert_eq!(cell("a=1"), "a=1");
     }

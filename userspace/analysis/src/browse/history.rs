@@ -30,10 +30,6 @@ impl Interval {
         Self { snapshot, variant, wait_ns, entries, totals: None }
     }
 
-    pub fn end_ns(&self) -> u64 {
-        self.snapshot.start_ns.saturating_add(self.snapshot.duration_ns)
-    }
-
     /// The time of one row, once [`History::index`] has covered this interval.
     pub fn total_ns(&self, key: Key) -> u64 {
         self.totals.as_ref().and_then(|(_, totals)| totals.get(&key)).copied().unwrap_or(0)
@@ -73,7 +69,7 @@ impl History {
     fn join_shortest_pair(&mut self) {
         let pairs = self.intervals[..self.intervals.len() - RECENT].windows(2).enumerate();
         let shortest =
-            pairs.min_by_key(|(_, pair)| pair[1].end_ns().saturating_sub(pair[0].snapshot.start_ns));
+            pairs.min_by_key(|(_, pair)| pair[1].snapshot.end_ns().saturating_sub(pair[0].snapshot.start_ns));
         let at = shortest.map_or(0, |(at, _)| at);
         let joined = Interval::new(self.merger(at..at + 2).finish(), self.variant(at..at + 2));
         self.intervals.splice(at..at + 2, [joined]);
@@ -129,15 +125,10 @@ pub fn rates(intervals: &[Interval], points: usize, amount: impl Fn(&Interval) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::fixture::{MS, SECOND, mutex};
+    use crate::report::fixture::{MS, SECOND, mutex, snapshot};
 
     fn second(number: u64) -> Snapshot {
-        Snapshot {
-            start_ns: number * SECOND,
-            duration_ns: SECOND,
-            locks: vec![mutex("a", 8, MS)],
-            ..Snapshot::default()
-        }
+        Snapshot { start_ns: number * SECOND, ..snapshot(vec![mutex("a", 8, MS)]) }
     }
 
     #[test]

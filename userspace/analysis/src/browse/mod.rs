@@ -6,4 +6,4 @@ mod rows;
 
 pub use history::{History, rates};
 pub use query::{Order, Query};
-pub use rows::{Grouping, Key, Measure, Row, id_of};
+pub use rows::{Grouping, Key, Measure, Row};

@@ -1,7 +1,7 @@
 //! A report regrouped by lock, caller, holder or thread.
 
 use lockscope_model::report::{Caller, Durations, Lock};
-use lockscope_model::{LockKind, Snapshot, Space, Text};
+use lockscope_model::{LockId, LockKind, Snapshot, Space, Text, sums};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hash};
@@ -47,7 +47,7 @@ pub struct Row {
     pub name: Text,
     pub detail: Text,
     /// The lock that Enter opens: the row's own, or the one that adds most to it.
-    pub lock_id: u64,
+    pub lock_id: LockId,
     pub space: Space,
     pub kind: LockKind,
     pub times: Durations,
@@ -72,10 +72,6 @@ impl Row {
     }
 }
 
-pub fn id_of(lock: &Lock) -> u64 {
-    u64::from_str_radix(&lock.id, 16).unwrap_or_default()
-}
-
 /// Leaves the rates and shares at zero.
 pub fn build<'a>(locks: impl Iterator<Item = &'a Lock>, grouping: Grouping, measure: Measure) -> Vec<Row> {
     let mut rows: Vec<Row> = locks.flat_map(|lock| rows_of(lock, grouping, measure)).collect();
@@ -93,7 +89,7 @@ pub fn build<'a>(locks: impl Iterator<Item = &'a Lock>, grouping: Grouping, meas
 
 /// One lock's part in each row.
 fn rows_of<'a>(lock: &'a Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
-    let lock_id = id_of(lock);
+    let lock_id = lock.id;
     let row = |key, name: &Text, detail: &Text, times| Row {
         key,
         name: name.clone(),
@@ -149,12 +145,9 @@ fn rows_of<'a>(lock: &'a Lock, grouping: Grouping, measure: Measure) -> Vec<Row>
 /// The total time of each row in one interval, without the cost of a report.
 pub fn totals(snapshot: &Snapshot, grouping: Grouping, measure: Measure) -> FxHashMap<Key, u64> {
     let mut totals = FxHashMap::<Key, u64>::default();
-    let mut add = |key: Key, ns: u64| {
-        let total = totals.entry(key).or_default();
-        *total = total.saturating_add(ns);
-    };
+    let mut add = |key: Key, ns: u64| sums::add(totals.entry(key).or_default(), ns);
     for lock in &snapshot.locks {
-        let id = lock.identity.id.0;
+        let id = lock.identity.id;
         let sites = lock.sites.iter().map(|site| match measure {
             Measure::Wait => (site.stack.caller_name(), site.wait.total_ns),
             Measure::Hold => (site.stack.caller_name(), site.hold.as_ref().map_or(0, |hold| hold.total_ns)),

@@ -4,7 +4,7 @@ use super::command;
 use super::diagnosis::{Diagnosis, Kind};
 use lockscope_model::pattern;
 use lockscope_model::report::Lock;
-use lockscope_model::{Space, TraceInfo};
+use lockscope_model::{LockId, Space, TraceInfo};
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;
 
@@ -117,7 +117,7 @@ impl Advice {
             .flat_map(|stack| stack.frames().iter().take(stack.caller_index().unwrap_or(0) + 2));
         self.space.is_none_or(|space| space == lock.space)
             && (listed(&self.locks, &lock.name)
-                || self.locks.contains(&lock.id)
+                || self.locks.contains(&lock.id.to_string())
                 || near.into_iter().any(|frame| listed(&self.functions, &frame.function)))
     }
 
@@ -142,7 +142,7 @@ pub(super) fn shards(advice: &[Advice], info: &TraceInfo, lock: &Lock) -> Option
 
 /// Replaces general remedies with specific ones, each spelt out once for a lock.
 pub(super) fn apply(all: &[Advice], info: &TraceInfo, found: &mut [(&Lock, Diagnosis)]) {
-    let mut given: Vec<(&str, &Advice, Kind)> = Vec::new();
+    let mut given: Vec<(LockId, &Advice, Kind)> = Vec::new();
     for (lock, diagnosis) in found {
         let Some(advice) = covering(all, lock).find(|advice| advice.answers(diagnosis.kind)) else {
             continue;
@@ -157,6 +157,6 @@ pub(super) fn apply(all: &[Advice], info: &TraceInfo, found: &mut [(&Lock, Diagn
         if let Some(tune) = &advice.tune {
             diagnosis.command = command::tune_variable(info, &tune.variable, &tune.values);
         }
-        given.push((&lock.id, advice, diagnosis.kind));
+        given.push((lock.id, advice, diagnosis.kind));
     }
 }

@@ -51,7 +51,7 @@ impl Diagnosis {
         Finding {
             kind: self.kind.to_string(),
             lock: lock.map(|lock| lock.name.clone()),
-            lock_id: lock.map(|lock| lock.id.clone()),
+            lock_id: lock.map(|lock| lock.id),
             text: self.text,
             remedy: self.remedy,
             command: self.command,

@@ -72,7 +72,7 @@ impl<'a> Holding<'a> {
 
 /// The lock that a holder waits for, unless that is a condition variable or the like.
 fn inner_lock<'a>(run: &Run<'a>, activity: &Activity) -> Option<&'a Lock> {
-    let id = activity.inner_lock.filter(|_| activity.state == HolderState::AwaitingLock)?.to_string();
+    let id = activity.inner_lock.filter(|_| activity.state == HolderState::AwaitingLock)?;
     run.with_role(Role::Contention).find(|lock| lock.id == id)
 }
 

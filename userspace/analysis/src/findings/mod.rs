@@ -46,7 +46,7 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
     let stuck = stuck::find(run);
     let mut found: Vec<(&Lock, Diagnosis)> = Vec::new();
     for lock in run.with_role(Role::Contention) {
-        if !is_catch_all(&lock.name) && !stuck.deadlocked.contains(&*lock.id) {
+        if !is_catch_all(&lock.name) && !stuck.deadlocked.contains(&lock.id) {
             let endless = stuck.found.iter().any(|(stuck, _)| stuck.id == lock.id);
             let news = |diagnosis: &Diagnosis| {
                 !(endless && matches!(diagnosis.kind, Kind::Contended | Kind::RareLongWait))

@@ -2,7 +2,7 @@
 
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::Lock;
-use lockscope_model::sums::{share, total};
+use lockscope_model::sums::{add, share, total};
 use lockscope_model::{Frame, Stack, units};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -50,10 +50,7 @@ pub(super) fn heaviest<K: Copy + Ord + std::hash::Hash>(
     weights: impl Iterator<Item = (K, u64)>,
 ) -> Option<(K, u64)> {
     let mut sums = FxHashMap::<K, u64>::default();
-    for (key, ns) in weights {
-        let sum = sums.entry(key).or_default();
-        *sum = sum.saturating_add(ns);
-    }
+    weights.for_each(|(key, ns)| add(sums.entry(key).or_default(), ns));
     sums.into_iter().max_by_key(|&(key, ns)| (ns, Reverse(key)))
 }
 

@@ -35,7 +35,7 @@ pub(super) fn work_queue(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let text = format!("{} is {reason}. Its {waited} of waiting is filed as idle.", lock.name);
     let diagnosis = Diagnosis::new(Kind::WorkQueue, 0, text)
         .remedy("None is needed, unless the waiters have other work to do; --not-idle then ranks it.");
-    Some(diagnosis.command(command::stat(run.info, &["--not-idle", &lock.id])))
+    Some(diagnosis.command(command::stat(run.info, &["--not-idle", &lock.id.to_string()])))
 }
 
 fn sending(lock: &Lock) -> Option<Holding<'_>> {
@@ -66,7 +66,7 @@ pub(super) fn send_queue(run: &Run, lock: &Lock) -> Option<Diagnosis> {
 
 /// A sentence, with its leading blank, for a single lock in a server whose other locks are per connection.
 pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
-    let per_connection = run.all_locks().find(|other| {
+    let per_connection = run.report.all_locks().find(|other| {
         let members = other.instances.len();
         let pooled = || {
             let waited_there = |id| other.threads.iter().any(|thread| thread.waiter.id == id);

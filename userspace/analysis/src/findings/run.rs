@@ -43,10 +43,6 @@ impl<'a> Run<'a> {
         self.report.locks.iter().filter(move |lock| lock.role == role)
     }
 
-    pub fn all_locks(&self) -> impl Iterator<Item = &'a Lock> + use<'a> {
-        self.report.locks.iter().chain(&self.report.idle)
-    }
-
     /// How many threads, on average, spend `ns` within the report.
     pub fn mean_threads(&self, ns: u64) -> f64 {
         ns as f64 / self.report.duration_ns.max(1) as f64

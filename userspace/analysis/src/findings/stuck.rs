@@ -5,7 +5,7 @@ use super::places;
 use super::run::{Run, counted};
 use lockscope_model::report::Lock;
 use lockscope_model::sums::total;
-use lockscope_model::{OpenWait, Role, WaiterId, units};
+use lockscope_model::{LockId, OpenWait, Role, WaiterId, units};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Owners are read one after another, so short waits can show a cycle that never existed.
@@ -21,21 +21,21 @@ type AllBlocked<'a> = FxHashMap<WaiterId, Blocked<'a>>;
 pub(super) struct Stuck<'a> {
     pub found: Vec<(&'a Lock, Diagnosis)>,
     /// The ids of the locks in a cycle, which need no further explanation.
-    pub deadlocked: FxHashSet<&'a str>,
+    pub deadlocked: FxHashSet<LockId>,
 }
 
 pub(super) fn find<'a>(run: &Run<'a>) -> Stuck<'a> {
-    let open = run.all_locks().flat_map(|lock| lock.open.iter().map(move |open| (lock, open)));
+    let open = run.report.all_locks().flat_map(|lock| lock.open.iter().map(move |open| (lock, open)));
     // Every thread outside the profiler's PID namespace has id 0.
     let lasting =
         open.filter(|(_, open)| open.waiter.id != WaiterId::thread(0) && open.waited_ns >= DEADLOCK_NS);
     let waiters: AllBlocked = lasting.map(|waiter| (waiter.1.waiter.id, waiter)).collect();
     let mut stuck = Stuck::default();
     for cycle in cycles(&waiters) {
-        stuck.deadlocked.extend(cycle.iter().map(|(lock, _)| &*lock.id));
+        stuck.deadlocked.extend(cycle.iter().map(|(lock, _)| lock.id));
         stuck.found.push((cycle[0].0, deadlock(&cycle, &waiters)));
     }
-    for lock in run.with_role(Role::Contention).filter(|lock| !stuck.deadlocked.contains(&*lock.id)) {
+    for lock in run.with_role(Role::Contention).filter(|lock| !stuck.deadlocked.contains(&lock.id)) {
         stuck.found.extend(endless(run, lock, &waiters).map(|diagnosis| (lock, diagnosis)));
     }
     stuck

@@ -79,7 +79,7 @@ fn losses(run: &Run) -> Option<Doubt> {
         ));
     }
     // A dropped event may take its duration with it.
-    let seen = total(run.all_locks().filter_map(|lock| lock.wait.count));
+    let seen = total(run.report.all_locks().filter_map(|lock| lock.wait.count));
     let missed = Loss::beyond_detail(&lost.by_cause);
     (missed > seen / 20).then(|| (format!("{} lost", counted(missed as usize, "event")), 0))
 }

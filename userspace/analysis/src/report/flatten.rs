@@ -1,10 +1,11 @@
 //! One lock's measurements as the rows of a report.
 
+use itertools::Itertools;
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{
     Bucket, Caller, Durations, Hold, Holder, Instance, Lock, Modes, WeightedStack,
 };
-use lockscope_model::sums::{share, total};
+use lockscope_model::sums::{add, share, total};
 use lockscope_model::{
     Access, Blame, Histogram, HoldSource, LockKind, LockStats, OpenWait, Phases, Site, Stack, Text, Timing,
     WaitSource, WorstWait,
@@ -23,8 +24,6 @@ impl Flattener {
         let identity = &stats.identity;
         let all = Site::sum(&stats.sites);
         let hold = self.hold(stats, all.hold.as_ref());
-        let mut processes = stats.processes.clone();
-        processes.sort_unstable();
         let instances = stats.instances.iter().map(|member| Instance {
             name: member.name.clone(),
             wait: self.wait(stats, &member.wait),
@@ -40,18 +39,21 @@ impl Flattener {
             .iter()
             .map(|wait| OpenWait { waited_ns: wait.waited_ns.min(self.trace_ns), ..wait.clone() });
         Lock {
-            id: identity.id.to_string(),
+            id: identity.id,
             id_stable: identity.id_stable,
             name: identity.name.clone(),
             space: identity.space,
             kind: identity.kind,
             role: identity.role,
             idle_reason: None,
-            processes,
+            processes: stats.processes.iter().cloned().sorted().collect(),
             wait_source: stats.wait_source,
             wait: self.wait(stats, &all.wait),
             modes: self.modes(stats, all.phases),
-            acquisitions: hold.as_ref().filter(|_| sees_every_hold(stats)).and_then(|hold| hold.times.count),
+            acquisitions: hold
+                .as_ref()
+                .filter(|hold| hold.source.sees_every_hold())
+                .and_then(|hold| hold.times.count),
             hold,
             failed_trylocks: all.failed_trylocks,
             calls_without_sleep: all.calls_without_sleep,
@@ -157,25 +159,18 @@ impl Flattener {
     }
 }
 
-fn sees_every_hold(stats: &LockStats) -> bool {
-    matches!(stats.hold_source, Some(HoldSource::ProbeHeader | HoldSource::Fentry))
-}
-
 fn sampled_total(total_ns: u64) -> Durations {
     Durations { total_ns, sampled: true, ..Durations::default() }
 }
 
 fn holders(blames: &[Blame]) -> Vec<Holder> {
     let holder = |blames: &[&Blame]| {
-        let mut processes: Vec<_> = blames.iter().filter_map(|blame| blame.process.clone()).collect();
-        processes.sort_unstable();
-        processes.dedup();
         let largest = blames.iter().max_by_key(|blame| blame.blamed_ns).unwrap_or(&blames[0]);
         Holder {
             function: function(&largest.stack),
             blamed_ns: total(blames.iter().map(|blame| blame.blamed_ns)),
             source: largest.source,
-            processes,
+            processes: blames.iter().filter_map(|blame| blame.process.clone()).sorted().dedup().collect(),
             stacks: stacks(blames.iter().map(|blame| (&blame.stack, blame.blamed_ns))),
         }
     };
@@ -184,8 +179,7 @@ fn holders(blames: &[Blame]) -> Vec<Holder> {
 
 /// One row for each calling function, in order of name. A group is never empty.
 fn by_function<T, Row>(entries: &[T], stack: fn(&T) -> &Stack, row: impl Fn(&[&T]) -> Row) -> Vec<Row> {
-    let mut entries: Vec<&T> = entries.iter().collect();
-    entries.sort_by_key(|entry| stack(entry).caller_name());
+    let entries = entries.iter().sorted_by_key(|entry| stack(entry).caller_name()).collect_vec();
     entries.chunk_by(|a, b| stack(a).caller_name() == stack(b).caller_name()).map(row).collect()
 }
 
@@ -201,7 +195,7 @@ fn stacks<'a>(weights: impl ExactSizeIterator<Item = (&'a Stack, u64)>) -> Vec<W
     for (stack, ns) in weights {
         let at = if several { *seen.entry(stack).or_insert(rows.len()) } else { 0 };
         match rows.get_mut(at) {
-            Some(row) => row.ns = row.ns.saturating_add(ns),
+            Some(row) => add(&mut row.ns, ns),
             None => rows.push(WeightedStack { ns, stack: stack.clone() }),
         }
     }
@@ -209,7 +203,5 @@ fn stacks<'a>(weights: impl ExactSizeIterator<Item = (&'a Stack, u64)>) -> Vec<W
 }
 
 fn largest_first<T, K: Ord>(rows: impl IntoIterator<Item = T>, size: impl Fn(&T) -> K) -> Vec<T> {
-    let mut rows: Vec<T> = rows.into_iter().collect();
-    rows.sort_by_key(|row| Reverse(size(row)));
-    rows
+    rows.into_iter().sorted_by_key(|row| Reverse(size(row))).collect()
 }

@@ -28,7 +28,7 @@ pub struct Options {
 
 pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report {
     // A wait that ends in this snapshot may have begun in an earlier one.
-    let trace_ns = snapshot.start_ns.saturating_add(snapshot.duration_ns);
+    let trace_ns = snapshot.end_ns();
     let flattener = flatten::Flattener { duration_ns: snapshot.duration_ns, trace_ns };
     let (mut locks, mut idle) = (Vec::with_capacity(snapshot.locks.len()), Vec::new());
     for stats in &snapshot.locks {
@@ -63,7 +63,7 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
 
 fn settle_role(lock: &mut Lock, options: &Options) {
     let listed = |patterns: &[String]| {
-        patterns.iter().any(|wanted| *wanted == lock.id || pattern::matches(wanted, &lock.name))
+        patterns.iter().any(|wanted| *wanted == lock.id.to_string() || pattern::matches(wanted, &lock.name))
     };
     if listed(&options.not_idle) {
         lock.role = Role::Contention;
@@ -83,7 +83,7 @@ fn rank(locks: &mut [Lock], sort: Sort) {
             Sort::P99 => lock.wait.p99_ns,
             Sort::Max => lock.wait.max_ns,
         };
-        (Reverse((first, lock.wait.total_ns)), lock.name.clone(), u64::from_str_radix(&lock.id, 16).ok())
+        (Reverse((first, lock.wait.total_ns)), lock.name.clone(), lock.id)
     });
 }
 

@@ -33,7 +33,7 @@ fn roles_and_overrides_decide_what_is_idle() {
     ]);
     let plain = report_of(&snapshot);
     assert_eq!((names(&plain.idle), plain.locks[1].role), (vec!["condition"], Role::Unclassified));
-    let not_idle = vec!["*.b".to_owned(), plain.idle[0].id.clone()];
+    let not_idle = vec!["*.b".to_owned(), plain.idle[0].id.to_string()];
     let options = Options { idle: vec!["pool[]*".to_owned()], not_idle, ..Options::default() };
     let forced = build(&info(&[]), &snapshot, &options);
     assert_eq!(names(&forced.locks), ["condition", "word", "pool[].b"]);

@@ -101,7 +101,7 @@ impl LockSample {
     fn new(lock: &Lock, duration_ns: u64) -> Self {
         let hold = lock.hold.as_ref().map(|hold| &hold.times);
         Self {
-            id: lock.id.clone(),
+            id: lock.id.to_string(),
             name: lock.name.clone(),
             wait_rate: per_second(lock.wait.total_ns, duration_ns).unwrap_or(0.0),
             hold_ns: hold.and_then(|hold| ratio(hold.total_ns, hold.count?)),

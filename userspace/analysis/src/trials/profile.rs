@@ -50,7 +50,7 @@ fn sample(lock: &Lock, duration_ns: u64) -> LockSample {
     });
     let callers = lock.callers.iter().map(|caller| caller.function.to_string());
     LockSample {
-        id: lock.id.clone(),
+        id: lock.id.to_string(),
         id_stable: lock.id_stable,
         name: lock.name.to_string(),
         space: lock.space,

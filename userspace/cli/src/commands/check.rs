@@ -1,12 +1,12 @@
 //! `lockscope check`.
 
 use crate::exit;
-use crate::output::{Destination, OutputArgs, Outputs, notice};
+use crate::output::{OutputArgs, Outputs, notice};
 use crate::trials::{TrialArgs, run_count};
 use anyhow::{Context, Result, bail};
 use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, looks, parse_share};
 use lockscope_model::trials::{Check, Params, SCHEMA_VERSION, Thresholds, Verdict};
-use lockscope_runner::files::input;
+use lockscope_runner::files::{Destination, input};
 use lockscope_runner::this_machine;
 use lockscope_runner::trials::{Job, StoredBaseline, Template};
 use lockscope_views::{data, html, trials as views};
@@ -251,7 +251,7 @@ fn report_stored(outputs: Outputs<CheckFormat>, check: &Check, file: &Path) -> R
         side.traced_runs,
         file.display()
     );
-    let mut document = views::Document::default();
+    let mut document = lockscope_views::Document::default();
     for sentence in [&message].into_iter().chain(&check.doubts) {
         document.paragraph(sentence);
     }

@@ -1,11 +1,12 @@
 //! `lockscope diff`.
 
-use crate::output::{self, ArgumentsFlag, Inputs, OutputArgs};
+use crate::output::{self, ArgumentsFlag, OutputArgs};
 use crate::replay::ReplayArgs;
 use crate::reporting::{FilterArgs, JudgementArgs};
 use anyhow::Result;
 use lockscope_analysis::arguments;
 use lockscope_analysis::digest::Digest;
+use lockscope_runner::files::Inputs;
 use lockscope_views::{data, diff, html};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! `lockscope generate`: the files that a package installs beside the binary.
 
-use crate::output::Destination;
 use anyhow::Result;
+use lockscope_runner::files::Destination;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

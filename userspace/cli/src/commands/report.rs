@@ -1,10 +1,11 @@
 //! `lockscope report`.
 
-use crate::output::{self, Destination, Inputs};
+use crate::output;
 use crate::replay::ReplayArgs;
 use crate::reporting::{self, Reporter, ReportingArgs};
 use anyhow::Result;
 use lockscope_model::report::Report;
+use lockscope_runner::files::{Destination, Inputs};
 use lockscope_views::data;
 use std::path::PathBuf;
 use std::process::ExitCode;

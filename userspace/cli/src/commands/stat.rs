@@ -1,11 +1,11 @@
 //! `lockscope stat`.
 
 use crate::exit;
-use crate::output::Inputs;
 use crate::reporting::{self, Reporter, ReportingArgs};
 use crate::target::TargetArgs;
 use anyhow::Result;
 use lockscope_analysis::select::Place;
+use lockscope_runner::files::Inputs;
 use lockscope_runner::{Session, TraceOptions};
 use std::process::ExitCode;
 use std::time::Duration;

@@ -10,6 +10,7 @@ use lockscope_analysis::browse::History;
 use lockscope_analysis::digest::Purpose;
 use lockscope_analysis::trials::Parameter;
 use lockscope_analysis::trials::live::Mode;
+use lockscope_runner::files::Destination;
 use lockscope_runner::trials::{Chatter, Feed, Knob, Meter, Pace, Pattern, Setting, Stop, Subject};
 use lockscope_runner::{Ended, Session, TraceOptions};
 use lockscope_tui::{App, Link, Update};
@@ -169,7 +170,7 @@ fn watch(args: &Args) -> Result<()> {
     finished?;
     if app.comparison().is_some_and(|comparison| comparison.summary().rounds() > 0) {
         let text = lockscope_tui::comparison_recap(&app);
-        crate::output::Destination::open("-".as_ref())?.write(text.as_bytes())?;
+        Destination::open("-".as_ref())?.write(text.as_bytes())?;
     }
     Ok(())
 }

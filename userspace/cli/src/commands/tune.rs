@@ -83,7 +83,7 @@ enum TuneFormat {
 fn report<T: serde::Serialize>(
     outputs: Outputs<TuneFormat>,
     result: &T,
-    document: fn(&T) -> views::Document,
+    document: fn(&T) -> lockscope_views::Document,
     page: fn(&T, &mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     outputs.write(|format, out| {

@@ -9,7 +9,7 @@ fn timing(ns: u64) -> Timing {
 }
 
 /// One wait, seen from every side.
-fn lock(name: &str, function: &str, ns: u64) -> LockStats {
+pub fn lock(name: &str, function: &str, ns: u64) -> LockStats {
     let identity = Arc::new(LockIdentity::named(Space::User, LockKind::Mutex, name));
     let (stack, tid) = (Stack::of_functions(&[function]), LockId::of(Space::User, &[function]).0 as u32 >> 1);
     let state = HolderState::Running;

@@ -31,15 +31,11 @@ impl Naming {
             self.name_lock(lock);
             self.name_stacks(lock);
         }
-        let activities = snapshot
-            .locks
-            .iter_mut()
-            .flat_map(|lock| &mut lock.occupancy)
-            .flat_map(|held| &mut held.activities);
-        let inner_locks = activities.flat_map(|activity| &mut activity.inner_lock);
-        for id in
-            inner_locks.chain(snapshot.aliases.iter_mut().flat_map(|alias| [&mut alias.from, &mut alias.to]))
-        {
+        let held = snapshot.locks.iter_mut().flat_map(|lock| &mut lock.occupancy);
+        let inner_locks =
+            held.flat_map(|held| &mut held.activities).flat_map(|activity| &mut activity.inner_lock);
+        let aliased = snapshot.aliases.iter_mut().flat_map(|alias| [&mut alias.from, &mut alias.to]);
+        for id in inner_locks.chain(aliased) {
             if let Some(Some(named)) = self.locks.get(id) {
                 *id = named.identity.id;
             }
@@ -73,25 +69,18 @@ impl Naming {
         if self.stacks.len() > MAX_CACHED_STACKS {
             self.stacks.clear();
         }
-        let stacks = (lock.sites.iter_mut().map(|site| &mut site.stack))
-            .chain(lock.holders.iter_mut().map(|blame| &mut blame.stack))
-            .chain(
-                lock.occupancy
-                    .iter_mut()
-                    .flat_map(|held| &mut held.activities)
-                    .map(|activity| &mut activity.stack),
-            )
-            .chain(
-                lock.worst
-                    .iter_mut()
-                    .flat_map(|wait| [&mut wait.stack].into_iter().chain(&mut wait.holder_stack)),
-            )
-            .chain(lock.open.iter_mut().map(|wait| &mut wait.stack));
-        for stack in stacks {
+        let mut name = |stack: &mut Stack| {
             let named = self.stacks.entry(stack.clone()).or_insert_with(|| self.renamer.stack(stack));
             self.named_anything = self.named_anything || named != stack;
             *stack = named.clone();
-        }
+        };
+        let activities = lock.occupancy.iter_mut().flat_map(|held| &mut held.activities);
+        activities.for_each(|activity| name(&mut activity.stack));
+        lock.sites.iter_mut().for_each(|site| name(&mut site.stack));
+        lock.holders.iter_mut().for_each(|blame| name(&mut blame.stack));
+        lock.open.iter_mut().for_each(|wait| name(&mut wait.stack));
+        lock.worst.iter_mut().for_each(|wait| name(&mut wait.stack));
+        lock.worst.iter_mut().flat_map(|wait| &mut wait.holder_stack).for_each(name);
     }
 }
 

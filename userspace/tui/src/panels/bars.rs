@@ -50,7 +50,8 @@ pub fn when(app: &App) -> Span<'static> {
 /// All waiting over the whole trace, with the shown part marked.
 pub fn timeline(app: &App, width: usize) -> Option<Line<'static>> {
     let intervals = app.history.intervals();
-    let (start, end) = (clock(intervals.first()?.snapshot.start_ns), clock(intervals.last()?.end_ns()));
+    let (start, end) =
+        (clock(intervals.first()?.snapshot.start_ns), clock(intervals.last()?.snapshot.end_ns()));
     let mut line = Line::from(Span::styled(format!(" waiting {start} "), theme::FAINT));
     let room = width.saturating_sub(line.width() + end.len() + 2);
     let rates = rates(intervals, room, |interval| interval.wait_ns);

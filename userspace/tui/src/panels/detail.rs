@@ -3,10 +3,9 @@
 use super::marks::{self, Lines, paragraph, section};
 use super::{pages, shapes};
 use crate::theme;
-use lockscope_analysis::browse::id_of;
-use lockscope_model::Stack;
 use lockscope_model::report::{Lock, Report, WeightedStack};
 use lockscope_model::sums::total;
+use lockscope_model::{LockId, Stack};
 use lockscope_views::units::{clock, count, duration, marked, or_unknown, ratio, share};
 use lockscope_views::{facts, text};
 use ratatui::text::{Line, Span};
@@ -18,14 +17,14 @@ const STACKS_PER_FUNCTION: usize = 2;
 /// Where names start, after a share and a time.
 const INDENT: usize = 17;
 
-pub fn lines(report: &Report, id: u64, width: usize) -> Lines {
-    let Some(lock) = report.locks.iter().chain(&report.idle).find(|lock| id_of(lock) == id) else {
+pub fn lines(report: &Report, id: LockId, width: usize) -> Lines {
+    let Some(lock) = report.all_locks().find(|lock| lock.id == id) else {
         let advice = "Nothing was seen of this lock in this window. a widens it, and [ steps back.";
         return paragraph(advice, theme::PLAIN, 0, width);
     };
     let column = if width >= TWO_COLUMNS_FROM { (width - 4) / 2 } else { width };
     let mut left = summary(lock, column);
-    let findings = report.findings.iter().filter(|finding| finding.lock_id.as_ref() == Some(&lock.id));
+    let findings = report.findings.iter().filter(|finding| finding.lock_id == Some(id));
     section(
         &mut left,
         "Findings",

@@ -60,7 +60,9 @@ fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
         }
         (Page::Trust, _) => ("Can these figures be trusted?".to_owned(), pages::trust(app, width)),
         (Page::Output, _) => ("Output of the command".to_owned(), pages::output(app, width)),
-        (Page::Published, _) => ("Measured here, and as published".to_owned(), pages::published(app, width)),
+        (Page::Published, _) => {
+            ("Measured here, and as published".to_owned(), pages::comparison_in_full(app, None, width))
+        }
     };
     let height = usize::from(area.height) - 2;
     let hidden = lines.len().saturating_sub(height);

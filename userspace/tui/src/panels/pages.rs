@@ -74,10 +74,6 @@ pub fn output(app: &App, width: usize) -> Lines {
     if lines.is_empty() { vec![Line::styled("Nothing so far.", theme::FAINT)] } else { lines }
 }
 
-pub fn published(app: &App, width: usize) -> Lines {
-    comparison_in_full(app, None, width)
-}
-
 pub fn results(plan: &Plan, summary: &Summary, running: bool, width: usize) -> Lines {
     let mut lines = comparison::table(plan, summary, width, true);
     lines.push(Line::default());

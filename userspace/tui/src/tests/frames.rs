@@ -16,7 +16,7 @@ fn frame(mut app: App, keys: &str, width: u16, height: u16) -> String {
     let finding = app.report.locks.first().map(|lock| Finding {
         kind: "long-hold".into(),
         lock: Some(lock.name.clone()),
-        lock_id: Some(lock.id.clone()),
+        lock_id: Some(lock.id),
         text: "The lock is held for long, and threads line up behind it while the holder writes its journal."
             .into(),
         remedy: Some("Move the write out of the critical section.".into()),

@@ -1,11 +1,12 @@
 //! Bar and line charts, as inline SVG that takes its colours from the page.
 
-use super::page::{Html, html};
+use itertools::Itertools;
+use maud::{Markup, html};
 
 /// The page has this many series colours, and a grey one after them.
-pub(super) const COLOURS: usize = 6;
-pub(super) const WIDE: f64 = 1100.0;
-pub(super) const HALF: f64 = 540.0;
+pub const COLOURS: usize = 6;
+pub const WIDE: f64 = 1100.0;
+pub const HALF: f64 = 540.0;
 const HEIGHT: f64 = 220.0;
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = 26.0;
@@ -14,20 +15,21 @@ const BOTTOM: f64 = 26.0;
 const PIXELS_PER_LABEL: f64 = 64.0;
 
 /// Across, positions run from 0 to 1. Upwards, values start at 0.
-pub(super) struct Chart {
+pub struct Chart {
     width: f64,
     top_value: f64,
-    body: Vec<Html>,
+    body: Vec<Markup>,
 }
 
 /// The least of 1, 2 or 5 times a power of ten that is no less than `least`.
-pub(super) fn round_step(least: f64) -> f64 {
+pub fn round_step(least: f64) -> f64 {
     let power = 10f64.powf(least.log10().floor());
-    [1.0, 2.0, 5.0]
-        .into_iter()
-        .map(|factor| factor * power)
-        .find(|&step| step >= least)
-        .unwrap_or(10.0 * power)
+    let mut steps = [1.0, 2.0, 5.0].into_iter().map(|factor| factor * power);
+    steps.find(|&step| step >= least).unwrap_or(10.0 * power)
+}
+
+pub fn pixels(length: f64) -> String {
+    format!("{:.1}", if length.is_finite() { length } else { 0.0 })
 }
 
 impl Chart {
@@ -38,13 +40,10 @@ impl Chart {
         let mut chart = Self { width, top_value: step * lines, body: Vec::new() };
         for value in (0..=lines as usize).map(|line| line as f64 * step) {
             let y = chart.y(value);
-            chart.body.push(html!("<path class=\"grid\" d=\"M{} {}H{}\"/>", LEFT, y, width - RIGHT));
-            chart.body.push(html!(
-                "<text class=\"up\" x=\"{}\" y=\"{}\">{}</text>",
-                LEFT - 8.0,
-                y + 4.0,
-                format(value)
-            ));
+            chart.body.push(html! {
+                path.grid d={ "M" (pixels(LEFT)) " " (pixels(y)) "H" (pixels(width - RIGHT)) } {}
+                text.up x=(pixels(LEFT - 8.0)) y=(pixels(y + 4.0)) { (format(value)) }
+            });
         }
         chart
     }
@@ -61,7 +60,7 @@ impl Chart {
     pub fn label(&mut self, labels: Vec<(f64, String)>) {
         let step = (labels.len() as f64 * PIXELS_PER_LABEL / (self.width - LEFT)).ceil().max(1.0);
         for (position, label) in labels.into_iter().step_by(step as usize) {
-            self.body.push(html!("<text x=\"{}\" y=\"{}\">{}</text>", self.x(position), HEIGHT - 7.0, label));
+            self.body.push(html! { text x=(pixels(self.x(position))) y=(pixels(HEIGHT - 7.0)) { (label) } });
         }
     }
 
@@ -76,80 +75,46 @@ impl Chart {
             sum += value;
             // A rare long wait must not vanish beside the common short ones.
             let height = (bottom - self.y(sum)).max(if parts.len() == 1 { 1.5 } else { 0.0 });
-            html!(
-                "<rect class=\"c{}\" x=\"{}\" y=\"{}\" width=\"{}\" height=\"{}\"/>",
-                colour,
-                x,
-                bottom - height,
-                width,
-                height
-            )
+            let (y, height) = (pixels(bottom - height), pixels(height));
+            html! { rect.{ "c" (colour) } x=(pixels(x)) y=(y) width=(pixels(width)) height=(height) {} }
         });
-        let rectangles: Html = rectangles.collect();
-        self.body.push(html!("<g><title>{}</title>{}</g>\n", title, rectangles));
+        self.body.push(html! { g { title { (title) } @for rectangle in rectangles { (rectangle) } } });
+    }
+
+    fn place(&self, (position, value): (f64, f64)) -> [String; 2] {
+        [self.x(position), self.y(value)].map(pixels)
     }
 
     pub fn line(&mut self, colour: usize, points: impl IntoIterator<Item = (f64, f64)>, dashed: bool) {
-        let points: Html = points
-            .into_iter()
-            .map(|(position, value)| html!("{},{} ", self.x(position), self.y(value)))
-            .collect();
-        self.body.push(html!(
-            "<polyline class=\"c{} {}\" points=\"{}\"/>\n",
-            colour,
-            if dashed { "dashed" } else { "" },
-            points
-        ));
+        let points = points.into_iter().map(|point| self.place(point).join(",")).join(" ");
+        self.body.push(html! { polyline.{ "c" (colour) }.dashed[dashed] points=(points) {} });
     }
 
-    pub fn point(
-        &mut self,
-        colour: usize,
-        (position, value): (f64, f64),
-        interval: Option<(f64, f64)>,
-        title: String,
-    ) {
-        let x = self.x(position);
-        let whisker = |(low, high)| {
-            html!(
-                "<path class=\"whisker\" d=\"M{} {}h10m-5 0V{}m-5 0h10\"/>",
-                x - 5.0,
-                self.y(low),
-                self.y(high)
-            )
-        };
-        self.body.push(html!(
-            "<g class=\"c{}\"><title>{}</title>{}<circle cx=\"{}\" cy=\"{}\" r=\"3.5\"/></g>\n",
-            colour,
-            title,
-            interval.map(whisker).unwrap_or_default(),
-            x,
-            self.y(value),
-        ));
+    pub fn point(&mut self, colour: usize, point: (f64, f64), interval: Option<(f64, f64)>, title: String) {
+        let ([x, y], left) = (self.place(point), pixels(self.x(point.0) - 5.0));
+        self.body.push(html! {
+            g.{ "c" (colour) } {
+                title { (title) }
+                @if let Some([low, high]) = interval.map(|(low, high)| [self.y(low), self.y(high)].map(pixels)) {
+                    path.whisker d=(format!("M{left} {low}h10m-5 0V{high}m-5 0h10")) {}
+                }
+                circle cx=(x) cy=(y) r="3.5" {}
+            }
+        });
     }
 
     /// Draws a ring around a point.
-    pub fn ring(&mut self, (position, value): (f64, f64)) {
-        self.body.push(html!(
-            "<circle class=\"ring\" cx=\"{}\" cy=\"{}\" r=\"9\"/>",
-            self.x(position),
-            self.y(value)
-        ));
+    pub fn ring(&mut self, point: (f64, f64)) {
+        let [x, y] = self.place(point);
+        self.body.push(html! { circle.ring cx=(x) cy=(y) r="9" {} });
     }
 
-    pub fn finish(self, description: &str) -> Html {
-        let body: Html = self.body.into_iter().collect();
-        html!(
-            "<svg class=\"chart\" viewBox=\"0 0 {} {}\" role=\"img\" aria-label=\"{}\">{}</svg>",
-            self.width,
-            HEIGHT,
-            description,
-            body
-        )
+    pub fn finish(self, description: &str) -> Markup {
+        let view = format!("0 0 {} {}", pixels(self.width), pixels(HEIGHT));
+        html! { svg.chart viewBox=(view) role="img" aria-label=(description) { @for part in self.body { (part) } } }
     }
 }
 
-pub(super) fn legend(entries: impl IntoIterator<Item = (usize, String)>) -> Html {
-    let entry = |(colour, name)| html!("<li><i class=\"c{}\"></i>{}</li>", colour, name);
-    html!("<ul class=\"legend\">{}</ul>", entries.into_iter().map(entry).collect::<Html>())
+pub fn legend(entries: impl IntoIterator<Item = (usize, String)>) -> Markup {
+    html! { ul.legend { @for (colour, name) in entries { li { i.{ "c" (colour) } {} (name) } } } }
 }

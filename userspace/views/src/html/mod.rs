@@ -2,10 +2,10 @@
 
 mod chart;
 mod diff;
-mod document;
 mod lock;
 mod page;
 mod profile;
+mod table;
 mod trials;
 
 pub use diff::diff;

@@ -2,13 +2,16 @@
 
 use super::chart::{self, COLOURS, Chart};
 use super::lock;
-use super::page::{self, Cell, Html, Tone, html, section};
+use super::page::{self, section};
+use super::table::table;
+use crate::cell::{Cell, Look, Tone};
 use crate::flame::{self, By};
 use crate::units::{count, duration, events, marked, or_unknown, quantity, ratio, share};
 use crate::{Profile, notes, text};
 use lockscope_model::report::{Finding, Lock, Report};
 use lockscope_model::sums::total;
 use lockscope_model::timeline::Slice;
+use maud::{Markup, html};
 use std::io::{self, Write};
 
 const LOCKS_LISTED: usize = 500;
@@ -16,144 +19,114 @@ const LOCKS_DETAILED: usize = 25;
 
 pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let report = &profile.report;
-    let mut facts = vec![
-        page::date(report.started_unix_ns.saturating_add(profile.snapshot.start_ns)),
-        duration(report.duration_ns),
-    ];
-    facts.extend(page::machine_facts(&report.machine));
-    let all_ns = report.wait_ns();
-    let details = report
-        .locks
-        .iter()
-        .take(LOCKS_DETAILED)
-        .enumerate()
-        .map(|(rank, lock)| lock::details(lock, rank, all_ns));
+    let when = vec![page::date(profile.started_unix_ns()), duration(report.duration_ns)];
+    let facts = [when, page::machine_facts(&report.machine)].concat();
+    let detailed = report.locks.iter().take(LOCKS_DETAILED).enumerate();
+    let details = page::joined(detailed.map(|(rank, lock)| lock::details(lock, rank, report.wait_ns())));
+    let (timeline, trust) =
+        (timeline(profile).unwrap_or_default(), page::list("notes", &notes::trust(report)));
     let body = [
-        notes::filtering(report).map(|sentence| html!("<p>{}</p>\n", sentence)).unwrap_or_default(),
+        html! { @if let Some(sentence) = notes::filtering(report) { p { (sentence) } } },
         cards(report),
-        section("Findings", "By the time at stake.", report.findings.iter().map(finding).collect()),
+        section("Findings", "By the time at stake.", page::joined(report.findings.iter().map(finding))),
         section(
             "Locks",
             "A ~ marks an estimate from a sample, and a dash what was not measured.",
             locks(report),
         ),
-        section(
-            "Timeline",
-            "The mean number of threads that waited, over the time of the trace.",
-            timeline(profile).unwrap_or_default(),
-        ),
+        section("Timeline", "The mean number of threads that waited, over the time of the trace.", timeline),
         section(
             "Flame graphs",
             "Width is waiting. Click a frame to zoom, and the top one to go back.",
             flames(report),
         ),
-        section("Lock by lock", "Distributions, callers, holders and the longest waits.", details.collect()),
+        section("Lock by lock", "Distributions, callers, holders and the longest waits.", details),
         section(
             "Idle waits",
             "Condition variables, joins and work queues. They are no contention.",
             idle(report),
         ),
-        section(
-            "How far to trust this",
-            "Losses, blind spots and the profiler's own cost.",
-            page::list(notes::trust(report)),
-        ),
+        section("How far to trust this", "Losses, blind spots and the profiler's own cost.", trust),
     ];
     page::write(out, "Lock profile", &report.target, &facts, &body)
 }
 
-fn cards(report: &Report) -> Html {
+fn cards(report: &Report) -> Markup {
     let all_ns = report.wait_ns();
-    let of_threads = report.thread_time_ns.and_then(|ns| ratio(all_ns, ns));
-    let waits = total(report.locks.iter().filter_map(|lock| lock.wait.count));
+    let extent = match report.thread_time_ns.and_then(|ns| ratio(all_ns, ns)) {
+        Some(part) => format!("{} of thread time", share(part)),
+        None => format!("in {} waits", count(total(report.locks.iter().filter_map(|lock| lock.wait.count)))),
+    };
     let top = report.waited_for().min_by_key(|lock| std::cmp::Reverse(lock.wait.total_ns));
     let longest =
         report.locks.iter().filter_map(|lock| Some((lock.wait.max_ns?, lock))).max_by_key(|(ns, _)| *ns);
     let name = |lock: Option<&Lock>| lock.map_or_else(String::new, |lock| text::fit(&lock.name, 60));
+    let top_share = top.and_then(|lock| ratio(lock.wait.total_ns, all_ns));
     page::cards([
-        (
-            "Waiting",
-            marked(duration(all_ns), report.is_sampled()),
-            match of_threads {
-                Some(part) => format!("{} of thread time", share(part)),
-                None => format!("in {} waits", count(waits)),
-            },
-        ),
-        (
-            "Top lock's share",
-            or_unknown(top.and_then(|lock| ratio(lock.wait.total_ns, all_ns)), share),
-            name(top),
-        ),
-        ("Longest wait", or_unknown(longest, |(ns, _)| duration(ns)), name(longest.map(|(_, lock)| lock))),
-        ("Lost", share(report.lost.wait_share), format!("of the waiting; {}", events(report.lost.total))),
-        ("Overhead", or_unknown(report.overhead.share, share), "of the machine's CPU time".to_owned()),
+        ("Waiting", marked(duration(all_ns), report.is_sampled()), &extent),
+        ("Top lock's share", or_unknown(top_share, share), &name(top)),
+        ("Longest wait", or_unknown(longest, |(ns, _)| duration(ns)), &name(longest.map(|(_, lock)| lock))),
+        ("Lost", share(report.lost.wait_share), &format!("of the waiting; {}", events(report.lost.total))),
+        ("Overhead", or_unknown(report.overhead.share, share), "of the machine's CPU time"),
     ])
 }
 
-fn finding(finding: &Finding) -> Html {
+fn finding(finding: &Finding) -> Markup {
     let tone = if finding.kind == "no-contention" { Tone::Good } else { Tone::Doubtful };
-    let remedy = finding.remedy.as_deref().map(|remedy| html!("<p class=\"hint\">{}</p>", remedy));
-    let command = finding.command.as_deref().map(|command| html!("<pre>{}</pre>", command));
-    page::callout(tone, &finding.kind, [finding.text.clone()], remedy.into_iter().chain(command).collect())
+    let advice = html! {
+        @if let Some(remedy) = &finding.remedy { p.hint { (remedy) } }
+        @if let Some(command) = &finding.command { pre { (command) } }
+    };
+    page::callout(tone, &finding.kind, std::slice::from_ref(&finding.text), advice)
 }
 
-fn locks(report: &Report) -> Html {
+fn kind(lock: &Lock) -> Cell {
+    Cell::badge(&format!("{} {}", lock.space, lock.kind), Tone::Plain)
+}
+
+fn locks(report: &Report) -> Markup {
     if report.locks.is_empty() {
-        return page::list(
-            [notes::filtering(report).unwrap_or("No waiting for a lock was seen.".to_owned())],
-        );
+        let reason = notes::filtering(report).unwrap_or("No waiting for a lock was seen.".to_owned());
+        return page::list("notes", &[reason]);
     }
     let all_ns = report.wait_ns();
     let rows = report.locks.iter().enumerate().map(|(rank, lock)| {
-        let name = match rank {
-            0..LOCKS_DETAILED => {
-                Cell::text(html!("<a href=\"#lock-{}\"><code>{}</code></a>", rank, &*lock.name))
-            }
-            _ => Cell::name(&lock.name),
-        };
-        let held =
-            Cell::figure(lock.hold.as_ref().and_then(|hold| hold.utilization), notes::utilization(lock));
-        let start = [name, Cell::text(lock::kind(lock)), Cell::share(ratio(lock.wait.total_ns, all_ns))];
-        start.into_iter().chain(lock::wait_cells(&lock.wait)).chain([held]).collect()
+        let look = if rank < LOCKS_DETAILED { Look::Link(rank) } else { Look::Name };
+        let start =
+            [Cell { look, ..Cell::name(&lock.name) }, kind(lock), Cell::share(lock.wait.total_ns, all_ns)];
+        start.into_iter().chain(Cell::figures(&lock.wait)).chain([notes::utilization(lock)]).collect()
     });
-    page::table(&["Lock", "Kind", "Share", "Wait", "Waits", "Mean", "p99", "Max", "Held"], rows, LOCKS_LISTED)
+    table(&["Lock", "Kind", "Share", "Wait", "Waits", "Mean", "p99", "Max", "Held"], rows, LOCKS_LISTED)
 }
 
-fn idle(report: &Report) -> Html {
+fn idle(report: &Report) -> Markup {
     let rows = report.idle.iter().map(|lock| {
-        let reason = lock.idle_reason.clone().unwrap_or_default();
-        let start = [Cell::name(&lock.name), Cell::text(lock::kind(lock)), Cell::text(reason)];
-        start.into_iter().chain(lock::wait_cells(&lock.wait).take(2)).collect()
+        let start = [Cell::name(&lock.name), kind(lock), lock.idle_reason.clone().unwrap_or_default().into()];
+        start.into_iter().chain(Cell::figures(&lock.wait).take(2)).collect()
     });
-    page::table(&["Wait object", "Kind", "Reason", "Wait", "Waits"], rows, LOCKS_DETAILED)
+    table(&["Wait object", "Kind", "Reason", "Wait", "Waits"], rows, LOCKS_DETAILED)
 }
 
-fn flames(report: &Report) -> Html {
-    let graph = |title, by| page::panel(title, Html(flame::graph(report, by).0));
-    let has_waits = report.wait_ns() > 0;
-    let has_holders = report.locks.iter().any(|lock| !lock.holders.is_empty());
-    let graphs = [
-        has_waits.then(|| graph("Who waits", By::Waiter)),
-        has_holders.then(|| graph("Who makes them wait", By::Holder)),
-    ];
-    graphs.into_iter().flatten().collect()
+fn flames(report: &Report) -> Markup {
+    let graph = |title, by| page::panel(title, flame::graph(report, by).0);
+    html! {
+        @if report.wait_ns() > 0 { (graph("Who waits", By::Waiter)) }
+        @if report.locks.iter().any(|lock| !lock.holders.is_empty()) { (graph("Who makes them wait", By::Holder)) }
+    }
 }
 
-fn timeline(profile: &Profile) -> Option<Html> {
+fn timeline(profile: &Profile) -> Option<Markup> {
     let slices = profile.timeline.as_ref()?.slices();
     let [first, .., last] = slices else { return None };
-    let top: Vec<_> =
-        profile.contended().into_iter().filter(|(lock, _)| lock.wait.total_ns > 0).take(COLOURS).collect();
+    let top: Vec<&Lock> = profile.report.waited_for().take(COLOURS).collect();
     top.first()?;
-    let idle: rustc_hash::FxHashSet<_> = profile.idle().iter().map(|(_, stats)| stats.identity.id).collect();
+    let idle: rustc_hash::FxHashSet<_> = profile.report.idle.iter().map(|lock| lock.id).collect();
     let parts = |slice: &Slice| {
         let mut waits = [0.0; COLOURS + 1];
         waits[COLOURS] = slice.contended.other_ns as f64;
-        for (id, ns) in
-            slice.contended.locks.iter().chain(&slice.idle.locks).filter(|(id, _)| !idle.contains(id))
-        {
-            waits[top.iter().position(|(_, stats)| stats.identity.id == *id).unwrap_or(COLOURS)] +=
-                *ns as f64;
+        let locks = slice.contended.locks.iter().chain(&slice.idle.locks);
+        for (id, ns) in locks.filter(|(id, _)| !idle.contains(id)) {
+            waits[top.iter().position(|lock| lock.id == *id).unwrap_or(COLOURS)] += *ns as f64;
         }
         waits.iter().map(|ns| ns / slice.observed_ns.max(1) as f64).enumerate().collect::<Vec<_>>()
     };
@@ -161,12 +134,8 @@ fn timeline(profile: &Profile) -> Option<Html> {
     let mut chart = Chart::new(chart::WIDE, slices.iter().map(height), quantity);
     let (start, span) = (first.start_ns as f64, last.end_ns.saturating_sub(first.start_ns).max(1) as f64);
     for slice in slices {
-        let title = format!(
-            "{} to {}: {} threads",
-            duration(slice.start_ns),
-            duration(slice.end_ns),
-            quantity(height(slice))
-        );
+        let [from, to] = [slice.start_ns, slice.end_ns].map(duration);
+        let title = format!("{from} to {to}: {} threads", quantity(height(slice)));
         chart.bar([slice.start_ns, slice.end_ns].map(|ns| (ns as f64 - start) / span), &parts(slice), title);
     }
     let step = chart::round_step(span / 10.0);
@@ -174,12 +143,9 @@ fn timeline(profile: &Profile) -> Option<Html> {
         .map(|mark| ((start / step).ceil() + f64::from(mark)) * step)
         .filter(|ns| *ns <= start + span);
     chart.label(marks.map(|ns| ((ns - start) / span, format!("{} s", ns / 1e9))).collect());
-    let names = top.iter().map(|(lock, _)| text::fit(&lock.name, 48)).enumerate();
+    let names = top.iter().map(|lock| text::fit(&lock.name, 48)).enumerate();
     let other =
         (profile.report.waited_for().count() > top.len()).then(|| (COLOURS, "other locks".to_owned()));
-    Some(html!(
-        "<div class=\"panel\">{}{}</div>",
-        chart.finish("Waiting threads over time"),
-        chart::legend(names.chain(other))
-    ))
+    let legend = chart::legend(names.chain(other));
+    Some(html! { div.panel { (chart.finish("Waiting threads over time")) (legend) } })
 }

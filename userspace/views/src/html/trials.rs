@@ -1,22 +1,25 @@
 //! The pages of `tune` and `check`: their result and their curves, above their documents.
 
 use super::chart::{self, COLOURS, Chart};
-use super::document::{sections, tone};
-use super::page::{self, Html, Tone, html, panel, section};
+use super::page::{self, panel, section};
+use super::table::table;
+use crate::cell::{Format, Tone};
+use crate::document::{Block, Document};
 use crate::text;
-use crate::trials::cell::{Format, format_of};
+use crate::trials::parts::format_of;
 use crate::trials::sweep::label;
 use crate::trials::{self, check};
 use crate::units::{fractional_duration, quantity};
 use lockscope_model::trials::{Check, Estimate, Point, Scaling, ScalingFit, Sweep, THROUGHPUT};
+use maud::{Markup, html};
 use std::io::{self, Write};
 
+const ROWS: usize = 1000;
 /// A fit is drawn to at most this many times the largest count that was measured.
 const PROJECTION: f64 = 2.0;
 
 pub fn gate(check: &Check, out: &mut dyn Write) -> io::Result<()> {
-    let (verdict, reasons) = (check.verdict, check.reasons.clone());
-    let lead = page::callout(tone(Some(verdict)), verdict.as_str(), reasons, Html::default());
+    let lead = page::callout(check.verdict.into(), check.verdict.as_str(), &check.reasons, Markup::default());
     let (facts, body) =
         (page::machine_facts(&check.machine), [lead, sections(&check::document(check, true))]);
     page::write(out, "Lock regression check", &check.candidate.command, &facts, &body)
@@ -27,22 +30,44 @@ pub fn sweep(sweep: &Sweep, out: &mut dyn Write) -> io::Result<()> {
         Some(advice) => (Tone::Good, label(sweep, &sweep.points[advice.point], "")),
         None => (Tone::Doubtful, "no recommendation".to_owned()),
     };
-    let lead = page::callout(tone, &setting, [sweep.summary.clone()], Html::default());
+    let lead = page::callout(tone, &setting, std::slice::from_ref(&sweep.summary), Markup::default());
     let body = [lead, curves(sweep), fits(&sweep.fits), sections(&trials::sweep(sweep))];
     page::write(out, "Parameter sweep", &sweep.command, &page::machine_facts(&sweep.machine), &body)
 }
 
 pub fn scaling(scaling: &Scaling, out: &mut dyn Write) -> io::Result<()> {
-    page::write(
-        out,
-        "Scaling",
-        &scaling.source,
-        &[],
-        &[fits(&scaling.fits), sections(&trials::scaling(scaling))],
-    )
+    let body = [fits(&scaling.fits), sections(&trials::scaling(scaling))];
+    page::write(out, "Scaling", &scaling.source, &[], &body)
 }
 
-fn curves(sweep: &Sweep) -> Html {
+fn sections(document: &Document) -> Markup {
+    let with_title = |blocks: &[Block]| {
+        let content = page::joined(blocks.iter().map(block));
+        match &blocks[0] {
+            Block::Heading(title) => section(title, "", content),
+            Block::Section { title, hint } => section(title, hint, content),
+            _ => content,
+        }
+    };
+    let goes_on = |_: &Block, next: &Block| !matches!(next, Block::Heading(_) | Block::Section { .. });
+    page::joined(document.blocks.chunk_by(goes_on).map(with_title))
+}
+
+fn block(block: &Block) -> Markup {
+    match block {
+        Block::Title(_) | Block::Summary(_) | Block::Heading(_) | Block::Section { .. } => Markup::default(),
+        Block::Paragraph(text) => html! { p { (text) } },
+        Block::List(items) => page::list("notes", items),
+        Block::Table(columns, rows) => table(
+            &Vec::from_iter(columns.iter().map(|(heading, _)| heading.as_str())),
+            rows.iter().cloned(),
+            ROWS,
+        ),
+        Block::Verbatim(lines) => html! { pre { @for line in lines.lines() { (line) br; } } },
+    }
+}
+
+fn curves(sweep: &Sweep) -> Markup {
     let throughput = format!("Throughput, {}", sweep.throughput_unit);
     let mut panels = vec![panel(&throughput, curve(sweep, &|point| point.throughput, quantity))];
     for name in sweep.figures.iter().map(|figure| &figure.name).filter(|name| *name != THROUGHPUT) {
@@ -66,7 +91,7 @@ fn place_in(known: &mut Vec<String>, name: String) -> usize {
 }
 
 /// The last parameter runs across, and each setting of the others is a line.
-fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: Format) -> Html {
+fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: Format) -> Markup {
     let across = sweep.parameters.last().map_or("", String::as_str);
     let (mut values, mut lines, mut points) = (Vec::new(), Vec::new(), Vec::new());
     for (index, point) in sweep.points.iter().enumerate() {
@@ -75,7 +100,7 @@ fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: For
         points.extend(figure(point).map(|estimate| (line, column, estimate, index)));
     }
     if points.is_empty() {
-        return Html::default();
+        return Markup::default();
     }
     let position = |column: usize| (column as f64 + 0.5) / values.len() as f64;
     let heights = points.iter().map(|(_, _, estimate, _)| estimate.high.unwrap_or(estimate.median));
@@ -98,10 +123,10 @@ fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: For
     let legend = (lines.len() > 1)
         .then(|| chart::legend(lines.into_iter().enumerate().map(|(line, name)| (line % COLOURS, name))));
     let chart = chart.finish("A figure for each setting");
-    html!("{}<p class=\"axis\">{}</p>{}", chart, across, legend.unwrap_or_default())
+    html! { (chart) p.axis { (across) } (legend.unwrap_or_default()) }
 }
 
-fn fits(fits: &[ScalingFit]) -> Html {
+fn fits(fits: &[ScalingFit]) -> Markup {
     let explanation = "The universal scalability law, fitted to the points. The dashed part is a projection, and may be far off.";
     let title = |fit: &ScalingFit| {
         format!("{} by {}", if fit.series.is_empty() { "Throughput" } else { &fit.series }, fit.parameter)
@@ -109,7 +134,7 @@ fn fits(fits: &[ScalingFit]) -> Html {
     section("Scaling", explanation, page::columns(fits.iter().map(|fit| panel(&title(fit), fitted(fit)))))
 }
 
-fn fitted(fit: &ScalingFit) -> Html {
+fn fitted(fit: &ScalingFit) -> Markup {
     let first = fit.points.iter().map(|point| point.n).fold(f64::INFINITY, f64::min);
     let last = fit.points.iter().map(|point| point.n).fold(1.0, f64::max);
     let end = fit.peak.map_or(last, |peak| (peak.n * 1.1).clamp(last, last * PROJECTION));

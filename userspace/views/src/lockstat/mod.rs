@@ -9,7 +9,8 @@ pub use options::{Detail, Grouping, Options};
 
 use crate::units::{UNKNOWN, or_unknown, per_second, ratio};
 use crate::{Profile, notes, text};
-use lockscope_model::HoldSource;
+use itertools::Itertools;
+use lockscope_model::{HoldSource, LockStats};
 use rows::{EventTable, Row};
 use std::io::{self, Write};
 
@@ -40,18 +41,16 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
 }
 
 fn write_hold_notes(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let locks = profile.contended();
-    let untimed = locks.iter().filter(|(_, stats)| stats.hold().is_none());
-    let biased = locks.iter().filter(|(_, stats)| stats.hold_source == Some(HoldSource::ContendedRelease));
-    let lists = [
-        ("Single holds were not timed for", notes::some_names(untimed.map(|(lock, _)| &*lock.name))),
-        (
-            "Only holds contended at both ends were timed for",
-            notes::some_names(biased.map(|(lock, _)| &*lock.name)),
-        ),
-    ];
-    let mut lists = lists.iter().filter(|(_, names)| !names.is_empty());
-    lists.try_for_each(|(what, names)| notes::comment(out, &format!("{what} {names}")))
+    let mut note = |what: &str, applies: fn(&LockStats) -> bool| {
+        let locks = profile.contended().filter(|(_, stats)| applies(stats));
+        notes::naming(what, locks.map(|(lock, _)| &lock.name))
+            .iter()
+            .try_for_each(|note| notes::comment(out, note))
+    };
+    note("Single holds were not timed for", |stats| stats.hold().is_none())?;
+    note("Only holds contended at both ends were timed for", |stats| {
+        stats.hold_source == Some(HoldSource::ContendedRelease)
+    })
 }
 
 struct Printer<'a> {
@@ -131,11 +130,8 @@ impl Printer<'_> {
         }
         writeln!(out, "{RULE}")?;
         let sampled = table.rows.iter().filter(|row| row.timing.sampled).map(|row| row.lock.as_str());
-        let mut seen = rustc_hash::FxHashSet::default();
-        match notes::some_names(sampled.filter(|name| seen.insert(*name))) {
-            names if names.is_empty() => Ok(()),
-            names => notes::comment(out, &format!("Sampled: the rows above are estimates for {names}")),
-        }
+        let note = notes::naming("Sampled: the rows above are estimates for", sampled.unique());
+        note.iter().try_for_each(|note| notes::comment(out, note))
     }
 
     fn histogram(&self, row: &Row, out: &mut dyn Write) -> io::Result<()> {

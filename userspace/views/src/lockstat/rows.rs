@@ -5,7 +5,9 @@ use super::options::{Detail, Grouping, Options};
 use crate::Profile;
 use lockscope_model::report::Sort;
 use lockscope_model::sums::total;
-use lockscope_model::{Frame, HoldSource, LockIdentity, LockStats, Stack, Timing, WaitSource, add_measured};
+use lockscope_model::{
+    Frame, HoldSource, LockId, LockIdentity, LockStats, Stack, Timing, WaitSource, add_measured,
+};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -27,7 +29,7 @@ pub(super) struct Row {
     /// False where timer samples give only a total.
     pub counted: bool,
     /// Tells apart two locks of one name.
-    lock_id: Option<String>,
+    lock_id: Option<LockId>,
 }
 
 impl Row {
@@ -40,7 +42,7 @@ impl Row {
 /// The tables that have events: waits before holds, and the most costly first.
 pub(super) fn tables(profile: &Profile, options: &Options) -> Vec<EventTable> {
     let mut tables: BTreeMap<Event, EventTable> = BTreeMap::new();
-    for (lock, stats) in profile.contended().into_iter().chain(profile.idle()) {
+    for (lock, stats) in profile.report.all_locks().filter_map(|lock| profile.with_stats(lock)) {
         for site in &stats.sites {
             let wait =
                 (Event::of_wait(lock, site.access), &site.wait, stats.wait_source != WaitSource::Timer);
@@ -78,7 +80,7 @@ pub(super) fn tables(profile: &Profile, options: &Options) -> Vec<EventTable> {
 fn rows_of_site(stats: &LockStats, stack: &Stack, mut row: Row, options: &Options) -> Vec<Row> {
     let identity = &stats.identity;
     row.lock = if options.merge_locks { symbol_of(identity) } else { &identity.name }.to_owned();
-    row.lock_id = (!options.merge_locks).then(|| identity.id.to_string());
+    row.lock_id = (!options.merge_locks).then_some(identity.id);
     let name = |frame: &Frame| match frame.function_offset {
         Some(offset @ 1..) if !options.merge_callers => format!("{}+{offset:#x}", frame.function),
         _ => frame.function.to_string(),

@@ -5,7 +5,7 @@ use crate::text;
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Lock, Report};
 use lockscope_model::sums::add;
-use lockscope_model::{HoldSource, Lost, add_measured};
+use lockscope_model::{Lost, add_measured};
 
 const FUNCTIONS_PER_LOCK: usize = 5;
 const LABEL_COLUMNS: usize = 200;
@@ -98,10 +98,7 @@ impl LockSeries {
                 );
             }
         }
-        let hold = lock
-            .hold
-            .as_ref()
-            .filter(|hold| matches!(hold.source, HoldSource::ProbeHeader | HoldSource::Fentry));
+        let hold = lock.hold.as_ref().filter(|hold| hold.source.sees_every_hold());
         self.hold_ns = add_measured(self.hold_ns, hold.map(|hold| hold.times.total_ns));
         self.acquisitions = add_measured(self.acquisitions, lock.acquisitions);
         self.failed_trylocks = add_measured(self.failed_trylocks, lock.failed_trylocks);

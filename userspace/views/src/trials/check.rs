@@ -1,7 +1,8 @@
 //! The verdict of `check`, and the figures behind it.
 
-use super::cell::{Cell, Format, Look, NAME_COLUMNS, format_of};
-use super::document::Document;
+use super::parts::{add_problems, format_of};
+use crate::cell::{Cell, Format, NAME_COLUMNS, Tone};
+use crate::document::Document;
 use crate::table::Align::{self, Left, Right};
 use crate::units::{fractional_duration, share};
 use crate::{notes, text};
@@ -37,7 +38,7 @@ pub fn document(check: &Check, in_full: bool) -> Document {
 
     let doubts = check.doubts.iter().filter(|_| in_full || check.verdict != Verdict::Inconclusive);
     let unsaid = doubts.filter(|doubt| !check.reasons.contains(doubt));
-    document.problems(&check.failures, &unsaid.chain(&check.warnings).cloned().collect::<Vec<_>>());
+    add_problems(&mut document, &check.failures, &unsaid.chain(&check.warnings).cloned().collect::<Vec<_>>());
     let is_explained = !check.doubts.is_empty()
         || !check.failures.is_empty()
         || check.metrics.first().is_some_and(|metric| metric.compared.ruined.is_some());
@@ -59,12 +60,16 @@ fn side_row((name, side): (&str, &Side)) -> Vec<Cell> {
 }
 
 pub(super) fn compared_cells(compared: &Compared, format: Format, decides: bool) -> [Cell; 4] {
-    let verdict = decides.then_some(compared.verdict);
+    let (label, tone) = if decides {
+        (compared.verdict.as_str(), compared.verdict.into())
+    } else {
+        ("shown only", Tone::Plain)
+    };
     [
         Cell::number(compared.from, format),
         Cell::number(compared.to, format),
-        Cell::change(compared.change, verdict),
-        verdict.map_or_else(|| Cell::new("shown only", Look::Mark(None)), Cell::verdict),
+        Cell::change(compared.change, tone),
+        Cell::badge(label, tone),
     ]
 }
 
@@ -148,7 +153,7 @@ fn lock_rows(lock: &LockCheck, in_full: bool) -> impl Iterator<Item = Vec<Cell>>
         Matched::New => Some("new".to_owned()),
         Matched::Gone => Some("gone".to_owned()),
     };
-    let callers = in_full.then(|| notes::some_names(lock.callers.iter().map(String::as_str)));
+    let callers = in_full.then(|| notes::some_names(&lock.callers));
     let aside = matched.into_iter().chain(callers).reduce(|matched, callers| format!("{matched}: {callers}"));
     let identity = [Cell { aside, ..Cell::name(&lock.name) }, Cell::number(lock.cost, share)];
     lock.parts().enumerate().map(move |(row, (what, part))| {
@@ -179,7 +184,13 @@ fn add_budgets(document: &mut Document, check: &Check, in_full: bool) {
     let row = |budget: &BudgetCheck| {
         let subject = Cell { aside: budget.note.clone().filter(|_| in_full), ..Cell::name(&budget.subject) };
         let [limit, measured] = budget_cells(budget);
-        vec![subject, Cell::name(&budget.key), limit, measured, Cell::verdict(budget.verdict)]
+        vec![
+            subject,
+            Cell::name(&budget.key),
+            limit,
+            measured,
+            Cell::badge(budget.verdict.as_str(), budget.verdict),
+        ]
     };
     let columns =
         [("Budget of", Left), ("Key", Left), ("Limit", Right), ("Measured", Left), ("Verdict", Left)];

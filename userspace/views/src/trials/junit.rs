@@ -1,7 +1,8 @@
 //! `check` as a JUnit report: a case for the verdict, and one for each thing that it rests on.
 
-use super::cell::{Format, format_of};
 use super::check::{budget_cells, compared_cells};
+use super::parts::format_of;
+use crate::cell::Format;
 use crate::{text, units};
 use lockscope_model::trials::{Check, Compared, Verdict};
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
@@ -24,7 +25,7 @@ fn case(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> T
 }
 
 fn describe(what: &str, compared: &Compared, format: Format) -> String {
-    let [from, to, change, verdict] = compared_cells(compared, format, true).map(|cell| cell.to_text());
+    let [from, to, change, verdict] = compared_cells(compared, format, true).map(|cell| cell.to_string());
     format!("{what} from {from} to {to}, change {change}: {verdict}")
 }
 
@@ -61,7 +62,7 @@ pub fn junit(check: &Check) -> Result<String, SerializeError> {
         cases.push(case("locks", &name, status(lock.verdict), &parts.join("; ")));
     }
     for budget in &check.budgets {
-        let [limit, measured] = budget_cells(budget).map(|cell| cell.to_text());
+        let [limit, measured] = budget_cells(budget).map(|cell| cell.to_string());
         let message = budget.note.clone().unwrap_or_else(|| format!("{measured} against a limit of {limit}"));
         let name = format!("{} {}", budget.subject, budget.key);
         cases.push(case("budgets", &name, status(budget.verdict), &message));

@@ -1,12 +1,13 @@
 //! The table and the recommendation of `tune`, and scaling fits.
 
-use super::cell::{Cell, Look, format_of};
-use super::document::{Block, Document};
+use super::parts::{add_problems, format_of};
+use crate::cell::{Cell, Tone};
+use crate::document::{Block, Document};
 use crate::table::Align::{self, Left, Right};
 use crate::units::{UNKNOWN, fractional_duration, quantity, share};
 use lockscope_model::trials::{
     CPUS, FigureChange, MovedWait, Per, Point, Recommendation, Saturation, Scaling, ScalingFit, Sweep,
-    THROUGHPUT, Verdict,
+    THROUGHPUT,
 };
 
 pub fn sweep(sweep: &Sweep) -> Document {
@@ -21,7 +22,7 @@ pub fn sweep(sweep: &Sweep) -> Document {
         sweep.points.iter().filter_map(|point| Some((label(sweep, point, ""), point.saturation.as_ref()?)));
     add_saturation(&mut document, limits.collect(), sweep.per);
     sweep.fits.iter().for_each(|fit| add_fit(&mut document, fit));
-    document.problems(&sweep.failures, &sweep.warnings);
+    add_problems(&mut document, &sweep.failures, &sweep.warnings);
     document
 }
 
@@ -59,11 +60,9 @@ fn add_points(document: &mut Document, sweep: &Sweep) {
             row.push(Cell::name(point.top_lock.as_deref().unwrap_or(UNKNOWN)));
         }
         row.push(match (&sweep.recommendation, point.failed_trials) {
-            (_, failed @ 1..) => Cell::new(format!("{failed} failed"), Look::Mark(Some(Verdict::Regression))),
-            (Some(advice), _) if advice.point == index => {
-                Cell::new("recommended", Look::Mark(Some(Verdict::Pass)))
-            }
-            (Some(advice), _) if advice.best == index => Cell::new("best", Look::Mark(None)),
+            (_, failed @ 1..) => Cell::badge(&format!("{failed} failed"), Tone::Bad),
+            (Some(advice), _) if advice.point == index => Cell::badge("recommended", Tone::Good),
+            (Some(advice), _) if advice.best == index => Cell::badge("best", Tone::Plain),
             _ => Cell::default(),
         });
         row
@@ -97,8 +96,8 @@ fn add_advice(document: &mut Document, sweep: &Sweep, advice: &Recommendation) {
     let [from, to] = [advice.reference, advice.point].map(|point| label(sweep, &sweep.points[point], ""));
     let figure = |FigureChange { name, from, to, change, worse, .. }: &FigureChange| {
         let [from, to] = [*from, *to].map(|value| Cell::number(value, format_of(name)));
-        let cost = worse.then(|| Cell::new("cost", Look::Mark(Some(Verdict::Regression))));
-        vec![name.into(), from, to, Cell::change(*change, None), cost.unwrap_or_default()]
+        let cost = worse.then(|| Cell::badge("cost", Tone::Bad));
+        vec![name.into(), from, to, Cell::change(*change, Tone::Plain), cost.unwrap_or_default()]
     };
     let moved = |MovedWait { lock, from_ns, to_ns }: &MovedWait| {
         let [from, to] = [*from_ns, *to_ns].map(|ns| Cell::number(ns, fractional_duration));

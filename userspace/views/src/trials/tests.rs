@@ -1,4 +1,4 @@
-use super::cell::format_of;
+use super::parts::format_of;
 use super::{check, junit};
 use lockscope_model::trials::{
     Check, Compared, Estimate, FailedTrial, LockCheck, Matched, Per, Ratio, Side, Verdict,

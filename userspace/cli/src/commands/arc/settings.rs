@@ -1,7 +1,7 @@
 //! The cache's options, and what can change or stop a cache that runs.
 
 use crate::choice::one_of;
-use crate::output::{Destination, Format, Inputs, Outputs, notice};
+use crate::output::{Format, Outputs, notice};
 use crate::time::parse_duration;
 use anyhow::Result;
 use clap::builder::TypedValueParser;
@@ -9,6 +9,7 @@ use lockscope_arc::job::parse_size;
 use lockscope_arc::kstat::{Reading, Times};
 use lockscope_arc::{Cache, Config, Eviction, HotPath, LockKind, Lookup, MAX_SUBLISTS};
 use lockscope_runner::catch_interrupts;
+use lockscope_runner::files::{Destination, Inputs};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

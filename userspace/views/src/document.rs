@@ -1,9 +1,9 @@
 //! Headings, sentences and tables that render alike as plain text, as Markdown and on a page.
 
-use super::cell::Cell;
+use crate::cell::Cell;
 use crate::table::{Align, Table};
 use crate::text;
-use lockscope_model::trials::FailedTrial;
+use itertools::Itertools;
 
 const COLUMNS: usize = 100;
 
@@ -31,15 +31,15 @@ pub struct Document {
 }
 
 impl Document {
-    pub(super) fn titled(title: String) -> Self {
+    pub(crate) fn titled(title: String) -> Self {
         Self { blocks: vec![Block::Title(title)] }
     }
 
-    pub(super) fn section(&mut self, title: &'static str, hint: impl Into<String>) {
+    pub(crate) fn section(&mut self, title: &'static str, hint: impl Into<String>) {
         self.blocks.push(Block::Section { title, hint: hint.into() });
     }
 
-    pub(super) fn heading(&mut self, text: impl Into<String>) {
+    pub(crate) fn heading(&mut self, text: impl Into<String>) {
         self.blocks.push(Block::Heading(text.into()));
     }
 
@@ -47,11 +47,11 @@ impl Document {
         self.blocks.push(Block::Paragraph(text.into()));
     }
 
-    pub(super) fn list(&mut self, items: &[String]) {
+    pub(crate) fn list(&mut self, items: &[String]) {
         self.blocks.extend((!items.is_empty()).then(|| Block::List(items.to_vec())));
     }
 
-    pub(super) fn table<S: Into<String>>(
+    pub(crate) fn table<S: Into<String>>(
         &mut self,
         columns: impl IntoIterator<Item = (S, Align)>,
         rows: impl IntoIterator<Item = Vec<Cell>>,
@@ -59,23 +59,6 @@ impl Document {
         let columns = columns.into_iter().map(|(heading, align)| (heading.into(), align)).collect();
         let rows: Vec<Vec<Cell>> = rows.into_iter().collect();
         self.blocks.extend((!rows.is_empty()).then_some(Block::Table(columns, rows)));
-    }
-
-    pub(super) fn problems(&mut self, failures: &[FailedTrial], warnings: &[String]) {
-        if !failures.is_empty() {
-            self.heading("Failed trials");
-        }
-        // The same failure comes again in every round.
-        for same in failures.chunk_by(|a, b| (&a.of, &a.reason) == (&b.of, &b.reason)) {
-            let FailedTrial { of, reason, output } = &same[0];
-            let times = if same.len() > 1 { format!(" ({} times)", same.len()) } else { String::new() };
-            self.paragraph(format!("{of}: {reason}{times}"));
-            self.blocks.extend((!output.is_empty()).then(|| Block::Verbatim(output.clone())));
-        }
-        if !warnings.is_empty() {
-            self.heading("Warnings");
-            self.list(warnings);
-        }
     }
 
     /// Each block but a heading ends with an empty line.
@@ -88,7 +71,7 @@ impl Document {
             Block::List(items) => items.iter().map(item).collect::<String>() + "\n",
             Block::Table(columns, rows) => {
                 let mut table = Table::new(columns.iter().cloned());
-                rows.iter().for_each(|row| table.row(row.iter().map(Cell::to_text)));
+                rows.iter().for_each(|row| table.row(row));
                 format!("{table}\n")
             }
             Block::Verbatim(lines) => indented(lines) + "\n",
@@ -110,15 +93,16 @@ impl Document {
                     let rule = columns
                         .iter()
                         .map(|(_, align)| if *align == Align::Right { "--:" } else { "---" }.into());
-                    let body =
-                        rows.iter().map(|cells| cells.iter().map(|cell| markdown(&cell.to_text())).collect());
+                    let body = rows
+                        .iter()
+                        .map(|cells| cells.iter().map(|cell| markdown(&cell.to_string())).collect());
                     [headings.collect(), rule.collect()].into_iter().chain(body).map(row).collect()
                 }
                 // Unlike a fence, an indented block cannot be closed from inside.
                 Block::Verbatim(lines) => indented(lines),
             })
         };
-        self.blocks.iter().filter_map(block).collect::<Vec<_>>().join("\n")
+        self.blocks.iter().filter_map(block).join("\n")
     }
 }
 
