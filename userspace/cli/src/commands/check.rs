@@ -63,7 +63,7 @@ pub struct Args {
     /// The chance of a false regression, over all locks and all looks at the data
     #[arg(long, value_name = "SHARE", value_parser = parse_fraction, default_value = "1%")]
     significance: f64,
-    /// Allow a pass in spite of a blind spot whose text holds TEXT
+    /// Allow a pass in spite of a blind spot whose code is TEXT, or whose sentence holds it
     #[arg(long, value_name = "TEXT")]
     accept_blind_spot: Vec<String>,
     /// Allow a pass against a baseline that was stored on another machine, or under another kernel

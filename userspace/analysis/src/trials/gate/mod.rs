@@ -215,7 +215,8 @@ impl Gate {
             return;
         }
         let blocks = |spot: &&BlindSpot| {
-            spot.hides_waiting() && !self.accepted_blind_spots.iter().any(|part| spot.text().contains(part))
+            let accepts = |given: &String| spot.code() == given || spot.text().contains(given);
+            spot.hides_waiting() && !self.accepted_blind_spots.iter().any(accepts)
         };
         let baseline = check.baseline.as_ref().map(|_| ("baseline", old));
         let (mut blocking, mut all) = (BTreeSet::new(), BTreeSet::new());

@@ -190,9 +190,11 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
     assert_eq!(faults.map(|fault| verdict(&gate(), fault)), [Verdict::Inconclusive; 4]);
     assert_eq!(verdict(&gate(), |_| ()), Verdict::Pass);
     assert_eq!(verdict(&gate(), |profile| profile.blind_spots.push(BlindSpot::LockDebugging)), Verdict::Pass);
+    let accepting =
+        |given: &str| verdict(&Gate { accepted_blind_spots: vec![given.to_owned()], ..gate() }, blind);
     assert_eq!(
-        verdict(&Gate { accepted_blind_spots: vec!["Go's".to_owned()], ..gate() }, blind),
-        Verdict::Pass
+        ["Go's", "go-program", "jvm"].map(accepting),
+        [Verdict::Pass, Verdict::Pass, Verdict::Inconclusive]
     );
     assert_eq!(gate().judge(&Evidence { cut_short: true, ..clean.clone() }).verdict, Verdict::Inconclusive);
     assert_eq!(Gate { baseline: Baseline::None, ..gate() }.judge(&clean).verdict, Verdict::Inconclusive);
