@@ -62,9 +62,9 @@ impl Rates {
         let window_ns = (1u64 << abi::limits::THINNING_WINDOW_BITS.0) as f64;
         let timer_period_ns = (TIMER_TICK_NS / budget.share) as u64;
         Self {
-            allowance: within(ALLOWANCES, budget.share * window_ns / RECORD_NS),
+            allowance: (budget.share * window_ns / RECORD_NS).clamp(*ALLOWANCES.start(), *ALLOWANCES.end()),
             drain_interval_ns: TICK_NS,
-            steady_timer_period_ns: within(TIMER_PERIODS_NS, timer_period_ns),
+            steady_timer_period_ns: timer_period_ns.clamp(*TIMER_PERIODS_NS.start(), *TIMER_PERIODS_NS.end()),
         }
     }
 
@@ -75,17 +75,6 @@ impl Rates {
             Some(..FIRST_SAMPLING_NS) => *TIMER_PERIODS_NS.start(),
             Some(_) => self.steady_timer_period_ns,
         }
-    }
-}
-
-fn within<T: PartialOrd + Copy>(range: RangeInclusive<T>, value: T) -> T {
-    let (least, most) = range.into_inner();
-    if value < least {
-        least
-    } else if value > most {
-        most
-    } else {
-        value
     }
 }
 
@@ -106,7 +95,7 @@ pub(crate) fn next_rates(budget: Budget, rates: Rates, cost: &Cost) -> Rates {
     let (closest, widest) = DRAIN_SPACINGS.into_inner();
     let drain_interval_ns = (cost.age_ns / 2).clamp(cost.drain_ns * closest, cost.drain_ns * widest);
     Rates {
-        allowance: within(ALLOWANCES, allowance),
+        allowance: allowance.clamp(*ALLOWANCES.start(), *ALLOWANCES.end()),
         drain_interval_ns: drain_interval_ns.clamp(TICK_NS, LONGEST_DRAIN_INTERVAL_NS),
         ..rates
     }

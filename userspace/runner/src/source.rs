@@ -15,6 +15,7 @@ pub(crate) struct Setup<'a> {
     pub refusal: Option<String>,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) enum News<'a> {
     /// One of the source's own, on its way to the tally.
     Row(&'a Row, Option<&'a Trace>),

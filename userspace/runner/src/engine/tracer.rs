@@ -108,7 +108,7 @@ impl<'a> Tracer<'a> {
         };
         capture.probes.walk_tasks(Walk::First)?;
         self.read_events()?;
-        self.tell_all(|| News::Walked { at: now });
+        self.tell_all(News::Walked { at: now });
         Ok(())
     }
 
@@ -121,8 +121,8 @@ impl<'a> Tracer<'a> {
         monotonic_ns() - self.capture.started_at
     }
 
-    fn tell_all(&mut self, news: impl Fn() -> News<'static>) {
-        self.sources.iter_mut().for_each(|source| source.notice(news(), &mut self.capture));
+    fn tell_all(&mut self, news: News<'_>) {
+        self.sources.iter_mut().for_each(|source| source.notice(news, &mut self.capture));
     }
 
     /// True while a source has more to do.
@@ -158,7 +158,7 @@ impl<'a> Tracer<'a> {
             }
             Event::Process { space, name, change, at } => {
                 processes.apply(space, name, change, at, symbols);
-                self.tell_all(|| News::Process { space, change, at });
+                self.tell_all(News::Process { space, change, at });
             }
             Event::OfSource { number, bytes } => {
                 if let Some(source) =
@@ -201,10 +201,10 @@ impl<'a> Tracer<'a> {
         self.capture.tally.closed_at = (walk == Walk::Last).then_some(now);
         self.read_events()?;
 
-        self.tell_all(|| News::Walked { at: now });
+        self.tell_all(News::Walked { at: now });
         self.stacks.age(&self.capture.processes, &mut self.capture.probes);
         if self.capture.kernel_symbols.notice_new_modules() {
-            self.tell_all(|| News::ModuleLoaded);
+            self.tell_all(News::ModuleLoaded);
         }
         self.clock.since_tick.drain_ns = machine::thread_cpu_ns() - cpu_before;
         Ok(now)
