@@ -30,9 +30,8 @@ static __always_inline void join_futex_ledger(struct futex_thread *state, __u64 
 	past = futex_history_of(ledger);
 	if (ledger_join(&ledger->word, 1, now, owed_ns))
 		past->stretch_began_at = now;
-	if (!past->last_sleeper)
+	if (!__sync_fetch_and_add(&past->sleepers, 1))
 		past->queued_since = now;
-	past->last_sleeper = state->thread.tid;
 }
 
 /* Had the thread got a mutex since it woke, its release would have woken one of those who slept on. */
@@ -41,7 +40,7 @@ static __always_inline bool lost_the_race(const struct futex_wait *wait)
 	struct ledger *ledger = ledger_at(wait->ledger);
 	bool is_mutex = wait->value == 2 || wait->value == 0x80000010 || wait->value == 0x80000004;
 
-	return is_mutex && wait->woken_by_release && ledger && futex_history_of(ledger)->last_sleeper &&
+	return is_mutex && wait->woken_by_release && ledger && futex_history_of(ledger)->sleepers > 0 &&
 	       futex_history_of(ledger)->queued_since < wait->resumed_at;
 }
 
@@ -49,8 +48,8 @@ static __always_inline void leave_queue(const struct futex_thread *state)
 {
 	struct ledger *ledger = ledger_at(state->wait.ledger);
 
-	if (ledger && futex_history_of(ledger)->last_sleeper == state->thread.tid)
-		futex_history_of(ledger)->last_sleeper = 0;
+	if (ledger)
+		__sync_fetch_and_add(&futex_history_of(ledger)->sleepers, -1);
 }
 
 /* At a release by `stack`: updates who has kept a waiter, who began at `started_at`, waiting longest. */

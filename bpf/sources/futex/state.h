@@ -18,8 +18,8 @@ struct futex_history {
 	/* The longest stretch that a present waiter may have sat through. Unlocked: it only names a stack. */
 	struct culprit longest;
 	__u64 longest_ended_at;
-	/* The thread that slept last, until it is woken. Wake-ups go in order, so 0 is an empty queue. */
-	__u64 last_sleeper;
+	/* Waiters that have not been woken. */
+	__s64 sleepers;
 	/* When the queue was last empty. */
 	__u64 queued_since;
 };

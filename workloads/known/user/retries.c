@@ -6,6 +6,7 @@
 
 // musl-gcc does not find the kernel's headers.
 #define FUTEX_WAKE_PRIVATE 129
+#define FUTEX_REQUEUE_PRIVATE 131
 #define ROUNDS 300
 #define WAKES_IN_HOLD 6
 
@@ -111,6 +112,16 @@ static NAMED void *wait_once(void *tid)
 	return NULL;
 }
 
+// Passing over some sleepers is what the kernel does for a waiter of higher priority.
+static void wake_one(int *word, long passed_over)
+{
+	int aside;
+
+	syscall(SYS_futex, word, FUTEX_REQUEUE_PRIVATE, 0, passed_over, &aside);
+	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
+	syscall(SYS_futex, &aside, FUTEX_REQUEUE_PRIVATE, 0, passed_over, word);
+}
+
 // A wake-up while the lock is held is what a waiter sees of a holder that takes the lock straight back.
 static void starve(size_t waiters)
 {
@@ -120,17 +131,14 @@ static void starve(size_t waiters)
 		_Atomic int tids[3] = {};
 
 		pthread_mutex_lock(&turn_lock);
-		// One by one: two that fall asleep at once leave their order in the queue open to a tracer.
-		for (size_t i = 0; i < waiters; i++) {
+		for (size_t i = 0; i < waiters; i++)
 			threads[i] = start_thread(wait_once, (void *)&tids[i]);
-			wait_until_asleep(&tids[i]);
-		}
 		for (int wake = 0; wake < WAKES_IN_HOLD; wake++) {
 			for (size_t i = 0; i < waiters; i++)
 				wait_until_asleep(&tids[i]);
 			// The word is glibc's first, and musl's second.
 			for (int word = 0; word < 2; word++)
-				syscall(SYS_futex, (int *)&turn_lock + word, FUTEX_WAKE_PRIVATE, 1);
+				wake_one((int *)&turn_lock + word, wake % 2 ? waiters - 1 : 0);
 		}
 		sleep_for(3 * MS);
 		pthread_mutex_unlock(&turn_lock);
