@@ -228,13 +228,8 @@ static __always_inline __u64 weighted(__u64 ns, __u32 share)
 
 __noinline int blame_acquirer(struct kernel_wait *wait, __u64 ns, __u32 share)
 {
-	struct kernel_lock *lock;
-	__u64 address;
+	struct kernel_lock *lock = awaited_lock(wait);
 
-	if (!wait)
-		return 0;
-	address = wait->address;
-	lock = bpf_map_lookup_elem(&kernel_locks, &address);
 	if (!lock)
 		return 0;
 	wait->holder_stack = lock->acquirer.stack;
@@ -263,13 +258,9 @@ __noinline int blame_owner(const struct kernel_wait *wait, __u64 ns, __u32 share
 /* For a recorded wait in which a release was seen. */
 __noinline int name_releaser(struct kernel_wait *wait, __u32 share)
 {
-	struct kernel_lock *lock;
-	__u64 address, stalled_ns;
+	struct kernel_lock *lock = awaited_lock(wait);
+	__u64 stalled_ns;
 
-	if (!wait)
-		return false;
-	address = wait->address;
-	lock = bpf_map_lookup_elem(&kernel_locks, &address);
 	if (!lock)
 		return false;
 	stalled_ns = overlap(wait, lock->stall_began_at, lock->stall_ended_at);
@@ -286,13 +277,8 @@ __noinline int name_releaser(struct kernel_wait *wait, __u32 share)
 
 __noinline int note_acquirer(const struct kernel_wait *wait, __u32 pid)
 {
-	struct kernel_lock *lock;
-	__u64 address;
+	struct kernel_lock *lock = awaited_lock(wait);
 
-	if (!wait)
-		return false;
-	address = wait->address;
-	lock = bpf_map_lookup_elem(&kernel_locks, &address);
 	if (!lock)
 		return false;
 	identify_current(&lock->acquirer, pid);

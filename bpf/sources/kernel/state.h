@@ -123,3 +123,14 @@ struct kernel_lock {
 };
 
 DEFINE_MAP(kernel_locks, BPF_MAP_TYPE_LRU_HASH, __u64, struct kernel_lock, 16384);
+
+static __always_inline struct kernel_lock *awaited_lock(const struct kernel_wait *wait)
+{
+	__u64 address;
+
+	if (!wait)
+		return NULL;
+	/* Linux 6.1 takes no key from the argument of a global function. */
+	address = wait->address;
+	return bpf_map_lookup_elem(&kernel_locks, &address);
+}
