@@ -11,13 +11,7 @@ const MAX_CALLERS: usize = 8;
 const FEWEST_EVENTS: f64 = 200.0;
 
 pub fn profile(report: &Report, lost: &Lost) -> Profile {
-    let seen: f64 = report
-        .locks
-        .iter()
-        .chain(&report.idle)
-        .filter_map(|lock| lock.wait.count)
-        .map(|count| count as f64)
-        .sum();
+    let seen: f64 = report.all_locks().filter_map(|lock| lock.wait.count).map(|count| count as f64).sum();
     let missed = Loss::beyond_detail(&lost.by_cause) as f64;
     Profile {
         duration_ns: report.duration_ns,
@@ -37,7 +31,7 @@ fn wait_without_its_lock_ns(report: &Report, lost: &Lost) -> u64 {
     }
     let has_no_stack =
         |lock: &&Lock| lock.callers.iter().all(|caller| &*caller.function == Stack::UNKNOWN_CALLER);
-    let unnamed = report.locks.iter().chain(&report.idle).filter(has_no_stack);
+    let unnamed = report.all_locks().filter(has_no_stack);
     unnamed.fold(0, |sum: u64, lock| sum.saturating_add(lock.wait.total_ns)).min(lost.merged_wait_ns)
 }
 

@@ -60,7 +60,7 @@ pub struct Gate {
     pub budgets: Budgets,
     pub looks: Vec<usize>,
     pub trace: bool,
-    /// Parts of the text of blind spots that do not stand in the way of a pass.
+    /// Codes, or parts of the text, of blind spots that do not stand in the way of a pass.
     pub accepted_blind_spots: Vec<String>,
     pub accepts_other_machine: bool,
 }
