@@ -1,6 +1,6 @@
 //! Figures that follow from a report, the same in every view.
 
-use crate::report::{Bucket, Durations, Lock, Report};
+use crate::report::{Bucket, Durations, HoldingProcess, Lock, Report};
 use crate::sums::total;
 use crate::{Histogram, units};
 
@@ -33,6 +33,14 @@ impl Lock {
     /// The share of acquisitions that waited. Sampled waits can add up to more than there were acquisitions.
     pub fn contended(&self) -> Option<f64> {
         units::ratio(self.wait.count?, self.acquisitions?).map(|share| share.min(1.0))
+    }
+
+    /// The holding processes, or none where one process both holds the lock and waits for it.
+    pub fn holders_among_processes(&self) -> &[HoldingProcess] {
+        match &self.holding_processes[..] {
+            [only] if self.processes.iter().all(|waiter| waiter.pid == only.process.pid) => &[],
+            all => all,
+        }
     }
 }
 

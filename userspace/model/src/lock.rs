@@ -150,6 +150,16 @@ pub struct Process {
     pub name: Text,
 }
 
+/// `sqlite3 (pid 7)`.
+impl std::fmt::Display for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.pid {
+            0 => write!(f, "{} (no pid in this namespace)", self.name),
+            pid => write!(f, "{} (pid {pid})", self.name),
+        }
+    }
+}
+
 /// How waiting time divides. A part is null where the source cannot see it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Phases {

@@ -134,6 +134,8 @@ pub struct Lock {
     pub callers: Vec<Caller>,
     /// By blame.
     pub holders: Vec<Holder>,
+    /// The same blame, by process.
+    pub holding_processes: Vec<HoldingProcess>,
     /// Members of a class, by total wait.
     pub instances: Vec<Instance>,
     /// The size of the class, where it is known.
@@ -208,9 +210,18 @@ pub struct Holder {
     pub function: Text,
     pub blamed_ns: u64,
     pub source: BlameSource,
+    /// By blame.
     pub processes: Vec<Process>,
     /// By blame.
     pub stacks: Vec<WeightedStack>,
+}
+
+/// A process that held a lock, inside the target or not, and the waiting that it caused.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct HoldingProcess {
+    #[serde(flatten)]
+    pub process: Process,
+    pub blamed_ns: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -8,6 +8,7 @@ use crate::text;
 use crate::units::{self, count, duration, marked, ratio, share};
 use itertools::Itertools;
 use lockscope_model::BlindSpot;
+use lockscope_model::Stack;
 use lockscope_model::report::{Lock, Report};
 use std::cmp::Reverse;
 use std::fmt::Display;
@@ -143,10 +144,9 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
                 name,
             ]));
         }
-        if let Some(holder) = lock.holders.first() {
-            let blame = marked(duration(holder.blamed_ns), lock.wait.sampled);
-            let name = format!("  held by {}", holder.function);
-            table.row([&blame, "", "", "", "", &Cell::share(holder.blamed_ns, all_ns).text, "", &name]);
+        for (blamed_ns, name) in chief_holders(lock) {
+            let blame = marked(duration(blamed_ns), lock.wait.sampled);
+            table.row([&blame, "", "", "", "", &Cell::share(blamed_ns, all_ns).text, "", &name]);
         }
     }
     table.to_string().lines().try_for_each(|line| writeln!(out, "# {line}"))?;
@@ -154,6 +154,17 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
         0 => Ok(()),
         more => writeln!(out, "# and {more} more"),
     }
+}
+
+/// The function and the process that cause the most waiting. One outside the target has no function.
+fn chief_holders(lock: &Lock) -> impl Iterator<Item = (u64, String)> {
+    let process = lock.holders_among_processes().first();
+    let function =
+        lock.holders.first().filter(|holder| process.is_none() || *holder.function != *Stack::UNKNOWN_CALLER);
+    let function = function.map(|holder| (holder.blamed_ns, format!("  held by {}", holder.function)));
+    function
+        .into_iter()
+        .chain(process.map(|chief| (chief.blamed_ns, format!("  held by process {}", chief.process))))
 }
 
 /// The findings, the idle waits, and how far to trust the figures.

@@ -6,6 +6,7 @@ use lockscope_model::sums::{add, share, total};
 use lockscope_model::{Frame, Stack, units};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+use std::fmt::Display;
 
 /// Users cannot change these, so a sentence names the function that called into them.
 const SYSTEM_LIBRARIES: [&str; 8] =
@@ -54,16 +55,32 @@ pub(super) fn heaviest<K: Copy + Ord + std::hash::Hash>(
     sums.into_iter().max_by_key(|&(key, ns)| (ns, Reverse(key)))
 }
 
-/// A sentence, with its leading blank, on the holder that causes the most waiting.
+/// Sentences, with their leading blank, on the function and the process that cause the most waiting.
 pub(super) fn blame(lock: &Lock) -> String {
     let known = |function: &str| function != Stack::UNKNOWN_CALLER && !is_catch_all(function);
-    let Some(holder) = lock.holders.first().filter(|holder| known(&holder.function)) else {
-        return String::new();
-    };
-    let of = |whole_ns| units::or_unknown(share(holder.blamed_ns, whole_ns), units::share);
+    let behind = |ns, holder: &dyn Display| format!(" {} is behind {holder}.", part_of_waiting(lock, ns));
+    match (lock.holders.first().filter(|holder| known(&holder.function)), lock.holders_among_processes()) {
+        (None, []) => String::new(),
+        (None, [chief, ..]) => behind(chief.blamed_ns, &chief.process),
+        (Some(holder), []) => behind(holder.blamed_ns, &holder.function),
+        (Some(holder), [only]) => {
+            behind(holder.blamed_ns, &format!("{} in {}", holder.function, only.process))
+        }
+        (Some(holder), all @ [chief, ..]) => format!(
+            "{} Of {} processes that held it, {} caused the most waiting, {}.",
+            behind(holder.blamed_ns, &holder.function),
+            all.len(),
+            chief.process,
+            units::duration(chief.blamed_ns),
+        ),
+    }
+}
+
+fn part_of_waiting(lock: &Lock, ns: u64) -> String {
+    let of = |whole_ns| units::or_unknown(share(ns, whole_ns), units::share);
     let blamed_ns = total(lock.holders.iter().map(|holder| holder.blamed_ns));
     // Waits that end without a sleep have no waker to blame.
-    let waiting = match share(blamed_ns, lock.wait.total_ns).filter(|&known| known < 0.8) {
+    match share(blamed_ns, lock.wait.total_ns).filter(|&known| known < 0.8) {
         Some(known) => {
             format!(
                 "A holder is known for {} of the waiting, and {} of that",
@@ -72,12 +89,5 @@ pub(super) fn blame(lock: &Lock) -> String {
             )
         }
         None => format!("{} of the waiting", of(lock.wait.total_ns)),
-    };
-    let process = match &holder.processes[..] {
-        [process] if lock.processes != holder.processes => {
-            format!(" in {} (pid {})", process.name, process.pid)
-        }
-        _ => String::new(),
-    };
-    format!(" {waiting} is behind {}{process}.", holder.function)
+    }
 }

@@ -3,15 +3,16 @@
 use itertools::Itertools;
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{
-    Bucket, Caller, Durations, Hold, Holder, Instance, Lock, Modes, WeightedStack,
+    Bucket, Caller, Durations, Hold, Holder, HoldingProcess, Instance, Lock, Modes, WeightedStack,
 };
 use lockscope_model::sums::{add, share, total};
 use lockscope_model::{
-    Access, Blame, Histogram, HoldSource, LockKind, LockStats, OpenWait, Phases, Site, Stack, Text, Timing,
-    WaitSource, WorstWait,
+    Access, Blame, Histogram, HoldSource, LockKind, LockStats, OpenWait, Phases, Process, Site, Stack, Text,
+    Timing, WaitSource, WorstWait,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 pub(super) struct Flattener {
     pub duration_ns: u64,
@@ -59,6 +60,7 @@ impl Flattener {
             calls_without_sleep: all.calls_without_sleep,
             callers: self.callers(stats),
             holders: holders(&stats.holders),
+            holding_processes: holding_processes(&stats.holders),
             instances: largest_first(instances, |member| member.wait.total_ns),
             members: stats.members,
             threads: largest_first(stats.threads.clone(), |thread| thread.total_ns),
@@ -170,11 +172,35 @@ fn holders(blames: &[Blame]) -> Vec<Holder> {
             function: function(&largest.stack),
             blamed_ns: total(blames.iter().map(|blame| blame.blamed_ns)),
             source: largest.source,
-            processes: blames.iter().filter_map(|blame| blame.process.clone()).sorted().dedup().collect(),
+            processes: by_process(blames.iter().copied()).into_iter().map(|row| row.process).collect(),
             stacks: stacks(blames.iter().map(|blame| (&blame.stack, blame.blamed_ns))),
         }
     };
     largest_first(by_function(blames, |blame| &blame.stack, holder), |holder| holder.blamed_ns)
+}
+
+fn by_process<'a>(blames: impl IntoIterator<Item = &'a Blame>) -> Vec<HoldingProcess> {
+    let mut sums = BTreeMap::<&Process, u64>::new();
+    for (process, ns) in
+        blames.into_iter().filter_map(|blame| Some((blame.process.as_ref()?, blame.blamed_ns)))
+    {
+        add(sums.entry(process).or_default(), ns);
+    }
+    let rows =
+        sums.into_iter().map(|(process, blamed_ns)| HoldingProcess { process: process.clone(), blamed_ns });
+    largest_first(rows, |row| row.blamed_ns)
+}
+
+/// A process can come under the names of several threads, and keeps the one with the most blame.
+fn holding_processes(blames: &[Blame]) -> Vec<HoldingProcess> {
+    let mut rows = by_process(blames);
+    rows.sort_by_key(|row| row.process.pid);
+    rows.dedup_by(|lesser, kept| {
+        let is_same = kept.process.pid != 0 && kept.process.pid == lesser.process.pid;
+        add(&mut kept.blamed_ns, if is_same { lesser.blamed_ns } else { 0 });
+        is_same
+    });
+    largest_first(rows, |row| row.blamed_ns)
 }
 
 /// One row for each calling function, in order of name. A group is never empty.

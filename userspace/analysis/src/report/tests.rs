@@ -1,7 +1,9 @@
 use super::fixture::*;
 use super::*;
 use lockscope_model::report::Durations;
-use lockscope_model::{Access, Blame, BlameSource, HoldSource, HolderState, LockStats, Stack, WaitSource};
+use lockscope_model::{
+    Access, Blame, BlameSource, HoldSource, HolderState, LockStats, Process, Stack, WaitSource,
+};
 use proptest::prelude::*;
 
 fn names(locks: &[Lock]) -> Vec<&str> {
@@ -60,6 +62,34 @@ fn a_function_has_one_row_and_a_stack_one_entry() {
     assert!(lock.callers[0].stacks.iter().map(|stack| stack.ns).eq([50, 40]));
     assert!(lock.holders.iter().map(|holder| (holder.blamed_ns, holder.stacks.len())).eq([(3, 2)]));
     assert_eq!([lock.modes.read, lock.modes.write].map(|mode| mode.unwrap().total_ns), [120, 25]);
+}
+
+#[test]
+fn holding_processes_are_ranked_and_named_unless_there_is_only_the_waiters_own() {
+    let process = |pid, name: &str| Process { pid, name: name.into() };
+    let held = |blames: &[(&[&str], Process, u64)]| {
+        let blame = |(functions, process, ms): &(&[&str], Process, u64)| Blame {
+            stack: Stack::of_functions(functions),
+            process: Some(process.clone()),
+            source: BlameSource::Waker,
+            blamed_ns: ms * MS,
+        };
+        let (holders, processes) = (blames.iter().map(blame).collect(), vec![process(7, "app")]);
+        report(vec![LockStats { holders, processes, ..mutex("a", 100, 10 * MS) }])
+    };
+    let says =
+        |report: Report, words| assert!(report.findings[0].text.contains(words), "{:?}", report.findings);
+
+    let (own, other, its_thread) = (process(7, "app"), process(9, "backup"), process(9, "copier"));
+    let shared = held(&[(&["f"], own.clone(), 400), (&["f"], other.clone(), 500), (&["g"], its_thread, 100)]);
+    let lock = &shared.locks[0];
+    assert_eq!(lock.holders[0].processes, [other.clone(), own.clone()]);
+    let rows = lock.holding_processes.iter().map(|row| (&row.process, row.blamed_ns / MS));
+    assert!(rows.eq([(&other, 600), (&own, 400)]));
+    says(shared, "behind f. Of 2 processes that held it, backup (pid 9) caused the most waiting, 600 ms.");
+    says(held(&[(&[], other.clone(), 1000)]), "of the waiting is behind backup (pid 9).");
+    says(held(&[(&["f"], other, 1000)]), "is behind f in backup (pid 9).");
+    says(held(&[(&["f"], own, 1000)]), "is behind f.");
 }
 
 #[test]

@@ -119,6 +119,9 @@ fn add_stacks(lines: &mut Lines, lock: &Lock, width: usize) {
         let remark = format!("{}from {}", process.unwrap_or_default(), holder.source);
         (entry(holder.blamed_ns, waited, &holder.function, &remark, width), top_stacks(&holder.stacks, width))
     });
+    list(lines, "Which processes hold it", lock.holders_among_processes(), |holder| {
+        (entry(holder.blamed_ns, waited, &holder.process.to_string(), "", width), Lines::new())
+    });
     let activities = lock.hold.as_ref().map_or(&[][..], |hold| &hold.activities);
     let held = total(activities.iter().map(|activity| activity.ns));
     list(lines, "What holders do", activities, |activity| {

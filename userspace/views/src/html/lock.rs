@@ -30,6 +30,7 @@ pub fn details(lock: &Lock, rank: usize, all_ns: u64) -> Markup {
             (panel("Waiting by member", skew(lock).unwrap_or_default()))
             (panel("Callers", callers(lock, all_ns)))
             (page::columns([panel("Holders", holders(lock, all_ns)), panel("Threads", threads(lock))]))
+            (panel("Holding processes", holding_processes(lock)))
             (panel("What holders did", activities(lock)))
             (panel("Longest waits", worst(lock)))
             (panel("Still waiting at the end", open(lock)))
@@ -130,6 +131,14 @@ fn holders(lock: &Lock, all_ns: u64) -> Markup {
         function(&holder.stacks, holder.blamed_ns, lock, all_ns).chain([caused]).collect()
     });
     table(&["Released by", "Share", "Of this lock", "Waiting caused"], rows, ROWS)
+}
+
+fn holding_processes(lock: &Lock) -> Markup {
+    let rows = lock.holders_among_processes().iter().map(|holder| {
+        let (name, ns) = (Cell::name(&holder.process.to_string()), holder.blamed_ns);
+        vec![name, Cell::share(ns, lock.wait.total_ns), Cell::time(ns).sampled(lock.wait.sampled)]
+    });
+    table(&["Process", "Of this lock", "Waiting caused"], rows, ROWS / 2)
 }
 
 fn thread(waiter: &Waiter) -> Cell {
