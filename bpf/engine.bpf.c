@@ -60,6 +60,31 @@ EACH_SOURCE(DEFINE_THREAD_OF)
 		name##_hooks.hook(&state->name, ##__VA_ARGS__);
 #define NOTIFY(...) ({ EACH_SOURCE(CALL_HOOK, __VA_ARGS__) })
 
+/* The same for a hook that learns whether its source is the `owner` of the thread's sleep. */
+#define CALL_WITH_OWNER(name, hook, task, last)                                                              \
+	if (name##_hooks.hook)                                                                               \
+		name##_hooks.hook(&state->name, task, owner == SOURCE_##name, last);
+
+#define WEIGH_CLAIM(name)                                                                                    \
+	claim = name##_hooks.claims ? name##_hooks.claims(&state->name, task, task_state) : CLAIM_NONE;      \
+	if (claim > highest) {                                                                               \
+		highest = claim;                                                                             \
+		owner = SOURCE_##name;                                                                       \
+	}
+
+/* Of equal claims, the first in the alphabet wins. */
+static __always_inline __u32 owner_of_sleep(struct task_state *state, struct task_struct *task,
+					    __u32 task_state)
+{
+	enum claim claim, highest = CLAIM_NONE;
+	__u32 owner = SHARED_CODE;
+
+	if (task_state) {
+		EACH_SOURCE(WEIGH_CLAIM)
+	}
+	return owner;
+}
+
 #define SET_THREAD(name) state->name.thread = thread;
 static __always_inline void identify(struct task_state *state, struct task_struct *task)
 {
@@ -202,8 +227,12 @@ int on_switch(__u64 *arguments)
 		return 0;
 	run = run_begins();
 	state = traced(previous);
-	if (state && !(previous->flags & PF_EXITING))
-		NOTIFY(switched_out, previous, (__u8)arguments[0] ? 0 : arguments[3]);
+	if (state && !(previous->flags & PF_EXITING)) {
+		__u32 task_state = (__u8)arguments[0] ? 0 : arguments[3];
+		__u32 owner = owner_of_sleep(state, previous, task_state);
+
+		EACH_SOURCE(CALL_WITH_OWNER, switched_out, previous, task_state)
+	}
 	state = traced(next);
 	if (state)
 		NOTIFY(switched_in);
@@ -236,6 +265,7 @@ int walk_tasks(struct bpf_iter__task *walk)
 	struct task_state *state;
 	__u64 now, code_pages;
 	bool must_stay = false;
+	__u32 owner;
 
 	if (!task || task->flags & PF_EXITING)
 		return 0;
@@ -248,7 +278,8 @@ int walk_tasks(struct bpf_iter__task *walk)
 		state = adopt(task);
 		if (!state)
 			return 0;
-		NOTIFY(found, task, now);
+		owner = owner_of_sleep(state, task, task->__state);
+		EACH_SOURCE(CALL_WITH_OWNER, found, task, now)
 	}
 	code_pages = BPF_CORE_READ(task, mm, exec_vm);
 	if (task->pid == task->tgid && code_pages != state->code_pages) {

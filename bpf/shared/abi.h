@@ -120,6 +120,17 @@ struct timing {
 	__u32 buckets[HISTOGRAM_BUCKETS];
 };
 
+/* A timed wait fills three rows, whose metrics follow each other. They share their space and `lock`. */
+enum timed_row {
+	/* part_ns: waiting for a CPU. The source chooses the rest of the key. */
+	TIMED_ROW_WAIT,
+	/* aux: thread id. */
+	TIMED_ROW_THREAD,
+	/* stack: the waker's; aux: its process id; detail: the source's. */
+	TIMED_ROW_BLAME,
+	TIMED_ROWS,
+};
+
 enum event_type {
 	EVENT_SAMPLE,
 	EVENT_USER_STACK,
@@ -272,6 +283,7 @@ struct {
 	enum scope scope;
 	enum stack_id_bits stack_id_bits;
 	enum access access;
+	enum timed_row timed_row;
 	enum event_type event_type;
 	enum sample_flags sample_flags;
 	enum unwind_flags unwind_flags;

@@ -68,12 +68,19 @@ struct signal_struct {
 	atomic_t live;
 };
 
+struct super_block {
+	unsigned long s_magic;
+};
+
 struct inode {
 	unsigned short i_mode;
+	struct super_block *i_sb;
 };
 
 struct file {
 	struct inode *f_inode;
+	unsigned int f_flags;
+	void *private_data;
 };
 
 struct fdtable {
@@ -121,6 +128,7 @@ struct task_struct {
 	void *stack;
 	unsigned int flags;
 	int on_cpu;
+	unsigned int in_iowait : 1;
 	int pid;
 	int tgid;
 	char comm[16];

@@ -15,16 +15,30 @@ struct thread {
 	__u32 own_tid;
 };
 
+/* Each sleep has one owner, the source with the highest claim, which reports all of its time. */
+enum claim {
+	CLAIM_NONE,
+	/* No source knows better. */
+	CLAIM_BY_DEFAULT,
+	/* The kernel tells what the thread waits for. */
+	CLAIM_BY_CALL,
+	/* The program does. */
+	CLAIM_BY_PROGRAM,
+};
+
 /*
  * Each hook is optional. They are inlined into the engine's programs, so one program and one lookup of the
  * thread serve every source.
  */
 #define HOOKS(name)                                                                                          \
 	static const struct {                                                                                \
+		/* Before `found` and `switched_out`, if the thread is asleep or about to be. */             \
+		enum claim (*claims)(struct name##_thread *, struct task_struct *, __u32 task_state);        \
 		/* The thread was there before the trace, and may be waiting already. */                     \
-		void (*found)(struct name##_thread *, struct task_struct *, __u64 now);                      \
+		void (*found)(struct name##_thread *, struct task_struct *, bool is_ours, __u64 now);        \
 		/* `task_state` is 0 if it was preempted. */                                                 \
-		void (*switched_out)(struct name##_thread *, struct task_struct *, __u32 task_state);        \
+		void (*switched_out)(struct name##_thread *, struct task_struct *, bool is_ours,             \
+				     __u32 task_state);                                                      \
 		void (*switched_in)(struct name##_thread *);                                                 \
 		/* The current thread is the waker. */                                                       \
 		void (*waking)(struct name##_thread *, void *context);                                       \

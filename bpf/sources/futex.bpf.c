@@ -6,9 +6,7 @@
  */
 #include "futex/holders.h"
 #include "futex/waits.h"
-
-/* A wait that ended this long ago can no longer turn out to be retried. */
-#define SETTLED_NS 1000000
+#include "shared/timed_wait.h"
 
 /* The thread has been back on a CPU for `ago_ns`. */
 __noinline int note_return(struct futex_thread *state, __u64 ago_ns)
@@ -62,8 +60,19 @@ static __always_inline void catch_up(struct futex_thread *state, struct task_str
 		note_return(state, run_unseen_ns(state, task));
 }
 
-static __always_inline void futex_switched_out(struct futex_thread *state, struct task_struct *task,
+static __always_inline enum claim futex_claims(struct futex_thread *state, struct task_struct *task,
 					       __u32 task_state)
+{
+	struct futex_call call;
+
+	if (task_state & TASK_INTERRUPTIBLE && task->mm && read_futex_call(&call, task) &&
+	    is_futex_wait(call.op))
+		return CLAIM_BY_CALL;
+	return CLAIM_NONE;
+}
+
+static __always_inline void futex_switched_out(struct futex_thread *state, struct task_struct *task,
+					       bool is_ours, __u32 task_state)
 {
 	struct futex_wait *wait = &state->wait;
 	__u64 now, stack = 0;
@@ -71,7 +80,7 @@ static __always_inline void futex_switched_out(struct futex_thread *state, struc
 	struct futex_call call;
 
 	catch_up(state, task);
-	if (task_state & TASK_INTERRUPTIBLE && read_futex_call(&call, task) && is_futex_wait(call.op)) {
+	if (is_ours && read_futex_call(&call, task)) {
 		now = bpf_ktime_get_ns();
 		/* Before the wait shows, for the task walk to tell a thread that is back unseen. */
 		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
@@ -106,14 +115,14 @@ static __always_inline void futex_waking(struct futex_thread *state, void *conte
 }
 
 /* A thread that was blocked before it was traced will have no switch to begin its wait. */
-static __always_inline void futex_found(struct futex_thread *state, struct task_struct *task, __u64 now)
+static __always_inline void futex_found(struct futex_thread *state, struct task_struct *task, bool is_ours,
+					__u64 now)
 {
 	struct registers registers;
 	struct futex_call call;
 	__u64 stack;
 
-	if (!task->mm || !(task->__state & TASK_INTERRUPTIBLE) || !read_futex_call(&call, task) ||
-	    !is_futex_wait(call.op))
+	if (!is_ours || !read_futex_call(&call, task))
 		return;
 	read_registers(&registers, user_registers(task));
 	stack = sleeper_stack_id(state->thread.space, &registers);
@@ -154,6 +163,7 @@ static __always_inline void futex_ending(struct futex_thread *state, struct task
 }
 
 HOOKS(futex) = {
+	.claims = futex_claims,
 	.found = futex_found,
 	.switched_out = futex_switched_out,
 	.switched_in = futex_switched_in,

@@ -4,6 +4,12 @@
 #include "kernel/releases.h"
 #include "kernel/waits.h"
 
+static __always_inline enum claim kernel_claims(struct kernel_thread *state, struct task_struct *task,
+						__u32 task_state)
+{
+	return state->wait.reported_until ? CLAIM_BY_CALL : CLAIM_NONE;
+}
+
 /* A wait that may yet be left out is left for its end, or for a later walk. */
 static __always_inline bool kernel_visited(struct kernel_thread *state, struct task_struct *task, __u64 now)
 {
@@ -24,6 +30,7 @@ static __always_inline bool kernel_visited(struct kernel_thread *state, struct t
 }
 
 HOOKS(kernel) = {
+	.claims = kernel_claims,
 	.waking = kernel_waking,
 	.visited = kernel_visited,
 };

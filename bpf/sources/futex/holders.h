@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "shared/descriptors.h"
 #include "shared/sampler.h"
 #include "shared/tables.h"
 #include "shared/user_stacks.h"
@@ -15,7 +16,6 @@ DEFINE_MAP(watch_lists, BPF_MAP_TYPE_HASH, __u64, struct watch_list, 256);
 /* The kernel does not update a timer sample's own period when the period changes. */
 DEFINE_MAP(timer_periods, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1);
 
-#define S_IFMT 0170000
 /* Plain CPU samples are thinned to about this period, to keep their rows few. */
 #define CPU_SAMPLE_PERIOD_NS 5000000
 
@@ -61,22 +61,18 @@ static __always_inline bool find_held_locks(const struct futex_thread *state, st
 
 static __always_inline __u64 sleep_cause_of(struct task_struct *task)
 {
-	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 	union {
 		struct sleep_cause cause;
 		__u64 packed;
 	} result = {};
 	struct system_call call;
-	struct file *file;
 
 	read_system_call(&call, user_registers(task));
 	result.cause.syscall = call.number;
 	if (call.number < 0)
 		return result.packed;
 	result.cause.zero_arguments = !call.arguments[0] | !call.arguments[1] << 1;
-	if (call.arguments[0] < BPF_CORE_READ(table, max_fds) &&
-	    !bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + call.arguments[0]))
-		result.cause.file_type = BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT;
+	result.cause.file_type = type_of_file(file_of(task, call.arguments[0]));
 	return result.packed;
 }
 

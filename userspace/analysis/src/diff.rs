@@ -163,7 +163,7 @@ fn warnings(reports: [&Report; 2], pairs: &[Pair<Lock>]) -> Vec<String> {
     if old != new {
         warnings.push(format!("The machines differ: {old} before, and {new} after."));
     }
-    let idle = reports.map(|report| report.idle.iter().map(|lock| &lock.id).collect::<BTreeSet<_>>());
+    let idle = reports.map(|report| report.unranked().map(|lock| &lock.id).collect::<BTreeSet<_>>());
     for pair in pairs {
         match *pair {
             [Some(old), Some(new)] if old.wait_source != new.wait_source => warnings.push(format!(

@@ -118,7 +118,7 @@ impl Selection {
         part.filter = Some(filter);
         let is_shown = |finding: &Finding| part.all_locks().any(|lock| Some(lock.id) == finding.lock_id);
         part.findings = whole.findings.into_iter().filter(is_shown).collect();
-        part.lost = whole.lost;
+        (part.lost, part.time) = (whole.lost, whole.time);
         for lock in part.locks.iter_mut().chain(&mut part.idle).filter(|_| self.at_least_ns > 0) {
             lock.acquisitions = None;
         }
@@ -126,7 +126,7 @@ impl Selection {
 
     fn effect(&self, whole: &Report, part: &Report) -> Filter {
         // A part of a lock's waits may be filed otherwise than all of them, so the whole says what is idle.
-        let idle: BTreeSet<_> = whole.idle.iter().map(|lock| lock.id).collect();
+        let idle: BTreeSet<_> = whole.unranked().map(|lock| lock.id).collect();
         let kept = part.all_locks().filter(|lock| !idle.contains(&lock.id));
         let kept: BTreeMap<_, _> = kept.map(|lock| (lock.id, lock)).collect();
         let is_estimate = |lock: &Lock| match kept.get(&lock.id) {
@@ -138,7 +138,7 @@ impl Selection {
         let whole_ns = whole.wait_ns();
         Filter {
             flags: self.to_string(),
-            matched: !part.locks.is_empty() || !part.idle.is_empty(),
+            matched: part.all_locks().next().is_some(),
             left_out_ns: whole_ns.saturating_sub(total(kept.values().map(|lock| lock.wait.total_ns))),
             whole_ns,
             sampled: whole.locks.iter().any(is_estimate),

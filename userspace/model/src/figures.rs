@@ -7,7 +7,12 @@ use crate::{Histogram, units};
 impl Report {
     /// The idle waits too.
     pub fn all_locks(&self) -> impl Iterator<Item = &Lock> {
-        self.locks.iter().chain(&self.idle)
+        self.locks.iter().chain(self.unranked())
+    }
+
+    /// The waits that are not known to be for locks.
+    pub fn unranked(&self) -> impl Iterator<Item = &Lock> {
+        self.unexplained.iter().chain(&self.io).chain(&self.idle)
     }
 
     pub fn wait_ns(&self) -> u64 {

@@ -34,7 +34,7 @@ pub use lock::{
 };
 pub use loss::Loss;
 pub use profile::Profile;
-pub use snapshot::{Alias, Lost, Machine, Snapshot, TraceInfo};
+pub use snapshot::{Alias, Asleep, Lost, Machine, Snapshot, TraceInfo};
 pub use span::Span;
 pub use stack::{FileAddress, Frame, Module, Stack, Text};
 pub use sums::add_measured;

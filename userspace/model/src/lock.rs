@@ -60,6 +60,12 @@ named_enum!(LockKind {
     File = "file",
     /// What a database holds until a transaction ends, such as a row.
     Transaction = "transaction",
+    /// A wait that the program names itself, and that is no lock.
+    Event = "event",
+    /// A read of a pipe or an eventfd.
+    Pipe = "pipe",
+    /// Any other sleep, by its system call.
+    Sleep = "sleep",
 });
 
 named_enum!(
@@ -67,9 +73,20 @@ named_enum!(
     Role {
         Contention = "contention",
         Idle = "idle",
+        /// A way of waiting that locks use, but so do idle threads.
         Unclassified = "unclassified",
+        Io = "io",
+        /// Nothing tells what this sleep is for.
+        Unexplained = "unexplained",
     }
 );
+
+impl Role {
+    /// Whether reports list it among the locks.
+    pub fn is_ranked(self) -> bool {
+        matches!(self, Self::Contention | Self::Unclassified)
+    }
+}
 
 named_enum!(Access {
     Exclusive = "exclusive",

@@ -76,6 +76,9 @@ impl Merger {
         totals.thread_time_ns = add_measured(totals.thread_time_ns, snapshot.thread_time_ns);
         totals.cpu_time_ns = add_measured(totals.cpu_time_ns, snapshot.cpu_time_ns);
         totals.lock_cpu_ns = add_measured(totals.lock_cpu_ns, snapshot.lock_cpu_ns);
+        if let Some(asleep) = snapshot.asleep {
+            totals.asleep.get_or_insert_default().merge(asleep);
+        }
         totals.blind_spots.extend(snapshot.blind_spots.iter().cloned());
         add(&mut totals.lost.dropped_wait_ns, snapshot.lost.dropped_wait_ns);
         add(&mut totals.lost.merged_wait_ns, snapshot.lost.merged_wait_ns);

@@ -25,6 +25,8 @@ pub struct Report {
     pub cpu_time_ns: Option<u64>,
     /// CPU time that samples found inside lock functions and futex calls.
     pub lock_cpu_ns: Option<u64>,
+    /// Null for a recording of release 0.1.0, which did not measure all sleep.
+    pub time: Option<Time>,
     pub overhead: Overhead,
     pub lost: Losses,
     #[serde(flatten, serialize_with = "blind_spot::list")]
@@ -38,6 +40,27 @@ pub struct Report {
     pub locks: Vec<Lock>,
     /// Condition variables, joins and work queues, by total wait.
     pub idle: Vec<Lock>,
+    /// The I/O that the program names itself, by total wait.
+    pub io: Vec<Lock>,
+    /// Sleep that is not known to be for a lock, for I/O or for work, by total wait.
+    pub unexplained: Vec<Lock>,
+}
+
+/// Where the target's thread time went. The six parts add up to `thread_ns`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Time {
+    pub thread_ns: u64,
+    /// On a CPU, and not spinning for a lock.
+    pub running_ns: u64,
+    /// Waiting for a CPU, outside the waits for locks.
+    pub runnable_ns: u64,
+    pub lock_ns: u64,
+    pub idle_ns: u64,
+    pub io_ns: u64,
+    /// Unclassified and unexplained waits, and sleep that no row has.
+    pub unexplained_ns: u64,
+    /// Whether the last four rest on sampled waits.
+    pub sampled: bool,
 }
 
 named_enum!(

@@ -67,6 +67,23 @@ pub struct Alias {
     pub to: LockId,
 }
 
+/// All the sleep of the target's threads, each up to its wake-up. It is never sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Asleep {
+    pub idle_ns: u64,
+    pub io_ns: u64,
+    /// The rest, which the snapshot's locks divide among them.
+    pub in_rows_ns: u64,
+}
+
+impl Asleep {
+    pub fn merge(&mut self, other: Self) {
+        add(&mut self.idle_ns, other.idle_ns);
+        add(&mut self.io_ns, other.io_ns);
+        add(&mut self.in_rows_ns, other.in_rows_ns);
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Snapshot {
     /// From the start of the trace.
@@ -85,6 +102,8 @@ pub struct Snapshot {
     pub cpu_time_ns: Option<u64>,
     /// The part of it that timer samples found inside lock functions and futex calls.
     pub lock_cpu_ns: Option<u64>,
+    /// Null in a recording of version 1.
+    pub asleep: Option<Asleep>,
 }
 
 impl Snapshot {

@@ -1,7 +1,7 @@
 //! Waiting over time, in memory that does not grow with the length of the trace.
 
 use crate::sums::{add, total};
-use crate::{LockId, Role, Snapshot};
+use crate::{LockId, Snapshot};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -42,7 +42,7 @@ impl Timeline {
             entries.filter(|(id, _)| *id == alias.from).for_each(|(id, _)| *id = alias.to);
         }
         let [contended, idle] = [false, true].map(|idle| {
-            let locks = snapshot.locks.iter().filter(|lock| (lock.identity.role == Role::Idle) == idle);
+            let locks = snapshot.locks.iter().filter(|lock| lock.identity.role.is_ranked() != idle);
             Largest::new(locks.map(|lock| (lock.identity.id, lock.wait_ns())).collect(), 0)
         });
         let (start_ns, end_ns, observed_ns) = (snapshot.start_ns, snapshot.end_ns(), snapshot.duration_ns);

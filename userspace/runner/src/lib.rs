@@ -23,7 +23,9 @@ mod sampling;
 mod session;
 mod source;
 mod sources;
+mod system_calls;
 mod target;
+mod timed_waits;
 pub mod trials;
 
 pub use caller::{Caller, give_to_caller};

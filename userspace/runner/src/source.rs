@@ -3,6 +3,7 @@
 use crate::capture::{Capture, Rows, Shape, Trace};
 use crate::join::Join;
 use crate::{Error, TraceOptions};
+use lockscope_model::Snapshot;
 use lockscope_probe::{Features, Measure, ProcessChange, Row, abi};
 use lockscope_symbols::kernel::KernelSymbols;
 
@@ -51,6 +52,9 @@ pub(crate) trait Source {
     fn catch_up(&mut self, _capture: &mut Capture<'_>) -> bool {
         false
     }
+
+    /// Takes counters that must end with the interval, and cannot wait for the naming.
+    fn close_interval(&mut self, _capture: &mut Capture<'_>, _snapshot: &mut Snapshot) {}
 
     /// Turns an interval's rows into locks, and states the source's losses and blind spots. Rows that it gives
     /// back, as their lock has no name yet, come once more with the next interval.

@@ -58,8 +58,9 @@ records! {
     Machine { hostname, kernel, architecture, cpu_model, cpus }
     Snapshot {
         start_ns, duration_ns, locks, aliases, lost, blind_spots, overhead_cpu_ns, thread_time_ns, cpu_time_ns,
-        lock_cpu_ns,
+        lock_cpu_ns; since 2: asleep
     }
+    Asleep { idle_ns, io_ns, in_rows_ns }
     Alias { from, to }
     Lost { by_cause, dropped_wait_ns, merged_wait_ns }
     LockStats {
@@ -89,8 +90,9 @@ codes! {
     LockKind {
         Spinlock = 0, Mutex = 1, Rwlock = 2, Rwsem = 3, PercpuRwsem = 4, RtMutex = 5, Semaphore = 6, Range = 7,
         WaitQueue = 8, Condvar = 9, Join = 10, Barrier = 11, Park = 12, Futex = 13, File = 14, Transaction = 15,
+        Event = 16, Pipe = 17, Sleep = 18,
     }
-    Role { Contention = 0, Idle = 1, Unclassified = 2 }
+    Role { Contention = 0, Idle = 1, Unclassified = 2, Io = 3, Unexplained = 4 }
     Access { Exclusive = 0, Read = 1, Write = 2 }
     WaitSource { ProbeHeader = 0, Scheduler = 1, Syscall = 2, Tracepoint = 3, Timer = 4 }
     HoldSource { ProbeHeader = 0, Fentry = 1, ContendedRelease = 2, OwnerSamples = 3 }

@@ -5,6 +5,7 @@ pub(crate) mod fixture;
 mod flatten;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use crate::findings::{self, Advice};
 use lockscope_model::pattern;
@@ -30,14 +31,12 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
     // A wait that ends in this snapshot may have begun in an earlier one.
     let trace_ns = snapshot.end_ns();
     let flattener = flatten::Flattener { duration_ns: snapshot.duration_ns, trace_ns };
-    let (mut locks, mut idle) = (Vec::with_capacity(snapshot.locks.len()), Vec::new());
-    for stats in &snapshot.locks {
-        let mut lock = flattener.lock(stats);
-        settle_role(&mut lock, options);
-        if lock.role == Role::Idle { &mut idle } else { &mut locks }.push(lock);
-    }
+    let mut locks: Vec<Lock> = snapshot.locks.iter().map(|stats| flattener.lock(stats)).collect();
+    locks.iter_mut().for_each(|lock| settle_role(lock, options));
     rank(&mut locks, options.sort);
-    rank(&mut idle, options.sort);
+    let time = time::divide(snapshot, &locks);
+    let [idle, io, unexplained] = [Role::Idle, Role::Io, Role::Unexplained]
+        .map(|role| locks.extract_if(.., |lock| lock.role == role).collect());
     let machine_ns = snapshot.duration_ns.saturating_mul(info.machine.cpus.into());
     let cpu_ns = snapshot.overhead_cpu_ns;
     let mut report = Report {
@@ -49,6 +48,7 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
         thread_time_ns: snapshot.thread_time_ns,
         cpu_time_ns: snapshot.cpu_time_ns,
         lock_cpu_ns: snapshot.lock_cpu_ns,
+        time,
         overhead: Overhead { cpu_ns, share: cpu_ns.and_then(|ns| share(ns, machine_ns)) },
         lost: losses(snapshot, &locks),
         blind_spots: snapshot.blind_spots.iter().cloned().collect(),
@@ -56,6 +56,8 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
         findings: Vec::new(),
         locks,
         idle,
+        io,
+        unexplained,
     };
     report.findings = findings::diagnose(&report, info, &options.advice, trace_ns);
     report

@@ -3,7 +3,7 @@
 use super::entry::{Detail, OTHER, is_catch_all};
 use super::list::{self, MAX_ENTRIES, add_all};
 use crate::sums::add;
-use crate::{HoldSource, LockId, LockIdentity, LockStats, Loss, Lost, Role, Site, WaitSource, WorstWait};
+use crate::{HoldSource, LockId, LockIdentity, LockStats, Loss, Lost, Site, WaitSource, WorstWait};
 use std::sync::Arc;
 
 pub const MAX_WORST: usize = 10;
@@ -57,7 +57,7 @@ fn add_sites(sum: &mut LockStats, lock: &LockStats) {
 pub(super) fn limit(lock: &mut LockStats, above: usize, lost: &mut Lost) {
     let merged_ns = list::limit(&mut lock.sites, above, lost);
     // A catch-all lock's waiting was counted on its way in.
-    if merged_ns > 0 && lock.identity.role != Role::Idle && !is_catch_all(&lock.identity.name) {
+    if merged_ns > 0 && lock.identity.role.is_ranked() && !is_catch_all(&lock.identity.name) {
         add(&mut lost.merged_wait_ns, merged_ns);
     }
     list::limit(&mut lock.holders, above, lost);
@@ -78,7 +78,7 @@ pub(super) fn anonymous(mut lock: LockStats, lost: &mut Lost) -> LockStats {
     lock.identity = Arc::new(LockIdentity { id, role, ..LockIdentity::named(space, kind, &name) });
     lost.count(Loss::LocksMerged, 1);
     for site in &mut lock.sites {
-        if role != Role::Idle && Detail::of(&site.stack) == Detail::Full {
+        if role.is_ranked() && Detail::of(&site.stack) == Detail::Full {
             add(&mut lost.merged_wait_ns, site.wait.total_ns);
         }
         (site.hold, site.failed_trylocks) = (None, None);

@@ -249,7 +249,8 @@ impl<'a> Tracer<'a> {
         self.read_events()?;
         let gone = self.capture.processes.gone.clone();
         let ended_at = self.drain(walk)?;
-        let snapshot = self.close_interval(ended_at);
+        let mut snapshot = self.close_interval(ended_at);
+        self.sources.iter_mut().for_each(|source| source.close_interval(&mut self.capture, &mut snapshot));
         Probes::wait_for_programs();
         self.take_retired_rows()?;
 

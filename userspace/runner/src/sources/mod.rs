@@ -21,4 +21,4 @@ macro_rules! register {
     };
 }
 
-register!(futex, header, kernel);
+register!(futex, header, kernel, sleeps);

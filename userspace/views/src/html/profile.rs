@@ -120,7 +120,7 @@ fn timeline(profile: &Profile) -> Option<Markup> {
     let [first, .., last] = slices else { return None };
     let top: Vec<&Lock> = profile.report.waited_for().take(COLOURS).collect();
     top.first()?;
-    let idle: rustc_hash::FxHashSet<_> = profile.report.idle.iter().map(|lock| lock.id).collect();
+    let idle: rustc_hash::FxHashSet<_> = profile.report.unranked().map(|lock| lock.id).collect();
     let parts = |slice: &Slice| {
         let mut waits = [0.0; COLOURS + 1];
         waits[COLOURS] = slice.contended.other_ns as f64;

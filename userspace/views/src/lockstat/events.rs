@@ -26,6 +26,7 @@ const QUEUE_BLOCK: Event = event(11, "Wait queue block");
 const UNCLASSIFIED: Event = event(12, "Unclassified wait");
 const OTHER_BLOCK: Event = event(13, "Other lock block");
 const IDLE: Event = event(24, "Idle wait");
+const UNEXPLAINED: Event = event(25, "Unexplained sleep");
 const MUTEX_HOLD: Event = event(32, "Adaptive mutex hold");
 const SPINLOCK_HOLD: Event = event(33, "Spin lock hold");
 const WRITER_HOLD: Event = event(34, "R/W writer hold");
@@ -64,8 +65,9 @@ impl Event {
         let only_spun = lock.wait_source == WaitSource::Timer
             || lock.modes.asleep_ns == Some(0) && lock.modes.spinning_ns.is_some_and(|ns| ns > 0);
         match (lock.role, lock.kind, access) {
-            (Role::Idle, ..) => IDLE,
+            (Role::Idle | Role::Io, ..) => IDLE,
             (Role::Unclassified, ..) => UNCLASSIFIED,
+            (Role::Unexplained, ..) => UNEXPLAINED,
             (_, LockKind::Spinlock, _) => SPINLOCK_SPIN,
             (_, LockKind::Mutex | LockKind::RtMutex, _) if only_spun => MUTEX_SPIN,
             (_, LockKind::Mutex | LockKind::RtMutex, _) => MUTEX_BLOCK,
@@ -76,7 +78,7 @@ impl Event {
             (.., Access::Read) => READER_BLOCK,
             (.., Access::Write) => WRITER_BLOCK,
             (_, LockKind::Rwlock | LockKind::Rwsem | LockKind::PercpuRwsem, _) => RWLOCK_BLOCK,
-            _ => UNCLASSIFIED,
+            _ => OTHER_BLOCK,
         }
     }
 
@@ -127,7 +129,7 @@ impl Events {
                 number @ (4 | 6) => [number, number + 1],
                 number => [number; 2],
             };
-            let known = CONTENTION.into_iter().chain([IDLE]).chain(HOLDS);
+            let known = CONTENTION.into_iter().chain([IDLE, UNEXPLAINED]).chain(HOLDS);
             let chosen =
                 known.filter(|event| numbers(event).iter().any(|number| (first..=last).contains(number)));
             let chosen = chosen.collect::<Vec<_>>();
@@ -137,7 +139,7 @@ impl Events {
                 );
             } else if chosen.is_empty() {
                 return Err(format!(
-                    "there is no event {item}; waits are 0-13, idle waits 24 and holds 32-36"
+                    "there is no event {item}; waits are 0-13, idle waits 24, unexplained sleep 25 and holds 32-36"
                 ));
             }
             events.extend(chosen);

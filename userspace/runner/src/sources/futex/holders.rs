@@ -1,5 +1,6 @@
 //! What holders were doing, and how busy they kept a lock.
 
+use crate::system_calls::{self, Awaits};
 use lockscope_model::{Activity, HoldSource, HolderState, LockId, LockStats, Occupancy, Stack, Text};
 use lockscope_probe::abi::{holder_state, sleep_cause};
 use lockscope_probe::{Measure, Plain};
@@ -8,82 +9,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// Twenty periods of the timer.
 const SURELY_SAMPLED_NS: u64 = 20_000_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Awaits {
-    Input,
-    /// Input if the first argument is a socket, pipe or terminal, and the disk otherwise.
-    Descriptor,
-    /// Input, unless this argument is zero: with no descriptors the call is a timed sleep.
-    Descriptors(usize),
-    Futex,
-    Other,
-}
-
-macro_rules! syscalls {
-    ($($(#[$only:meta])? $number:ident => $awaits:expr,)+) => {
-        &[$($(#[$only])? (libc::$number, stringify!($number), $awaits),)+]
-    };
-}
-
-const SYSCALLS: &[(i64, &str, Awaits)] = syscalls! {
-    SYS_read => Awaits::Descriptor,
-    SYS_readv => Awaits::Descriptor,
-    SYS_recvfrom => Awaits::Input,
-    SYS_recvmsg => Awaits::Input,
-    SYS_recvmmsg => Awaits::Input,
-    SYS_accept => Awaits::Input,
-    SYS_accept4 => Awaits::Input,
-    SYS_epoll_pwait => Awaits::Input,
-    SYS_epoll_pwait2 => Awaits::Input,
-    SYS_ppoll => Awaits::Descriptors(1),
-    SYS_pselect6 => Awaits::Descriptors(0),
-    #[cfg(target_arch = "x86_64")] SYS_epoll_wait => Awaits::Input,
-    #[cfg(target_arch = "x86_64")] SYS_poll => Awaits::Descriptors(1),
-    #[cfg(target_arch = "x86_64")] SYS_select => Awaits::Descriptors(0),
-    SYS_futex => Awaits::Futex,
-    SYS_nanosleep => Awaits::Other,
-    SYS_clock_nanosleep => Awaits::Other,
-    SYS_pread64 => Awaits::Other,
-    SYS_preadv => Awaits::Other,
-    SYS_write => Awaits::Other,
-    SYS_writev => Awaits::Other,
-    SYS_pwrite64 => Awaits::Other,
-    SYS_pwritev => Awaits::Other,
-    SYS_sendto => Awaits::Other,
-    SYS_sendmsg => Awaits::Other,
-    SYS_connect => Awaits::Other,
-    SYS_fsync => Awaits::Other,
-    SYS_fdatasync => Awaits::Other,
-    SYS_msync => Awaits::Other,
-    SYS_openat => Awaits::Other,
-    SYS_close => Awaits::Other,
-    SYS_flock => Awaits::Other,
-    SYS_fcntl => Awaits::Other,
-    SYS_ioctl => Awaits::Other,
-    SYS_mmap => Awaits::Other,
-    SYS_munmap => Awaits::Other,
-    SYS_mprotect => Awaits::Other,
-    SYS_madvise => Awaits::Other,
-    SYS_brk => Awaits::Other,
-    SYS_wait4 => Awaits::Other,
-    SYS_io_getevents => Awaits::Other,
-    SYS_io_uring_enter => Awaits::Other,
-};
-
 fn sleep(cause: sleep_cause) -> (HolderState, Option<Text>) {
     let number @ 0.. = i64::from(cause.syscall) else { return (HolderState::Asleep, None) };
-    let Some(&(_, name, awaits)) = SYSCALLS.iter().find(|known| known.0 == number) else {
-        return (HolderState::Asleep, Some(format!("system call {number}").into()));
-    };
     let is_stream = matches!(cause.file_type.into(), libc::S_IFSOCK | libc::S_IFIFO | libc::S_IFCHR);
-    let state = match awaits {
+    let state = match system_calls::awaits(number) {
         Awaits::Input => HolderState::AwaitingInput,
-        Awaits::Descriptor if is_stream => HolderState::AwaitingInput,
+        Awaits::Read if is_stream => HolderState::AwaitingInput,
         Awaits::Descriptors(count) if cause.zero_arguments >> count & 1 == 0 => HolderState::AwaitingInput,
         Awaits::Futex => HolderState::AwaitingLock,
         _ => HolderState::Asleep,
     };
-    (state, Some(name.trim_start_matches("SYS_").into()))
+    (state, Some(system_calls::name(number)))
 }
 
 /// `awaited` is the lock that threads wait for at this stack, if they wait for one.

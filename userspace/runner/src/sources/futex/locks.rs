@@ -6,8 +6,9 @@ use super::words::{Owner, Words};
 use crate::capture::{Capture, Episode, Processes, RowKey, Rows, Totals, Trace};
 use crate::claims::{LockKey, Named, Sighting};
 use crate::join::Join;
+use crate::timed_waits;
 use lockscope_model::{
-    Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Phases, Role, Site, Stack, Timing,
+    Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Role, Site, Stack, Timing,
     WaitSource, WaiterId,
 };
 use lockscope_probe::abi::futex_metric as m;
@@ -95,9 +96,7 @@ fn add_waits(used: &Use, to: &Named, capture: &mut Capture<'_>, join: &mut Join)
     let mut source = WaitSource::Scheduler;
     match metric(used.key.measure) {
         m::METRIC_FUTEX_WAIT => {
-            let runnable_ns = used.totals.part_ns.min(timing.total_ns);
-            let (asleep_ns, runnable_ns) = (Some(timing.total_ns - runnable_ns), Some(runnable_ns));
-            (site.wait, site.phases) = (timing.clone(), Phases { asleep_ns, runnable_ns, spinning_ns: None });
+            (site.wait, site.phases) = (timing.clone(), timed_waits::phases(&used.totals))
         }
         m::METRIC_SPIN => {
             site.wait = Timing { total_ns: timing.total_ns, sampled: true, ..Timing::default() };

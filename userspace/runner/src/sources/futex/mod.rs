@@ -11,15 +11,13 @@ use crate::capability::Capability;
 use crate::capture::{Capture, Rows, Shape, Trace};
 use crate::join::Join;
 use crate::source::{News, Setup, Source};
-use crate::{Error, privileges};
+use crate::{Error, privileges, timed_waits};
 use calls::metric;
 use ledgers::Ledgers;
 use lockscope_model::{BlindSpot, Snapshot};
 use lockscope_probe::abi::{futex_metric as m, source_number};
 use lockscope_probe::libbpf::Link;
-use lockscope_probe::{
-    Features, Key, Measure, ProcessChange, Row, Single, Timer, Unloaded, WaitEnd, attach, monotonic_ns,
-};
+use lockscope_probe::{Features, Key, Measure, ProcessChange, Row, Timer, Unloaded, attach, monotonic_ns};
 use watch::Watcher;
 
 /// These rows only steer the sampling, so past this many the next ones will do.
@@ -109,19 +107,6 @@ impl Futex {
     }
 }
 
-/// The programs add a wait to its thread's row only when it ends.
-fn book_open_wait(row: &Row, capture: &mut Capture<'_>) {
-    let Some(Single { end: Some(WaitEnd::Open | WaitEnd::Abandoned), tid, .. }) = row.single else { return };
-    let measure = Measure {
-        metric: m::METRIC_FUTEX_THREAD.0,
-        lock: row.key.measure.lock,
-        aux: tid,
-        ..Measure::default()
-    };
-    let of_thread = Row { key: Key { measure, ..row.key }, single: None, ..row.clone() };
-    capture.tally.add(of_thread, Shape::Detail, None, None);
-}
-
 impl Source for Futex {
     fn number(&self) -> source_number {
         source_number::SOURCE_futex
@@ -168,7 +153,7 @@ impl Source for Futex {
                 self.watcher.notice_holder(row)
             }
             News::Row(row, trace) => {
-                book_open_wait(row, capture);
+                timed_waits::book_open_wait(row, m::METRIC_FUTEX_THREAD.0, capture);
                 trace.inspect(|trace| self.steer_by(row, trace, capture));
             }
             News::Process { space, change: ProcessChange::Exited, at }

@@ -1,0 +1,106 @@
+//! Turns the rows of `bpf/shared/timed_wait.h` into locks.
+
+use crate::capture::{Capture, RowKey, Rows, Shape, Totals};
+use crate::claims::Named;
+use crate::join::Join;
+use lockscope_model::{Blame, BlameSource, Instance, Phases, Process, Site, WaitSource};
+use lockscope_probe::abi::timed_row;
+use lockscope_probe::{Key, Measure, Row, Single, WaitEnd};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+/// The timed waits of one source, by the metric of their first row.
+#[derive(Clone, Copy)]
+pub(crate) struct TimedWaits(pub u32);
+
+impl TimedWaits {
+    pub fn row_of(self, measure: Measure) -> timed_row {
+        timed_row(measure.metric.wrapping_sub(self.0))
+    }
+
+    pub fn shape_of(self, measure: Measure) -> Shape {
+        match self.row_of(measure) {
+            timed_row::TIMED_ROW_WAIT => Shape::Wait { by_address: false, needs_stack: false },
+            _ => Shape::Detail,
+        }
+    }
+
+    /// For each of the source's rows, from `Source::notice`.
+    pub fn notice(self, row: &Row, capture: &mut Capture<'_>) {
+        book_open_wait(row, self.0 + timed_row::TIMED_ROW_THREAD.0, capture);
+    }
+
+    /// `name` is asked about each row of waits. Gives back the threads and holders of waits that are still to come.
+    pub fn add(
+        self,
+        rows: Rows,
+        capture: &mut Capture<'_>,
+        join: &mut Join,
+        mut name: impl FnMut(&RowKey, &mut Capture<'_>) -> Named,
+    ) -> Rows {
+        let (mut waits, mut details): (Rows, Rows) =
+            rows.into_iter().partition(|(key, _)| self.row_of(key.measure) == timed_row::TIMED_ROW_WAIT);
+        waits.sort_by_key(|(_, totals)| Reverse(totals.timing.total_ns));
+        let mut names = FxHashMap::default();
+        for (key, totals) in &waits {
+            let named = name(key, capture);
+            add_waits(key, totals, &named, capture, join);
+            names.entry((key.space, key.measure.lock)).or_insert(named.key());
+        }
+        details.retain(|(key, totals)| {
+            let Some(lock) = names.get(&(key.space, key.measure.lock)).and_then(|id| join.own.get_mut(id))
+            else {
+                return true;
+            };
+            match self.row_of(key.measure) {
+                timed_row::TIMED_ROW_THREAD => {
+                    lock.threads.push(totals.of_thread(key.space, key.measure.aux))
+                }
+                timed_row::TIMED_ROW_BLAME => lock.holders.push(Blame {
+                    stack: capture.stack(key.trace.as_ref()),
+                    process: Some(Process {
+                        pid: key.measure.aux,
+                        name: totals.thread.clone().unwrap_or_default(),
+                    }),
+                    source: BlameSource::Waker,
+                    blamed_ns: totals.timing.total_ns,
+                }),
+                _ => {}
+            }
+            false
+        });
+        details
+    }
+}
+
+/// For a row whose part is the waiting for a CPU.
+pub(crate) fn phases(totals: &Totals) -> Phases {
+    let runnable_ns = totals.part_ns.min(totals.timing.total_ns);
+    Phases {
+        asleep_ns: Some(totals.timing.total_ns - runnable_ns),
+        runnable_ns: Some(runnable_ns),
+        spinning_ns: None,
+    }
+}
+
+fn add_waits(key: &RowKey, totals: &Totals, to: &Named, capture: &mut Capture<'_>, join: &mut Join) {
+    let (stack, wait) = (capture.stack(key.trace.as_ref()), totals.timing.clone());
+    let lock = join.lock(to, WaitSource::Scheduler, capture.processes.get(key.space));
+    let member = to.instance.as_ref().unwrap_or(&to.identity.name);
+    lock.open.extend(totals.open.iter().map(|episode| episode.open_wait(stack.clone(), member.clone())));
+    lock.worst.extend(capture.worst(&totals.worst, &stack));
+    lock.instances.extend(to.instance.clone().map(|name| Instance {
+        name,
+        wait: wait.clone(),
+        held_ns: None,
+    }));
+    lock.sites.push(Site { wait, phases: phases(totals), ..Site::new(stack, key.measure.access()) });
+}
+
+/// The programs add a wait to its thread's row, which has this metric, only when it ends.
+pub(crate) fn book_open_wait(row: &Row, metric: u32, capture: &mut Capture<'_>) {
+    let Some(Single { end: Some(WaitEnd::Open | WaitEnd::Abandoned), tid, .. }) = row.single else { return };
+    let measure = Measure { metric, lock: row.key.measure.lock, aux: tid, ..Measure::default() };
+    let of_thread = Row { key: Key { measure, ..row.key }, single: None, ..row.clone() };
+    capture.tally.add(of_thread, Shape::Detail, None, None);
+}
