@@ -16,6 +16,7 @@ enum limits {
 	/* The rate of a lock's events is counted in windows of 134 ms. */
 	THINNING_WINDOW_BITS = 27,
 	NUMBERS_PER_SOURCE = 16,
+	SYSTEM_CALLS = 512,
 };
 
 /* The build defines EACH_SOURCE from the files in sources/. */
@@ -47,6 +48,23 @@ struct settings {
 	/* Set where reading user memory into anything but the thread's own kernel stack can take a lock. */
 	__u32 guards_user_reads;
 	__u32 unused;
+};
+
+/* What a thread that sleeps in a system call waits for. */
+enum awaited {
+	AWAITS_UNKNOWN,
+	/* A message, a connection, a signal or a child. */
+	AWAITS_NEWS,
+	/* The same, as an event loop does. */
+	AWAITS_EVENTS,
+	/* Whatever the descriptor in the first argument stands for. */
+	AWAITS_READ,
+	AWAITS_WRITE,
+	/* News from as many descriptors as the first or the second argument says. With none, a timer. */
+	AWAITS_SELECTED,
+	AWAITS_POLLED,
+	AWAITS_TIMER,
+	AWAITS_IO,
 };
 
 /* What changes while the programs run. */
@@ -281,6 +299,7 @@ struct {
 	enum limits limits;
 	enum source_number source_number;
 	enum scope scope;
+	enum awaited awaited;
 	enum stack_id_bits stack_id_bits;
 	enum access access;
 	enum timed_row timed_row;

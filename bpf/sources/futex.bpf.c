@@ -5,6 +5,7 @@
  * Calls that return without sleeping are invisible, unless the two system call programs are loaded.
  */
 #include "futex/holders.h"
+#include "futex/sends.h"
 #include "futex/waits.h"
 #include "shared/timed_wait.h"
 
@@ -80,6 +81,9 @@ static __always_inline void futex_switched_out(struct futex_thread *state, struc
 	struct futex_call call;
 
 	catch_up(state, task);
+	if (task_state)
+		state->cpu_ns_at_event =
+			is_ours || awaited_by(task) == AWAITS_EVENTS ? task->se.sum_exec_runtime | 1 : 0;
 	if (is_ours && read_futex_call(&call, task)) {
 		now = bpf_ktime_get_ns();
 		/* Before the wait shows, for the task walk to tell a thread that is back unseen. */

@@ -138,14 +138,12 @@ static __always_inline void sleeps_waking(struct sleeps_thread *state, void *con
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct sleeps_thread *waker;
-	struct system_call call;
 
 	end_count(state, 0);
 	if (!timed_wait_waking(&state->wait) || !state->wait.ledger)
 		return;
 	/* A timer, a signal or the closing of a pipe hands nothing over. */
-	read_system_call(&call, user_registers(task));
-	waker = awaited_in(call.number) == AWAITS_WRITE ? sleeps_thread_of(task) : NULL;
+	waker = awaited_by(task) == AWAITS_WRITE ? sleeps_thread_of(task) : NULL;
 	if (waker)
 		blame_timed_waker(&state->wait, waker->thread.space, 0);
 }

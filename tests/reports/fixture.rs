@@ -187,7 +187,7 @@ pub fn snapshots() -> Vec<Snapshot> {
             thread_time_ns: Some(8 * SECOND),
             cpu_time_ns: Some(5 * SECOND),
             lock_cpu_ns: Some(70_000_000),
-            asleep: None,
+            asleep: Some(lockscope_model::Asleep { idle_ns: SECOND, io_ns: SECOND / 4, in_rows_ns: 0 }),
         }
     };
     (0..SECONDS).map(snapshot).collect()

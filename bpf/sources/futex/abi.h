@@ -25,7 +25,7 @@ enum futex_metric {
 	METRIC_FUTEX_CALL,
 	/* lock: futex word; aux: thread id. */
 	METRIC_FUTEX_THREAD,
-	/* lock: futex word; stack: the waker's. */
+	/* lock: futex word; stack: the waker's; aux: 1 if that only passes on an event. */
 	METRIC_FUTEX_BLAME,
 	/* lock: a watched lock; stack: the holder's; aux: enum holder_state; detail: struct sleep_cause. */
 	METRIC_HOLDER,
@@ -72,7 +72,9 @@ struct sleep_cause {
 	/* S_IFMT bits of the file that the first argument would name. */
 	__u16 file_type;
 	/* Bit n is set when argument n is 0, which tells poll(NULL, 0, ms) from a real poll. */
-	__u16 zero_arguments;
+	__u8 zero_arguments;
+	/* The holder has sent something since it took the lock. */
+	__u8 has_sent;
 };
 
 struct {

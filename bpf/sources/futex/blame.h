@@ -69,6 +69,17 @@ static __always_inline void find_culprit(struct futex_history *past, struct culp
 		*culprit = (struct culprit){past->longest.stack, overlap};
 }
 
+/*
+ * A waker that has run for only a small part of the waiting since it came out of epoll, or since its own
+ * wait timed out, held nothing meanwhile: it brings work. Those that it wakes may pass that on in turn.
+ */
+static __always_inline bool passes_on_event(const struct futex_thread *waker, struct task_struct *task,
+					    __u64 waited_ns)
+{
+	return waker->cpu_ns_at_event &&
+	       2 * elapsed(waker->cpu_ns_at_event, task->se.sum_exec_runtime) < waited_ns;
+}
+
 __noinline __u64 charge_waker(const struct futex_thread *sleeper, __u64 space, __u64 ns, __u32 share)
 {
 	struct sample sample = {.ns = ns, .new_ns = ns};
@@ -81,6 +92,7 @@ __noinline __u64 charge_waker(const struct futex_thread *sleeper, __u64 space, _
 		.space = sleeper->thread.space,
 		.lock = sleeper->wait.address,
 		.stack = stack,
+		.aux = !!sleeper->cpu_ns_at_event,
 		.metric = METRIC_FUTEX_BLAME,
 	};
 	set_share(&sample, share);
@@ -107,10 +119,14 @@ static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 	wait->woken_by_release = true;
 	/* It got the lock, so its next sleep is a new wait, however soon that comes. */
 	waker->wait.registers_digest = 0;
+	if (waker->sent_under == wait->address)
+		waker->sent_under = 0;
 	ledger = ledger_at(wait->ledger);
 	if (!ledger)
 		return;
 	ns = ledger_take(&ledger->word, now);
+	if (!passes_on_event(waker, task, ns))
+		sleeper->cpu_ns_at_event = 0;
 	share = share_of(stream_of(wait->ledger, STREAM_RELEASES), ns, now);
 	if (weight_of(share))
 		stack = charge_waker(sleeper, waker->thread.space, ns, share);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "shared/awaited.h"
 #include "shared/descriptors.h"
 #include "shared/sampler.h"
 #include "shared/tables.h"
@@ -59,7 +60,7 @@ static __always_inline bool find_held_locks(const struct futex_thread *state, st
 	return search.held[0];
 }
 
-static __always_inline __u64 sleep_cause_of(struct task_struct *task)
+static __always_inline __u64 sleep_cause_of(struct task_struct *task, bool has_sent)
 {
 	union {
 		struct sleep_cause cause;
@@ -71,6 +72,7 @@ static __always_inline __u64 sleep_cause_of(struct task_struct *task)
 	result.cause.syscall = call.number;
 	if (call.number < 0)
 		return result.packed;
+	result.cause.has_sent = has_sent;
 	result.cause.zero_arguments = !call.arguments[0] | !call.arguments[1] << 1;
 	result.cause.file_type = type_of_file(file_of(task, call.arguments[0]));
 	return result.packed;
@@ -97,10 +99,14 @@ static __always_inline void record_holds(__u64 space, const struct absence *abse
 /* The current thread is leaving the CPU. `stack` is its stack id if the caller has one already. */
 __noinline int note_absence(struct futex_thread *state, __u32 holder_state, __u64 stack, __u32 share)
 {
-	if (!state || !find_held_locks(state, &state->absence))
+	if (!state)
 		return 0;
+	if (!find_held_locks(state, &state->absence))
+		return state->sent_under = 0;
 	state->absence.state = holder_state;
-	state->absence.cause = holder_state == HOLDER_ASLEEP ? sleep_cause_of(bpf_get_current_task_btf()) : 0;
+	state->absence.cause = holder_state == HOLDER_ASLEEP
+				       ? sleep_cause_of(bpf_get_current_task_btf(), state->sent_under)
+				       : 0;
 	state->absence.stack = stack ?: user_stack_id(state->thread.space);
 	state->absence.share = share;
 	state->absence.began_at = bpf_ktime_get_ns();

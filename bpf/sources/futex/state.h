@@ -85,6 +85,10 @@ struct futex_thread {
 	__u64 sampled_until;
 	/* With --futex-calls: when the current call began, if it has not slept. */
 	__u64 call_started_at;
+	/* A watched lock that it has held while it sent something, until it is seen to release that. */
+	__u64 sent_under;
+	/* Its CPU time at its last sleep, or 0 unless an event ended that; see passes_on_event. */
+	__u64 cpu_ns_at_event;
 	struct futex_wait wait;
 	struct absence absence;
 };

@@ -4,28 +4,6 @@
 
 #include "shared/abi.h"
 
-enum sleeps_limits {
-	SYSTEM_CALLS = 512,
-};
-
-/* What a thread that sleeps in a system call waits for. */
-enum awaited {
-	AWAITS_UNKNOWN,
-	/* A message, a connection, an event, a signal or a child. */
-	AWAITS_NEWS,
-	/* Whatever the descriptor in the first argument stands for. */
-	AWAITS_READ,
-	AWAITS_WRITE,
-	/* News from as many descriptors as the first or the second argument says. With none, a timer. */
-	AWAITS_SELECTED,
-	AWAITS_POLLED,
-	AWAITS_TIMER,
-	AWAITS_IO,
-};
-
-/* By the call's number. */
-const volatile __u8 awaited_in_call[SYSTEM_CALLS] = {};
-
 enum sleep_sort {
 	SLEEP_UNKNOWN,
 	SLEEP_IDLE,
@@ -51,8 +29,6 @@ enum sleeps_counter {
 };
 
 struct {
-	enum sleeps_limits sleeps_limits;
-	enum awaited awaited;
 	enum sleep_sort sleep_sort;
 	enum sleeps_metric sleeps_metric;
 	enum sleeps_counter sleeps_counter;

@@ -5,7 +5,7 @@
 #include <linux/magic.h>
 
 #include "abi.h"
-#include "shared/arch.h"
+#include "shared/awaited.h"
 #include "shared/descriptors.h"
 
 #define TASK_STOPPED_OR_TRACED 0xc
@@ -13,11 +13,6 @@
 #define FILE_IS_DEVICE 0020000
 #define FILE_IS_SOCKET 0140000
 #define FILE_SYNCS_WRITES 010000
-
-static __always_inline enum awaited awaited_in(long call)
-{
-	return (__u64)call < SYSTEM_CALLS ? awaited_in_call[below(SYSTEM_CALLS, call)] : AWAITS_UNKNOWN;
-}
 
 static __always_inline enum sleep_sort sort_of_read(struct file *file)
 {
@@ -41,8 +36,9 @@ static __always_inline enum sleep_sort sort_of_sleep(struct task_struct *task, _
 		return SLEEP_IDLE;
 	read_system_call(&call, user_registers(task));
 	/* A file system's own locks sleep without interruption, and those must not pass for I/O. */
-	switch (awaited_in(call.number)) {
+	switch (awaited_by(task)) {
 	case AWAITS_NEWS:
+	case AWAITS_EVENTS:
 		return SLEEP_IDLE;
 	case AWAITS_READ:
 		return is_interruptible ? sort_of_read(file_of(task, call.arguments[0])) : SLEEP_UNKNOWN;

@@ -93,6 +93,9 @@ pub enum BlindSpot {
     NoKernelVariables,
 
     // What happened after the trace.
+    UnexplainedSleep {
+        row: Option<String>,
+    },
     IncompleteRecording {
         notice: String,
     },
@@ -261,6 +264,11 @@ impl BlindSpot {
                 "Static kernel locks are named after a function that takes them: kallsyms lists no variables.",
             ),
 
+            Self::UnexplainedSleep { row } => blind(format!(
+                "Much of the target's sleep is unexplained{}, and may be waiting for locks. `lockscope stat` shows \
+                 its stacks; file them with --idle or --not-idle.",
+                because(row)
+            )),
             Self::IncompleteRecording { notice } => blind(notice),
             Self::Filtered { flags, matched, left_out } => {
                 let unmatched = if *matched { "" } else { ", which matched nothing" };

@@ -1,8 +1,8 @@
 //! Figures that follow from a report, the same in every view.
 
-use crate::report::{Bucket, Durations, HoldingProcess, Lock, Report};
+use crate::report::{Bucket, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
-use crate::{Histogram, units};
+use crate::{Histogram, Role, Scale, units};
 
 impl Report {
     /// The idle waits too.
@@ -23,6 +23,21 @@ impl Report {
         total(self.idle.iter().map(|lock| lock.wait.total_ns))
     }
 
+    /// The unexplained time that the ranking of locks does not show, if there is much of it.
+    pub fn hidden_sleep_ns(&self) -> Option<u64> {
+        let unclassified = self.locks.iter().filter(|lock| lock.role == Role::Unclassified);
+        let ns = self.time?.unexplained_ns.saturating_sub(total(unclassified.map(|lock| lock.wait.total_ns)));
+        Scale::of(self).is_much_unexplained(ns).then_some(ns)
+    }
+
+    /// The stacks of the unexplained rows, by time.
+    pub fn unexplained_stacks(&self) -> Vec<(&Lock, &WeightedStack)> {
+        let stacks = self.unexplained.iter().flat_map(|row| row.stacks().map(move |stack| (row, stack)));
+        let mut stacks: Vec<_> = stacks.collect();
+        stacks.sort_by_key(|(_, stack)| std::cmp::Reverse(stack.ns));
+        stacks
+    }
+
     /// Without the locks that were only held.
     pub fn waited_for(&self) -> impl Iterator<Item = &Lock> {
         self.locks.iter().filter(|lock| lock.wait.total_ns > 0)
@@ -34,7 +49,26 @@ impl Report {
     }
 }
 
+impl Time {
+    /// The six parts, by name.
+    pub fn parts(&self) -> [(&'static str, u64); 6] {
+        [
+            ("running", self.running_ns),
+            ("runnable", self.runnable_ns),
+            ("locks", self.lock_ns),
+            ("idle", self.idle_ns),
+            ("I/O", self.io_ns),
+            ("unexplained", self.unexplained_ns),
+        ]
+    }
+}
+
 impl Lock {
+    /// Those of its waiters.
+    pub fn stacks(&self) -> impl Iterator<Item = &WeightedStack> {
+        self.callers.iter().flat_map(|caller| &caller.stacks)
+    }
+
     /// The share of acquisitions that waited. Sampled waits can add up to more than there were acquisitions.
     pub fn contended(&self) -> Option<f64> {
         units::ratio(self.wait.count?, self.acquisitions?).map(|share| share.min(1.0))

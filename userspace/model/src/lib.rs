@@ -15,6 +15,7 @@ mod named;
 pub mod pattern;
 mod profile;
 pub mod report;
+mod scale;
 mod snapshot;
 mod span;
 mod stack;
@@ -34,6 +35,7 @@ pub use lock::{
 };
 pub use loss::Loss;
 pub use profile::Profile;
+pub use scale::Scale;
 pub use snapshot::{Alias, Asleep, Lost, Machine, Snapshot, TraceInfo};
 pub use span::Span;
 pub use stack::{FileAddress, Frame, Module, Stack, Text};

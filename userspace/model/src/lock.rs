@@ -124,6 +124,8 @@ named_enum!(BlameSource {
     ContendedRelease = "contended-release",
     OwnerField = "owner-field",
     PreviousAcquirer = "previous-acquirer",
+    /// A waker that only passed on an event or a timeout. It is told apart only where no lock is known.
+    Event = "event",
 });
 
 named_enum!(
@@ -135,6 +137,8 @@ named_enum!(
         Asleep = "asleep",
         /// In a read, poll or accept on a socket, pipe or terminal.
         AwaitingInput = "awaiting-input",
+        /// The same, after it has sent something with the lock held.
+        AwaitingReply = "awaiting-reply",
         /// In a futex wait: for another lock, or for a condition.
         AwaitingLock = "awaiting-lock",
     }
@@ -326,6 +330,8 @@ pub struct LockStats {
     /// The size of the class, where it is known; `instances` has only the members that were seen.
     pub members: Option<u32>,
     pub holders: Vec<Blame>,
+    /// How often a waker was blamed. A wait that times out leaves its time to the next one.
+    pub wakeups: u64,
     pub occupancy: Option<Occupancy>,
     pub threads: Vec<ThreadWait>,
     pub worst: Vec<WorstWait>,
@@ -343,6 +349,7 @@ impl LockStats {
             instances: Vec::new(),
             members: None,
             holders: Vec::new(),
+            wakeups: 0,
             occupancy: None,
             threads: Vec::new(),
             worst: Vec::new(),

@@ -143,6 +143,8 @@ pub struct Lock {
     pub role: Role,
     /// Why a lock that threads queue on is filed as idle.
     pub idle_reason: Option<String>,
+    /// What gives a condition variable, a semaphore or a pipe its role, such as who wakes its waiters.
+    pub evidence: Option<String>,
     pub processes: Vec<Process>,
     pub wait_source: WaitSource,
     pub wait: Durations,

@@ -1,10 +1,14 @@
 //! The system calls in which threads sleep, and what they wait for there.
 
 use lockscope_model::Text;
+use lockscope_probe::Unloaded;
+use lockscope_probe::abi::awaited;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaits {
     Input,
+    /// Input, for an event loop.
+    Epoll,
     /// A signal or a child, or a completion for which the kernel does not say that I/O is under way.
     Event,
     /// Input if the first argument is a socket, pipe or terminal, and the disk otherwise.
@@ -24,15 +28,15 @@ macro_rules! system_calls {
     };
 }
 
-pub(crate) const KNOWN: &[(i64, &str, Awaits)] = system_calls! {
+const KNOWN: &[(i64, &str, Awaits)] = system_calls! {
     SYS_recvfrom => Awaits::Input,
     SYS_recvmsg => Awaits::Input,
     SYS_recvmmsg => Awaits::Input,
     SYS_accept => Awaits::Input,
     SYS_accept4 => Awaits::Input,
-    SYS_epoll_pwait => Awaits::Input,
-    SYS_epoll_pwait2 => Awaits::Input,
-    #[cfg(target_arch = "x86_64")] SYS_epoll_wait => Awaits::Input,
+    SYS_epoll_pwait => Awaits::Epoll,
+    SYS_epoll_pwait2 => Awaits::Epoll,
+    #[cfg(target_arch = "x86_64")] SYS_epoll_wait => Awaits::Epoll,
     SYS_msgrcv => Awaits::Input,
     SYS_mq_timedreceive => Awaits::Input,
     SYS_wait4 => Awaits::Event,
@@ -91,6 +95,24 @@ pub(crate) const KNOWN: &[(i64, &str, Awaits)] = system_calls! {
     SYS_semtimedop => Awaits::Unknown,
     SYS_msgsnd => Awaits::Unknown,
 };
+
+pub(crate) fn tell_programs(programs: &mut Unloaded<'_>) {
+    let Some(constants) = programs.maps.rodata_data.as_deref_mut() else { return };
+    for &(number, _, awaits) in KNOWN {
+        let shared = match awaits {
+            Awaits::Input | Awaits::Event => awaited::AWAITS_NEWS,
+            Awaits::Epoll => awaited::AWAITS_EVENTS,
+            Awaits::Read => awaited::AWAITS_READ,
+            Awaits::Write => awaited::AWAITS_WRITE,
+            Awaits::Descriptors(0) => awaited::AWAITS_SELECTED,
+            Awaits::Descriptors(_) => awaited::AWAITS_POLLED,
+            Awaits::Timer => awaited::AWAITS_TIMER,
+            Awaits::Io => awaited::AWAITS_IO,
+            Awaits::Futex | Awaits::Unknown => awaited::AWAITS_UNKNOWN,
+        };
+        constants.awaited_in_call[number as usize] = shared.0 as u8;
+    }
+}
 
 fn find(number: i64) -> Option<&'static (i64, &'static str, Awaits)> {
     KNOWN.iter().find(|known| known.0 == number)

@@ -56,15 +56,18 @@ impl TimedWaits {
                 timed_row::TIMED_ROW_THREAD => {
                     lock.threads.push(totals.of_thread(key.space, key.measure.aux))
                 }
-                timed_row::TIMED_ROW_BLAME => lock.holders.push(Blame {
-                    stack: capture.stack(key.trace.as_ref()),
-                    process: Some(Process {
-                        pid: key.measure.aux,
-                        name: totals.thread.clone().unwrap_or_default(),
-                    }),
-                    source: BlameSource::Waker,
-                    blamed_ns: totals.timing.total_ns,
-                }),
+                timed_row::TIMED_ROW_BLAME => {
+                    lock.wakeups += totals.timing.count;
+                    lock.holders.push(Blame {
+                        stack: capture.stack(key.trace.as_ref()),
+                        process: Some(Process {
+                            pid: key.measure.aux,
+                            name: totals.thread.clone().unwrap_or_default(),
+                        }),
+                        source: BlameSource::Waker,
+                        blamed_ns: totals.timing.total_ns,
+                    });
+                }
                 _ => {}
             }
             false

@@ -65,7 +65,7 @@ records! {
     Lost { by_cause, dropped_wait_ns, merged_wait_ns }
     LockStats {
         identity, wait_source, hold_source, processes, sites, instances, members, holders, occupancy, threads,
-        worst, open,
+        worst, open; since 2: wakeups
     }
     LockIdentity { id, id_stable, name, space, kind, role, address }
     Process { pid, name }
@@ -96,8 +96,8 @@ codes! {
     Access { Exclusive = 0, Read = 1, Write = 2 }
     WaitSource { ProbeHeader = 0, Scheduler = 1, Syscall = 2, Tracepoint = 3, Timer = 4 }
     HoldSource { ProbeHeader = 0, Fentry = 1, ContendedRelease = 2, OwnerSamples = 3 }
-    BlameSource { Waker = 0, ContendedRelease = 1, OwnerField = 2, PreviousAcquirer = 3 }
-    HolderState { Running = 0, Preempted = 1, Asleep = 2, AwaitingInput = 3, AwaitingLock = 4 }
+    BlameSource { Waker = 0, ContendedRelease = 1, OwnerField = 2, PreviousAcquirer = 3, Event = 4 }
+    HolderState { Running = 0, Preempted = 1, Asleep = 2, AwaitingInput = 3, AwaitingLock = 4, AwaitingReply = 5 }
     WaiterKind { Thread = 0, Goroutine = 1, Session = 2 }
 }
 

@@ -15,6 +15,7 @@ pub mod notes;
 pub mod pprof;
 pub mod table;
 pub mod text;
+pub mod time;
 pub mod trials;
 
 pub use document::Document;

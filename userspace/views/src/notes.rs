@@ -4,8 +4,8 @@
 
 use crate::cell::Cell;
 use crate::table::{Align, Table};
-use crate::text;
 use crate::units::{self, count, duration, marked, ratio, share};
+use crate::{text, time};
 use itertools::Itertools;
 use lockscope_model::BlindSpot;
 use lockscope_model::Stack;
@@ -108,8 +108,19 @@ pub(crate) fn filtering(report: &Report) -> Option<String> {
     })
 }
 
-/// The first `rows` locks in the report's order, kernel and user together, with their callers and holder.
+/// Where the time went, and then the first `rows` locks.
 pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -> io::Result<()> {
+    if let Some((warning, stacks)) = time::unexplained(report).split_first() {
+        comment(out, warning)?;
+        stacks.iter().try_for_each(|stack| comment(out, &format!("- {stack}")))?;
+        writeln!(out, "#")?;
+    }
+    write_locks(report, rows, out)?;
+    time::summary(report).iter().try_for_each(|summary| writeln!(out, "#\n# {summary}"))
+}
+
+/// In the report's order, kernel and user together, with their callers and holder.
+fn write_locks(report: &Report, rows: usize, out: &mut dyn Write) -> io::Result<()> {
     let all_ns = report.wait_ns();
     match (filtering(report), all_ns) {
         (None, 0) => {
@@ -186,6 +197,16 @@ pub(crate) fn write_footer(report: &Report, out: &mut dyn Write) -> io::Result<(
     }
     for lock in report.idle.iter().filter(|lock| lock.idle_reason.is_some()).take(NAMES_LISTED) {
         comment(out, &format!("Idle: {}: {}", lock.name, lock.idle_reason.as_deref().unwrap_or_default()))?;
+    }
+    let io = report
+        .io
+        .iter()
+        .map(|row| format!("{} in {}", marked(duration(row.wait.total_ns), row.wait.sampled), row.name));
+    naming("I/O, and not ranked:", io).iter().try_for_each(|line| comment(out, line))?;
+    let weighed =
+        report.locks.iter().chain(&report.idle).filter_map(|lock| Some((lock, lock.evidence.as_ref()?)));
+    for (lock, evidence) in weighed.take(NAMES_LISTED) {
+        comment(out, &format!("Evidence: {} is {}: {evidence}", lock.name, lock.role))?;
     }
     trust(report).iter().try_for_each(|line| comment(out, line))
 }

@@ -65,8 +65,8 @@ impl Query {
     }
 
     fn rows_of(&self, report: &Report) -> Vec<Row> {
-        let locks = if self.idle { &report.idle } else { &report.locks };
-        let locks = locks.iter().filter(|lock| self.space.is_none_or(|space| lock.space == space));
+        let locks = report.all_locks().filter(|lock| lock.role.is_ranked() != self.idle);
+        let locks = locks.filter(|lock| self.space.is_none_or(|space| lock.space == space));
         let mut rows = rows::build(locks, self.grouping, self.measure);
         rows.iter_mut()
             .for_each(|row| row.rate = per_second(row.times.total_ns, report.duration_ns).unwrap_or(0.0));

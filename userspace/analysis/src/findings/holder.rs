@@ -82,11 +82,21 @@ pub(super) fn sleeps(run: &Run, lock: &Lock) -> Option<Diagnosis> {
             && inner_lock(run, activity).is_none()
     });
     let asleep = asleep.at_least(CAUSE)?;
-    let does = format!("sleeps{}", asleep.call());
-    Some(asleep.diagnosis(run, lock, Kind::SleepsWhileHolding, &does, &places::blame(lock)).remedy(
-        "Move the blocking call out of the critical section: copy what it needs, unlock, then call. \
-         If calls must keep their order, batch them so that one serves every waiter.",
-    ))
+    let (does, remedy) = if asleep.share(HolderState::AwaitingReply) >= asleep.fraction() / 2.0 {
+        (
+            "sends a request and awaits the reply",
+            "The threads share a connection, which carries one request at a time. Give each its own or use a \
+             pool, or tag the requests so that several can be in flight.",
+        )
+    } else {
+        (
+            "sleeps",
+            "Move the blocking call out of the critical section: copy what it needs, unlock, then call. \
+             If calls must keep their order, batch them so that one serves every waiter.",
+        )
+    };
+    let does = format!("{does}{}", asleep.call());
+    Some(asleep.diagnosis(run, lock, Kind::SleepsWhileHolding, &does, &places::blame(lock)).remedy(remedy))
 }
 
 pub(super) fn nested_lock(run: &Run, lock: &Lock) -> Option<Diagnosis> {

@@ -72,14 +72,20 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
     advice::apply(advice, info, &mut found);
     let mut findings: Vec<_> =
         found.into_iter().map(|(lock, diagnosis)| diagnosis.about(Some(lock))).collect();
-    findings.extend(verdict::verdict(run, explained).map(|diagnosis| diagnosis.about(None)));
+    if let Some(verdict) = verdict::verdict(run, explained) {
+        let is_outweighed = |finding: &Finding| {
+            finding.kind != Kind::Stuck.to_string() && finding.at_stake_ns < verdict.at_stake_ns
+        };
+        findings
+            .insert(findings.iter().position(is_outweighed).unwrap_or(findings.len()), verdict.about(None));
+    }
     findings
 }
 
 fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
     let matters = run.matters(lock.wait.total_ns);
-    if matters && let Some(queue) = queues::send_queue(run, lock).or_else(|| queues::futex_bucket(run, lock))
-    {
+    let queues = [queues::send_queue, queues::futex_bucket, queues::shared_resource];
+    if matters && let Some(queue) = queues.iter().find_map(|rule| rule(run, lock)) {
         return vec![queue];
     }
     let mut found: Vec<_> = RULES.iter().filter(|_| matters).filter_map(|rule| rule(run, lock)).collect();

@@ -1,9 +1,9 @@
 //! Locks that only line threads up for something else: a connection, or another lock.
 
-use super::command;
 use super::diagnosis::{Diagnosis, Kind};
 use super::holder::Holding;
 use super::run::{Run, waiters_of};
+use super::{command, places};
 use lockscope_model::report::Lock;
 use lockscope_model::{Activity, HolderState, Space, Text, units};
 
@@ -16,7 +16,8 @@ fn innermost(activity: &Activity) -> Option<&Text> {
 
 /// Why this lock is only the line in which idle workers stand.
 pub(crate) fn work_queue_reason(lock: &Lock) -> Option<String> {
-    let held = Holding::of(lock)?;
+    // Not every send is seen, so a few that were are enough.
+    let held = Holding::of(lock).filter(|held| held.share(HolderState::AwaitingReply) < 0.1)?;
     let awaits = |activity: &Activity| activity.state == HolderState::AwaitingInput;
     let waiting = held.only(awaits).at_least(0.1)?;
     // Under load the holder spends less time asleep in that call, and more running or preempted in it.
@@ -85,6 +86,21 @@ pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
         ),
         _ => String::new(),
     }
+}
+
+/// What is built on a condition variable or a semaphore has no holds or shards to look at.
+pub(super) fn shared_resource(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let text = format!(
+        "Threads queue on {} for something that they share, such as a pool's connections: {}. The waiting costs {}.{}",
+        lock.name,
+        lock.evidence.as_ref()?,
+        run.cost(lock.wait.total_ns),
+        places::blame(lock),
+    );
+    Some(Diagnosis::new(Kind::Contended, lock.wait.total_ns, text).remedy(
+        "Provide more of it, as with a larger pool or a higher limit, or give it back sooner. If these are \
+         workers that feed each other, file the row with --idle.",
+    ))
 }
 
 /// The usual remedies are for a lock's author, and a program can neither split nor shorten this one.

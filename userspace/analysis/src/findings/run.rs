@@ -2,13 +2,8 @@
 
 use super::advice::Advice;
 use lockscope_model::report::{Lock, Report};
-use lockscope_model::sums::{share, total};
-use lockscope_model::{Role, TraceInfo, units};
-
-/// Time is negligible below this share of the time that threads ran or waited for locks...
-const NEGLIGIBLE_OF_BUSY: f64 = 0.02;
-/// ...or below this share of the trace, which keeps a nearly idle program quiet.
-const NEGLIGIBLE_OF_TRACE: f64 = 0.01;
+use lockscope_model::sums::share;
+use lockscope_model::{Role, Scale, TraceInfo, units};
 
 /// What every rule may look at.
 pub(super) struct Run<'a> {
@@ -17,26 +12,20 @@ pub(super) struct Run<'a> {
     pub advice: &'a [Advice],
     /// From the start of the trace to the end of the report.
     pub trace_ns: u64,
-    /// CPU time plus lock waits. Unlike thread time, a thousand sleeping threads do not dilute it.
-    busy_ns: u64,
+    scale: Scale,
 }
 
 impl<'a> Run<'a> {
     pub fn new(report: &'a Report, info: &'a TraceInfo, advice: &'a [Advice], trace_ns: u64) -> Self {
-        // Spinning is CPU time already.
-        let off_cpu = |lock: &Lock| lock.wait.total_ns.saturating_sub(lock.modes.spinning_ns.unwrap_or(0));
-        let contended = report.locks.iter().filter(|lock| lock.role == Role::Contention);
-        let busy_ns = report.cpu_time_ns.unwrap_or(0).saturating_add(total(contended.map(off_cpu)));
-        Self { report, info, advice, trace_ns, busy_ns }
+        Self { report, info, advice, trace_ns, scale: Scale::of(report) }
     }
 
     pub fn matters(&self, ns: u64) -> bool {
-        self.shows(ns) && ns >= part(self.busy_ns, NEGLIGIBLE_OF_BUSY)
+        self.scale.matters(ns)
     }
 
-    /// Whether a reader would wonder about so much waiting, even beside far more.
     pub fn shows(&self, ns: u64) -> bool {
-        ns > 0 && ns >= part(self.report.duration_ns, NEGLIGIBLE_OF_TRACE)
+        self.scale.shows(ns)
     }
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &'a Lock> + use<'a> {

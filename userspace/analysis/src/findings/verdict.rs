@@ -1,8 +1,8 @@
 //! Are locks the problem at all? "No" needs every other place where waiting could hide to be small.
 
-use super::command;
 use super::diagnosis::{Diagnosis, Kind};
 use super::run::{Run, counted, part};
+use super::{command, places};
 use lockscope_model::sums::{share, total};
 use lockscope_model::{BlindSpot, Loss, Role, units};
 
@@ -20,7 +20,10 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
     let lock_cpu = lock_cpu(run).filter(|_| !explained);
     let burns_cpu = lock_cpu.as_ref().is_some_and(|(_, ns)| *ns > 0);
     let mut doubts: Vec<Doubt> =
-        [unclassified(run), losses(run), lock_cpu, blind_spots(run)].into_iter().flatten().collect();
+        [unexplained(run), unclassified(run), losses(run), lock_cpu, blind_spots(run)]
+            .into_iter()
+            .flatten()
+            .collect();
     if explained {
         doubts.retain(|(_, ns)| *ns > waited_ns);
     } else if run.matters(waited_ns) {
@@ -42,7 +45,9 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
         if explained { "There may be more" } else { "No lock stands out, but locks are not ruled out" };
     let diagnosis =
         Diagnosis::new(Kind::NotRuledOut, at_stake_ns, format!("{opening}: {}.", doubts.join("; ")));
-    Some(if unclassified(run).is_some() {
+    Some(if run.report.hidden_sleep_ns().is_some() && !run.report.unexplained.is_empty() {
+        diagnosis.remedy("Read the stacks of the unexplained rows, and file each with --idle or --not-idle.")
+    } else if unclassified(run).is_some() {
         diagnosis.remedy("Read the stacks of the unclassified rows, and file each with --idle or --not-idle.")
     } else if burns_cpu {
         let remedy = "Look for locks that are taken very often, or whose waits end before the thread sleeps.";
@@ -50,6 +55,19 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
     } else {
         diagnosis
     })
+}
+
+fn unexplained(run: &Run) -> Option<Doubt> {
+    if run.report.time.is_none() {
+        return Some(("sleep outside futex calls and kernel locks was not measured".to_owned(), 0));
+    }
+    let ns = run.report.hidden_sleep_ns()?;
+    let stack = run
+        .report
+        .unexplained_stacks()
+        .first()
+        .map(|(row, stack)| format!(", most of all on {}{}", row.name, places::path(&stack.stack)));
+    Some((format!("{} of sleep is unexplained{}", run.cost(ns), stack.unwrap_or_default()), ns))
 }
 
 fn unclassified(run: &Run) -> Option<Doubt> {

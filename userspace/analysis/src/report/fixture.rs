@@ -75,6 +75,7 @@ pub fn snapshot(locks: Vec<LockStats>) -> Snapshot {
         thread_time_ns: Some(4 * SECOND),
         cpu_time_ns: Some(2 * SECOND),
         lock_cpu_ns: Some(MS),
+        asleep: Some(Default::default()),
         ..Snapshot::default()
     }
 }

@@ -47,6 +47,7 @@ impl Flattener {
             kind: identity.kind,
             role: identity.role,
             idle_reason: None,
+            evidence: None,
             processes: stats.processes.iter().cloned().sorted().collect(),
             wait_source: stats.wait_source,
             wait: self.wait(stats, &all.wait),

@@ -1,8 +1,10 @@
 //! Ranks and flattens a snapshot into a report.
 
+mod evidence;
 #[cfg(test)]
 pub(crate) mod fixture;
 mod flatten;
+mod paths;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -31,7 +33,9 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
     // A wait that ends in this snapshot may have begun in an earlier one.
     let trace_ns = snapshot.end_ns();
     let flattener = flatten::Flattener { duration_ns: snapshot.duration_ns, trace_ns };
-    let mut locks: Vec<Lock> = snapshot.locks.iter().map(|stats| flattener.lock(stats)).collect();
+    let mut rows: Vec<_> = snapshot.locks.iter().map(|stats| (flattener.lock(stats), stats)).collect();
+    evidence::weigh(&mut rows, snapshot.duration_ns);
+    let mut locks: Vec<Lock> = rows.into_iter().map(|(lock, _)| lock).collect();
     locks.iter_mut().for_each(|lock| settle_role(lock, options));
     rank(&mut locks, options.sort);
     let time = time::divide(snapshot, &locks);

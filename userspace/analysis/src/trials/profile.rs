@@ -2,7 +2,7 @@
 
 use lockscope_model::report::{Lock, Report};
 use lockscope_model::trials::{LockSample, Profile};
-use lockscope_model::{HoldSource, Loss, Lost, Stack};
+use lockscope_model::{BlindSpot, HoldSource, Loss, Lost, Stack};
 
 /// Past this many, each lock waits for less than 0.1% of thread time.
 const MAX_LOCKS: usize = 1000;
@@ -19,9 +19,16 @@ pub fn profile(report: &Report, lost: &Lost) -> Profile {
         cpu_time_ns: report.cpu_time_ns,
         lost_wait_ns: lost.dropped_wait_ns.saturating_add(wait_without_its_lock_ns(report, lost)),
         lost_event_share: missed / (seen + missed).max(FEWEST_EVENTS),
-        blind_spots: report.blind_spots.clone(),
+        blind_spots: report.blind_spots.iter().cloned().chain(unexplained_sleep(report)).collect(),
         locks: report.locks.iter().take(MAX_LOCKS).map(|lock| sample(lock, report.duration_ns)).collect(),
     }
+}
+
+/// A trial keeps only its locks, so what else might be one stands in the way of a pass.
+fn unexplained_sleep(report: &Report) -> Option<BlindSpot> {
+    report.hidden_sleep_ns()?;
+    let row = report.unexplained.iter().max_by_key(|row| row.wait.total_ns).map(|row| row.name.to_string());
+    Some(BlindSpot::UnexplainedSleep { row })
 }
 
 /// Of the merged waiting. A wait that lost only its stack still goes to its lock, if another wait names that.

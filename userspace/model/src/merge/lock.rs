@@ -21,6 +21,7 @@ pub(super) fn add_to(sum: &mut LockStats, lock: &LockStats, lost: &mut Lost) {
     }
     add_sites(sum, lock);
     add_all(&mut sum.holders, &lock.holders);
+    add(&mut sum.wakeups, lock.wakeups);
     add_all(&mut sum.instances, &lock.instances);
     add_all(&mut sum.threads, &lock.threads);
     add_all(&mut sum.processes, &lock.processes);

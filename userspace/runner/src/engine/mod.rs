@@ -5,7 +5,7 @@ mod tracer;
 
 use crate::capture::Plan;
 use crate::source::Setup;
-use crate::{Error, sources};
+use crate::{Error, sources, system_calls};
 use lockscope_model::Snapshot;
 use lockscope_probe::{Config, Features, Probes, Storage, Walk};
 use lockscope_symbols::kernel::KernelSymbols;
@@ -119,7 +119,10 @@ fn load([first, second]: &mut [Storage; 2], plan: Plan) -> Result<Tracer<'_>, Er
     let config = Config { scope: plan.scope, lockless_user_reads, capacity: options.capacity };
     let attempt = |storage, refusal| {
         let setup = Setup { options, features: &features, kernel_symbols: &kernel_symbols, refusal };
-        Probes::load(storage, &config, |programs| sources::load(programs, &setup))
+        Probes::load(storage, &config, |programs| {
+            system_calls::tell_programs(programs);
+            sources::load(programs, &setup)
+        })
     };
     let (probes, sources) = match attempt(first, None) {
         Err(lockscope_probe::Error::Refused { cause, .. }) => attempt(second, Some(cause)),

@@ -6,8 +6,8 @@ use crate::theme;
 use lockscope_analysis::browse::rates;
 use lockscope_analysis::trials::live::Mode;
 use lockscope_model::report::Report;
-use lockscope_views::text;
 use lockscope_views::units::{clock, count, or_unknown, share};
+use lockscope_views::{text, time};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -66,6 +66,20 @@ pub fn timeline(app: &App, width: usize) -> Option<Line<'static>> {
         });
     }
     line.push_span(Span::styled(format!(" {end}"), theme::FAINT));
+    Some(line)
+}
+
+/// Where the thread time went.
+pub fn thread_time(report: &Report) -> Option<Line<'static>> {
+    let mut line = Line::default();
+    for (name, share) in time::shares(report)? {
+        let worries = name == "unexplained" && report.hidden_sleep_ns().is_some();
+        line.push_span(Span::styled(
+            format!(" {name} "),
+            if worries { theme::WARNING } else { theme::FAINT },
+        ));
+        line.push_span(Span::styled(share, if worries { theme::WARNING } else { theme::PLAIN }));
+    }
     Some(line)
 }
 

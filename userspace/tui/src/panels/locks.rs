@@ -51,7 +51,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 fn title(query: &Query) -> String {
     let what = match (query.measure, query.idle) {
         (Measure::Hold, _) => "Holds",
-        (Measure::Wait, true) => "Idle waits",
+        (Measure::Wait, true) => "Idle and other waits",
         (Measure::Wait, false) => "Waits",
     };
     format!("{what} by {}", words(query.grouping).0)
@@ -80,7 +80,7 @@ fn remarks(app: &App) -> Option<String> {
 }
 
 fn why_empty(app: &App) -> String {
-    let (query, idle) = (&app.table.query, app.report.idle.len());
+    let (query, idle) = (&app.table.query, app.report.unranked().count());
     match query.measure {
         _ if app.shown.is_empty() && app.source == Source::Live => "Measuring the first interval…".to_owned(),
         _ if app.shown.is_empty() => "The trace has no intervals.".to_owned(),
@@ -92,7 +92,7 @@ fn why_empty(app: &App) -> String {
         _ if query.grouping == Grouping::Holder => "No holder was blamed for a wait.".to_owned(),
         _ if query.grouping == Grouping::Thread => "No wait was traced to its thread.".to_owned(),
         _ if query.idle => "No idle waits. i goes back to contention.".to_owned(),
-        _ if idle > 0 => format!("No wait for a lock was seen. i shows idle waits ({idle})."),
+        _ if idle > 0 => format!("No wait for a lock was seen. i shows idle and other waits ({idle})."),
         _ => "No wait for a lock was seen.".to_owned(),
     }
 }

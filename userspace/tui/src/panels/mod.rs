@@ -87,7 +87,11 @@ fn draw_overview(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let prose = |content: &str| marks::paragraph(content, theme::PLAIN, 1, usize::from(area.width) - 1);
     let choices = match app.background.as_ref().zip(app.comparison()) {
         Some((background, comparison)) => vec![prose(&background.summary), prose(&comparison.plan.title)],
-        None => vec![bars::timeline(app, area.width.into()).into_iter().collect()],
+        None => {
+            let timeline = bars::timeline(app, area.width.into());
+            let both = timeline.clone().into_iter().chain(bars::thread_time(&app.report));
+            vec![both.collect(), timeline.into_iter().collect()]
+        }
     };
     let above =
         choices.into_iter().find(|lines| lines.len() <= usize::from(room - compared)).unwrap_or_default();

@@ -76,7 +76,7 @@ pub fn columns(panels: impl IntoIterator<Item = Markup>) -> Markup {
 }
 
 /// Headline figures: a label, a value and a remark each.
-pub fn cards(cards: [(&str, String, &str); 5]) -> Markup {
+pub fn cards<const N: usize>(cards: [(&str, String, &str); N]) -> Markup {
     html! {
         div.cards {
             @for (label, value, remark) in cards { div { span { (label) } b { (value) } small { (remark) } } }

@@ -7,7 +7,7 @@ use super::table::table;
 use crate::cell::{Cell, Look, Tone};
 use crate::flame::{self, By};
 use crate::units::{count, duration, events, marked, or_unknown, quantity, ratio, share};
-use crate::{Profile, notes, text};
+use crate::{Profile, notes, text, time};
 use lockscope_model::report::{Finding, Lock, Report};
 use lockscope_model::sums::total;
 use lockscope_model::timeline::Slice;
@@ -27,7 +27,9 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         (timeline(profile).unwrap_or_default(), page::list("notes", &notes::trust(report)));
     let body = [
         html! { @if let Some(sentence) = notes::filtering(report) { p { (sentence) } } },
+        unexplained(report),
         cards(report),
+        section("Thread time", "Where all the time of the target's threads went.", thread_time(report)),
         section("Findings", "By the time at stake.", page::joined(report.findings.iter().map(finding))),
         section(
             "Locks",
@@ -42,8 +44,8 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         ),
         section("Lock by lock", "Distributions, callers, holders and the longest waits.", details),
         section(
-            "Idle waits",
-            "Condition variables, joins and work queues. They are no contention.",
+            "Other waits",
+            "Idle threads, named I/O and unexplained sleep. They are not ranked as locks.",
             idle(report),
         ),
         section("How far to trust this", "Losses, blind spots and the profiler's own cost.", trust),
@@ -69,6 +71,17 @@ fn cards(report: &Report) -> Markup {
         ("Lost", share(report.lost.wait_share), &format!("of the waiting; {}", events(report.lost.total))),
         ("Overhead", or_unknown(report.overhead.share, share), "of the machine's CPU time"),
     ])
+}
+
+fn unexplained(report: &Report) -> Markup {
+    let lines = time::unexplained(report);
+    html! { @if !lines.is_empty() { (page::callout(Tone::Doubtful, "unexplained", &lines, html! {})) } }
+}
+
+fn thread_time(report: &Report) -> Markup {
+    let (Some(time), Some(shares)) = (report.time, time::shares(report)) else { return html! {} };
+    let times = time.parts().map(|(_, ns)| duration(ns));
+    page::cards(std::array::from_fn::<_, 6, _>(|at| (shares[at].0, shares[at].1.clone(), times[at].as_str())))
 }
 
 fn finding(finding: &Finding) -> Markup {
@@ -100,11 +113,12 @@ fn locks(report: &Report) -> Markup {
 }
 
 fn idle(report: &Report) -> Markup {
-    let rows = report.idle.iter().map(|lock| {
-        let start = [Cell::name(&lock.name), kind(lock), lock.idle_reason.clone().unwrap_or_default().into()];
+    let rows = report.unranked().map(|lock| {
+        let reason = lock.idle_reason.as_ref().or(lock.evidence.as_ref()).cloned().unwrap_or_default();
+        let start = [Cell::name(&lock.name), kind(lock), lock.role.as_str().into(), reason.into()];
         start.into_iter().chain(Cell::figures(&lock.wait).take(2)).collect()
     });
-    table(&["Wait object", "Kind", "Reason", "Wait", "Waits"], rows, LOCKS_DETAILED)
+    table(&["Wait object", "Kind", "Role", "Reason", "Wait", "Waits"], rows, LOCKS_DETAILED)
 }
 
 fn flames(report: &Report) -> Markup {

@@ -60,6 +60,8 @@ const OF_NAMED_LOCKS: [Metric<LockSeries>; 4] = [
 
 const OF_CAUSES: [Metric<u64>; 1] =
     [("lost_events", Counter, "Events that were dropped or merged.", |&events| Some(events as f64))];
+const OF_PARTS: [Metric<u64>; 1] =
+    [("time_seconds", Counter, "Thread time by where it went.", |&ns| Some(seconds(ns)))];
 const OF_CALLERS: [Metric<u64>; 1] =
     [("caller_wait_seconds", Counter, "Waiting by the function that waited.", |&ns| Some(seconds(ns)))];
 const OF_HOLDERS: [Metric<u64>; 1] =
@@ -81,10 +83,13 @@ impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let causes =
             self.lost.by_cause.iter().map(|(cause, events)| (vec![("cause", cause.clone())], events));
+        let parts =
+            self.time_ns.iter().map(|(part, ns)| (vec![("part", part.to_lowercase().replace('/', ""))], ns));
         let named: Vec<_> = self.locks.named().map(|(labels, lock)| (labels.clone(), lock)).collect();
         let all = [&named[..], &[(labels(OTHER, OTHER, OTHER), &self.locks.other)]].concat();
         encode(&mut encoder, &OF_THE_TRACE, &[(Vec::new(), self)])?;
         encode(&mut encoder, &OF_CAUSES, &causes.collect::<Vec<_>>())?;
+        encode(&mut encoder, &OF_PARTS, &parts.collect::<Vec<_>>())?;
         encode(&mut encoder, &OF_EVERY_LOCK, &all)?;
         encode(&mut encoder, &OF_NAMED_LOCKS, &named)?;
         encode(&mut encoder, &OF_CALLERS, &by_function(&all, "caller", |lock| &lock.callers))?;

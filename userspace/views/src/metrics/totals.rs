@@ -6,6 +6,7 @@ use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Lock, Report};
 use lockscope_model::sums::add;
 use lockscope_model::{Lost, add_measured};
+use std::collections::BTreeMap;
 
 const FUNCTIONS_PER_LOCK: usize = 5;
 const LABEL_COLUMNS: usize = 200;
@@ -21,6 +22,8 @@ pub struct Metrics {
     pub(super) traced_ns: u64,
     pub(super) idle_ns: u64,
     pub(super) thread_time_ns: Option<u64>,
+    /// By part of thread time.
+    pub(super) time_ns: BTreeMap<&'static str, u64>,
     pub(super) overhead_ns: Option<u64>,
     pub(super) lost: Lost,
     pub(super) blind_spots: usize,
@@ -69,6 +72,9 @@ impl Metrics {
         add(&mut self.traced_ns, report.duration_ns);
         add(&mut self.idle_ns, report.idle_ns());
         self.thread_time_ns = add_measured(self.thread_time_ns, report.thread_time_ns);
+        for (part, ns) in report.time.iter().flat_map(|time| time.parts()) {
+            add(self.time_ns.entry(part).or_default(), ns);
+        }
         self.overhead_ns = add_measured(self.overhead_ns, report.overhead.cpu_ns);
         self.blind_spots = report.blind_spots.len();
         lost.by_cause.iter().for_each(|(cause, &events)| self.lost.count_named(&text::safe(cause), events));

@@ -27,6 +27,8 @@ pub const BASELINE: usize = 1;
 /// A pass needs every test to pass, so it need not be shared among them.
 const FALSE_PASS: f64 = 0.025;
 const FIRST_LOOK: usize = 5;
+/// No number of trials changes this.
+const UNPROVEN: &str = "what was seen keeps it, but the trace could not see everything";
 
 /// The numbers of rounds after which to look at the data: few, since each look costs significance.
 pub fn looks(least: usize, most: usize) -> Vec<usize> {
@@ -91,8 +93,11 @@ fn still_open(check: &Check) -> [bool; 2] {
         // The verdict stands, but the first lock to be confirmed need not be the cause.
         return [false, explain::suspect(check).is_some()];
     }
-    let is_open =
-        |budget: &&BudgetCheck| budget.verdict == Verdict::Inconclusive && budget.measured.is_some();
+    let is_open = |budget: &&BudgetCheck| {
+        budget.verdict == Verdict::Inconclusive
+            && budget.measured.is_some()
+            && budget.note.as_deref() != Some(UNPROVEN)
+    };
     let mut budgets = check.budgets.iter().filter(is_open);
     let figure = check.metrics.first().is_some_and(|metric| metric.compared.verdict == Verdict::Inconclusive);
     let lock = check.locks.iter().any(|lock| lock.verdict == Verdict::Inconclusive);
@@ -230,6 +235,11 @@ impl Gate {
         check.doubts.extend(blocking.iter().map(|spot| {
             format!("The trace could not see everything: {}. {advice}", spot.text().trim_end_matches('.'))
         }));
+        let is_kept =
+            |budget: &&mut BudgetCheck| budget.unit != Unit::Number && budget.verdict == Verdict::Pass;
+        for budget in check.budgets.iter_mut().filter(|_| !blocking.is_empty()).filter(is_kept) {
+            (budget.verdict, budget.note) = (Verdict::Inconclusive, Some(UNPROVEN.to_owned()));
+        }
         check.warnings.extend(all.difference(&blocking).map(|spot| spot.to_string()));
     }
 }

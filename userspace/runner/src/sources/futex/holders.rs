@@ -12,10 +12,11 @@ const SURELY_SAMPLED_NS: u64 = 20_000_000;
 fn sleep(cause: sleep_cause) -> (HolderState, Option<Text>) {
     let number @ 0.. = i64::from(cause.syscall) else { return (HolderState::Asleep, None) };
     let is_stream = matches!(cause.file_type.into(), libc::S_IFSOCK | libc::S_IFIFO | libc::S_IFCHR);
+    let reading = if cause.has_sent == 0 { HolderState::AwaitingInput } else { HolderState::AwaitingReply };
     let state = match system_calls::awaits(number) {
-        Awaits::Input => HolderState::AwaitingInput,
-        Awaits::Read if is_stream => HolderState::AwaitingInput,
-        Awaits::Descriptors(count) if cause.zero_arguments >> count & 1 == 0 => HolderState::AwaitingInput,
+        Awaits::Input | Awaits::Epoll => reading,
+        Awaits::Read if is_stream => reading,
+        Awaits::Descriptors(count) if cause.zero_arguments >> count & 1 == 0 => reading,
         Awaits::Futex => HolderState::AwaitingLock,
         _ => HolderState::Asleep,
     };
@@ -72,8 +73,14 @@ impl Members {
 mod tests {
     use super::*;
 
-    fn state(syscall: i64, file_type: u32, zero_arguments: u16) -> HolderState {
-        sleep(sleep_cause { syscall: syscall as i32, file_type: file_type as u16, zero_arguments }).0
+    fn state(syscall: i64, file_type: u32, zero_arguments: u8) -> HolderState {
+        sleep(sleep_cause {
+            syscall: syscall as i32,
+            file_type: file_type as u16,
+            zero_arguments,
+            has_sent: 0,
+        })
+        .0
     }
 
     #[test]

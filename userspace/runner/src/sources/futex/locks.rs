@@ -204,7 +204,10 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
         match metric {
             m::METRIC_FUTEX_BLAME => {
                 let process = key.trace.as_ref().and_then(|trace| capture.processes.get(trace.space));
-                lock.holders.push(Blame { stack, process, source: BlameSource::Waker, blamed_ns: ns });
+                lock.wakeups += totals.timing.count;
+                let brings_work = key.measure.aux == 1 && lock.identity.role != Role::Contention;
+                let source = if brings_work { BlameSource::Event } else { BlameSource::Waker };
+                lock.holders.push(Blame { stack, process, source, blamed_ns: ns });
             }
             m::METRIC_FUTEX_THREAD => lock.threads.push(totals.of_thread(key.space, key.measure.aux)),
             _ => {

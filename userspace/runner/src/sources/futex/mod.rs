@@ -38,6 +38,9 @@ pub(super) struct Futex {
 
 pub(super) fn load(programs: &mut Unloaded<'_>, setup: &Setup<'_>) -> Futex {
     programs.progs.on_timer.set_autoload(setup.features.has_lockless_user_reads());
+    programs.progs.on_reader_woken.set_autoload(setup.features.has_lockless_user_reads());
+    let sees_packets = setup.features.has_lockless_user_reads() && setup.features.has_type("net_device");
+    programs.progs.on_packet_queued.set_autoload(sees_packets);
     programs.progs.on_syscall_entry.set_autoload(setup.options.futex_calls);
     programs.progs.on_syscall_exit.set_autoload(setup.options.futex_calls);
     Futex::default()
@@ -116,7 +119,12 @@ impl Source for Futex {
         capture.probes.globals().futex_control.samples_holders = 0;
         let (programs, maps) = (&capture.probes.skeleton.progs, &capture.probes.skeleton.maps);
         *self = Self {
-            links: attach(&[&programs.on_syscall_exit, &programs.on_syscall_entry])?,
+            links: attach(&[
+                &programs.on_syscall_exit,
+                &programs.on_syscall_entry,
+                &programs.on_reader_woken,
+                &programs.on_packet_queued,
+            ])?,
             ..Self::default()
         };
         let timer = if programs.on_timer.autoload() {

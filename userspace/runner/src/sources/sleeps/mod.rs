@@ -6,10 +6,10 @@ use crate::capture::{Capture, RowKey, Rows, Shape};
 use crate::claims::Named;
 use crate::join::Join;
 use crate::source::{News, Setup, Source};
-use crate::system_calls::{self, Awaits};
+use crate::system_calls;
 use crate::timed_waits::TimedWaits;
 use lockscope_model::{Asleep, LockIdentity, LockKind, Role, Snapshot, Space};
-use lockscope_probe::abi::{awaited, sleep_sort, sleeps_counter, sleeps_metric, source_number};
+use lockscope_probe::abi::{sleep_sort, sleeps_counter, sleeps_metric, source_number};
 use lockscope_probe::{Features, Measure, Unloaded};
 use std::sync::Arc;
 
@@ -17,30 +17,12 @@ const SLEEPS: TimedWaits = TimedWaits(sleeps_metric::METRIC_SLEEP.0);
 
 pub(super) struct Sleeps;
 
-pub(super) fn load(programs: &mut Unloaded<'_>, _: &Setup<'_>) -> Sleeps {
-    if let Some(constants) = programs.maps.rodata_data.as_deref_mut() {
-        for &(number, _, awaits) in system_calls::KNOWN {
-            constants.awaited_in_call[number as usize] = shared_form(awaits).0 as u8;
-        }
-    }
+pub(super) fn load(_: &mut Unloaded<'_>, _: &Setup<'_>) -> Sleeps {
     Sleeps
 }
 
 pub(super) fn capabilities(_: &Features, _: Option<&Snapshot>) -> Vec<Capability> {
     Vec::new()
-}
-
-fn shared_form(awaits: Awaits) -> awaited {
-    match awaits {
-        Awaits::Input | Awaits::Event => awaited::AWAITS_NEWS,
-        Awaits::Read => awaited::AWAITS_READ,
-        Awaits::Write => awaited::AWAITS_WRITE,
-        Awaits::Descriptors(0) => awaited::AWAITS_SELECTED,
-        Awaits::Descriptors(_) => awaited::AWAITS_POLLED,
-        Awaits::Timer => awaited::AWAITS_TIMER,
-        Awaits::Io => awaited::AWAITS_IO,
-        Awaits::Futex | Awaits::Unknown => awaited::AWAITS_UNKNOWN,
-    }
 }
 
 /// Such as `semop@take_turn`. A pipe is idle until its writers show otherwise.

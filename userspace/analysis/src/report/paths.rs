@@ -1,0 +1,46 @@
+//! Where two threads' stacks part.
+
+use lockscope_model::{Frame, Stack};
+
+/// Thread libraries call each thread's own function from no deeper than this.
+const THREAD_START_FRAMES: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Paths<'a> {
+    /// At two places in one function, with so many more frames inside it on each side.
+    Fork { function: &'a str, depths: [usize; 2] },
+    /// They share nothing but the start of a thread.
+    Apart,
+    /// A stack is lost, or they part at one indirect call, as in an interpreter.
+    Unknown,
+}
+
+/// From the innermost outwards, without the lock's functions and what a standard library had inlined.
+fn own_frames(stack: &Stack) -> Option<Vec<&Frame>> {
+    let (inner, outer) = stack.frames().split_at(stack.caller_index()?);
+    let is_library = |frame: &&Frame| {
+        frame.inlined
+            && ["std::", "core::", "alloc::", "_"].iter().any(|start| frame.function.starts_with(start))
+    };
+    let inlined = inner.iter().rev().take_while(|frame| frame.inlined).count();
+    Some(inner[inner.len() - inlined..].iter().chain(outer).filter(|frame| !is_library(frame)).collect())
+}
+
+/// The copies of a generic function have one name, but each has a start of its own.
+fn is_same_function(a: &Frame, b: &Frame) -> bool {
+    let start = |frame: &Frame| frame.address.as_ref()?.offset.checked_sub(frame.function_offset?);
+    a.function == b.function && start(a).zip(start(b)).is_none_or(|(a, b)| a == b)
+}
+
+pub(super) fn compare<'a>(one: &'a Stack, other: &Stack) -> Paths<'a> {
+    let (Some(one), Some(other)) = (own_frames(one), own_frames(other)) else { return Paths::Unknown };
+    let in_other = |frame| other.iter().position(|theirs| is_same_function(frame, theirs));
+    let mut shared = one.iter().enumerate().filter_map(|(depth, frame)| Some([depth, in_other(frame)?]));
+    if let Some(depths) = shared.clone().find(|&[a, b]| one[a].address != other[b].address) {
+        return Paths::Fork { function: &one[depths[0]].function, depths };
+    }
+    let is_deep = |[depth, _]: [usize; 2]| {
+        one[depth..].iter().filter(|frame| !frame.inlined).count() > THREAD_START_FRAMES
+    };
+    if shared.next().is_some_and(is_deep) { Paths::Unknown } else { Paths::Apart }
+}
