@@ -36,7 +36,8 @@ fn a_recording_of_format_version_1_reads_as_it_was_written() {
     let mut reader = Reader::open(recording()).unwrap();
     assert_eq!(*reader.info(), fixture::info());
     let mut written = fixture::snapshots();
-    // That version kept no least duration.
+    // That version kept no sum of all sleep, and no least duration.
+    written.iter_mut().for_each(|snapshot| snapshot.asleep = None);
     for lock in written.iter_mut().flat_map(|snapshot| &mut snapshot.locks) {
         let sites = lock.sites.iter_mut().flat_map(|site| [&mut site.wait].into_iter().chain(&mut site.hold));
         sites

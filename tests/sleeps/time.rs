@@ -12,8 +12,8 @@ fn a_lock_that_is_not_known_is_unexplained_and_gets_no_all_clear() {
         unless_the_host_intrudes(|| {
             let traced = play(&[], "sleeps", scene);
             assert_is_the_wait(scene, &traced.report["time"]["unexplained_ns"], &traced);
-            let first = &traced.report["findings"][0];
-            assert!(first["kind"] == "not-ruled-out" && first["text"].to_string().contains(name), "{first}");
+            let doubt = find(&traced.report["findings"], "kind", "not-ruled-out");
+            assert!(doubt["text"].to_string().contains(name), "{doubt}");
             assert!(!is_all_clear(&traced));
         });
     }

@@ -60,6 +60,15 @@ static __always_inline bool find_held_locks(const struct futex_thread *state, st
 	return search.held[0];
 }
 
+static __always_inline bool is_among(const struct absence *absence, __u64 lock)
+{
+	bool is_found = false;
+
+	for (int i = 0; i < NESTED_HOLDS; i++)
+		is_found |= absence->locks[i] == lock;
+	return is_found;
+}
+
 static __always_inline __u64 sleep_cause_of(struct task_struct *task, bool has_sent)
 {
 	union {
@@ -103,6 +112,8 @@ __noinline int note_absence(struct futex_thread *state, __u32 holder_state, __u6
 		return 0;
 	if (!find_held_locks(state, &state->absence))
 		return state->sent_under = 0;
+	if (!is_among(&state->absence, state->sent_under))
+		state->sent_under = 0;
 	state->absence.state = holder_state;
 	state->absence.cause = holder_state == HOLDER_ASLEEP
 				       ? sleep_cause_of(bpf_get_current_task_btf(), state->sent_under)

@@ -72,13 +72,7 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
     advice::apply(advice, info, &mut found);
     let mut findings: Vec<_> =
         found.into_iter().map(|(lock, diagnosis)| diagnosis.about(Some(lock))).collect();
-    if let Some(verdict) = verdict::verdict(run, explained) {
-        let is_outweighed = |finding: &Finding| {
-            finding.kind != Kind::Stuck.to_string() && finding.at_stake_ns < verdict.at_stake_ns
-        };
-        findings
-            .insert(findings.iter().position(is_outweighed).unwrap_or(findings.len()), verdict.about(None));
-    }
+    findings.extend(verdict::verdict(run, explained).map(|diagnosis| diagnosis.about(None)));
     findings
 }
 

@@ -173,7 +173,7 @@ fn holders(blames: &[Blame]) -> Vec<Holder> {
             function: function(&largest.stack),
             blamed_ns: total(blames.iter().map(|blame| blame.blamed_ns)),
             source: largest.source,
-            processes: by_process(blames.iter().copied()).into_iter().map(|row| row.process).collect(),
+            processes: blames.iter().filter_map(|blame| blame.process.clone()).sorted().dedup().collect(),
             stacks: stacks(blames.iter().map(|blame| (&blame.stack, blame.blamed_ns))),
         }
     };

@@ -72,12 +72,12 @@ fn settle_role(lock: &mut Lock, options: &Options) {
         patterns.iter().any(|wanted| *wanted == lock.id.to_string() || pattern::matches(wanted, &lock.name))
     };
     if listed(&options.not_idle) {
-        lock.role = Role::Contention;
+        (lock.role, lock.evidence) = (Role::Contention, None);
     } else if lock.role != Role::Idle {
         let asked = listed(&options.idle).then(|| "filed as idle on request".to_owned());
         lock.idle_reason = asked.or_else(|| findings::work_queue_reason(lock));
         if lock.idle_reason.is_some() {
-            lock.role = Role::Idle;
+            (lock.role, lock.evidence) = (Role::Idle, None);
         }
     }
 }
