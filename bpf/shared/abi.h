@@ -53,10 +53,11 @@ struct settings {
 /* What a thread that sleeps in a system call waits for. */
 enum awaited {
 	AWAITS_UNKNOWN,
-	/* A message, a connection, a signal or a child. */
+	/* A connection, a signal or a child. */
 	AWAITS_NEWS,
 	/* The same, as an event loop does. */
 	AWAITS_EVENTS,
+	AWAITS_MESSAGE,
 	/* Whatever the descriptor in the first argument stands for. */
 	AWAITS_READ,
 	AWAITS_WRITE,

@@ -62,6 +62,7 @@ struct pid {
 struct mm_struct {
 	unsigned long start_stack;
 	unsigned long exec_vm;
+	struct file *exe_file;
 };
 
 struct signal_struct {

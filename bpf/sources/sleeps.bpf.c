@@ -7,12 +7,17 @@
 #include "sleeps/polling.h"
 #include "sleeps/sorts.h"
 
+/* After a program has woken its own thread from input, so many of those sleeps get rows. */
+#define DOUBTED_INPUTS 8
+
 struct sleeps_thread {
 	struct thread thread;
 	/* The time up to which `counter` has had the sleep, or 0 while the thread is awake. */
 	__u64 counted_until;
 	__u64 cpu_ns_at_departure;
 	__u32 counter;
+	__u16 awaits_input;
+	__u16 doubted_inputs;
 	struct timed_wait wait;
 	struct polling polling;
 };
@@ -56,7 +61,7 @@ static __always_inline void begin_row(struct sleeps_thread *state, struct task_s
 		.aux = sort,
 		.metric = METRIC_SLEEP,
 	};
-	wait->ledger_tag = 0;
+	wait->ledger_tag = sort == SLEEP_INPUT ? ledger_tag(METRIC_SLEEP, state->thread.tid) : 0;
 	if (sort == SLEEP_PIPE) {
 		struct file *file = file_of(task, call.arguments[0]);
 
@@ -88,6 +93,11 @@ __noinline int note_own_sleep(struct sleeps_thread *state, __u32 task_state, __u
 
 	if (!state)
 		return 0;
+	state->awaits_input = sort == SLEEP_INPUT;
+	if (sort == SLEEP_INPUT && state->doubted_inputs)
+		state->doubted_inputs--;
+	else if (sort == SLEEP_INPUT)
+		sort = SLEEP_IDLE;
 	stack = needs_stack(sort) && runs_user_code(task) ? user_stack_id(state->thread.space) : 0;
 	if (sort != SLEEP_TIMER)
 		end_streak(&state->polling);
@@ -103,6 +113,7 @@ static __always_inline void sleeps_switched_out(struct sleeps_thread *state, str
 						bool is_ours, __u32 task_state)
 {
 	sleeps_ending(state, task, 0);
+	state->awaits_input = false;
 	if (is_ours)
 		note_own_sleep(state, task_state, bpf_ktime_get_ns());
 	else if (task_state && task->mm)
@@ -120,6 +131,8 @@ static __always_inline void sleeps_found(struct sleeps_thread *state, struct tas
 		return;
 	if (is_ours)
 		sort = sort_of_sleep(task, task_state);
+	if (sort == SLEEP_INPUT)
+		sort = SLEEP_IDLE;
 	begin_count(state, task, sort, now);
 	if (!is_ours || state->counter != COUNTER_SLEEP_IN_ROWS_NS)
 		return;
@@ -134,17 +147,28 @@ static __always_inline void sleeps_switched_in(struct sleeps_thread *state)
 	timed_wait_switched_in(&state->wait);
 }
 
+static __always_inline void *program_of(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, mm, exe_file, f_inode);
+}
+
 static __always_inline void sleeps_waking(struct sleeps_thread *state, void *context)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = bpf_get_current_task_btf(), *sleeper = *(struct task_struct **)context;
 	struct sleeps_thread *waker;
+	bool has_ledger;
 
 	end_count(state, 0);
-	if (!timed_wait_waking(&state->wait) || !state->wait.ledger)
-		return;
+	has_ledger = timed_wait_waking(&state->wait) && state->wait.ledger;
 	/* A timer, a signal or the closing of a pipe hands nothing over. */
-	waker = awaited_by(task) == AWAITS_WRITE ? sleeps_thread_of(task) : NULL;
-	if (waker)
+	if ((!has_ledger && !state->awaits_input) || awaited_by(task) != AWAITS_WRITE)
+		return;
+	waker = sleeps_thread_of(task);
+	if (!waker)
+		return;
+	if (state->awaits_input && program_of(task) == program_of(sleeper))
+		state->doubted_inputs = DOUBTED_INPUTS;
+	if (has_ledger)
 		blame_timed_waker(&state->wait, waker->thread.space, 0);
 }
 

@@ -7,6 +7,8 @@ fn a_lock_that_is_not_known_is_unexplained_and_gets_no_all_clear() {
     for (scene, name) in [
         ("pipe-lock", "pipe@take_token"),
         ("eventfd-lock", "pipe@take_token"),
+        ("socket-lock", "read@take_token"),
+        ("lock-in-poll", "poll@await_token"),
         ("system-v-lock", "@take_semaphore"),
     ] {
         unless_the_host_intrudes(|| {

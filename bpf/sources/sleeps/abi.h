@@ -10,6 +10,9 @@ enum sleep_sort {
 	SLEEP_IO,
 	/* Reading a pipe or an eventfd, which only the writers tell from a lock. */
 	SLEEP_PIPE,
+	/* Input from a socket, or from one of a few descriptors. It is idle unless the program wakes itself.
+	 */
+	SLEEP_INPUT,
 	SLEEP_TIMER,
 	/* On a timer again and again, until something lets the thread go on. */
 	SLEEP_POLLING,

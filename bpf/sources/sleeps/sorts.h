@@ -13,12 +13,16 @@
 #define FILE_IS_DEVICE 0020000
 #define FILE_IS_SOCKET 0140000
 #define FILE_SYNCS_WRITES 010000
+/* The lock, and something that cancels the wait. More descriptors make an event loop. */
+#define POLLED_FOR_A_LOCK 2
 
 static __always_inline enum sleep_sort sort_of_read(struct file *file)
 {
 	__u32 type = type_of_file(file);
 
-	if (type == FILE_IS_SOCKET || type == FILE_IS_DEVICE)
+	if (type == FILE_IS_SOCKET)
+		return SLEEP_INPUT;
+	if (type == FILE_IS_DEVICE)
 		return SLEEP_IDLE;
 	if (type == FILE_IS_PIPE || BPF_CORE_READ(file, f_inode, i_sb, s_magic) == ANON_INODE_FS_MAGIC)
 		return SLEEP_PIPE;
@@ -40,6 +44,8 @@ static __always_inline enum sleep_sort sort_of_sleep(struct task_struct *task, _
 	case AWAITS_NEWS:
 	case AWAITS_EVENTS:
 		return SLEEP_IDLE;
+	case AWAITS_MESSAGE:
+		return SLEEP_INPUT;
 	case AWAITS_READ:
 		return is_interruptible ? sort_of_read(file_of(task, call.arguments[0])) : SLEEP_UNKNOWN;
 	case AWAITS_WRITE: {
@@ -49,9 +55,11 @@ static __always_inline enum sleep_sort sort_of_sleep(struct task_struct *task, _
 											    : SLEEP_UNKNOWN;
 	}
 	case AWAITS_SELECTED:
-		return (__u32)call.arguments[0] ? SLEEP_IDLE : SLEEP_TIMER;
+		return (__u32)call.arguments[0] ? SLEEP_INPUT : SLEEP_TIMER;
 	case AWAITS_POLLED:
-		return (__u32)call.arguments[1] ? SLEEP_IDLE : SLEEP_TIMER;
+		if ((__u32)call.arguments[1] > POLLED_FOR_A_LOCK)
+			return SLEEP_IDLE;
+		return (__u32)call.arguments[1] ? SLEEP_INPUT : SLEEP_TIMER;
 	case AWAITS_TIMER:
 		return SLEEP_TIMER;
 	case AWAITS_IO:

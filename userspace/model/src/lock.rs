@@ -62,7 +62,7 @@ named_enum!(LockKind {
     Transaction = "transaction",
     /// A wait that the program names itself, and that is no lock.
     Event = "event",
-    /// A read of a pipe or an eventfd.
+    /// A read of a pipe or an eventfd, or any input that the program writes itself.
     Pipe = "pipe",
     /// Any other sleep, by its system call.
     Sleep = "sleep",

@@ -7,6 +7,8 @@ use lockscope_probe::abi::awaited;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaits {
     Input,
+    /// Input, from a socket.
+    Message,
     /// Input, for an event loop.
     Epoll,
     /// A signal or a child, or a completion for which the kernel does not say that I/O is under way.
@@ -29,9 +31,9 @@ macro_rules! system_calls {
 }
 
 const KNOWN: &[(i64, &str, Awaits)] = system_calls! {
-    SYS_recvfrom => Awaits::Input,
-    SYS_recvmsg => Awaits::Input,
-    SYS_recvmmsg => Awaits::Input,
+    SYS_recvfrom => Awaits::Message,
+    SYS_recvmsg => Awaits::Message,
+    SYS_recvmmsg => Awaits::Message,
     SYS_accept => Awaits::Input,
     SYS_accept4 => Awaits::Input,
     SYS_epoll_pwait => Awaits::Epoll,
@@ -101,6 +103,7 @@ pub(crate) fn tell_programs(programs: &mut Unloaded<'_>) {
     for &(number, _, awaits) in KNOWN {
         let shared = match awaits {
             Awaits::Input | Awaits::Event => awaited::AWAITS_NEWS,
+            Awaits::Message => awaited::AWAITS_MESSAGE,
             Awaits::Epoll => awaited::AWAITS_EVENTS,
             Awaits::Read => awaited::AWAITS_READ,
             Awaits::Write => awaited::AWAITS_WRITE,

@@ -2,7 +2,9 @@
 // Locks that lockscope does not know, and sleep that looks like them but is none.
 #include "scenes.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/sem.h>
@@ -56,6 +58,26 @@ static void eventfd_lock(void)
 {
 	ends[0] = ends[1] = eventfd(0, EFD_SEMAPHORE);
 	contend(take_token, give_token);
+}
+
+static void socket_lock(void)
+{
+	must(!socketpair(AF_UNIX, SOCK_DGRAM, 0, ends));
+	contend(take_token, give_token);
+}
+
+NAMED void await_token(void)
+{
+	uint64_t token;
+
+	while (read(ends[0], &token, sizeof(token)) < 0)
+		poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, -1);
+}
+
+static void lock_in_poll(void)
+{
+	must(!pipe2(ends, O_NONBLOCK));
+	contend(await_token, give_token);
 }
 
 NAMED void *consume(void *unused)
@@ -220,6 +242,8 @@ int main(int argc, char **argv)
 	static const struct scene scenes[] = {
 		{"pipe-lock", pipe_lock},
 		{"eventfd-lock", eventfd_lock},
+		{"socket-lock", socket_lock},
+		{"lock-in-poll", lock_in_poll},
 		{"system-v-lock", system_v_lock},
 		{"polled-lock", polled_lock},
 		{"pipe-of-work", pipe_of_work},

@@ -83,7 +83,7 @@ fn holding_processes_are_ranked_and_named_unless_there_is_only_the_waiters_own()
     let (own, other, its_thread) = (process(7, "app"), process(9, "backup"), process(9, "copier"));
     let shared = held(&[(&["f"], own.clone(), 400), (&["f"], other.clone(), 500), (&["g"], its_thread, 100)]);
     let lock = &shared.locks[0];
-    assert_eq!(lock.holders[0].processes, [other.clone(), own.clone()]);
+    assert_eq!(lock.holders[0].processes, [own.clone(), other.clone()]);
     let rows = lock.holding_processes.iter().map(|row| (&row.process, row.blamed_ns / MS));
     assert!(rows.eq([(&other, 600), (&own, 400)]));
     says(shared, "behind f. Of 2 processes that held it, backup (pid 9) caused the most waiting, 600 ms.");

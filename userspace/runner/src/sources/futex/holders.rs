@@ -14,7 +14,7 @@ fn sleep(cause: sleep_cause) -> (HolderState, Option<Text>) {
     let is_stream = matches!(cause.file_type.into(), libc::S_IFSOCK | libc::S_IFIFO | libc::S_IFCHR);
     let reading = if cause.has_sent == 0 { HolderState::AwaitingInput } else { HolderState::AwaitingReply };
     let state = match system_calls::awaits(number) {
-        Awaits::Input | Awaits::Epoll => reading,
+        Awaits::Input | Awaits::Message | Awaits::Epoll => reading,
         Awaits::Read if is_stream => reading,
         Awaits::Descriptors(count) if cause.zero_arguments >> count & 1 == 0 => reading,
         Awaits::Futex => HolderState::AwaitingLock,

@@ -29,6 +29,7 @@ pub(super) fn capabilities(_: &Features, _: Option<&Snapshot>) -> Vec<Capability
 fn name(key: &RowKey, capture: &mut Capture<'_>) -> Named {
     let (what, kind, role) = match (sleep_sort(key.measure.aux), key.measure.detail as i64) {
         (sleep_sort::SLEEP_PIPE, _) => ("pipe".into(), LockKind::Pipe, Role::Idle),
+        (sleep_sort::SLEEP_INPUT, call) => (system_calls::name(call), LockKind::Pipe, Role::Idle),
         (sleep_sort::SLEEP_POLLING, _) => ("polling".into(), LockKind::Sleep, Role::Unexplained),
         (_, ..0) => ("fault".into(), LockKind::Sleep, Role::Unexplained),
         (_, call) => (system_calls::name(call), LockKind::Sleep, Role::Unexplained),
