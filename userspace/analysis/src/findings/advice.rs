@@ -4,14 +4,20 @@ use super::command;
 use super::diagnosis::{Diagnosis, Kind};
 use lockscope_model::pattern;
 use lockscope_model::report::Lock;
+use lockscope_model::sums::{share, total};
 use lockscope_model::{LockId, Space, TraceInfo};
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;
 
 const VERSION: i64 = 1;
 
-static BUILT_IN: LazyLock<Vec<Advice>> =
-    LazyLock::new(|| Advice::parse(include_str!("advice.toml")).expect("a test reads the built-in advice"));
+/// `through` asks for this share of the waiting. It is low, as a lock is often awaited again on the way out.
+const SHARE_THROUGH: f64 = 0.2;
+
+static BUILT_IN: LazyLock<Vec<Advice>> = LazyLock::new(|| {
+    let files = [include_str!("advice.toml"), include_str!("postgresql.toml")];
+    files.iter().flat_map(|text| Advice::parse(text).expect("a test reads the built-in advice")).collect()
+});
 
 /// One `[[advice]]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -23,10 +29,22 @@ pub struct Advice {
     functions: Vec<String>,
     space: Option<Space>,
     #[serde(default, deserialize_with = "one_or_many")]
+    through: Vec<String>,
+    mostly_over_ms: Option<u64>,
+    finding: Option<OwnFinding>,
+    #[serde(default, deserialize_with = "one_or_many")]
     findings: Vec<Kind>,
     remedy: String,
     shards: Option<Shards>,
     tune: Option<Sweep>,
+}
+
+/// What waiting for the lock means, in the terms of its product. It stands in for the general rules.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OwnFinding {
+    pub kind: String,
+    pub text: String,
 }
 
 /// Where the number of shards can be read.
@@ -99,6 +117,8 @@ impl Advice {
             Some("matches no lock; give it `locks` or `functions`")
         } else if self.remedy.trim().is_empty() {
             Some("has an empty `remedy`; say what to do")
+        } else if self.finding.as_ref().is_some_and(|own| !is_name(&own.kind.replace('-', "_"))) {
+            Some("has a `finding` whose kind is no plain word; give it one such as `hot-row`")
         } else if self.tune.as_ref().is_some_and(|tune| !is_name(&tune.variable) || tune.values.len() < 2) {
             Some(
                 "has a `tune` that cannot run; give it the name of an environment variable and two or more values",
@@ -109,7 +129,6 @@ impl Advice {
     }
 
     fn covers(&self, lock: &Lock) -> bool {
-        let listed = |patterns: &[String], name: &str| patterns.iter().any(|one| pattern::matches(one, name));
         let stack = lock.callers.first().and_then(|caller| caller.stacks.first()).map(|top| &top.stack);
         // Frames further out, such as `main`, say nothing about the lock.
         let near = stack
@@ -119,6 +138,10 @@ impl Advice {
             && (listed(&self.locks, &lock.name)
                 || self.locks.contains(&lock.id.to_string())
                 || near.into_iter().any(|frame| listed(&self.functions, &frame.function)))
+            && (self.through.is_empty() || share_through(lock, &self.through) >= Some(SHARE_THROUGH))
+            && self
+                .mostly_over_ms
+                .is_none_or(|ms| share_over(lock, ms.saturating_mul(1_000_000)) >= Some(0.5))
     }
 
     fn answers(&self, kind: Kind) -> bool {
@@ -127,8 +150,34 @@ impl Advice {
     }
 }
 
+fn listed(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|one| pattern::matches(one, name))
+}
+
+/// Of the lock's waiting, the share with one of these functions on its stack.
+fn share_through(lock: &Lock, functions: &[String]) -> Option<f64> {
+    let stacks = lock.callers.iter().flat_map(|caller| &caller.stacks);
+    let through =
+        stacks.filter(|one| one.stack.frames().iter().any(|frame| listed(functions, &frame.function)));
+    share(total(through.map(|one| one.ns)), lock.wait.total_ns)
+}
+
+/// Of the lock's waiting, the share in waits of at least this length.
+fn share_over(lock: &Lock, ns: u64) -> Option<f64> {
+    let long = lock.wait.histogram.iter().filter(|bucket| bucket.low_ns >= ns);
+    let ended_ns =
+        total(long.map(|bucket| bucket.count.saturating_mul(bucket.low_ns.midpoint(bucket.high_ns))));
+    // The histogram has the open waits only at the end of a trace.
+    let open_ns = total(lock.open.iter().map(|wait| wait.waited_ns).filter(|&waited| waited >= ns));
+    share(ended_ns.max(open_ns).min(lock.wait.total_ns), lock.wait.total_ns)
+}
+
 fn covering<'a>(advice: &'a [Advice], lock: &'a Lock) -> impl Iterator<Item = &'a Advice> + use<'a> {
     advice.iter().chain(BUILT_IN.iter()).filter(|advice| advice.covers(lock))
+}
+
+pub(super) fn own_finding<'a>(advice: &'a [Advice], lock: &'a Lock) -> Option<&'a OwnFinding> {
+    covering(advice, lock).find_map(|advice| advice.finding.as_ref())
 }
 
 /// The number of shards in effect, for a lock whose advice knows the setting.

@@ -28,6 +28,8 @@ pub(super) enum Kind {
 /// A finding before it is tied to a lock and given specific advice.
 pub(super) struct Diagnosis {
     pub kind: Kind,
+    /// What advice calls it, in place of the kind's own name.
+    pub name: Option<String>,
     pub at_stake_ns: u64,
     pub text: String,
     pub remedy: Option<String>,
@@ -36,7 +38,7 @@ pub(super) struct Diagnosis {
 
 impl Diagnosis {
     pub fn new(kind: Kind, at_stake_ns: u64, text: String) -> Self {
-        Self { kind, at_stake_ns, text, remedy: None, command: None }
+        Self { kind, name: None, at_stake_ns, text, remedy: None, command: None }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
@@ -49,7 +51,7 @@ impl Diagnosis {
 
     pub fn about(self, lock: Option<&Lock>) -> Finding {
         Finding {
-            kind: self.kind.to_string(),
+            kind: self.name.unwrap_or_else(|| self.kind.to_string()),
             lock: lock.map(|lock| lock.name.clone()),
             lock_id: lock.map(|lock| lock.id),
             text: self.text,

@@ -4,6 +4,7 @@ mod advice;
 mod command;
 mod diagnosis;
 mod holder;
+mod known;
 mod places;
 mod queues;
 mod run;
@@ -78,6 +79,9 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
 
 fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
     let matters = run.matters(lock.wait.total_ns);
+    if matters && let Some(known) = known::diagnosis(run, lock) {
+        return vec![known];
+    }
     let queues = [queues::send_queue, queues::futex_bucket, queues::shared_resource];
     if matters && let Some(queue) = queues.iter().find_map(|rule| rule(run, lock)) {
         return vec![queue];

@@ -298,6 +298,28 @@ fn a_users_advice_comes_first_however_it_was_saved() {
 }
 
 #[test]
+fn a_lock_of_postgresql_gets_a_finding_in_its_own_terms_and_no_general_one() {
+    let row = expect(vec![class(busy("Lock:transactionid"), None, &[95, 5])], &["hot-row"]);
+    says(&row.text, "95.0% of it for member[0]");
+    says(&row.remedy.unwrap(), "Spread");
+    expect(vec![mutex("Lock:transactionid", 3, 900 * MS)], &["long-transaction"]);
+    expect(vec![busy("LWLock:WALInsert")], &["wal-insertion"]);
+    expect(vec![busy("LWLock:NotKnownYet")], &["lwlock"]);
+    expect(vec![busy("Lock::mutex")], &["too-few-shards"]);
+}
+
+#[test]
+fn only_locks_on_relations_show_that_the_fast_path_is_full() {
+    let through = |function| {
+        let mut lock = busy("LWLock:LockManager");
+        lock.sites[0].stack = Stack::of_functions(&["LockAcquireExtended", function]);
+        vec![lock]
+    };
+    says(&expect(through("LockRelationOid"), &["fast-path-full"]).remedy.unwrap(), "partitions");
+    expect(through("XactLockTableWait"), &["lock-table"]);
+}
+
+#[test]
 fn bad_advice_is_refused_with_its_cause() {
     for (text, cause) in [
         ("\n[[advice]]\nremedy = 'x'", "line 2 matches no lock"),
@@ -305,6 +327,7 @@ fn bad_advice_is_refused_with_its_cause() {
         ("[[advice]]\nlocks = 'a'\nfindings = 'hot'\nremedy = 'x'", "`hot-shard`"),
         ("[[advice]]\nlocks = 'a'\nremedy = 'x'\ntune = { variable = 'A;b', values = [1, 2] }", "cannot run"),
         ("[[advice]]\nlocks = 'a'\nremedy = ' '", "empty `remedy`"),
+        ("[[advice]]\nlocks = 'a'\nremedy = 'x'\nfinding = { kind = 'a b', text = '' }", "no plain word"),
         ("version = 2\nfuture = true", "version 2"),
     ] {
         says(&Advice::parse(text).unwrap_err().to_string(), cause);
