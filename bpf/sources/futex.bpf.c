@@ -183,7 +183,7 @@ int on_syscall_entry(__u64 *arguments)
 	struct futex_thread *state;
 	struct futex_call call;
 
-	if (arguments[1] != SYSCALL_FUTEX)
+	if (!is_futex_syscall(arguments[1]))
 		return 0;
 	state = futex_thread_of(task);
 	if (state && read_futex_call(&call, task) && is_futex_wait(call.op))
@@ -206,6 +206,7 @@ int on_syscall_exit(__u64 *arguments)
 	if (!state || !state->call_started_at)
 		return 0;
 	run = run_begins();
+	find_only_word(&call);
 	sample.started_at = state->call_started_at;
 	sample.ns = sample.new_ns = bpf_ktime_get_ns() - sample.started_at;
 	state->call_started_at = 0;

@@ -181,13 +181,14 @@ __noinline __u64 digest_frames(__u64 sp)
 }
 
 /* Global, so that the verifier does not multiply its paths by those of the caller. */
-__noinline int note_sleep(struct futex_thread *state, const struct futex_call *call, __u64 now)
+__noinline int note_sleep(struct futex_thread *state, struct futex_call *call, __u64 now)
 {
 	const struct pt_regs *regs = user_registers(bpf_get_current_task_btf());
 	__u64 registers, frames = digest_frames(regs->sp);
 
 	if (!state || !call)
 		return 0;
+	find_only_word(call);
 	registers = mix(mix(digest_callee_saved(regs), regs->sp), call->address);
 	retry_or_begin(state, call, registers == state->wait.registers_digest,
 		       frames == state->wait.frames_digest, now);

@@ -42,6 +42,11 @@ pub enum BlindSpot {
     NoUnwindTables {
         file: String,
     },
+    UnknownBuild {
+        file: String,
+        function: String,
+        waits: String,
+    },
     UnreadableFile {
         file: String,
     },
@@ -185,6 +190,10 @@ impl BlindSpot {
             Self::NoUnwindTables { file } => {
                 blind(format!("{file} has no unwind tables, so stacks end there and callers are unknown."))
             }
+            Self::UnknownBuild { file, function, waits } => blind(format!(
+                "{file} is a version or build whose function {function} was not found, so waits for {waits} \
+                 are not recognised, and may be filed as idle."
+            )),
             Self::UnreadableFile { file } => caveat(format!(
                 "{file} could not be read as a 64-bit ELF file, so its functions and locks have no names."
             )),

@@ -2,7 +2,7 @@
 
 use crate::code::{Step, internal_user};
 use crate::image::Libc;
-use crate::primitives::Primitive;
+use crate::primitives::{Primitive, Rule};
 use lockscope_model::{Access, LockKind, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,8 @@ pub struct FutexWait {
     pub owner: Option<OwnerField>,
     /// The name of the class, where the stack tells it better than the address.
     pub class_hint: Option<&'static str>,
+    /// What to call the lock in place of its kind, if it has no name of its own.
+    pub family: Option<&'static str>,
 }
 
 const WAIT: u32 = 0;
@@ -38,6 +40,8 @@ const WAIT_BITSET: u32 = 9;
 const LOCK_PI2: u32 = 13;
 const PRIVATE: u32 = 128;
 const CLOCK_REALTIME: u32 = 256;
+/// Not the kernel's: the futex source marks a `futex_waitv` call that has no one word with it.
+const SEVERAL_WORDS: u32 = 1 << 16;
 const WAITERS: u32 = 1 << 31;
 const TID_MASK: u32 = (1 << 30) - 1;
 /// Functions further out than this are the program's, whatever they are called.
@@ -71,7 +75,15 @@ impl FutexWait {
             LockKind::Semaphore | LockKind::Futex => Role::Unclassified,
             _ => Role::Contention,
         };
-        Self { kind, role, access: Access::Exclusive, lock_address: None, owner: None, class_hint: None }
+        Self {
+            kind,
+            role,
+            access: Access::Exclusive,
+            lock_address: None,
+            owner: None,
+            class_hint: None,
+            family: None,
+        }
     }
 
     fn owned_at(self, offset: u64) -> Self {
@@ -82,39 +94,64 @@ impl FutexWait {
     fn by(self, access: Access) -> Self {
         Self { access, ..self }
     }
+
+    fn of_class(self, class: Option<&'static str>) -> Self {
+        let family = class.and_then(|class| class.strip_suffix('@'));
+        Self { class_hint: class.filter(|_| family.is_none()), family, ..self }
+    }
+
+    /// With what the rule of the variable that holds its word adds.
+    pub(crate) fn in_variable(self, rule: Rule, call: FutexCall) -> Self {
+        match rule.primitive {
+            Primitive::SharedWord => Self { lock_address: None, ..self },
+            built if self.kind == LockKind::Condvar => by_primitive(built, None, call).of_class(rule.class),
+            _ => self,
+        }
+    }
 }
 
-pub fn classify(steps: &[Step<'_>], call: FutexCall) -> FutexWait {
-    let steps = &steps[..steps.len().min(PRIMITIVE_DEPTH)];
+/// `inlined` gives the rules of the functions that are inlined in a step, from the innermost outwards.
+pub fn classify(steps: &[Step<'_>], call: FutexCall, inlined: impl Fn(&Step<'_>) -> Vec<Rule>) -> FutexWait {
+    let wait = by_stack(&steps[..steps.len().min(PRIMITIVE_DEPTH)], call, inlined);
+    if call.op & SEVERAL_WORDS == 0 { wait } else { FutexWait { lock_address: None, owner: None, ..wait } }
+}
+
+/// The steps up to the program's own code: a wait inside a `call_once` closure is not a wait for the `Once`.
+fn library<'a, 'b>(steps: &'a [Step<'b>]) -> &'a [Step<'b>] {
+    let is_plain = |step: &Step<'_>| !step.function.wrapper && !step.function.in_c_library;
+    let own = (1..steps.len()).find(|&at| {
+        // A function without a symbol is a library's helper, unless it was called back from another file.
+        let is_called_back =
+            || steps.get(at + 1).is_some_and(|outer| outer.is_in_other_file_than(&steps[at]));
+        is_plain(&steps[at]) && (steps[at].function.name.is_some() || is_called_back())
+    });
+    &steps[..own.map_or(steps.len(), |at| at + 1)]
+}
+
+fn by_stack(steps: &[Step<'_>], call: FutexCall, inlined: impl Fn(&Step<'_>) -> Vec<Rule>) -> FutexWait {
     let Some(innermost) = steps.first() else { return by_value(None, call) };
     if innermost.place.is_some_and(|(image, _)| image.is_go()) && innermost.function.libc.is_none() {
         return go_runtime(call);
     }
     // `syscall()` makes the calls of other libraries, which follow rules of their own.
     let libc = innermost.function.libc.filter(|_| !innermost.function.is_raw_system_call());
-    // Stop at the program's own code: a wait inside a `call_once` closure is not a wait for the `Once`.
-    let own = |step: &Step<'_>| {
-        let function = &step.function;
-        function.name.is_some() && !function.wrapper && !function.in_c_library
-    };
-    let library = &steps[..steps.iter().skip(1).position(own).map_or(steps.len(), |at| at + 1)];
-    let mut primitives = library.iter().filter_map(|step| step.function.primitive);
+    let library = library(steps);
+    let mut rule = library.iter().filter_map(|step| step.function.rule).reduce(|inner, outer| {
+        let retakes = inner.primitive == Primitive::PthreadCond && is_glibc_mutex(call);
+        if retakes && libc == Some(Libc::Glibc) { inner } else { inner.under(outer) }
+    });
+    // Templates leave no function on the stack, or only one that all of their locks share.
+    if libc.is_none() && rule.is_none_or(|rule| rule.primitive == Primitive::QueuedMutex) {
+        rule = rule.into_iter().chain(library.iter().skip(1).flat_map(inlined)).reduce(Rule::under);
+    }
     let class_hint = internal_user(steps).and_then(|at| steps[at].function.internal_class);
-    match primitives.next() {
-        Some(Primitive::QueuedMutex) if primitives.any(|outer| outer == Primitive::Condition) => {
-            FutexWait::new(LockKind::Condvar)
-        }
-        Some(Primitive::Semaphore) if primitives.any(|outer| outer == Primitive::Park) => {
-            FutexWait::new(LockKind::Park)
-        }
-        Some(Primitive::PthreadCond) if primitives.any(|outer| outer == Primitive::Gil) => {
-            FutexWait { class_hint: Some("Python GIL"), ..FutexWait::new(LockKind::Mutex) }
-        }
-        Some(Primitive::Internal) => FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) },
-        Some(primitive) => by_primitive(primitive, libc, call),
-        None if libc.is_some() && class_hint.is_some() => {
+    match rule {
+        _ if libc.is_some() && class_hint.is_some() => {
             FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) }
         }
+        // Not on its condition variable, but in some latch that is not known.
+        Some(Rule { primitive: Primitive::Transaction, .. }) if libc.is_none() => by_value(libc, call),
+        Some(rule) => by_primitive(rule.primitive, libc, call).of_class(rule.class),
         None if call.value == 2 && always_expects(steps, 2) => call.on(LockKind::Mutex, 0),
         None if call.value == u32::MAX && always_expects(steps, -1) => FutexWait::new(LockKind::Park),
         None => by_value(libc, call),
@@ -147,25 +184,28 @@ fn by_primitive(primitive: Primitive, libc: Option<Libc>, call: FutexCall) -> Fu
         }
         // Writers sleep on the phase word at 8 or the writers' word at 12, and the lock is aligned to 8.
         Primitive::PthreadWrite if glibc => call.on(Rwlock, 8 + call.address % 8).owned_at(24).by(Write),
-        Primitive::PthreadRead | Primitive::RustRead => call.on(Rwlock, 0).by(Read),
-        Primitive::PthreadWrite => call.on(Rwlock, 0).by(Write),
-        Primitive::RustWrite => call.on(Rwlock, 4).by(Write),
+        Primitive::PthreadRead | Primitive::Read => call.on(Rwlock, 0).by(Read),
+        Primitive::PthreadWrite | Primitive::Write => call.on(Rwlock, 0).by(Write),
+        Primitive::WriteSecondWord => call.on(Rwlock, 4).by(Write),
         // Taking the mutex back, in a function that has no symbol once the library is stripped.
         Primitive::PthreadCond if glibc && is_glibc_mutex(call) => pthread_mutex(libc, call),
         // The two signal words share eight aligned bytes.
         Primitive::PthreadCond if glibc => call.on(Condvar, call.address % 8),
         Primitive::PthreadCond | Primitive::QueuedCondvar | Primitive::Condition => FutexWait::new(Condvar),
         Primitive::Condvar => call.on(Condvar, 0),
-        Primitive::PthreadSpin => call.on(Spinlock, 0),
+        Primitive::PthreadSpin | Primitive::Spinlock => call.on(Spinlock, 0),
         Primitive::Join => FutexWait::new(Join),
         Primitive::Barrier if libc == Some(Libc::Musl) => FutexWait::new(Barrier),
         Primitive::Barrier => call.on(Barrier, 0),
         Primitive::Semaphore => call.on(Semaphore, 0),
         Primitive::Internal | Primitive::Once | Primitive::Mutex => call.on(Mutex, 0),
         Primitive::Park => FutexWait::new(Park),
-        Primitive::QueuedMutex | Primitive::Gil => FutexWait::new(Mutex),
+        Primitive::QueuedMutex => FutexWait::new(Mutex),
         Primitive::QueuedRead => FutexWait::new(Rwlock).by(Read),
         Primitive::QueuedWrite => FutexWait::new(Rwlock).by(Write),
+        Primitive::Transaction => FutexWait::new(Transaction),
+        Primitive::Io => FutexWait::new(Park),
+        Primitive::SharedWord => FutexWait::new(Futex),
     }
 }
 

@@ -1,9 +1,10 @@
 //! What the symbol tables say about the code on a stack. No debug data is read.
 
 use crate::cache::Cache;
+use crate::fingerprints::Fingerprints;
 use crate::image::{Image, Libc};
 use crate::names::plain;
-use crate::primitives::{Primitive, internal_class, is_lock_code};
+use crate::primitives::{Primitive, Rule, internal_class, is_lock_code};
 use crate::space::AddressSpace;
 use crate::wrappers::Wrappers;
 use lockscope_model::Text;
@@ -15,15 +16,21 @@ pub struct Function {
     /// `None` without a symbol.
     pub name: Option<Text>,
     pub start: Option<u64>,
-    pub primitive: Option<Primitive>,
+    pub rule: Option<Rule>,
     pub internal_class: Option<&'static str>,
     pub lock_code: bool,
     pub wrapper: bool,
+    /// Part of a product's insides, which a report does not name as a caller.
+    pub inner: bool,
     pub in_c_library: bool,
     pub libc: Option<Libc>,
 }
 
 impl Function {
+    pub fn primitive(&self) -> Option<Primitive> {
+        self.rule.map(|rule| rule.primitive)
+    }
+
     pub fn is_raw_system_call(&self) -> bool {
         self.name.as_deref() == Some("syscall")
     }
@@ -39,13 +46,29 @@ impl Function {
         let path = plain(&name);
         Self {
             start,
-            primitive: Primitive::of(&path),
+            rule: Rule::of(&path),
             internal_class: internal_class(&path),
             lock_code: is_lock_code(&path),
             wrapper: wrappers.contains(&name),
             name: Some(name.into()),
             ..Self::default()
         }
+    }
+
+    /// Adds what is known of the product that the file is.
+    fn within(mut self, image: &Image, fingerprints: &mut Fingerprints) -> Self {
+        let (Some(product), Some(start)) = (image.product, self.start) else { return self };
+        let path = self.name.as_deref().map(plain).unwrap_or_default();
+        self.inner = product.is_inner(&path);
+        self.wrapper |= product.is_wrapper(&path);
+        self.rule = product.primitives.find(&path).or(self.rule);
+        if let Some(found) = self.rule.is_none().then(|| fingerprints.recognise(image, start)).flatten() {
+            self.rule = product.primitives.find(&found.function).or_else(|| Rule::of(&found.function));
+            self.wrapper = true;
+        }
+        self.wrapper |= self.rule.is_some();
+        self.lock_code |= self.primitive().is_some_and(Primitive::takes_a_lock);
+        self
     }
 }
 
@@ -58,21 +81,31 @@ pub struct Step<'a> {
     pub jumped: bool,
 }
 
+impl Step<'_> {
+    /// False where either place is not known.
+    pub fn is_in_other_file_than(&self, other: &Self) -> bool {
+        self.place.zip(other.place).is_some_and(|((one, _), (other, _))| !Arc::ptr_eq(one, other))
+    }
+}
+
 pub struct Code {
     pub wrappers: Wrappers,
+    pub fingerprints: Fingerprints,
     functions: Cache<(u64, u64), Arc<Function>, 32768>,
     callees: Cache<(u64, u64), Option<Arc<Function>>, 32768>,
 }
 
 impl Code {
     pub fn new(wrappers: Wrappers) -> Self {
-        Self { wrappers, functions: Cache::default(), callees: Cache::default() }
+        let (fingerprints, functions, callees) = Default::default();
+        Self { wrappers, fingerprints, functions, callees }
     }
 
     pub fn function(&mut self, image: &Image, address: u64) -> Arc<Function> {
         self.functions.get_or_insert_with((image.generation(), address), || {
             let name = image.function(address).map(|symbol| symbol.name());
-            let mut function = Function::new(image, name, image.function_start(address), &self.wrappers);
+            let mut function = Function::new(image, name, image.function_start(address), &self.wrappers)
+                .within(image, &mut self.fingerprints);
             function.lock_code |= function.start.is_some_and(|start| image.is_lock_helper(start));
             Arc::new(Function { in_c_library: image.is_c_library(), libc: image.libc(), ..function })
         })
@@ -86,6 +119,7 @@ impl Code {
                 in_c_library,
                 libc: called.start.and(image.libc()),
                 ..Function::new(image, called.name, called.start, &self.wrappers)
+                    .within(image, &mut self.fingerprints)
             }))
         })
     }
@@ -100,6 +134,10 @@ impl Code {
             {
                 if callee.start.is_none() && is_exported_by_c_library(&callee, inner) {
                     callee = Arc::new(Function { in_c_library: true, ..Function::clone(&callee) });
+                }
+                // A library's entry point, such as `free`, that jumped to its insides.
+                if callee.start.is_none() && inner.function.inner {
+                    callee = Arc::new(Function { inner: true, ..Function::clone(&callee) });
                 }
                 let place = callee.start.map(|start| (image, start));
                 steps.push(Step { function: callee, place, jumped: true });
@@ -129,7 +167,7 @@ pub fn internal_user(steps: &[Step<'_>]) -> Option<usize> {
     // In a static program, only the names tell the library from the rest.
     let in_library = |step: &&Step<'_>| step.function.in_c_library || step.function.libc.is_some();
     let library = steps.iter().take(DEPTH).take_while(in_library).count();
-    let primitive = steps[..library].iter().find_map(|step| step.function.primitive);
+    let primitive = steps[..library].iter().find_map(|step| step.function.primitive());
     primitive.is_none_or(|primitive| primitive == Primitive::Internal).then_some(())?;
     steps[..library].iter().rposition(|step| step.function.internal_class.is_some())
 }
@@ -145,10 +183,26 @@ pub fn caller(steps: &[Step<'_>]) -> Option<usize> {
     while let Some(at) = (first..steps.len()).find(|&at| !passes_on(&steps[at])) {
         // Functions with no symbol right under a primitive are its helpers.
         let named = (at..steps.len()).take(4).find(|&outer| steps[outer].function.name.is_some());
-        match named.and_then(|outer| Some((outer, steps[outer].function.primitive?))) {
+        let named = named.filter(|&outer| !steps[outer].is_in_other_file_than(&steps[at]));
+        match named.and_then(|outer| Some((outer, steps[outer].function.primitive()?))) {
             Some((outer, primitive)) if primitive != Primitive::Once => first = outer + 1,
             _ => return Some(at),
         }
     }
     steps.iter().position(|step| !step.function.wrapper).or(steps.len().checked_sub(1))
+}
+
+/// The caller, or else the first function beyond a product's insides, if the stack has one of use.
+pub fn reported_caller(steps: &[Step<'_>]) -> Option<usize> {
+    let first = caller(steps)?;
+    if !steps[first].function.inner {
+        return Some(first);
+    }
+    let beyond = (first..steps.len()).find(|&at| !steps[at].function.inner && !steps[at].function.wrapper);
+    // Past a program's own code lies only the start of the thread.
+    let in_program = steps[first].place.is_some_and(|(image, _)| image.library().is_none());
+    let is_root = |step: &Step<'_>| {
+        step.function.in_c_library || in_program && step.is_in_other_file_than(&steps[first])
+    };
+    beyond.filter(|&at| !is_root(&steps[at])).or(Some(first))
 }

@@ -1,7 +1,7 @@
 //! Stacks with names, source lines and inlined frames.
 
 use crate::cache::Cache;
-use crate::code::{Code, Step, caller};
+use crate::code::{Code, Step, reported_caller};
 use crate::image::Image;
 use crate::space::AddressSpace;
 use lockscope_model::{Frame, Stack};
@@ -24,7 +24,7 @@ impl Stacks {
         self.stacks.get_or_insert_with(places.collect(), || {
             load_debug_data(space, addresses);
             let steps = code.steps(space, addresses);
-            let caller_step = caller(&steps);
+            let caller_step = reported_caller(&steps);
             let (mut frames, mut caller_frame) = (Vec::new(), None);
             for (index, step) in steps.iter().enumerate() {
                 match step.place.filter(|_| !step.jumped) {

@@ -6,6 +6,7 @@ use crate::elf::calls::{Callee, Slots};
 use crate::elf::table::{Symbol, SymbolTable};
 use crate::names::{plain, readable};
 use crate::primitives::is_lock_code;
+use crate::products::Product;
 use crate::unwind::{UnwindRule, UnwindTables, scan};
 use crate::x86;
 use lockscope_model::{FileAddress, Module};
@@ -26,6 +27,7 @@ pub struct Image {
     pub key: u64,
     pub module: Arc<Module>,
     pub elf: Elf,
+    pub product: Option<&'static Product>,
     /// Whether its symbols have been asked for in advance, and whether they have been read since.
     pub is_requested: AtomicBool,
     pub is_read: AtomicBool,
@@ -52,6 +54,7 @@ impl Image {
             key: BuildHasherDefault::<DefaultHasher>::new().hash_one(build),
             debug: DebugFiles::new(search, path.into(), root),
             module: Arc::new(module),
+            product: path.rsplit('/').next().and_then(Product::of),
             elf,
             is_requested: false.into(),
             is_read: false.into(),
@@ -209,7 +212,16 @@ impl Image {
     }
 
     pub fn called_before(&self, return_address: u64) -> Option<Called> {
-        match self.slots().callee(&self.elf, return_address)? {
+        self.called(self.slots().callee(&self.elf, return_address)?)
+    }
+
+    /// For a direct call to `target`.
+    pub fn called_at(&self, target: u64) -> Option<Called> {
+        self.called(self.slots().destination(&self.elf, target)?)
+    }
+
+    fn called(&self, callee: Callee) -> Option<Called> {
+        match callee {
             Callee::Imported(name) => Some(Called { name: Some(readable(&name)), start: None }),
             Callee::Local(start) => (self.function_start(start)? == start).then(|| Called {
                 name: self.function(start).map(|symbol| symbol.name()),

@@ -1,6 +1,7 @@
 //! The functions whose futex waits have a known meaning.
 
 use lockscope_model::pattern::matches;
+use serde::Deserialize;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
@@ -17,10 +18,12 @@ pub enum Primitive {
     /// A lock of the C library's own.
     Internal,
     Once,
-    /// Sleeps on the lock's first word.
+    /// This and the next three sleep on the lock's first word.
     Mutex,
-    RustRead,
-    RustWrite,
+    Spinlock,
+    Read,
+    Write,
+    WriteSecondWord,
     Condvar,
     Park,
     QueuedMutex,
@@ -29,39 +32,90 @@ pub enum Primitive {
     QueuedCondvar,
     /// Waits for a condition by way of a mutex's slow path.
     Condition,
-    /// Python's interpreter lock, which is built on a condition variable.
-    Gil,
+    /// A database's lock, for which a thread waits on a condition variable of its own.
+    Transaction,
+    /// Waits until another thread has finished a write.
+    Io,
+    /// A variable whose words stand in for those of unrelated objects.
+    SharedWord,
 }
 
-static TABLE: LazyLock<Vec<(Primitive, &str)>> = LazyLock::new(|| {
-    let lines = include_str!("../data/primitives.txt").lines().filter(|line| !line.starts_with('#'));
-    let rows = lines.filter_map(|line| line.split_once(' '));
-    rows.map(|(meaning, pattern)| (meaning.parse().expect("a known meaning"), pattern.trim())).collect()
+/// What one line says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub primitive: Primitive,
+    pub class: Option<&'static str>,
+}
+
+#[derive(Debug)]
+struct Line {
+    primitive: Primitive,
+    pattern: String,
+    class: Option<String>,
+}
+
+/// Lines in the form of `primitives.txt`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rules(Vec<Line>);
+
+impl TryFrom<String> for Rules {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parse = |line: &str| {
+            let (meaning, rest) = line.split_once(' ')?;
+            let mut parts = rest.split(" = ").map(|part| part.trim().to_owned());
+            Some(Line { primitive: meaning.parse().ok()?, pattern: parts.next()?, class: parts.next() })
+        };
+        let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let lines = lines.map(|line| parse(line).ok_or_else(|| format!("no known meaning in `{line}`")));
+        lines.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Rules {
+    /// `path` is as `names::plain` gives it.
+    pub fn find(&'static self, path: &str) -> Option<Rule> {
+        let line = self.0.iter().find(|line| matches(&line.pattern, path))?;
+        let releases = ["unlock", "unpark"].iter().any(|word| path.contains(word));
+        (!releases).then_some(Rule { primitive: line.primitive, class: line.class.as_deref() })
+    }
+}
+
+static GENERAL: LazyLock<Rules> = LazyLock::new(|| {
+    include_str!("../data/primitives.txt").to_owned().try_into().expect("a test reads the primitives")
 });
 
-impl Primitive {
-    /// `path` is as `names::plain` gives it.
+impl Rule {
     pub fn of(path: &str) -> Option<Self> {
-        let (primitive, _) = TABLE.iter().find(|(_, pattern)| matches(pattern, path))?;
-        let releases = ["unlock", "unpark"].iter().any(|word| path.contains(word));
-        (!releases).then_some(*primitive)
+        GENERAL.find(path)
     }
 
+    pub fn of_variable(path: &str) -> Option<Self> {
+        GENERAL.find(&format!("&{path}"))
+    }
+
+    /// What a wait means if `outer` led to it. Most functions that are further out change nothing.
+    pub fn under(self, outer: Self) -> Self {
+        use Primitive::*;
+        match (self.primitive, outer.primitive) {
+            (QueuedMutex, Condition | QueuedRead | QueuedWrite) | (Semaphore, Park) | (Write, Read) => outer,
+            (PthreadCond | Semaphore | Park, Mutex | QueuedMutex | Transaction | Io) => outer,
+            (PthreadMutex, Mutex) => Self { class: outer.class, ..self },
+            (inner, same) if inner == same => Self { class: outer.class.or(self.class), ..self },
+            _ => self,
+        }
+    }
+}
+
+impl Primitive {
+    /// Whether its first argument is a lock, and its CPU time is the cost of that lock.
     pub fn takes_a_lock(self) -> bool {
         use Primitive::*;
-        !matches!(
-            self,
-            PthreadCond
-                | Join
-                | Barrier
-                | Semaphore
-                | Once
-                | Condvar
-                | Park
-                | QueuedCondvar
-                | Condition
-                | Gil
-        )
+        let of_pthreads = matches!(self, PthreadMutex | PthreadRead | PthreadWrite | PthreadSpin | Internal);
+        let is_queued = matches!(self, QueuedMutex | QueuedRead | QueuedWrite);
+        of_pthreads || is_queued || matches!(self, Mutex | Spinlock | Read | Write | WriteSecondWord)
     }
 }
 
@@ -78,8 +132,8 @@ pub fn is_lock_code(path: &str) -> bool {
         "absl::Mutex::*",
         "mtx_unlock",
     ];
-    Primitive::of(path)
-        .map_or_else(|| HELPERS.iter().any(|pattern| matches(pattern, path)), Primitive::takes_a_lock)
+    let is_helper = || HELPERS.iter().any(|pattern| matches(pattern, path));
+    Rule::of(path).map_or_else(is_helper, |rule| rule.primitive.takes_a_lock())
 }
 
 /// The class of a lock of the C library's own that is taken under this function.

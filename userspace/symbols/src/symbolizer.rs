@@ -2,11 +2,12 @@
 
 use crate::cache::Cache;
 use crate::classify::{FutexCall, FutexWait, classify};
-use crate::code::{Code, Function};
+use crate::code::{Code, Function, Step};
 use crate::debug::DebugSearch;
 use crate::frames::Stacks;
 use crate::locks::{LockUse, Locks, NamedLocks};
-use crate::primitives::Primitive;
+use crate::names::plain;
+use crate::primitives::{Primitive, Rule};
 use crate::read_ahead::ReadAhead;
 use crate::scout::{Mappings, Scout};
 use crate::space::{AddressSpace, SpaceId};
@@ -26,7 +27,7 @@ pub struct Options {
     pub debug_dirs: Vec<PathBuf>,
 }
 
-/// Only `stack` and `name_locks` read debug data. After `has_symbols`, the rest is cheap enough for each event.
+/// Only `stack`, `classify_fully` and `name_locks` read debug data. After `has_symbols`, the rest is cheap enough for each event.
 pub struct Symbolizer {
     spaces: FxHashMap<SpaceId, AddressSpace>,
     files: Scout,
@@ -140,12 +141,33 @@ impl Symbolizer {
 
     /// Whether `ip` is inside `pthread_spin_lock`.
     pub fn is_spinning(&mut self, space: SpaceId, ip: u64) -> bool {
-        self.function(space, ip).is_some_and(|function| function.primitive == Some(Primitive::PthreadSpin))
+        self.function(space, ip).is_some_and(|function| function.primitive() == Some(Primitive::PthreadSpin))
     }
 
     pub fn classify(&mut self, space: SpaceId, addresses: &[u64], call: FutexCall) -> FutexWait {
-        let Some(space) = self.spaces.get_mut(&space) else { return classify(&[], call) };
-        let wait = classify(&self.code.steps(space, addresses), call);
+        self.classify_with(space, addresses, call, |_, _| Vec::new())
+    }
+
+    /// Also by inlined functions, and by the variable that holds the word.
+    pub fn classify_fully(&mut self, space: SpaceId, addresses: &[u64], call: FutexCall) -> FutexWait {
+        let wait = self.classify_with(space, addresses, call, inlined_rules);
+        let rule = || {
+            let (image, address) = self.spaces.get(&space)?.locate_variable(wait.lock_address?)?;
+            Rule::of_variable(&plain(&image.variable(address)?.name()))
+        };
+        rule().map_or(wait, |rule| wait.in_variable(rule, call))
+    }
+
+    fn classify_with(
+        &mut self,
+        space: SpaceId,
+        addresses: &[u64],
+        call: FutexCall,
+        inlined: fn(&Step<'_>, &Wrappers) -> Vec<Rule>,
+    ) -> FutexWait {
+        let Some(space) = self.spaces.get_mut(&space) else { return classify(&[], call, |_| Vec::new()) };
+        let steps = self.code.steps(space, addresses);
+        let wait = classify(&steps, call, |step| inlined(step, &self.code.wrappers));
         if call.is_shared() && wait.role != Role::Idle {
             space.look_for_shared(call.address);
         }
@@ -157,6 +179,10 @@ impl Symbolizer {
         let mut spots = BTreeSet::new();
         for image in space.images() {
             let file = image.file_name().to_owned();
+            spots.extend(self.code.fingerprints.missing(image).into_iter().filter_map(|missing| {
+                let (file, function, waits) = (file.clone(), missing.function.clone(), missing.sees.clone()?);
+                Some(BlindSpot::UnknownBuild { file, function, waits })
+            }));
             if image.is_go() {
                 spots.insert(BlindSpot::GoProgram { file });
             } else if image.library() == Some("libjvm") {
@@ -178,4 +204,12 @@ impl Symbolizer {
     pub fn name_locks(&mut self, uses: &[LockUse<'_>]) -> NamedLocks {
         self.locks.name(&mut self.code, &self.spaces, uses)
     }
+}
+
+/// Those of the wrappers that are inlined at a step's call, from the innermost outwards.
+fn inlined_rules(step: &Step<'_>, wrappers: &Wrappers) -> Vec<Rule> {
+    let Some((image, address)) = step.place.filter(|_| !step.jumped) else { return Vec::new() };
+    let frames = image.dwarf().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
+    let library = frames.iter().take_while(|frame| wrappers.contains(&frame.function));
+    library.filter_map(|frame| Rule::of(&plain(&frame.function))).collect()
 }

@@ -1,7 +1,7 @@
 //! Tells functions that only pass a lock on from those that use it.
 
 use crate::names::plain;
-use crate::primitives::Primitive;
+use crate::primitives::Rule;
 use lockscope_model::pattern::matches;
 use std::path::PathBuf;
 
@@ -56,7 +56,7 @@ impl Wrappers {
         ends_in_lock(&path)
             || is_guard(function, &path)
             || self.patterns.iter().any(|pattern| matches(pattern, &path))
-            || Primitive::of(&path).is_some()
+            || Rule::of(&path).is_some()
     }
 }
 

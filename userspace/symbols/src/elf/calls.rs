@@ -75,6 +75,15 @@ pub fn ordinal(file: &Elf, function: u64, return_address: u64) -> Option<usize> 
     Some(ends.filter(|&end| call_ending(&code[..end], start + end as u64) == Some(call)).count())
 }
 
+/// The last byte and the target of all that looks like a direct call. A false one has an arbitrary target.
+pub fn direct_calls(code: &[u8], address: u64) -> impl Iterator<Item = (u64, u64)> {
+    (1..=code.len()).filter_map(move |length| {
+        let end = address.wrapping_add(length as u64);
+        let Call::Direct(to) = call_ending(&code[..length], end)? else { return None };
+        Some((end.wrapping_sub(1), to))
+    })
+}
+
 const LONGEST_CALL: u64 = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -23,8 +23,8 @@ pub struct Argument {
 
 /// `steps` ends at the call site. Each wrapper on the way must hand on one of its own arguments.
 pub fn trace(steps: &[Step<'_>]) -> Option<Argument> {
-    let outermost = steps.iter().rposition(|step| step.function.primitive.is_some())?;
-    let primitive = steps[outermost].function.primitive?;
+    let outermost = steps.iter().rposition(|step| step.function.rule.is_some())?;
+    let primitive = steps[outermost].function.primitive()?;
     (primitive.takes_a_lock() && primitive != Primitive::Internal).then_some(())?;
     let (site, _) = steps.last()?.place?;
     let (mut register, mut offset) = (Register::RDI, 0i64);

@@ -135,12 +135,13 @@ fn site(
     let steps = code.steps(space, used.addresses);
     let at = (caller(&steps)?..steps.len()).find(|&at| !steps[at].jumped && !steps[at].function.wrapper)?;
     let (image, address) = steps[at].place.filter(|_| !steps[at].function.in_c_library)?;
-    let FutexWait { kind, role, .. } = used.wait;
+    let FutexWait { kind, role, family, .. } = used.wait;
+    let sort = family.unwrap_or(kind.as_str());
     let site = classes.site(SiteKey { image: image.key, address, kind, role }, used.wait, || {
         let place = image.unnamed(address);
         let by_function = match image.function(address) {
             Some(symbol) => {
-                let mut label = Label::new(format!("{kind}@{}", symbol.name()), image);
+                let mut label = Label::new(format!("{sort}@{}", symbol.name()), image);
                 label.parts.extend(symbol.source_file());
                 if let Some(nth @ 2..) = ordinal(&image.elf, symbol.start, address.wrapping_add(1)) {
                     label.name += &format!("#{nth}");
@@ -148,7 +149,7 @@ fn site(
                 }
                 label
             }
-            None => Label { stable: false, ..Label::fixed(format!("{kind}@{place}")) },
+            None => Label { stable: false, ..Label::fixed(format!("{sort}@{place}")) },
         };
         SiteNames { argument: argument::trace(&steps[..=at]).unwrap_or_default(), by_function, place }
     })?;

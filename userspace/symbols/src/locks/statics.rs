@@ -12,7 +12,8 @@ pub fn name(image: &Image, address: u64, wait: FutexWait, owners: &mut Owners) -
     let dwarf = image.dwarf();
     let symbol = image.variable(address);
     let Some(symbol) = symbol else {
-        let label = Label { stable: false, ..Label::new(image.unnamed(address), image) };
+        let family = wait.family.map(|family| format!("{family}@")).unwrap_or_default();
+        let label = Label { stable: false, ..Label::new(family + &image.unnamed(address), image) };
         return NamedLock {
             identity: label.identity(wait, Some(image.address(address))),
             instance: None,

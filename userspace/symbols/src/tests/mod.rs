@@ -132,7 +132,7 @@ struct Seen {
 impl Sleeper {
     fn look(&self, symbolizer: &mut Symbolizer) -> Seen {
         let addresses = symbolizer.unwind(SPACE, self.registers, &self.stack, 48).addresses;
-        let wait = symbolizer.classify(SPACE, &addresses, self.call);
+        let wait = symbolizer.classify_fully(SPACE, &addresses, self.call);
         let used = LockUse {
             space: SPACE,
             process: 1,

@@ -10,9 +10,17 @@ pub(super) fn metric(measure: Measure) -> futex_metric {
 }
 
 /// For a row whose key is that of a wait.
+fn call(measure: Measure) -> FutexCall {
+    FutexCall { address: measure.lock, op: measure.aux, value: measure.detail as u32 }
+}
+
+/// Quick enough to steer by.
 pub(super) fn classify(measure: Measure, trace: &Trace, symbols: &mut Symbolizer) -> FutexWait {
-    let call = FutexCall { address: measure.lock, op: measure.aux, value: measure.detail as u32 };
-    symbols.classify(trace.layout, &trace.addresses, call)
+    symbols.classify(trace.layout, &trace.addresses, call(measure))
+}
+
+pub(super) fn classify_fully(measure: Measure, trace: &Trace, symbols: &mut Symbolizer) -> FutexWait {
+    symbols.classify_fully(trace.layout, &trace.addresses, call(measure))
 }
 
 pub(super) fn is_spinning(trace: &Trace, symbols: &mut Symbolizer) -> bool {

@@ -56,7 +56,7 @@ fn classify(key: &RowKey, capture: &mut Capture<'_>) -> Option<FutexWait> {
             let lost =
                 || Trace { space: key.space, layout: capture.layout(key), addresses: Default::default() };
             let wait =
-                calls::classify(key.measure, &key.trace.clone().unwrap_or_else(lost), &mut capture.symbols);
+                calls::classify_fully(key.measure, &key.trace.clone().unwrap_or_else(lost), &mut capture.symbols);
             // Word 0 is a row that was merged for lack of room.
             Some(if key.measure.lock == 0 {
                 FutexWait { lock_address: None, owner: None, ..wait }
