@@ -204,7 +204,7 @@ fn by_primitive(primitive: Primitive, libc: Option<Libc>, call: FutexCall) -> Fu
         Primitive::QueuedRead => FutexWait::new(Rwlock).by(Read),
         Primitive::QueuedWrite => FutexWait::new(Rwlock).by(Write),
         Primitive::Transaction => FutexWait::new(Transaction),
-        Primitive::Io => FutexWait::new(Park),
+        Primitive::Io => FutexWait { role: Role::Io, ..FutexWait::new(Event) },
         Primitive::SharedWord => FutexWait::new(Futex),
     }
 }

@@ -35,6 +35,21 @@ $(OUT)/kinds-cpp: kinds.cpp known.h
 $(OUT)/ledger-absl: ledger.c known.h
 	$(CXX) -std=c++17 $(FLAGS) -x c++ -o $@ $< -labsl_synchronization
 
+$(OUT)/cpp20: cpp20.cpp known.h
+	$(CXX) -std=c++20 $(FLAGS) -o $@ $<
+
+$(OUT)/tbb: tbb.cpp known.h
+	$(CXX) -std=c++20 $(FLAGS) -o $@ $< -ltbb
+
+$(OUT)/openmp: openmp.c known.h
+	$(CC) $(FLAGS) -fopenmp -o $@ $<
+
+$(OUT)/allocator-jemalloc: allocator.c known.h
+	$(CC) $(FLAGS) -o $@ $< -l:libjemalloc.so.2
+
+$(OUT)/allocator-tcmalloc: allocator.c known.h
+	$(CC) $(FLAGS) -o $@ $< -l:libtcmalloc_minimal.so.4
+
 $(OUT)/kinds-rust: rust/Cargo.toml rust/src/main.rs
 	cargo build --quiet --release --locked --manifest-path $< --target-dir $(OUT)/cargo
 	cp $(OUT)/cargo/release/kinds-rust $@
