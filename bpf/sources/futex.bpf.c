@@ -40,6 +40,7 @@ __noinline int note_return(struct futex_thread *state, __u64 ago_ns)
 	if (!ledger)
 		return 0;
 	ledger_leave(&ledger->word, 1, now);
+	note_unreleased(state, now);
 	/* After a timeout or a signal the lock is still held, and what has built up stays for its holder. */
 	if (wait->woken_by_release)
 		wait->handover_ns = ledger_take(&ledger->word, now);

@@ -21,6 +21,7 @@ static __always_inline void join_futex_ledger(struct futex_thread *state, __u64 
 	struct futex_history *past;
 	struct ledger *ledger;
 
+	wait->slept_at = now;
 	/* Processes that share a futex through fork see it at one address, and so share its ledger. */
 	wait->ledger =
 		open_ledger(ledger_tag(wait->op & FUTEX_PRIVATE_FLAG ? state->thread.space : 0, lock), now);
@@ -100,6 +101,23 @@ __noinline __u64 charge_waker(const struct futex_thread *sleeper, __u64 space, _
 	return stack;
 }
 
+/*
+ * A waiter that times out again and again may get the lock between two sleeps, and no wake-up shows that
+ * release. Its waiting is then still in the ledger when it releases the lock itself.
+ */
+static __always_inline void note_unreleased(struct futex_thread *state, __u64 now)
+{
+	const struct futex_wait *wait = &state->wait;
+	__u64 earlier_ns = state->unreleased_ledger == wait->ledger ? state->unreleased_ns : 0;
+
+	if (!wait->woken_by_release) {
+		state->unreleased_ns = earlier_ns + elapsed(wait->slept_at, now);
+		state->unreleased_ledger = wait->ledger;
+	} else if (earlier_ns) {
+		state->unreleased_ns = 0;
+	}
+}
+
 /* The waker has just released the lock, so it answers for all the waiting since the last release. */
 static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 {
@@ -127,6 +145,10 @@ static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 	ns = ledger_take(&ledger->word, now);
 	if (!passes_on_event(waker, task, ns))
 		sleeper->cpu_ns_at_event = 0;
+	if (waker->unreleased_ledger == wait->ledger) {
+		ns = elapsed(waker->unreleased_ns, ns);
+		waker->unreleased_ns = 0;
+	}
 	share = share_of(stream_of(wait->ledger, STREAM_RELEASES), ns, now);
 	if (weight_of(share))
 		stack = charge_waker(sleeper, waker->thread.space, ns, share);

@@ -39,6 +39,8 @@ struct futex_wait {
 	 */
 	__u64 reported_until;
 	__u64 started_at;
+	/* Later than that after a retry. */
+	__u64 slept_at;
 	/* 0 while the thread is still asleep, or still without a CPU. */
 	__u64 woken_at;
 	__u64 resumed_at;
@@ -89,6 +91,9 @@ struct futex_thread {
 	__u64 sent_under;
 	/* Its CPU time at its last sleep, or 0 unless an event ended that; see passes_on_event. */
 	__u64 cpu_ns_at_event;
+	/* Its waiting in one ledger since a release last woke it there. */
+	__u64 unreleased_ns;
+	__u32 unreleased_ledger;
 	struct futex_wait wait;
 	struct absence absence;
 };

@@ -46,7 +46,7 @@ impl Function {
         let path = plain(&name);
         Self {
             start,
-            rule: Rule::of(&path),
+            rule: Rule::of(&path).or_else(|| Rule::of_instance(&name)),
             internal_class: internal_class(&path),
             lock_code: is_lock_code(&path),
             wrapper: wrappers.contains(&name),
@@ -189,7 +189,8 @@ pub fn caller(steps: &[Step<'_>]) -> Option<usize> {
             _ => return Some(at),
         }
     }
-    steps.iter().position(|step| !step.function.wrapper).or(steps.len().checked_sub(1))
+    let of_product = steps.iter().rposition(|step| step.function.inner);
+    of_product.or(steps.iter().position(|step| !step.function.wrapper)).or(steps.len().checked_sub(1))
 }
 
 /// The caller, or else the first function beyond a product's insides, if the stack has one of use.

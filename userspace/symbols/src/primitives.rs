@@ -79,7 +79,13 @@ impl Rules {
     pub fn find(&'static self, path: &str) -> Option<Rule> {
         let line = self.0.iter().find(|line| matches(&line.pattern, path))?;
         let releases = ["unlock", "unpark"].iter().any(|word| path.contains(word));
-        (!releases).then_some(Rule { primitive: line.primitive, class: line.class.as_deref() })
+        (!releases).then(|| line.rule())
+    }
+}
+
+impl Line {
+    fn rule(&'static self) -> Rule {
+        Rule { primitive: self.primitive, class: self.class.as_deref() }
     }
 }
 
@@ -90,6 +96,15 @@ static GENERAL: LazyLock<Rules> = LazyLock::new(|| {
 impl Rule {
     pub fn of(path: &str) -> Option<Self> {
         GENERAL.find(path)
+    }
+
+    /// By the arguments of a template, in a function's full name.
+    pub fn of_instance(name: &str) -> Option<Self> {
+        GENERAL
+            .0
+            .iter()
+            .find(|line| line.pattern.contains('<') && matches(&line.pattern, name))
+            .map(Line::rule)
     }
 
     pub fn of_variable(path: &str) -> Option<Self> {

@@ -13,30 +13,36 @@ std::atomic<bool> is_open;
 std::latch started(1);
 std::barrier finish_line(2);
 std::counting_semaphore<4> tickets(0);
+std::atomic<int> resumed;
 
 NAMED void on_atomic()
 {
 	turn.wait(0);
+	resumed++;
 }
 
 NAMED void on_atomic_bool()
 {
 	is_open.wait(false);
+	resumed++;
 }
 
 NAMED void on_latch()
 {
 	started.wait();
+	resumed++;
 }
 
 NAMED void on_barrier()
 {
 	finish_line.arrive_and_wait();
+	resumed++;
 }
 
 NAMED void on_semaphore()
 {
 	tickets.acquire();
+	resumed++;
 }
 
 NAMED void release_all()
@@ -48,6 +54,7 @@ NAMED void release_all()
 	started.count_down();
 	finish_line.arrive_and_drop();
 	tickets.release();
+	resumed++;
 }
 
 int main(int argc, char **)

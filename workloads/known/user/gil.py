@@ -6,7 +6,7 @@ import threading
 import time
 
 NAP_S = 0.1
-HOLD_US = 600_000
+HOLD_US = 1_100_000
 keeps_the_gil = ctypes.PyDLL(None)
 napping = threading.Event()
 

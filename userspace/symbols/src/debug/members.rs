@@ -78,14 +78,15 @@ pub fn is_lock_type(of: &Entry<'_>) -> bool {
     const NAMES: &str = "pthread_mutex_t pthread_rwlock_t pthread_spinlock_t pthread_cond_t pthread_barrier_t \
         sem_t mtx_t cnd_t GMutex mutex recursive_mutex timed_mutex recursive_timed_mutex shared_mutex \
         shared_timed_mutex condition_variable Mutex RwLock Condvar Barrier Once spinlock_t raw_spinlock_t \
-        rwlock_t rw_semaphore percpu_rw_semaphore semaphore rt_mutex";
+        rwlock_t rw_semaphore percpu_rw_semaphore semaphore rt_mutex omp_lock_t omp_nest_lock_t rw_mutex latch \
+        counting_semaphore SharedMutexImpl";
     of.aliases().filter_map(|alias| base_name(&alias)).any(|name| NAMES.split(' ').any(|known| known == name))
 }
 
 /// Containers whose one member nobody writes out.
 fn is_transparent(of: &Entry<'_>) -> bool {
-    const NAMES: &str =
-        "array UnsafeCell MaybeUninit ManuallyDrop MaybeDangling OnceLock LazyLock Data CachePadded ArcInner";
+    const NAMES: &str = "array UnsafeCell MaybeUninit ManuallyDrop MaybeDangling OnceLock LazyLock Data CachePadded ArcInner \
+        atomic __atomic_base";
     base_name(of).is_some_and(|name| NAMES.split(' ').any(|known| known == name))
 }
 

@@ -91,11 +91,11 @@ impl Values {
             }
         }
         let mut values = Self(nodes);
-        (0..MAX_PASSES).any(|_| !values.propagate(start)).then_some(values)
+        (0..2 * MAX_PASSES).any(|pass| !values.propagate(start, pass >= MAX_PASSES)).then_some(values)
     }
 
-    /// Returns whether anything changed.
-    fn propagate(&mut self, start: u64) -> bool {
+    /// Returns whether anything changed. Tangled loops settle only if a meeting, once found, is kept.
+    fn propagate(&mut self, start: u64, keeps_meetings: bool) -> bool {
         let mut changed = false;
         for address in self.0.keys().copied().collect::<Vec<_>>() {
             let node = &self.0[&address];
@@ -106,6 +106,9 @@ impl Values {
             let before = (!incoming.is_empty()).then(|| {
                 each_register(|register| {
                     let meeting = Origin::Meeting(address, register).into();
+                    if keeps_meetings && node.before.is_some_and(|all| all[register.number()] == meeting) {
+                        return meeting;
+                    }
                     // A loop that leaves a register alone brings back only what met here.
                     let mut values =
                         incoming.iter().map(|all| all[register.number()]).filter(|value| *value != meeting);
