@@ -51,16 +51,28 @@ fn findings_on<'a>(report: &'a Value, lock: &str) -> Vec<&'a str> {
     findings.map(|finding| finding["kind"].as_str().unwrap()).collect()
 }
 
+/// The report, and the server's own nanoseconds and count of waits.
+fn row_locks_under(server: &Server, threads: u32) -> (Value, f64, f64) {
+    let account = || ["Innodb_row_lock_time", "Innodb_row_lock_waits"].map(|name| server.status(name));
+    let before = account();
+    let report = record(server, "many.lsr", &server.sysbench(&format!("--threads={threads} --time=3 run")));
+    let after = account();
+    (report, (after[0] - before[0]) * 1e6, after[1] - before[1])
+}
+
 #[test]
 fn row_locks_rank_first_and_agree_with_the_server() {
     let server = with_tiny_table();
     unless_the_host_intrudes(|| {
-        let before_ms = server.status("Innodb_row_lock_time");
-        let report = record(&server, "many.lsr", &server.sysbench("--threads=16 --time=4 run"));
-        let own_ns = (server.status("Innodb_row_lock_time") - before_ms) * 1e6;
+        let (report, own_ns, _) = row_locks_under(&server, 64);
+        let rows = assert_leads(&report["locks"], "name", ROW_LOCK);
+        assert_time_within("long waits", number(&rows["wait"]["total_ns"]), own_ns, 0.1);
+
+        // The server cuts each wait down to whole milliseconds, and these last about four.
+        let (report, own_ns, waits) = row_locks_under(&server, 16);
         let rows = assert_leads(&report["locks"], "name", ROW_LOCK);
         assert_eq!([&rows["role"], &rows["kind"]], ["contention", "transaction"]);
-        assert_time_within("row lock time", number(&rows["wait"]["total_ns"]), own_ns, 0.1);
+        assert_time_within("short waits", number(&rows["wait"]["total_ns"]), own_ns + waits * 0.5e6, 0.05);
         assert_leads(&rows["callers"], "function", "mysql_update");
         assert_leads(&rows["holders"], "function", "trans_commit");
         assert_eq!(findings_on(&report, ROW_LOCK), ["hot-row"]);
@@ -131,14 +143,15 @@ fn each_lock_of_a_session_has_its_name_and_its_length() {
     unless_the_host_intrudes(|| {
         let mut lengths = Vec::new();
         let report = trace(&server, || {
-            for (_, takes, waits, _, lets_go) in scenes {
+            // Only the three longest get a finding.
+            for ((_, takes, waits, _, lets_go), ms) in scenes.into_iter().zip([800, 700, 400, 400]) {
                 let mut holder = server.begin(takes);
                 holder.wait();
                 let mut waiter = server.begin("DO 1");
                 waiter.wait();
                 let start = Instant::now();
                 waiter.send(waits);
-                std::thread::sleep(Duration::from_millis(700));
+                std::thread::sleep(Duration::from_millis(ms));
                 holder.send(lets_go);
                 lengths.push(start.elapsed());
                 waiter.wait();

@@ -107,12 +107,13 @@ __noinline __u64 charge_waker(const struct futex_thread *sleeper, __u64 space, _
  */
 static __always_inline void note_unreleased(struct futex_thread *state, __u64 now)
 {
-	const struct futex_wait *wait = &state->wait;
+	struct futex_wait *wait = &state->wait;
 	__u64 earlier_ns = state->unreleased_ledger == wait->ledger ? state->unreleased_ns : 0;
 
 	if (!wait->woken_by_release) {
 		state->unreleased_ns = earlier_ns + elapsed(wait->slept_at, now);
 		state->unreleased_ledger = wait->ledger;
+		wait->slept_at = now;
 	} else if (earlier_ns) {
 		state->unreleased_ns = 0;
 	}
@@ -145,6 +146,9 @@ static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 	ns = ledger_take(&ledger->word, now);
 	if (!passes_on_event(waker, task, ns))
 		sleeper->cpu_ns_at_event = 0;
+	/* No program may have seen the waker come back from its own wait. */
+	if (waker->wait.reported_until && !waker->wait.resumed_at)
+		note_unreleased(waker, now);
 	if (waker->unreleased_ledger == wait->ledger) {
 		ns = elapsed(waker->unreleased_ns, ns);
 		waker->unreleased_ns = 0;

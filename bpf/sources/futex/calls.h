@@ -11,7 +11,8 @@
 #define SYSCALL_FUTEX_WAKE 454
 #define SYSCALL_FUTEX_WAIT 455
 
-/* Beside an operation: the address is that of a futex_waitv call's list of words. classify.rs knows it too. */
+/* Beside an operation: the address is that of a futex_waitv call's list of words. classify.rs knows it too.
+ */
 #define FUTEX_SEVERAL_WORDS (1 << 16)
 
 /* In the terms of futex(2), whichever call it is. */

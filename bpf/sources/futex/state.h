@@ -39,7 +39,7 @@ struct futex_wait {
 	 */
 	__u64 reported_until;
 	__u64 started_at;
-	/* Later than that after a retry. */
+	/* From when its present sleep has yet to count in unreleased_ns. */
 	__u64 slept_at;
 	/* 0 while the thread is still asleep, or still without a CPU. */
 	__u64 woken_at;
