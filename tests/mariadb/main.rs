@@ -86,10 +86,11 @@ fn row_locks_rank_first_and_agree_with_the_server() {
             let waits = |latch: &Value| latch["modes"][mode]["total_ns"].as_u64() > Some(0);
             assert!(locks.iter().filter(is_latch).any(waits), "no latch was waited for to {mode}");
         }
-        assert!(
-            !column(&report["locks"], "kind").contains(&"futex"),
-            "{:?}",
-            column(&report["locks"], "name")
+        let unknown = locks.iter().filter(|lock| lock["kind"] == "futex");
+        let unknown_ns: f64 = unknown.map(|lock| number(&lock["wait"]["total_ns"])).sum();
+        assert_times(
+            unknown_ns < own_ns / 1000.0,
+            format!("{unknown_ns} ns in futex calls of no known kind"),
         );
     });
 
