@@ -15,7 +15,7 @@ const VERSION: i64 = 1;
 const SHARE_THROUGH: f64 = 0.2;
 
 static BUILT_IN: LazyLock<Vec<Advice>> = LazyLock::new(|| {
-    let files = [include_str!("advice.toml"), include_str!("postgresql.toml")];
+    let files = [include_str!("advice.toml"), include_str!("mariadb.toml"), include_str!("postgresql.toml")];
     files.iter().flat_map(|text| Advice::parse(text).expect("a test reads the built-in advice")).collect()
 });
 
