@@ -145,7 +145,8 @@ enum timed_row {
 	TIMED_ROW_WAIT,
 	/* aux: thread id. */
 	TIMED_ROW_THREAD,
-	/* stack: the waker's; aux: its process id; detail: the source's. */
+	/* stack: the waker's; aux: its process id; detail: for a lock, the source's, and else its thread id.
+	 */
 	TIMED_ROW_BLAME,
 	TIMED_ROWS,
 };

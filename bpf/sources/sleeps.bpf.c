@@ -169,7 +169,7 @@ static __always_inline void sleeps_waking(struct sleeps_thread *state, void *con
 	if (state->awaits_input && program_of(task) == program_of(sleeper))
 		state->doubted_inputs = DOUBTED_INPUTS;
 	if (has_ledger)
-		blame_timed_waker(&state->wait, waker->thread.space, 0);
+		blame_timed_waker(&state->wait, waker->thread.space, waker->thread.tid);
 }
 
 static __always_inline bool sleeps_visited(struct sleeps_thread *state, struct task_struct *task, __u64 now)

@@ -49,6 +49,18 @@ fn a_wait_for_a_clock_in_the_middle_of_a_request_is_not_idle() {
 }
 
 #[test]
+fn pythons_idle_workers_and_a_shells_child_are_no_locks() {
+    let pool = "import time, concurrent.futures as f\nwith f.ThreadPoolExecutor(4) as pool:\n  for _ in range(50): time.sleep(.01); pool.submit(int).result()";
+    for (program, script) in [("/usr/bin/python3", pool), ("sh", "x=$(sleep 0.5; echo done)")] {
+        unless_the_host_intrudes(|| {
+            let traced = lockscope_testkit::trace(&[], program, &["-c", script]);
+            assert_times(share_of_time(&traced, "lock_ns") < 0.05, &traced.report["time"]);
+            assert_times(program != "sh" || share_of_time(&traced, "idle_ns") > 0.95, &traced.report["time"]);
+        });
+    }
+}
+
+#[test]
 fn idle_workers_get_an_all_clear() {
     unless_the_host_intrudes(|| assert_all_clear(&play(&[], "pools", "only-workers")));
 }

@@ -25,7 +25,8 @@ enum futex_metric {
 	METRIC_FUTEX_CALL,
 	/* lock: futex word; aux: thread id. */
 	METRIC_FUTEX_THREAD,
-	/* lock: futex word; stack: the waker's; aux: 1 if that only passes on an event. */
+	/* lock: futex word; stack: the waker's; detail: its thread id; aux: 1 if it only passes on an event.
+	 */
 	METRIC_FUTEX_BLAME,
 	/* lock: a watched lock; stack: the holder's; aux: enum holder_state; detail: struct sleep_cause. */
 	METRIC_HOLDER,

@@ -70,6 +70,12 @@ static __always_inline void find_culprit(struct futex_history *past, struct culp
 		*culprit = (struct culprit){past->longest.stack, overlap};
 }
 
+/* As the C libraries and Rust make it. Telling its wakers apart would only fill rows. */
+static __always_inline bool is_mutex_wait(const struct futex_wait *wait)
+{
+	return wait->value == 2;
+}
+
 /*
  * A waker that has run for only a small part of the waiting since it came out of epoll, or since its own
  * wait timed out, held nothing meanwhile: it brings work. Those that it wakes may pass that on in turn.
@@ -81,19 +87,22 @@ static __always_inline bool passes_on_event(const struct futex_thread *waker, st
 	       2 * elapsed(waker->cpu_ns_at_event, task->se.sum_exec_runtime) < waited_ns;
 }
 
-__noinline __u64 charge_waker(const struct futex_thread *sleeper, __u64 space, __u64 ns, __u32 share)
+__noinline __u64 charge_waker(const struct futex_thread *sleeper, const struct thread *waker, __u64 ns,
+			      __u32 share)
 {
 	struct sample sample = {.ns = ns, .new_ns = ns};
-	__u64 stack = user_stack_id(space);
+	__u64 stack;
 
-	if (!sleeper)
+	if (!sleeper || !waker)
 		return 0;
+	stack = user_stack_id(waker->space);
 	sample.started_at = sleeper->wait.woken_at;
 	sample.key = (struct row_key){
 		.space = sleeper->thread.space,
 		.lock = sleeper->wait.address,
 		.stack = stack,
-		.aux = !!sleeper->cpu_ns_at_event,
+		.detail = is_mutex_wait(&sleeper->wait) ? 0 : waker->tid,
+		.aux = sleeper->cpu_ns_at_event && !is_mutex_wait(&sleeper->wait),
 		.metric = METRIC_FUTEX_BLAME,
 	};
 	set_share(&sample, share);
@@ -155,6 +164,6 @@ static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 	}
 	share = share_of(stream_of(wait->ledger, STREAM_RELEASES), ns, now);
 	if (weight_of(share))
-		stack = charge_waker(sleeper, waker->thread.space, ns, share);
+		stack = charge_waker(sleeper, &waker->thread, ns, share);
 	find_culprit(futex_history_of(ledger), &wait->culprit, wait->started_at, stack, now);
 }

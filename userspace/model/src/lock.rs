@@ -330,8 +330,9 @@ pub struct LockStats {
     /// The size of the class, where it is known; `instances` has only the members that were seen.
     pub members: Option<u32>,
     pub holders: Vec<Blame>,
-    /// How often a waker was blamed. A wait that times out leaves its time to the next one.
-    pub wakeups: u64,
+    /// The waiting that each thread has ended, where that may tell a lock from a wait for work. Thread 0 has the
+    /// wake-ups that only passed on an event.
+    pub wakers: Vec<ThreadWait>,
     pub occupancy: Option<Occupancy>,
     pub threads: Vec<ThreadWait>,
     pub worst: Vec<WorstWait>,
@@ -349,7 +350,7 @@ impl LockStats {
             instances: Vec::new(),
             members: None,
             holders: Vec::new(),
-            wakeups: 0,
+            wakers: Vec::new(),
             occupancy: None,
             threads: Vec::new(),
             worst: Vec::new(),

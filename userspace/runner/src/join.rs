@@ -79,7 +79,7 @@ fn append(to: &mut LockStats, more: LockStats) {
     to.sites.extend(more.sites);
     to.instances.extend(more.instances);
     to.holders.extend(more.holders);
-    to.wakeups += more.wakeups;
+    to.wakers.extend(more.wakers);
     to.threads.extend(more.threads);
     to.worst.extend(more.worst);
     to.open.extend(more.open);

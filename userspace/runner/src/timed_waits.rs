@@ -3,7 +3,7 @@
 use crate::capture::{Capture, RowKey, Rows, Shape, Totals};
 use crate::claims::Named;
 use crate::join::Join;
-use lockscope_model::{Blame, BlameSource, Instance, Phases, Process, Site, WaitSource};
+use lockscope_model::{Blame, BlameSource, Instance, Phases, Process, Role, Site, WaitSource};
 use lockscope_probe::abi::timed_row;
 use lockscope_probe::{Key, Measure, Row, Single, WaitEnd};
 use rustc_hash::FxHashMap;
@@ -57,7 +57,9 @@ impl TimedWaits {
                     lock.threads.push(totals.of_thread(key.space, key.measure.aux))
                 }
                 timed_row::TIMED_ROW_BLAME => {
-                    lock.wakeups += totals.timing.count;
+                    if lock.identity.role != Role::Contention {
+                        lock.wakers.push(totals.of_thread(key.space, key.measure.detail as u32));
+                    }
                     lock.holders.push(Blame {
                         stack: capture.stack(key.trace.as_ref()),
                         process: Some(Process {

@@ -65,7 +65,7 @@ records! {
     Lost { by_cause, dropped_wait_ns, merged_wait_ns }
     LockStats {
         identity, wait_source, hold_source, processes, sites, instances, members, holders, occupancy, threads,
-        worst, open; since 2: wakeups
+        worst, open; since 2: wakers
     }
     LockIdentity { id, id_stable, name, space, kind, role, address }
     Process { pid, name }

@@ -1,13 +1,14 @@
 //! Tells a lock that is built on a condition variable, a semaphore or a pipe from a wait for work.
 //!
 //! The evidence is who wakes the waiters, weighted by the waiting that each wake-up ends. Peers take and give
-//! back something in one function. Producers run other code, and never wait there.
+//! back something in one function, and wait there in their turn. Producers run other code, and never do.
 
 use super::paths::{Paths, compare};
 use itertools::Itertools;
 use lockscope_model::report::Lock;
-use lockscope_model::sums::{add, share, total};
+use lockscope_model::sums::{share, total};
 use lockscope_model::{BlameSource, Frame, LockKind, LockStats, Role, Space, Stack, ThreadWait, units};
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
 /// Of each lock's waiters and wakers, and of the idle rows, only the busiest are compared.
@@ -43,24 +44,30 @@ fn is_release(lock: &Lock, waker: &Stack, paths: Paths) -> bool {
     }
 }
 
-/// The waiting that each sort of waker ended.
+/// The shares of the waiting that each sort of waker ended.
 #[derive(Default)]
 struct Wakers<'a> {
-    all_ns: u64,
-    producers_ns: u64,
-    peers_ns: u64,
+    /// By their stacks.
+    producers: f64,
+    peers: f64,
     /// Those of the peers that wake from the counterpart of the function that waits.
-    releasers_ns: u64,
+    releasers: f64,
     /// The first function that is seen to do both.
     meeting: Option<&'a str>,
+    /// Threads that wait here themselves, whatever their stacks.
+    waiters: f64,
 }
 
 impl<'a> Wakers<'a> {
-    fn of(lock: &'a Lock) -> Self {
+    fn of(lock: &'a Lock, stats: &LockStats) -> Self {
+        let part = |ns| share(ns, blamed_ns(lock)).unwrap_or(0.0);
+        let threads: FxHashSet<_> = lock.threads.iter().map(|thread| thread.waiter.id).collect();
+        let waiting = stats.wakers.iter().filter(|waker| threads.contains(&waker.waiter.id));
+        let mut wakers =
+            Self { waiters: part(total(waiting.map(|waker| waker.total_ns))), ..Self::default() };
         let waiters = busiest(lock.stacks(), |waiter| waiter.ns);
         let all =
             lock.holders.iter().flat_map(|holder| holder.stacks.iter().map(|waker| (holder.source, waker)));
-        let mut wakers = Self::default();
         for (source, waker) in busiest(all, |(_, waker)| waker.ns) {
             let paths = match source {
                 BlameSource::Event => vec![Paths::Apart],
@@ -70,44 +77,55 @@ impl<'a> Wakers<'a> {
                 Paths::Fork { function, .. } => Some(*function),
                 _ => None,
             });
-            let when = |applies: bool| if applies { waker.ns } else { 0 };
-            add(&mut wakers.all_ns, waker.ns);
-            add(&mut wakers.producers_ns, when(paths.iter().all(|paths| *paths == Paths::Apart)));
-            add(&mut wakers.peers_ns, when(fork.is_some()));
-            add(
-                &mut wakers.releasers_ns,
-                when(paths.iter().any(|paths| is_release(lock, &waker.stack, *paths))),
-            );
+            let when = |applies: bool| if applies { part(waker.ns) } else { 0.0 };
+            wakers.producers += when(paths.iter().all(|paths| *paths == Paths::Apart));
+            wakers.peers += when(fork.is_some());
+            wakers.releasers += when(paths.iter().any(|paths| is_release(lock, &waker.stack, *paths)));
             wakers.meeting = wakers.meeting.or(fork);
         }
         wakers
     }
 
-    fn share(&self, ns: u64) -> f64 {
-        share(ns, self.all_ns).unwrap_or(0.0)
+    fn of_peers(&self) -> String {
+        match self.meeting.filter(|_| self.peers >= SOME) {
+            Some(function) => format!(
+                "{} of its waiting is ended by peers: {function} both waits here and wakes the waiters",
+                units::share(self.peers),
+            ),
+            None => format!(
+                "{} of its waiting is ended by threads that wait here themselves",
+                units::share(self.waiters)
+            ),
+        }
     }
 
-    fn peers(&self) -> String {
+    fn of_producers(&self) -> String {
         format!(
-            "{} of its waiting is ended by peers: {} both waits here and wakes the waiters",
-            units::share(self.share(self.peers_ns)),
-            self.meeting.unwrap_or_default(),
+            "{} of its waiting is ended by producers, which bring work and hold nothing",
+            units::share(self.producers)
         )
     }
 
-    fn producers(&self) -> String {
+    fn of_others(&self) -> String {
         format!(
-            "{} of its waiting is ended by producers, which bring work and hold nothing",
-            units::share(self.share(self.producers_ns))
+            "{} of its waiting is ended by threads that never wait here",
+            units::share(1.0 - self.waiters)
         )
     }
 }
 
-/// Waits that timed out or never ended have no waker.
+fn blamed_ns(lock: &Lock) -> u64 {
+    total(lock.holders.iter().map(|holder| holder.blamed_ns))
+}
+
+fn wakeups(stats: &LockStats) -> u64 {
+    total(stats.wakers.iter().map(|waker| waker.count))
+}
+
+/// Waits that timed out or never ended have no waker, and leave their time to the next one.
 fn is_mostly_woken(lock: &Lock, stats: &LockStats) -> bool {
     let ended = lock.wait.count.unwrap_or(0).saturating_sub(lock.wait.unfinished);
-    let blamed_ns = total(lock.holders.iter().map(|holder| holder.blamed_ns));
-    stats.wakeups > ended / 4 && share(blamed_ns, lock.wait.total_ns) >= Some(SOME)
+    wakeups(stats) > ended / 4 && share(blamed_ns(lock), lock.wait.total_ns) >= Some(SOME)
 }
 
 /// Gives rows the roles that their evidence shows. Each comes with what it was made from.
@@ -132,22 +150,21 @@ fn by_wakers(lock: &Lock, stats: &LockStats, duration_ns: u64) -> Option<Verdict
     if !is_open_question || lock.space != Space::User || !is_mostly_woken(lock, stats) {
         return None;
     }
-    let (wakers, threads) = (Wakers::of(lock), lock.threads.len());
-    let (peers, producers) = (wakers.share(wakers.peers_ns), wakers.share(wakers.producers_ns));
+    let (wakers, threads) = (Wakers::of(lock, stats), lock.threads.len());
+    let Wakers { producers, peers, releasers, waiters, .. } = wakers;
     let verdict = |role, evidence| Some(Verdict { role, evidence });
     if lock.kind == Pipe {
-        return match () {
-            _ if producers >= SOME => verdict(Role::Idle, wakers.producers()),
-            _ if peers >= SOME => verdict(Role::Unexplained, wakers.peers()),
-            _ => verdict(
-                Role::Unexplained,
-                "the target writes to it, and the stacks do not tell why".to_owned(),
-            ),
+        // A thread that always gets there first never waits. A child that reports back writes only once.
+        let has_hog = peers >= SOME && stats.wakers.iter().any(|waker| waker.count >= FEWEST_HANDOVERS);
+        return match has_hog || waiters >= SOME && producers < SOME {
+            true => verdict(Role::Unexplained, wakers.of_peers()),
+            false if producers >= SOME => verdict(Role::Idle, wakers.of_producers()),
+            false => verdict(Role::Idle, wakers.of_others()),
         };
     }
     // The waiters of a lock would wake each other at least now and then.
-    if producers >= MOST && (lock.role == Role::Idle || threads > 1 && wakers.producers_ns == wakers.all_ns) {
-        return verdict(Role::Idle, wakers.producers());
+    if producers >= MOST && (lock.role == Role::Idle || threads > 1 && peers + waiters == 0.0) {
+        return verdict(Role::Idle, wakers.of_producers());
     }
     // With a word for each thread, a producer ends only one thread's wait, and that thread wakes the others.
     let has_own_words =
@@ -157,14 +174,14 @@ fn by_wakers(lock: &Lock, stats: &LockStats, duration_ns: u64) -> Option<Verdict
         let is_idle = asleep >= if lock.role == Role::Idle { SOME } else { MOST };
         let evidence = format!(
             "{}; its {threads} threads sleep here for {} of the time",
-            wakers.producers(),
+            wakers.of_producers(),
             units::share(asleep)
         );
         return verdict(if is_idle { Role::Idle } else { Role::Unclassified }, evidence);
     }
-    let is_lock = wakers.share(wakers.releasers_ns) >= MOST && stats.wakeups >= FEWEST_HANDOVERS;
-    verdict(if is_lock { Role::Contention } else { Role::Unclassified }, wakers.peers())
-        .filter(|_| peers >= SOME)
+    let is_lock = releasers >= MOST && waiters >= SOME && wakeups(stats) >= FEWEST_HANDOVERS;
+    let role = if is_lock { Role::Contention } else { Role::Unclassified };
+    verdict(role, wakers.of_peers()).filter(|_| peers.max(waiters) >= SOME)
 }
 
 /// Whether the threads that wait on `lock` come back to `queue` between those waits.
@@ -236,7 +253,15 @@ mod tests {
             source: BlameSource::Waker,
             blamed_ns: 36 * MS * percent,
         };
-        LockStats { holders: wakers.iter().map(blame).collect(), wakeups: 900, ..lock }
+        let thread = |&(waker, percent): &(&str, u64)| {
+            let waiter = Waiter::thread(if waker == PRODUCER { 9 } else { 1 }, "t");
+            ThreadWait { pid: 1, waiter, count: 9 * percent, total_ns: 36 * MS * percent }
+        };
+        LockStats {
+            holders: wakers.iter().map(blame).collect(),
+            wakers: wakers.iter().map(thread).collect(),
+            ..lock
+        }
     }
 
     fn role(lock: LockStats) -> Role {
@@ -266,7 +291,27 @@ mod tests {
 
     #[test]
     fn a_shutdown_does_not_answer_for_waits_that_timed_out() {
-        assert_eq!(role(LockStats { wakeups: 4, ..condvar(&[(PEER, 100)]) }), Role::Idle);
+        let mut pool = condvar(&[(PEER, 100)]);
+        pool.wakers[0].count = 4;
+        assert_eq!(role(pool), Role::Idle);
+    }
+
+    #[test]
+    fn a_waker_that_never_waits_proves_no_lock_and_one_that_writes_once_is_a_child() {
+        let woken_by_another = |kind, count| {
+            let mut lock = row(kind, Role::Idle, WAITER, &[(PEER, 100)]);
+            let waker = |tid| ThreadWait {
+                waiter: Waiter::thread(tid, "t"),
+                count,
+                total_ns: count * 4 * MS,
+                pid: 1,
+            };
+            lock.wakers = (10..10 + 900 / count as u32).map(waker).collect();
+            role(lock)
+        };
+        assert_eq!(woken_by_another(LockKind::Condvar, 900), Role::Unclassified);
+        assert_eq!(woken_by_another(LockKind::Pipe, 900), Role::Unexplained);
+        assert_eq!(woken_by_another(LockKind::Pipe, 1), Role::Idle);
     }
 
     #[test]
@@ -284,8 +329,8 @@ mod tests {
     }
 
     #[test]
-    fn an_interpreters_stacks_clear_nothing() {
-        let [waiter, waker] = ["read", "write"].map(|call| format!("{call} call eval run thread start"));
+    fn an_interpreters_stacks_prove_nothing() {
+        let [waiter, waker] = [1, 2].map(|at| format!("call _PyEval_EvalFrameDefault+{at} start"));
         assert_eq!(role(row(LockKind::Pipe, Role::Idle, &waiter, &[(&waker, 100)])), Role::Unexplained);
         assert_eq!(
             role(row(LockKind::Semaphore, Role::Unclassified, &waiter, &[(&waker, 100)])),

@@ -4,6 +4,8 @@ use lockscope_model::{Frame, Stack};
 
 /// Thread libraries call each thread's own function from no deeper than this.
 const THREAD_START_FRAMES: usize = 4;
+/// The loops of Python, Ruby, Perl, PHP and Lua. Under them, native frames say nothing of the program's own.
+const INTERPRETERS: [&str; 5] = ["_PyEval_EvalFrame", "vm_exec", "Perl_runops", "execute_ex", "lua_pcall"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Paths<'a> {
@@ -11,12 +13,17 @@ pub(super) enum Paths<'a> {
     Fork { function: &'a str, depths: [usize; 2] },
     /// They share nothing but the start of a thread.
     Apart,
-    /// A stack is lost, or they part at one indirect call, as in an interpreter.
+    /// A stack is lost, or an interpreter's, or they part at one indirect call.
     Unknown,
 }
 
 /// From the innermost outwards, without the lock's functions and what a standard library had inlined.
 fn own_frames(stack: &Stack) -> Option<Vec<&Frame>> {
+    if stack.frames().iter().any(|frame| {
+        INTERPRETERS.iter().any(|name| frame.function.trim_start_matches("rb_").starts_with(name))
+    }) {
+        return None;
+    }
     let (inner, outer) = stack.frames().split_at(stack.caller_index()?);
     let is_library = |frame: &&Frame| {
         frame.inlined

@@ -204,9 +204,13 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
         match metric {
             m::METRIC_FUTEX_BLAME => {
                 let process = key.trace.as_ref().and_then(|trace| capture.processes.get(trace.space));
-                lock.wakeups += totals.timing.count;
-                let brings_work = key.measure.aux == 1 && lock.identity.role != Role::Contention;
-                let source = if brings_work { BlameSource::Event } else { BlameSource::Waker };
+                let (is_lock, brings_work) = (lock.identity.role == Role::Contention, key.measure.aux == 1);
+                if !is_lock {
+                    lock.wakers.push(
+                        totals.of_thread(key.space, if brings_work { 0 } else { key.measure.detail as u32 }),
+                    );
+                }
+                let source = if brings_work && !is_lock { BlameSource::Event } else { BlameSource::Waker };
                 lock.holders.push(Blame { stack, process, source, blamed_ns: ns });
             }
             m::METRIC_FUTEX_THREAD => lock.threads.push(totals.of_thread(key.space, key.measure.aux)),
