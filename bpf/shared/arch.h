@@ -13,6 +13,7 @@ struct system_call {
 #if defined(__TARGET_ARCH_x86)
 
 #define SYSCALL_FUTEX 202
+#define SYSCALL_KILL 62
 #define SYSCALL_MMAP 9
 #define SYSCALL_RESTART 219
 
@@ -58,6 +59,7 @@ static __always_inline bool near_spin_hint(__u64 ip)
 #else
 
 #define SYSCALL_FUTEX 98
+#define SYSCALL_KILL 129
 #define SYSCALL_MMAP 222
 #define SYSCALL_RESTART 128
 

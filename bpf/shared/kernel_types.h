@@ -60,7 +60,7 @@ struct pid {
 };
 
 struct mm_struct {
-	unsigned long start_stack;
+	unsigned long start_code, end_code, start_stack;
 	unsigned long exec_vm;
 	struct file *exe_file;
 };

@@ -20,6 +20,8 @@ enum claim {
 	CLAIM_NONE,
 	/* No source knows better. */
 	CLAIM_BY_DEFAULT,
+	/* The program tells what the thread is doing, which may be to wait for something else. */
+	CLAIM_BY_CONTEXT,
 	/* The kernel tells what the thread waits for. */
 	CLAIM_BY_CALL,
 	/* The program does. */

@@ -167,9 +167,16 @@ impl Selection {
                 || site.calls_without_sleep > Some(0)
         });
         // These are not kept by caller or by duration, and would no longer add up.
-        let (holders, threads, instances) = Default::default();
+        let (holders, threads, instances, statements) = Default::default();
         let members = lock.members.or((lock.instances.len() > 1).then_some(lock.instances.len() as u32));
-        (!lock.sites.is_empty()).then_some(LockStats { holders, threads, instances, members, ..lock })
+        (!lock.sites.is_empty()).then_some(LockStats {
+            holders,
+            threads,
+            instances,
+            statements,
+            members,
+            ..lock
+        })
     }
 }
 

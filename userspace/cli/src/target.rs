@@ -34,6 +34,9 @@ pub struct ScopeArgs {
     /// Name the holders of kernel locks as they release them (Linux 7.2); this slows every spin unlock on the machine
     #[arg(long)]
     pub kernel_releases: bool,
+    /// Show PostgreSQL's waiting and blocking statements, without their literals
+    #[arg(long)]
+    pub statements: bool,
     /// Under sudo, run the command as root, and not as the user who called sudo
     #[arg(long)]
     pub as_root: bool,
@@ -65,6 +68,7 @@ impl ScopeArgs {
             debug_dirs: self.debug_dirs.clone(),
             futex_calls: self.futex_calls,
             kernel_releases: self.kernel_releases,
+            statements: self.statements,
             overhead: self.overhead,
             ..TraceOptions::default()
         }

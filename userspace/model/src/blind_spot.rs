@@ -56,6 +56,12 @@ pub enum BlindSpot {
     UncertainRetries,
     ReusedAddress,
 
+    // Databases.
+    UnknownPostgresql {
+        file: String,
+        cause: String,
+    },
+
     // The probe header.
     HeaderNotTraced {
         file: String,
@@ -208,6 +214,11 @@ impl BlindSpot {
             Self::ReusedAddress => caveat(
                 "some locks took turns at one address, so their lists of holders and threads are incomplete.",
             ),
+
+            Self::UnknownPostgresql { file, cause } => blind(format!(
+                "The wait events of {file} are not read ({cause}), so its lock waits pass for idle or have no \
+                 names. Sample pg_stat_activity for them."
+            )),
 
             Self::HeaderNotTraced { file, cause, lacks_sys_admin } => blind(format!(
                 "The probe header in {file} is not traced ({cause}).{}",

@@ -2,7 +2,7 @@
 
 use crate::report::{Bucket, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
-use crate::{Histogram, Role, Scale, units};
+use crate::{Histogram, Role, Scale, Statement, StatementSide, units};
 
 impl Report {
     /// The idle waits too.
@@ -72,6 +72,10 @@ impl Lock {
     /// The share of acquisitions that waited. Sampled waits can add up to more than there were acquisitions.
     pub fn contended(&self) -> Option<f64> {
         units::ratio(self.wait.count?, self.acquisitions?).map(|share| share.min(1.0))
+    }
+
+    pub fn statements_on(&self, side: StatementSide) -> impl Iterator<Item = &Statement> {
+        self.statements.iter().filter(move |statement| statement.side == side)
     }
 
     /// The holding processes, or none where one process both holds the lock and waits for it.

@@ -31,7 +31,8 @@ pub use blind_spot::BlindSpot;
 pub use histogram::Histogram;
 pub use lock::{
     Access, Activity, Blame, BlameSource, HoldSource, HolderState, Instance, LockId, LockIdentity, LockKind,
-    LockStats, Occupancy, OpenWait, Phases, Process, Role, Site, Space, ThreadWait, WaitSource, WorstWait,
+    LockStats, Occupancy, OpenWait, Phases, Process, Role, Site, Space, Statement, StatementSide, ThreadWait,
+    WaitSource, WorstWait,
 };
 pub use loss::Loss;
 pub use profile::Profile;

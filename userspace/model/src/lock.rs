@@ -248,6 +248,20 @@ pub struct Blame {
     pub blamed_ns: u64,
 }
 
+named_enum!(StatementSide {
+    Waiting = "waiting",
+    Blocking = "blocking",
+});
+
+/// The waiting that a database's statement did, or caused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Statement {
+    pub side: StatementSide,
+    /// Without literals. For the holder of a lock that lasts until a transaction ends, that transaction so far.
+    pub text: Text,
+    pub ns: u64,
+}
+
 /// Time that holders spent in one state at one stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Activity {
@@ -337,6 +351,7 @@ pub struct LockStats {
     pub threads: Vec<ThreadWait>,
     pub worst: Vec<WorstWait>,
     pub open: Vec<OpenWait>,
+    pub statements: Vec<Statement>,
 }
 
 impl LockStats {
@@ -355,6 +370,7 @@ impl LockStats {
             threads: Vec::new(),
             worst: Vec::new(),
             open: Vec::new(),
+            statements: Vec::new(),
         }
     }
 

@@ -22,6 +22,7 @@ named_enum!(Loss {
     HoldersMerged = "holders_merged",
     MembersMerged = "members_merged",
     ThreadsMerged = "threads_merged",
+    StatementsMerged = "statements_merged",
     ActivitiesMerged = "activities_merged",
     ProcessesMerged = "processes_merged",
 });
@@ -45,6 +46,7 @@ impl Loss {
                 | Self::HoldersMerged
                 | Self::MembersMerged
                 | Self::ThreadsMerged
+                | Self::StatementsMerged
                 | Self::ActivitiesMerged
                 | Self::ProcessesMerged
         )

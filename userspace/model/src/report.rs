@@ -4,7 +4,7 @@ use crate::blind_spot::{self, BlindSpot};
 use crate::named::named_enum;
 use crate::{
     Activity, BlameSource, HoldSource, LockId, LockKind, Machine, OpenWait, Process, Role, Space, Stack,
-    Text, ThreadWait, WaitSource, WorstWait, units,
+    Statement, Text, ThreadWait, WaitSource, WorstWait, units,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -171,6 +171,8 @@ pub struct Lock {
     pub worst: Vec<WorstWait>,
     /// Waits that still went on at the end.
     pub open: Vec<OpenWait>,
+    /// With `--statements`: those that waited and those that blocked, by waiting.
+    pub statements: Vec<Statement>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]

@@ -80,6 +80,7 @@ fn append(to: &mut LockStats, more: LockStats) {
     to.instances.extend(more.instances);
     to.holders.extend(more.holders);
     to.wakers.extend(more.wakers);
+    to.statements.extend(more.statements);
     to.threads.extend(more.threads);
     to.worst.extend(more.worst);
     to.open.extend(more.open);

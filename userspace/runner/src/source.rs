@@ -28,6 +28,8 @@ pub(crate) enum News<'a> {
         at: u64,
     },
     ModuleLoaded,
+    /// The target's threads are about to be visited for the first time.
+    Starting,
     /// The target's threads have been visited, as they are at the start and in each drain.
     Walked {
         at: u64,

@@ -33,6 +33,8 @@ pub struct TraceOptions {
     pub futex_calls: bool,
     /// Name the holders of kernel locks through the `contended_release` tracepoint.
     pub kernel_releases: bool,
+    /// Read the statements of a database that wait, and that make others wait.
+    pub statements: bool,
     /// Patterns of lock wrappers, beside the built-in ones.
     pub wrappers: Vec<String>,
     pub debug_dirs: Vec<PathBuf>,

@@ -65,7 +65,7 @@ records! {
     Lost { by_cause, dropped_wait_ns, merged_wait_ns }
     LockStats {
         identity, wait_source, hold_source, processes, sites, instances, members, holders, occupancy, threads,
-        worst, open; since 2: wakers
+        worst, open; since 2: wakers; since 2: statements
     }
     LockIdentity { id, id_stable, name, space, kind, role, address }
     Process { pid, name }
@@ -74,6 +74,7 @@ records! {
     Phases { spinning_ns, asleep_ns, runnable_ns }
     Instance { name, wait, held_ns }
     Blame { stack, process, source, blamed_ns }
+    Statement { side, text, ns }
     Occupancy { held_ns, observed_ns, activities }
     Activity { state, stack, syscall, inner_lock, ns }
     ThreadWait { pid, waiter, count, total_ns }
@@ -98,6 +99,7 @@ codes! {
     HoldSource { ProbeHeader = 0, Fentry = 1, ContendedRelease = 2, OwnerSamples = 3 }
     BlameSource { Waker = 0, ContendedRelease = 1, OwnerField = 2, PreviousAcquirer = 3, Event = 4 }
     HolderState { Running = 0, Preempted = 1, Asleep = 2, AwaitingInput = 3, AwaitingLock = 4, AwaitingReply = 5 }
+    StatementSide { Waiting = 0, Blocking = 1 }
     WaiterKind { Thread = 0, Goroutine = 1, Session = 2 }
 }
 

@@ -8,8 +8,8 @@ use crate::units::{self, count, duration, marked, ratio, share};
 use crate::{text, time};
 use itertools::Itertools;
 use lockscope_model::BlindSpot;
-use lockscope_model::Stack;
 use lockscope_model::report::{Lock, Report};
+use lockscope_model::{Stack, StatementSide};
 use std::cmp::Reverse;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -17,6 +17,8 @@ use std::io::{self, Write};
 const LINE_COLUMNS: usize = 100;
 const NAMES_LISTED: usize = 5;
 const CALLERS_RANKED: usize = 3;
+const STATEMENTS_RANKED: usize = 2;
+const STATEMENT_INDENT: usize = 21;
 /// A lock with less of the waiting is ranked without its callers.
 const DETAILED_SHARE: f64 = 0.05;
 
@@ -161,10 +163,27 @@ fn write_locks(report: &Report, rows: usize, out: &mut dyn Write) -> io::Result<
         }
     }
     table.to_string().lines().try_for_each(|line| writeln!(out, "# {line}"))?;
-    match report.waited_for().count().saturating_sub(rows) {
-        0 => Ok(()),
-        more => writeln!(out, "# and {more} more"),
+    if let more @ 1.. = report.waited_for().count().saturating_sub(rows) {
+        writeln!(out, "# and {more} more")?;
     }
+    let detailed = |lock: &&Lock| ratio(lock.wait.total_ns, all_ns) >= Some(DETAILED_SHARE);
+    report.waited_for().take(rows).filter(detailed).try_for_each(|lock| write_statements(lock, out))
+}
+
+fn write_statements(lock: &Lock, out: &mut dyn Write) -> io::Result<()> {
+    if !lock.statements.is_empty() {
+        writeln!(out, "#\n# Statements of {}", text::safe(&lock.name))?;
+    }
+    let shown = [StatementSide::Waiting, StatementSide::Blocking]
+        .map(|side| lock.statements_on(side).take(STATEMENTS_RANKED));
+    for statement in shown.into_iter().flatten() {
+        let time = marked(duration(statement.ns), lock.wait.sampled);
+        let mut label = format!("{time:>9}  {}", statement.side);
+        for line in text::wrap(&statement.text, LINE_COLUMNS - STATEMENT_INDENT - 2) {
+            writeln!(out, "# {:STATEMENT_INDENT$}{line}", std::mem::take(&mut label))?;
+        }
+    }
+    Ok(())
 }
 
 /// The function and the process that cause the most waiting. One outside the target has no function.

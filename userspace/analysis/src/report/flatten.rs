@@ -67,6 +67,7 @@ impl Flattener {
             threads: largest_first(stats.threads.clone(), |thread| thread.total_ns),
             worst: largest_first(worst, |wait| wait.wait_ns),
             open: largest_first(open, |wait| wait.waited_ns),
+            statements: largest_first(stats.statements.clone(), |statement| statement.ns),
         }
     }
 

@@ -1,7 +1,9 @@
 //! For each part of a lock: which entries are equal, how they add up, and how a small one is folded.
 
 use crate::sums::{add, add_measured};
-use crate::{Activity, Blame, Frame, Instance, Loss, Process, Site, Stack, ThreadWait, Waiter, WaiterId};
+use crate::{
+    Activity, Blame, Frame, Instance, Loss, Process, Site, Stack, Statement, ThreadWait, Waiter, WaiterId,
+};
 use std::hash::Hash;
 use std::sync::LazyLock;
 
@@ -128,6 +130,30 @@ impl Entry for Instance {
 
     fn fold(&mut self) {
         self.name = OTHER.into();
+    }
+}
+
+impl Entry for Statement {
+    const CAUSE: Loss = Loss::StatementsMerged;
+
+    fn key(&self) -> impl Hash + Eq {
+        (self.side, &self.text)
+    }
+
+    fn add(&mut self, other: &Self) {
+        add(&mut self.ns, other.ns);
+    }
+
+    fn weight(&self) -> u64 {
+        self.ns
+    }
+
+    fn detail(&self) -> Detail {
+        Detail::unless(is_catch_all(&self.text))
+    }
+
+    fn fold(&mut self) {
+        self.text = OTHER.into();
     }
 }
 

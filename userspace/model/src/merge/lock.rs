@@ -23,6 +23,7 @@ pub(super) fn add_to(sum: &mut LockStats, lock: &LockStats, lost: &mut Lost) {
     add_all(&mut sum.holders, &lock.holders);
     add_all(&mut sum.wakers, &lock.wakers);
     add_all(&mut sum.instances, &lock.instances);
+    add_all(&mut sum.statements, &lock.statements);
     add_all(&mut sum.threads, &lock.threads);
     add_all(&mut sum.processes, &lock.processes);
     sum.members = sum.members.max(lock.members);
@@ -63,6 +64,7 @@ pub(super) fn limit(lock: &mut LockStats, above: usize, lost: &mut Lost) {
     }
     list::limit(&mut lock.holders, above, lost);
     list::limit(&mut lock.instances, above, lost);
+    list::limit(&mut lock.statements, above, lost);
     list::limit(&mut lock.threads, above, lost);
     list::limit(&mut lock.wakers, above, lost);
     list::limit(&mut lock.processes, above, lost);

@@ -97,6 +97,8 @@ impl<'a> Tracer<'a> {
         // Attaching one source may have run the programs of another.
         capture.probes.forget_counts();
         capture.probes.follow_threads(capture.plan.scope)?;
+        self.tell_all(News::Starting);
+        let capture = &mut self.capture;
         let (now, process_ns) = (monotonic_ns(), machine::process_cpu_ns());
         capture.started_at = now;
         self.clock = Clock {

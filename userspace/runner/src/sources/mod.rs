@@ -21,4 +21,4 @@ macro_rules! register {
     };
 }
 
-register!(futex, header, kernel, sleeps);
+register!(futex, header, kernel, postgres, sleeps);

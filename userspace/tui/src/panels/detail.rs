@@ -5,7 +5,7 @@ use super::{pages, shapes};
 use crate::theme;
 use lockscope_model::report::{Lock, Report, WeightedStack};
 use lockscope_model::sums::total;
-use lockscope_model::{LockId, Stack};
+use lockscope_model::{LockId, Stack, StatementSide};
 use lockscope_views::units::{clock, count, duration, marked, or_unknown, ratio, share};
 use lockscope_views::{facts, text};
 use ratatui::text::{Line, Span};
@@ -122,6 +122,18 @@ fn add_stacks(lines: &mut Lines, lock: &Lock, width: usize) {
     list(lines, "Which processes hold it", lock.holders_among_processes(), |holder| {
         (entry(holder.blamed_ns, waited, &holder.process.to_string(), "", width), Lines::new())
     });
+    for (heading, side) in [
+        ("Which statements wait", StatementSide::Waiting),
+        ("Which statements block", StatementSide::Blocking),
+    ] {
+        list(lines, heading, &Vec::from_iter(lock.statements_on(side)), |statement| {
+            let mut parts = text::wrap(&statement.text, width.saturating_sub(INDENT)).into_iter();
+            let first = entry(statement.ns, waited, &parts.next().unwrap_or_default(), "", width);
+            let rest =
+                parts.take(FRAMES).map(|part| Line::styled(format!("{:INDENT$}{part}", ""), theme::STRONG));
+            (first, rest.collect())
+        });
+    }
     let activities = lock.hold.as_ref().map_or(&[][..], |hold| &hold.activities);
     let held = total(activities.iter().map(|activity| activity.ns));
     list(lines, "What holders do", activities, |activity| {

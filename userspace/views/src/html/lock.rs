@@ -9,7 +9,7 @@ use crate::units::{count, duration, fractional_duration, marked, or_unknown, qua
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Durations, Lock, WeightedStack};
 use lockscope_model::sums::total;
-use lockscope_model::{Histogram, Stack, Waiter, WaiterId};
+use lockscope_model::{Histogram, Stack, StatementSide, Waiter, WaiterId};
 use maud::{Markup, html};
 
 const ROWS: usize = 12;
@@ -31,6 +31,8 @@ pub fn details(lock: &Lock, rank: usize, all_ns: u64) -> Markup {
             (panel("Callers", callers(lock, all_ns)))
             (page::columns([panel("Holders", holders(lock, all_ns)), panel("Threads", threads(lock))]))
             (panel("Holding processes", holding_processes(lock)))
+            (panel("Waiting statements", statements(lock, StatementSide::Waiting)))
+            (panel("Blocking statements", statements(lock, StatementSide::Blocking)))
             (panel("What holders did", activities(lock)))
             (panel("Longest waits", worst(lock)))
             (panel("Still waiting at the end", open(lock)))
@@ -139,6 +141,14 @@ fn holding_processes(lock: &Lock) -> Markup {
         vec![name, Cell::share(ns, lock.wait.total_ns), Cell::time(ns).sampled(lock.wait.sampled)]
     });
     table(&["Process", "Of this lock", "Waiting caused"], rows, ROWS / 2)
+}
+
+fn statements(lock: &Lock, side: StatementSide) -> Markup {
+    let rows = lock.statements_on(side).map(|statement| {
+        let (text, ns) = (Cell::name(&statement.text), statement.ns);
+        vec![text, Cell::share(ns, lock.wait.total_ns), Cell::time(ns).sampled(lock.wait.sampled)]
+    });
+    table(&["Statement", "Of this lock", "Waiting"], rows, ROWS / 2)
 }
 
 fn thread(waiter: &Waiter) -> Cell {

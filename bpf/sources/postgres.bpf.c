@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * PostgreSQL's wait events. A backend notes what it is about to wait for, and this reads the note as the
+ * backend leaves the CPU. User space finds the servers, and says where their variables are.
+ */
+#include "postgres/blame.h"
+
+struct early_wait {
+	/* It is stale once the backend has run again. */
+	__u64 cpu_ns;
+	struct backend_wait wait;
+};
+
+/* By the kernel's task id, for the first walk, which cannot read the backends itself. */
+DEFINE_MAP(early_waits, BPF_MAP_TYPE_LRU_HASH, __u32, struct early_wait, 8192);
+
+SEC("?iter.s/task")
+int find_sleeping_backends(struct bpf_iter__task *walk)
+{
+	struct task_struct *task = walk->task;
+	struct postgres_server *server;
+	struct postgres_image image;
+	struct early_wait early;
+	__u32 id;
+
+	if (!task || task->pid != task->tgid)
+		return 0;
+	image = image_of(task);
+	server = bpf_map_lookup_elem(&postgres_servers, &image);
+	if (!server || !in_scope(task))
+		return 0;
+	id = task->pid;
+	early.cpu_ns = task->se.sum_exec_runtime;
+	read_wait_event(task, server, &early.wait);
+	bpf_map_update_elem(&early_waits, &id, &early, BPF_ANY);
+	if (reads_statements)
+		read_statement(task, server, visible_id(leader_of(task)));
+	return 0;
+}
+
+static __always_inline void recall_early_wait(struct postgres_thread *state, struct task_struct *task)
+{
+	__u32 id = task->pid;
+	struct early_wait *early = bpf_map_lookup_elem(&early_waits, &id);
+
+	if (early && early->cpu_ns == task->se.sum_exec_runtime)
+		state->said = early->wait;
+}
+
+/* The current task is a backend, and is leaving the CPU. */
+__noinline int ask_backend(struct postgres_thread *state)
+{
+	struct postgres_server *server;
+
+	if (!state)
+		return 0;
+	/* Until the lock is granted it is one wait, through the check for deadlocks and whatever that waits
+	 * for. */
+	state->goes_on = state->wait.reported_until && state->awaited.started_at &&
+			 READ_BACKEND(__u64, NULL, state->awaited.proc + PGPROC_WAIT_LOCK) &&
+			 state->awaited.started_at ==
+				 READ_BACKEND(__u64, NULL, state->awaited.proc + PGPROC_WAIT_START);
+	if (state->goes_on) {
+		state->said = state->awaited;
+		return 0;
+	}
+	state->said.event = 0;
+	server = server_of(state);
+	if (server)
+		read_wait_event(NULL, server, &state->said);
+	return 0;
+}
+
+static __always_inline enum claim postgres_claims(struct postgres_thread *state, struct task_struct *task,
+						  __u32 task_state)
+{
+	if (!is_backend(state, task))
+		return CLAIM_NONE;
+	if (task->pid == (int)bpf_get_current_pid_tgid())
+		ask_backend(state);
+	else
+		recall_early_wait(state, task);
+	if (!state->said.event)
+		return CLAIM_NONE;
+	/* A write may meet a lock of the kernel, which must not pass for I/O. */
+	return task_state & TASK_INTERRUPTIBLE ? CLAIM_BY_PROGRAM : CLAIM_BY_CONTEXT;
+}
+
+static __always_inline bool event_needs_stack(__u32 event)
+{
+	enum event_class class = class_of_event(event);
+
+	return class != CLASS_ACTIVITY && class != CLASS_CLIENT && class != CLASS_IO;
+}
+
+__noinline int choose_event_row(struct postgres_thread *state, __u64 stack)
+{
+	struct postgres_server *server = state ? server_of(state) : NULL;
+	struct backend_wait *said;
+
+	if (!server)
+		return false;
+	said = &state->said;
+	state->awaited = *said;
+	state->wait.ledger_tag = said->ledger_tag;
+	state->wait.key = (struct row_key){
+		.space = state->thread.space,
+		.lock = (__u64)server->number << 32 | said->event,
+		.stack = stack,
+		.detail = said->relation,
+		.metric = METRIC_POSTGRES_WAIT,
+	};
+	if (class_of_event(said->event) == CLASS_LOCK)
+		state->wait.key.aux = said->mode;
+	else
+		state->wait.key.access = said->mode;
+	return true;
+}
+
+static __always_inline void begin_charging_statement(struct postgres_thread *state, __u64 now)
+{
+	if (reads_statements && is_lock_event(state->awaited.event))
+		PUBLISH(state->statement_charged_until, now);
+}
+
+/* A backend needs less than this to get into a wait event's sleep, or out of it. */
+#define WITHIN_EVENT_CPU_NS 20000
+
+/* Whether only a preemption has cut the last wait in two. */
+static __always_inline bool is_same_wait(const struct postgres_thread *state, struct task_struct *task,
+					 bool is_preempted)
+{
+	return state->said.event == state->awaited.event && !state->said.started_at &&
+	       (is_preempted || state->was_preempted) &&
+	       task->se.sum_exec_runtime - state->wait.cpu_ns_at_departure < WITHIN_EVENT_CPU_NS;
+}
+
+/* Global, so that the verifier does not multiply its paths by those of the other sources. */
+__noinline int note_wait_event(struct postgres_thread *state, bool is_preempted, __u64 now)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!state)
+		return 0;
+	if (!(state->goes_on || is_same_wait(state, task, is_preempted)) ||
+	    !retry_timed_wait(&state->wait, task, now)) {
+		end_timed_wait(&state->wait, &state->thread, task);
+		if (!choose_event_row(state, event_needs_stack(state->said.event)
+						     ? user_stack_id(state->thread.space)
+						     : 0))
+			return 0;
+		begin_timed_wait(&state->wait, task, 0, now);
+	}
+	state->was_preempted = is_preempted;
+	if (is_preempted)
+		wake_up(&state->wait, now);
+	begin_charging_statement(state, now);
+	return 0;
+}
+
+static __always_inline void postgres_switched_out(struct postgres_thread *state, struct task_struct *task,
+						  bool is_ours, __u32 task_state)
+{
+	if (!is_backend(state, task))
+		return;
+	if (reads_statements) {
+		state->statement_charged_until = 0;
+		note_statement(state);
+	}
+	/* pg_stat_activity also counts a backend that is preempted inside a wait event. */
+	if (!task_state)
+		ask_backend(state);
+	if (task_state ? is_ours : state->said.event)
+		note_wait_event(state, !task_state, bpf_ktime_get_ns());
+	else
+		end_timed_wait(&state->wait, &state->thread, task);
+}
+
+static __always_inline void postgres_found(struct postgres_thread *state, struct task_struct *task,
+					   bool is_ours, __u64 now)
+{
+	struct registers registers;
+	__u64 stack = 0;
+
+	if (!is_ours)
+		return;
+	read_registers(&registers, user_registers(task));
+	if (event_needs_stack(state->said.event))
+		stack = sleeper_stack_id(state->thread.space, &registers);
+	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
+	    !choose_event_row(state, stack))
+		return;
+	begin_timed_wait(&state->wait, task, SAMPLE_BEGAN_BEFORE_TRACE, now);
+	begin_charging_statement(state, now);
+}
+
+static __always_inline void postgres_switched_in(struct postgres_thread *state)
+{
+	timed_wait_switched_in(&state->wait);
+	if (reads_statements && state->statement_charged_until)
+		charge_statement(state);
+}
+
+static __always_inline void postgres_waking(struct postgres_thread *state, void *context)
+{
+	if (timed_wait_waking(&state->wait))
+		blame_backend(state);
+}
+
+static __always_inline bool postgres_visited(struct postgres_thread *state, struct task_struct *task,
+					     __u64 now)
+{
+	if (is_off_cpu(&state->wait) && task->se.sum_exec_runtime == state->wait.cpu_ns_at_departure) {
+		if (reads_statements && state->statement_charged_until)
+			charge_statement_so_far(state, now);
+		if (control.last_walk)
+			record_unreleased(state, now);
+	}
+	timed_wait_visited(&state->wait, &state->thread, task, now);
+	return false;
+}
+
+static __always_inline void postgres_ending(struct postgres_thread *state, struct task_struct *task,
+					    __u64 now)
+{
+	__u64 pid = state->thread.tid;
+
+	end_timed_wait(&state->wait, &state->thread, task);
+	if (reads_statements && state->is_backend)
+		bpf_map_delete_elem(&transactions, &pid);
+	state->generation = state->is_backend = 0;
+}
+
+HOOKS(postgres) = {
+	.claims = postgres_claims,
+	.found = postgres_found,
+	.switched_out = postgres_switched_out,
+	.switched_in = postgres_switched_in,
+	.waking = postgres_waking,
+	.visited = postgres_visited,
+	.ending = postgres_ending,
+};

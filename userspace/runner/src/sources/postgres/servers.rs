@@ -1,0 +1,157 @@
+//! Finds the servers among the processes, and tells the programs where their variables are.
+
+use super::build::{self, Build, Event};
+use crate::capture::{Capture, Processes};
+use lockscope_model::{BlindSpot, LockIdentity, Text};
+use lockscope_probe::abi::{self, event_class};
+use lockscope_probe::libbpf::{MapCore, MapFlags};
+use lockscope_probe::{Plain, pid_of, text};
+use lockscope_symbols::Program;
+use procfs::process::Process;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+const MOST_NAMED_TRANCHES: u64 = 1024;
+const LONGEST_TRANCHE_NAME: usize = 64;
+
+/// A postmaster and all that it has forked.
+pub(super) struct Server {
+    pub build: Rc<Build>,
+    pub file: String,
+    /// By the database above the relation. Only a wait for a row tells a name.
+    pub relations: FxHashMap<u64, Text>,
+    image: abi::postgres_image,
+    identities: FxHashMap<u32, Arc<LockIdentity>>,
+}
+
+/// Device, inode and change time.
+type FileId = (u64, u64, i64, i64);
+
+#[derive(Default)]
+pub(super) struct Servers {
+    pub by_number: FxHashMap<u32, Server>,
+    /// The server of each traced process that has one.
+    pub of_space: FxHashMap<u64, u32>,
+    builds: FxHashMap<FileId, Option<Result<Rc<Build>, String>>>,
+    last_number: u32,
+}
+
+/// Spares reading every executable on the machine.
+pub(super) fn may_be_server(process_name: &str) -> bool {
+    process_name.contains("postgres") || process_name.contains("postmaster")
+}
+
+/// A number of up to 8 bytes in a process.
+pub(super) fn read_number(pid: u32, address: u64, size: usize) -> Option<u64> {
+    let bytes = Processes::read_memory(pid, address, size);
+    (bytes.len() == size).then(|| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+}
+
+impl Server {
+    pub fn address(&self, variable: u64) -> u64 {
+        self.image.start_code.wrapping_add(variable)
+    }
+
+    /// `pid` is any of its processes.
+    pub fn identity(&mut self, event: Event, pid: u32) -> Arc<LockIdentity> {
+        if let Some(known) = self.identities.get(&event.0) {
+            return known.clone();
+        }
+        let name =
+            self.build.name_in_class(event).map(str::to_owned).or_else(|| self.named_tranche(event, pid));
+        let identity = Arc::new(build::identity(event, name.as_deref()));
+        self.identities.extend(name.map(|_| (event.0, identity.clone())));
+        identity
+    }
+
+    /// The name of an LWLock that an extension asked for as the server started.
+    fn named_tranche(&self, event: Event, pid: u32) -> Option<String> {
+        (event.class() == event_class::CLASS_LWLOCK).then_some(())?;
+        let array = read_number(pid, self.address(self.build.variables.named_tranches), 8)?;
+        let count = read_number(pid, self.address(self.build.variables.named_tranche_count), 4)?;
+        // Each is a number and a pointer.
+        let mut entries = (0..count.min(MOST_NAMED_TRANCHES)).map(|index| array.wrapping_add(16 * index));
+        let entry = entries.find(|&entry| read_number(pid, entry, 4) == Some(event.number().into()))?;
+        let name =
+            Processes::read_memory(pid, read_number(pid, entry.wrapping_add(8), 8)?, LONGEST_TRANCHE_NAME);
+        Some(text(&name).into_owned()).filter(|name| !name.is_empty())
+    }
+
+    fn shared_form(&self, number: u32) -> abi::postgres_server {
+        let Build { variables, version, .. } = &*self.build;
+        abi::postgres_server {
+            my_wait_event_info: self.address(variables.my_wait_event_info),
+            my_proc: self.address(variables.my_proc),
+            error_context_stack: self.address(variables.error_context_stack),
+            my_be_entry: self.address(variables.my_be_entry),
+            number,
+            lw_wait_mode_offset: version.lw_wait_mode_offset,
+        }
+    }
+}
+
+impl Servers {
+    /// The number of the process's server, which the programs now know. Null if it is none, or is gone.
+    pub fn examine(&mut self, pid: u32, capture: &mut Capture<'_>) -> Option<Result<u32, BlindSpot>> {
+        let stat = Process::new(pid as i32).ok()?.stat().ok()?;
+        let image = abi::postgres_image {
+            start_code: stat.startcode,
+            end_code: stat.endcode,
+            start_stack: stat.startstack,
+        };
+        if let Some((&number, _)) =
+            self.by_number.iter().find(|(_, known)| known.image.bytes() == image.bytes())
+        {
+            return Some(Ok(number));
+        }
+        let executable = format!("/proc/{pid}/exe");
+        let file = fs::read_link(&executable).ok()?.display().to_string();
+        let added = self.build_at(Path::new(&executable))?.and_then(|build| {
+            let (relations, identities) = Default::default();
+            self.add(Server { build, file: file.clone(), relations, image, identities }, capture)
+        });
+        Some(added.map_err(|cause| BlindSpot::UnknownPostgresql { file, cause }))
+    }
+
+    fn build_at(&mut self, path: &Path) -> Option<Result<Rc<Build>, String>> {
+        let file = path.metadata().ok()?;
+        let id = (file.dev(), file.ino(), file.ctime(), file.ctime_nsec());
+        if let Some(known) = self.builds.get(&id) {
+            return known.clone();
+        }
+        let build = Build::of(&Program::open(path)?).map(|build| build.map(Rc::new));
+        self.builds.insert(id, build.clone());
+        build
+    }
+
+    fn add(&mut self, server: Server, capture: &mut Capture<'_>) -> Result<u32, String> {
+        self.last_number = self.last_number.wrapping_add(1);
+        let (number, table) = (self.last_number, &capture.probes.skeleton.maps.postgres_servers);
+        let stored = table.update(server.image.bytes(), server.shared_form(number).bytes(), MapFlags::ANY);
+        stored.map_err(|_| format!("there are over {} servers", table.max_entries()))?;
+        self.by_number.insert(number, server);
+        capture.probes.globals().postgres_generation = number;
+        Ok(number)
+    }
+
+    pub fn pids_of(&self, number: u32) -> impl Iterator<Item = u32> {
+        self.of_space.iter().filter(move |&(_, &server)| server == number).map(|(&space, _)| pid_of(space))
+    }
+
+    /// Those of which the engine knows no process any more.
+    pub fn forget_ended(&mut self, capture: &Capture<'_>) {
+        if self.by_number.is_empty() {
+            return;
+        }
+        let spaces: FxHashSet<u64> = capture.processes.spaces().collect();
+        self.of_space.retain(|space, _| spaces.contains(space));
+        let in_use: FxHashSet<u32> = self.of_space.values().copied().collect();
+        for (_, server) in self.by_number.extract_if(|number, _| !in_use.contains(number)) {
+            let _ = capture.probes.skeleton.maps.postgres_servers.delete(server.image.bytes());
+        }
+    }
+}
