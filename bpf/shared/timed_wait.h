@@ -159,39 +159,40 @@ __noinline int report_timed_wait(struct timed_wait *wait, struct sample *sample,
 	return record_sum(sample);
 }
 
-__noinline int record_ended_wait(struct timed_wait *wait, const struct thread *thread)
+__noinline __u32 record_ended_wait(struct timed_wait *wait, const struct thread *thread)
 {
 	__u32 share = SHARE_EXACT;
 	struct sample sample;
 	__u64 started_at;
 
 	if (!wait || !thread)
-		return 0;
+		return share;
 	started_at = wait->started_at;
 	/* A wait of which the task walk has had a part stands for itself. */
 	if (wait->reported_until == started_at && wait->share != SHARE_EXACT)
 		share = settle_share(timed_stream(wait, STREAM_WAITS), wait->share,
 				     elapsed(started_at, wait->resumed_at));
 	if (!weight_of(share) && claim(&wait->reported_until, started_at, 0))
-		return 0;
+		return share;
 	sample = (struct sample){};
 	set_thread(&sample, thread, bpf_get_current_task_btf());
 	if (weight_of(share))
 		report_timed_wait(wait, &sample, 0, share);
 	/* The task walk may have claimed a part just then; the rest is still ours. */
-	if (wait->reported_until)
-		report_timed_wait(wait, &sample, 0, SHARE_EXACT);
-	return 0;
+	if (!wait->reported_until)
+		return weight_of(share) ? share : SHARE_EXACT;
+	report_timed_wait(wait, &sample, 0, SHARE_EXACT);
+	return SHARE_EXACT;
 }
 
-/* From `switched_out` and `ending`: the last wait, if there is one, is over. */
-static __always_inline void end_timed_wait(struct timed_wait *wait, const struct thread *thread,
-					   struct task_struct *task)
+/* From `switched_out` and `ending`: the last wait, if there is one, is over. Gives its share. */
+static __always_inline __u32 end_timed_wait(struct timed_wait *wait, const struct thread *thread,
+					    struct task_struct *task)
 {
 	if (!wait->reported_until)
-		return;
+		return SHARE_EXACT;
 	notice_unseen_return(wait, task);
-	record_ended_wait(wait, thread);
+	return record_ended_wait(wait, thread);
 }
 
 /* From `visited`, which may return what this does. */

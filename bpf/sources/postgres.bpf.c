@@ -123,6 +123,15 @@ static __always_inline void begin_charging_statement(struct postgres_thread *sta
 		PUBLISH(state->statement_charged_until, now);
 }
 
+static __always_inline void end_wait_event(struct postgres_thread *state, struct task_struct *task)
+{
+	struct timed_wait *wait = &state->wait;
+	__u32 share = end_timed_wait(wait, &state->thread, task);
+
+	correct_total(METRIC_POSTGRES_SAMPLED_WAITS, wait->key.lock,
+		      elapsed(wait->started_at, wait->resumed_at), share);
+}
+
 /* A backend needs less than this to get into a wait event's sleep, or out of it. */
 #define WITHIN_EVENT_CPU_NS 20000
 
@@ -144,12 +153,13 @@ __noinline int note_wait_event(struct postgres_thread *state, bool is_preempted,
 		return 0;
 	if (!(state->goes_on || is_same_wait(state, task, is_preempted)) ||
 	    !retry_timed_wait(&state->wait, task, now)) {
-		end_timed_wait(&state->wait, &state->thread, task);
-		if (!choose_event_row(state, event_needs_stack(state->said.event)
-						     ? user_stack_id(state->thread.space)
-						     : 0))
+		end_wait_event(state, task);
+		if (!choose_event_row(state, 0))
 			return 0;
 		begin_timed_wait(&state->wait, task, 0, now);
+		if (event_needs_stack(state->said.event))
+			state->wait.key.stack =
+				stack_of_event(state->thread.space, state->said.event, state->wait.share);
 	}
 	state->was_preempted = is_preempted;
 	if (is_preempted)
@@ -173,7 +183,7 @@ static __always_inline void postgres_switched_out(struct postgres_thread *state,
 	if (task_state ? is_ours : state->said.event)
 		note_wait_event(state, !task_state, bpf_ktime_get_ns());
 	else
-		end_timed_wait(&state->wait, &state->thread, task);
+		end_wait_event(state, task);
 }
 
 static __always_inline void postgres_found(struct postgres_thread *state, struct task_struct *task,
@@ -225,7 +235,7 @@ static __always_inline void postgres_ending(struct postgres_thread *state, struc
 {
 	__u64 pid = state->thread.tid;
 
-	end_timed_wait(&state->wait, &state->thread, task);
+	end_wait_event(state, task);
 	if (reads_statements && state->is_backend)
 		bpf_map_delete_elem(&transactions, &pid);
 	state->generation = state->is_backend = 0;

@@ -21,8 +21,8 @@ const SCHEMA: &str = "
 /// The mean number of other processes in each wait event. The sampler takes a CPU, and locks pile up behind the
 /// backend that loses it. So it goes from its sleep straight into the function behind `pg_stat_activity`.
 const SAMPLE: &str = "
-    SELECT wait_event_type || ':' || wait_event, count(*) / 3000.0
-    FROM generate_series(1, 3000) turn, pg_stat_get_activity(CASE WHEN pg_sleep(0.001 + 0 * turn) IS NULL THEN 0 END)
+    SELECT wait_event_type || ':' || wait_event, count(*) / 2000.0
+    FROM generate_series(1, 2000) turn, pg_stat_get_activity(CASE WHEN pg_sleep(0.001 + 0 * turn) IS NULL THEN 0 END)
     WHERE wait_event IS NOT NULL GROUP BY 1;";
 
 const HOT_ROW: &str = "BEGIN;\nUPDATE counter SET value = value + 1 WHERE id = 1;\nEND;";
@@ -41,7 +41,6 @@ fn compare(server: &Server, script: &str, chief: &str) -> Value {
     let mut sampled = String::new();
     let report = stat_during(server, &[], || sampled = sampler.run(SAMPLE));
 
-    println!("{}: overhead {}", report["duration_ns"], report["overhead"]["share"]);
     // In percent of the clients' time, by the server's account and by ours.
     let mut shares = BTreeMap::<&str, [f64; 2]>::new();
     for (event, mean) in sampled.lines().map(|line| line.split_once('|').unwrap()) {

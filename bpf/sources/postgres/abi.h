@@ -82,13 +82,15 @@ volatile __u32 postgres_generation;
 
 /* In each, `lock` has the server's number in its high half, and the wait event in its low half. */
 enum postgres_metric {
-	/*
-	 * A timed wait. detail: the database above the relation, or 0; aux: a heavyweight lock's mode.
-	 * In a row of blame, detail is the `lock` that was waited for.
-	 */
+	/* A timed wait. detail: the database above the relation, or 0; aux: a heavyweight lock's mode. */
 	METRIC_POSTGRES_WAIT = FIRST_OF(postgres),
+	/* stack: the holder's; aux: its process id. */
+	METRIC_POSTGRES_RELEASE = METRIC_POSTGRES_WAIT + TIMED_ROWS,
 	/* At the end of the trace, waiting that no release has answered for. The space is a waiter's. */
-	METRIC_POSTGRES_UNRELEASED = METRIC_POSTGRES_WAIT + 8,
+	METRIC_POSTGRES_UNRELEASED,
+	/* The true total of what was sampled. part_ns: the estimate that the other rows have for it. */
+	METRIC_POSTGRES_SAMPLED_WAITS,
+	METRIC_POSTGRES_SAMPLED_RELEASES,
 };
 
 enum postgres_event {

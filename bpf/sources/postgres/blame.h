@@ -2,6 +2,7 @@
 /* Charges the waiting for a lock to the backend that releases it, and to the statements on both sides. */
 #pragma once
 
+#include "sampling.h"
 #include "state.h"
 #include "statements.h"
 
@@ -83,6 +84,23 @@ __noinline int is_grant(const struct postgres_thread *sleeper)
 	return class != CLASS_LOCK || !READ_BACKEND(__u64, NULL, sleeper->awaited.proc + PGPROC_WAIT_LOCK);
 }
 
+/* The current task is the holder, and may be outside the target. */
+__noinline int record_release(__u64 lock, __u64 stack, __u64 ns, __u32 share)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct sample sample = {.ns = ns, .new_ns = ns};
+
+	sample.key = (struct row_key){
+		.lock = lock,
+		.stack = stack,
+		.aux = visible_id(leader_of(task)),
+		.metric = METRIC_POSTGRES_RELEASE,
+	};
+	__builtin_memcpy(sample.thread, task->comm, sizeof(sample.thread));
+	set_share(&sample, share);
+	return record_sum(&sample);
+}
+
 /* The current task answers for all that has built up in the ledger at `place`, which is that of `event`. */
 __noinline int charge_backend(struct postgres_thread *sleeper, __u32 place, __u32 event)
 {
@@ -95,11 +113,14 @@ __noinline int charge_backend(struct postgres_thread *sleeper, __u32 place, __u3
 		return 0;
 	lock = with_event(sleeper->wait.key.lock, event);
 	ns = ledger_take(&ledger->word, sleeper->wait.woken_at);
-	share = ns ? share_of(stream_of(lock, STREAM_RELEASES), ns, sleeper->wait.woken_at) : 0;
+	if (!ns)
+		return 0;
+	share = share_of(stream_of(lock, STREAM_RELEASES), ns, sleeper->wait.woken_at);
+	correct_total(METRIC_POSTGRES_SAMPLED_RELEASES, lock, ns, share);
 	if (!weight_of(share))
 		return 0;
 	sleeper->wait.holder_stack = holder ? user_stack_id(holder->thread.space) : 0;
-	record_waker(&sleeper->wait, lock, ns, share);
+	record_release(lock, sleeper->wait.holder_stack, ns, share);
 	if (!reads_statements || !holder)
 		return 0;
 	note_statement(holder);

@@ -3,14 +3,14 @@
 use super::build::Event;
 use super::servers::{Server, Servers};
 use super::statements::Statements;
-use super::{WAITS, callers, owners};
-use crate::capture::{Capture, RowKey, Rows};
+use super::{WAITS, callers, corrections, owners};
+use crate::capture::{Capture, Episode, RowKey, Rows};
 use crate::claims::Named;
 use crate::join::Join;
 use lockscope_model::{
     Blame, BlameSource, BlindSpot, LockStats, Loss, Process, Stack, Text, WaitSource, WaiterId,
 };
-use lockscope_probe::abi::{event_class, lock_type, postgres_limits, postgres_metric, timed_row};
+use lockscope_probe::abi::{event_class, lock_type, postgres_limits, postgres_metric as m};
 use lockscope_probe::{Measure, pid_of};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -67,11 +67,10 @@ fn lock_of<'a>(servers: &mut Servers, lock: u64, join: &'a mut Join) -> Option<&
     Some(join.lock(&identity.into(), WaitSource::Scheduler, None))
 }
 
-/// A release may be sampled though none of its waiter's waits is, so these rows name their lock themselves.
 fn add_releasers(rows: &Rows, servers: &mut Servers, capture: &mut Capture<'_>, join: &mut Join) {
     let mut by_lock = FxHashMap::<u64, Vec<Blame>>::default();
     for (key, totals) in rows {
-        by_lock.entry(key.measure.detail).or_default().push(Blame {
+        by_lock.entry(key.measure.lock).or_default().push(Blame {
             stack: capture.stack(key.trace.as_ref()),
             process: Some(Process { pid: key.measure.aux, name: totals.thread.clone().unwrap_or_default() }),
             source: BlameSource::Waker,
@@ -91,6 +90,23 @@ fn add_releasers(rows: &Rows, servers: &mut Servers, capture: &mut Capture<'_>, 
     }
 }
 
+fn take(rows: &mut Rows, metric: m) -> Rows {
+    rows.extract_if(.., |(key, _)| key.measure.metric == metric.0).collect()
+}
+
+fn correct(rows: Rows, apply: fn(&mut LockStats, f64), servers: &mut Servers, join: &mut Join) {
+    let mut missing_ns = FxHashMap::<u64, f64>::default();
+    for (key, totals) in rows {
+        *missing_ns.entry(key.measure.lock).or_default() +=
+            totals.timing.total_ns as f64 - totals.part_ns as f64;
+    }
+    for (lock, missing_ns) in missing_ns {
+        if let Some(lock) = lock_of(servers, lock, join) {
+            apply(lock, missing_ns);
+        }
+    }
+}
+
 /// By the waiter's process id.
 fn owners_of_lasting_waits(rows: &Rows, servers: &Servers) -> FxHashMap<u32, u32> {
     let open =
@@ -100,7 +116,7 @@ fn owners_of_lasting_waits(rows: &Rows, servers: &Servers) -> FxHashMap<u32, u32
         .filter(|(_, wait)| wait.ns >= postgres_limits::LASTING_WAIT_NS.0.into())
         .collect();
     lasting.sort_by_key(|(_, wait)| wait.started_at);
-    let owner = |((number, event), wait): (_, &crate::capture::Episode)| {
+    let owner = |((number, event), wait): (_, &Episode)| {
         Some((wait.pid, owners::owner(servers, number, wait.pid, event)?))
     };
     lasting.into_iter().take(MOST_OWNERS).filter_map(owner).collect()
@@ -116,8 +132,7 @@ pub(super) fn add(
 ) -> Rows {
     // First, before the server has moved on.
     let owners = owners_of_lasting_waits(&rows, servers);
-    let is_unreleased = |key: &RowKey| key.measure.metric == postgres_metric::METRIC_POSTGRES_UNRELEASED.0;
-    for (key, totals) in rows.extract_if(.., |(key, _)| is_unreleased(key)) {
+    for (key, totals) in take(&mut rows, m::METRIC_POSTGRES_UNRELEASED) {
         let (lock, blamed_ns) = (key.measure.lock, totals.timing.total_ns);
         let (number, event) = parts(lock);
         let Some(pid) = owners::owner(servers, number, pid_of(key.space), event) else { continue };
@@ -133,9 +148,9 @@ pub(super) fn add(
             });
         }
     }
-    let releases: Rows =
-        rows.extract_if(.., |(key, _)| WAITS.row_of(key.measure) == timed_row::TIMED_ROW_BLAME).collect();
-    add_releasers(&releases, servers, capture, join);
+    add_releasers(&take(&mut rows, m::METRIC_POSTGRES_RELEASE), servers, capture, join);
+    let sampled_waits = take(&mut rows, m::METRIC_POSTGRES_SAMPLED_WAITS);
+    let sampled_releases = take(&mut rows, m::METRIC_POSTGRES_SAMPLED_RELEASES);
     let unnamed = WAITS.add(rows, capture, join, |key, _| named(servers, key));
 
     join.snapshot.lost.count(Loss::StatementsMerged, statements.merged);
@@ -144,6 +159,8 @@ pub(super) fn add(
             lock.statements.push(statement);
         }
     }
+    correct(sampled_waits, corrections::correct_waits, servers, join);
+    correct(sampled_releases, corrections::correct_blame, servers, join);
     for wait in join.own.values_mut().flat_map(|lock| &mut lock.open) {
         wait.owner = owners.get(&wait.pid).copied().map(WaiterId::thread);
     }

@@ -2,6 +2,7 @@
 
 mod build;
 mod callers;
+mod corrections;
 mod knowledge;
 mod literals;
 mod locks;
