@@ -50,8 +50,6 @@ static __always_inline void recall_early_wait(struct postgres_thread *state, str
 /* The current task is a backend, and is leaving the CPU. */
 __noinline int ask_backend(struct postgres_thread *state)
 {
-	struct postgres_server *server;
-
 	if (!state)
 		return 0;
 	/* Until the lock is granted it is one wait, through the check for deadlocks and whatever that waits
@@ -60,14 +58,10 @@ __noinline int ask_backend(struct postgres_thread *state)
 			 READ_BACKEND(__u64, NULL, state->awaited.proc + PGPROC_WAIT_LOCK) &&
 			 state->awaited.started_at ==
 				 READ_BACKEND(__u64, NULL, state->awaited.proc + PGPROC_WAIT_START);
-	if (state->goes_on) {
+	if (state->goes_on)
 		state->said = state->awaited;
-		return 0;
-	}
-	state->said.event = 0;
-	server = server_of(state);
-	if (server)
-		read_wait_event(NULL, server, &state->said);
+	else
+		read_wait_event(NULL, &state->server, &state->said);
 	return 0;
 }
 
@@ -93,19 +87,15 @@ static __always_inline bool event_needs_stack(__u32 event)
 	return class != CLASS_ACTIVITY && class != CLASS_CLIENT && class != CLASS_IO;
 }
 
-__noinline int choose_event_row(struct postgres_thread *state, __u64 stack)
+static __always_inline void choose_event_row(struct postgres_thread *state, __u64 stack)
 {
-	struct postgres_server *server = state ? server_of(state) : NULL;
-	struct backend_wait *said;
+	const struct backend_wait *said = &state->said;
 
-	if (!server)
-		return false;
-	said = &state->said;
 	state->awaited = *said;
 	state->wait.ledger_tag = said->ledger_tag;
 	state->wait.key = (struct row_key){
 		.space = state->thread.space,
-		.lock = (__u64)server->number << 32 | said->event,
+		.lock = (__u64)state->server.number << 32 | said->event,
 		.stack = stack,
 		.detail = said->relation,
 		.metric = METRIC_POSTGRES_WAIT,
@@ -114,7 +104,6 @@ __noinline int choose_event_row(struct postgres_thread *state, __u64 stack)
 		state->wait.key.aux = said->mode;
 	else
 		state->wait.key.access = said->mode;
-	return true;
 }
 
 static __always_inline void begin_charging_statement(struct postgres_thread *state, __u64 now)
@@ -154,8 +143,7 @@ __noinline int note_wait_event(struct postgres_thread *state, bool is_preempted,
 	if (!(state->goes_on || is_same_wait(state, task, is_preempted)) ||
 	    !retry_timed_wait(&state->wait, task, now)) {
 		end_wait_event(state, task);
-		if (!choose_event_row(state, 0))
-			return 0;
+		choose_event_row(state, 0);
 		begin_timed_wait(&state->wait, task, 0, now);
 		if (event_needs_stack(state->said.event))
 			state->wait.key.stack =
@@ -197,9 +185,9 @@ static __always_inline void postgres_found(struct postgres_thread *state, struct
 	read_registers(&registers, user_registers(task));
 	if (event_needs_stack(state->said.event))
 		stack = sleeper_stack_id(state->thread.space, &registers);
-	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
-	    !choose_event_row(state, stack))
+	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		return;
+	choose_event_row(state, stack);
 	begin_timed_wait(&state->wait, task, SAMPLE_BEGAN_BEFORE_TRACE, now);
 	begin_charging_statement(state, now);
 }
@@ -226,8 +214,8 @@ static __always_inline bool postgres_visited(struct postgres_thread *state, stru
 		if (control.last_walk)
 			record_unreleased(state, now);
 	}
-	timed_wait_visited(&state->wait, &state->thread, task, now);
-	return false;
+	/* It must see its wait out, or the ledger would keep a waiter for ever. */
+	return timed_wait_visited(&state->wait, &state->thread, task, now) && state->wait.ledger;
 }
 
 static __always_inline void postgres_ending(struct postgres_thread *state, struct task_struct *task,
@@ -236,9 +224,9 @@ static __always_inline void postgres_ending(struct postgres_thread *state, struc
 	__u64 pid = state->thread.tid;
 
 	end_wait_event(state, task);
-	if (reads_statements && state->is_backend)
+	if (reads_statements && state->server.number)
 		bpf_map_delete_elem(&transactions, &pid);
-	state->generation = state->is_backend = 0;
+	state->generation = state->server.number = 0;
 }
 
 HOOKS(postgres) = {

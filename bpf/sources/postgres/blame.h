@@ -11,10 +11,8 @@
 /* The current task is a backend. */
 __noinline int note_statement(const struct postgres_thread *state)
 {
-	struct postgres_server *server = state ? server_of(state) : NULL;
-
-	if (server)
-		read_statement(NULL, server, state->thread.tid);
+	if (state)
+		read_statement(NULL, &state->server, state->thread.tid);
 	return 0;
 }
 
@@ -71,7 +69,7 @@ __noinline int is_grant(const struct postgres_thread *sleeper)
 	enum event_class class;
 	struct system_call call;
 
-	if (!sleeper || BPF_CORE_READ(task, mm, start_stack) != sleeper->image.start_stack ||
+	if (!sleeper || BPF_CORE_READ(task, mm, start_stack) != sleeper->start_stack ||
 	    (settings.guards_user_reads && !is_on_thread_stack()))
 		return false;
 	class = class_of_event(sleeper->awaited.event);

@@ -7,10 +7,10 @@
 
 struct postgres_thread {
 	struct thread thread;
-	/* Whether it is a server's process, as of this generation. */
-	__u32 generation;
-	__u32 is_backend;
-	struct postgres_image image;
+	/* Its server as of this generation, or zeros. A copy spares a lookup at each switch. */
+	__u64 generation;
+	struct postgres_server server;
+	__u64 start_stack;
 	/* What it said as it last left the CPU, and as `wait` began. */
 	struct backend_wait said, awaited;
 	/* Whether that last departure carries on `wait`, and whether it was a preemption. */
@@ -21,25 +21,21 @@ struct postgres_thread {
 	struct timed_wait wait;
 };
 
-static __always_inline struct postgres_server *server_of(const struct postgres_thread *state)
-{
-	/* Linux 6.1 takes no key from the argument of a global function. */
-	struct postgres_image image = state->image;
-
-	return bpf_map_lookup_elem(&postgres_servers, &image);
-}
-
 static __always_inline bool is_backend(struct postgres_thread *state, struct task_struct *task)
 {
 	__u32 generation = postgres_generation;
 
 	if (state->generation != generation) {
+		struct postgres_image image = image_of(task);
+		struct postgres_server *server = bpf_map_lookup_elem(&postgres_servers, &image);
+
 		state->generation = generation;
-		state->image = image_of(task);
+		state->start_stack = image.start_stack;
 		/* A thread that an extension has started shares the variables, but not the waits. */
-		state->is_backend = task->pid == task->tgid && server_of(state);
+		if (server && task->pid == task->tgid)
+			state->server = *server;
 	}
-	return state->is_backend;
+	return state->server.number;
 }
 
 /* The same event of the same server, or else this one. */
