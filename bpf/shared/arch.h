@@ -12,6 +12,8 @@ struct system_call {
 
 #if defined(__TARGET_ARCH_x86)
 
+#define SYSCALL_FCNTL 72
+#define SYSCALL_FLOCK 73
 #define SYSCALL_FUTEX 202
 #define SYSCALL_KILL 62
 #define SYSCALL_MMAP 9
@@ -58,6 +60,8 @@ static __always_inline bool near_spin_hint(__u64 ip)
 
 #else
 
+#define SYSCALL_FCNTL 25
+#define SYSCALL_FLOCK 32
 #define SYSCALL_FUTEX 98
 #define SYSCALL_KILL 129
 #define SYSCALL_MMAP 222

@@ -24,6 +24,8 @@ enum claim {
 	CLAIM_BY_CONTEXT,
 	/* The kernel tells what the thread waits for. */
 	CLAIM_BY_CALL,
+	/* The lock itself does, or the function that the user has named as one. */
+	CLAIM_BY_LOCK,
 	/* The program does. */
 	CLAIM_BY_PROGRAM,
 };

@@ -7,7 +7,7 @@
 static __always_inline enum claim kernel_claims(struct kernel_thread *state, struct task_struct *task,
 						__u32 task_state)
 {
-	return state->wait.reported_until ? CLAIM_BY_CALL : CLAIM_NONE;
+	return state->wait.reported_until ? CLAIM_BY_LOCK : CLAIM_NONE;
 }
 
 /* A wait that may yet be left out is left for its end, or for a later walk. */

@@ -103,6 +103,9 @@ pub enum BlindSpot {
     },
     NoKernelVariables,
 
+    // File locks.
+    NoFileLockTracepoints,
+
     // What happened after the trace.
     UnexplainedSleep {
         row: Option<String>,
@@ -282,6 +285,11 @@ impl BlindSpot {
             }
             Self::NoKernelVariables => caveat(
                 "Static kernel locks are named after a function that takes them: kallsyms lists no variables.",
+            ),
+
+            Self::NoFileLockTracepoints => blind(
+                "Sleeps between tries for a file lock, as SQLite's, are not seen as waits, and file locks have no \
+                 holders: the filelock tracepoints are not traced.",
             ),
 
             Self::UnexplainedSleep { row } => blind(format!(

@@ -14,6 +14,8 @@ named_enum!(
         Goroutine = "goroutine",
         /// Of a database.
         Session = "session",
+        /// Only as an owner: a file lock does not tell which thread holds it.
+        Process = "process",
     }
 );
 

@@ -18,6 +18,15 @@ impl TimedWaits {
         timed_row(measure.metric.wrapping_sub(self.0))
     }
 
+    pub fn owns(self, measure: Measure) -> bool {
+        self.row_of(measure).0 < timed_row::TIMED_ROWS.0
+    }
+
+    /// For a source that has other rows too.
+    pub fn take_own(self, rows: &mut Rows) -> Rows {
+        rows.extract_if(.., |(key, _)| self.owns(key.measure)).collect()
+    }
+
     pub fn shape_of(self, measure: Measure) -> Shape {
         match self.row_of(measure) {
             timed_row::TIMED_ROW_WAIT => Shape::Wait { by_address: false, needs_stack: false },

@@ -100,7 +100,7 @@ codes! {
     BlameSource { Waker = 0, ContendedRelease = 1, OwnerField = 2, PreviousAcquirer = 3, Event = 4 }
     HolderState { Running = 0, Preempted = 1, Asleep = 2, AwaitingInput = 3, AwaitingLock = 4, AwaitingReply = 5 }
     StatementSide { Waiting = 0, Blocking = 1 }
-    WaiterKind { Thread = 0, Goroutine = 1, Session = 2 }
+    WaiterKind { Thread = 0, Goroutine = 1, Session = 2, Process = 3 }
 }
 
 tabled!(Text, texts, |text, to| text.to_string().put(to), |from| String::get(from)?.into());

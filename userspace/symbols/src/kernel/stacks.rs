@@ -23,7 +23,7 @@ const DISPATCH: [&str; 2] = ["bpf_trace_*", "bpf_trampoline_*"];
 const TRACING_DEPTH: usize = 5;
 
 /// The way from a lock function into the scheduler, to sleep or to wake a waiter.
-const SCHEDULER: [&str; 12] = [
+const SCHEDULER: [&str; 17] = [
     "schedule*",
     "io_schedule*",
     "try_to_wake_up",
@@ -36,6 +36,11 @@ const SCHEDULER: [&str; 12] = [
     "preempt_schedule*",
     "locks_wake_up_blocks",
     "locks_delete_lock_ctx",
+    "folio_wait_bit*",
+    "folio_lock*",
+    "*_entry_wait_on_locked",
+    "wake_page_function",
+    "folio_wake_bit",
 ];
 
 /// On `PREEMPT_RT` these are all built from an rtmutex, and the tracepoints call them one. The first

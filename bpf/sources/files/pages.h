@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Waits for a locked page, which the kernel books as waits for I/O. The sleeper's entry in the page's wait
+ * queue lies on its stack, and tells the page and the flag. A page that is locked but not up to date is being
+ * read, which is I/O indeed.
+ */
+#pragma once
+
+#include "shared/kernel_stacks.h"
+#include "state.h"
+
+/* Enough for the frames from the tracepoint up to the function that waits. */
+#define PAGE_SEARCH_WORDS 128
+
+struct page_window {
+	__u64 words[PAGE_SEARCH_WORDS];
+};
+
+DEFINE_MAP(page_windows, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct page_window, 1);
+
+/* Exclusive and custom. An entry that has been woken has others. */
+#define FLAGS_OF_PAGE_WAITER 5
+
+/* The page for whose lock the entry with its function at `address` waits, or 0. It may be left from earlier.
+ */
+__noinline __u64 page_of_entry(__u64 address, __u64 task)
+{
+	struct wait_page_queue *queued =
+		(void *)(address - bpf_core_field_offset(struct wait_page_queue, wait.func));
+	__u64 link = (__u64)&queued->wait.entry;
+
+	if ((__u64)BPF_CORE_READ(queued, wait.private) != task || next_link(link) == link ||
+	    BPF_CORE_READ(queued, wait.flags) & ~FLAGS_OF_PAGE_WAITER ||
+	    (__u64)BPF_CORE_READ(queued, bit_nr) != bpf_core_enum_value(enum pageflags, PG_locked))
+		return 0;
+	return (__u64)BPF_CORE_READ(queued, folio);
+}
+
+struct page_search {
+	struct page_window *window;
+	__u64 from, task, page;
+};
+
+static long check_for_entry(__u32 index, struct page_search *search)
+{
+	if (search->window->words[below(PAGE_SEARCH_WORDS, index)] != page_wake_function)
+		return 0;
+	search->page = page_of_entry(search->from + index * sizeof(__u64), search->task);
+	return search->page != 0;
+}
+
+/* The page whose lock the current thread is about to sleep for, or 0. Its stack is in use above `from`. */
+__noinline __u64 contended_page(__u64 from)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct page_search search = {.from = from, .task = number_of(task)};
+	__u64 bytes = number_of(user_registers(task)) - from, flags = 0;
+	__u32 only = 0;
+
+	search.window = bpf_map_lookup_elem(&page_windows, &only);
+	barrier_var(bytes);
+	if (bytes > sizeof(*search.window))
+		bytes = sizeof(*search.window);
+	if (!search.window || bpf_probe_read_kernel(search.window, bytes, (void *)from))
+		return 0;
+	bpf_loop(bytes / sizeof(__u64), check_for_entry, &search, 0);
+	/* A page begins with its flags, under a type that changes. */
+	if (search.page)
+		bpf_probe_read_kernel(&flags, sizeof(flags), (void *)search.page);
+	return flags >> bpf_core_enum_value(enum pageflags, PG_uptodate) & 1 ? search.page : 0;
+}
+
+/* It runs before the engine's program, whose hooks have no context from which to take a kernel stack. */
+SEC("?tp_btf/sched_switch")
+int on_io_switch(__u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[1];
+	struct files_thread *state;
+	__u64 run, page, stack;
+
+	if (!task->bpf_storage || !BPF_CORE_READ_BITFIELD(task, in_iowait) || (__u8)arguments[0])
+		return 0;
+	run = run_begins();
+	state = files_thread_of(task);
+	page = state ? contended_page(number_of(arguments)) : 0;
+	if (state && page) {
+		stack = marked_kernel_stack(arguments, UNWINDER_SCHEDULER, 0);
+		state->page_stack = stack & MARKS_OF_BPF ? 0 : without_marks(stack);
+		state->locked_page = page;
+	}
+	return run_ends(run);
+}
+
+__noinline int begin_page_wait(struct files_thread *state)
+{
+	if (!state)
+		return 0;
+	state->page_wait.key = (struct row_key){
+		.space = state->thread.space, .stack = state->page_stack, .metric = METRIC_PAGE_WAIT};
+	state->page_wait.ledger_tag = ledger_tag(METRIC_PAGE_WAIT, state->locked_page);
+	begin_timed_wait(&state->page_wait, bpf_get_current_task_btf(), 0, bpf_ktime_get_ns());
+	return 0;
+}
+
+/* The current thread has unlocked the page. */
+static __always_inline void blame_page_waker(struct timed_wait *wait, void *context)
+{
+	struct ledger *ledger = ledger_at(wait->ledger);
+	__u64 ns = ledger ? ledger_take(&ledger->word, wait->woken_at) : 0, stack;
+	__u32 share = ns ? share_of(timed_stream(wait, STREAM_RELEASES), ns, wait->woken_at) : 0;
+
+	if (!weight_of(share))
+		return;
+	stack = marked_kernel_stack(context, UNWINDER_RELEASES, 0);
+	if (stack & MARKS_OF_BPF)
+		return;
+	wait->holder_stack = without_marks(stack);
+	record_waker(wait, 0, ns, share);
+}
