@@ -155,4 +155,5 @@ struct bpf_iter__task {
 #pragma clang attribute pop
 
 #define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
 #define PF_EXITING 0x4

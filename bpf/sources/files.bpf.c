@@ -87,11 +87,13 @@ static __always_inline void files_waking(struct files_thread *state, void *conte
 
 __noinline int describe_found_call(struct files_thread *state, __u64 task, const struct system_call *call)
 {
+	struct file *file;
 	__u64 inode;
 
 	if (!state || !call)
 		return 0;
-	inode = (__u64)BPF_CORE_READ(file_of((struct task_struct *)task, (__u32)call->arguments[0]), f_inode);
+	file = file_of((struct task_struct *)task, (__u32)call->arguments[0]);
+	inode = (__u64)BPF_CORE_READ(file, f_inode);
 	state->refusal.request =
 		request_of_sleeper(task, inode, call->number == SYSCALL_FLOCK ? FL_FLOCK : FL_POSIX);
 	read_file_range(&state->refusal.range, inode, state->refusal.request);

@@ -18,34 +18,36 @@ struct page_window {
 
 DEFINE_MAP(page_windows, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct page_window, 1);
 
-/* Exclusive and custom. An entry that has been woken has others. */
-#define FLAGS_OF_PAGE_WAITER 5
+#define WQ_FLAG_WOKEN 2
+/* Pages are aligned, so this bit of an address can say that the page was unlocked as the thread left. */
+#define PAGE_IS_FREE 1
 
-/* The page for whose lock the entry with its function at `address` waits, or 0. It may be left from earlier.
- */
-__noinline __u64 page_of_entry(__u64 address, __u64 task)
+/* The page for whose lock the entry with its function at `address` waits, or 0. */
+__noinline __u64 page_of_entry(__u64 address)
 {
-	struct wait_page_queue *queued =
-		(void *)(address - bpf_core_field_offset(struct wait_page_queue, wait.func));
+	struct wait_page_queue *queued = (void *)(address - bpf_core_field_offset(struct wait_page_queue, wait.func));
+	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 link = (__u64)&queued->wait.entry;
 
-	if ((__u64)BPF_CORE_READ(queued, wait.private) != task || next_link(link) == link ||
-	    BPF_CORE_READ(queued, wait.flags) & ~FLAGS_OF_PAGE_WAITER ||
+	if ((__u64)BPF_CORE_READ(queued, wait.private) != number_of(task) ||
 	    (__u64)BPF_CORE_READ(queued, bit_nr) != bpf_core_enum_value(enum pageflags, PG_locked))
 		return 0;
-	return (__u64)BPF_CORE_READ(queued, folio);
+	/* An entry leaves its queue after the wake-up. Without one, it is left over from an earlier wait. */
+	if (next_link(link) == link && task->__state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE))
+		return 0;
+	return (__u64)BPF_CORE_READ(queued, folio) | (BPF_CORE_READ(queued, wait.flags) & WQ_FLAG_WOKEN ? PAGE_IS_FREE : 0);
 }
 
 struct page_search {
 	struct page_window *window;
-	__u64 from, task, page;
+	__u64 from, page;
 };
 
 static long check_for_entry(__u32 index, struct page_search *search)
 {
 	if (search->window->words[below(PAGE_SEARCH_WORDS, index)] != page_wake_function)
 		return 0;
-	search->page = page_of_entry(search->from + index * sizeof(__u64), search->task);
+	search->page = page_of_entry(search->from + index * sizeof(__u64));
 	return search->page != 0;
 }
 
@@ -53,7 +55,7 @@ static long check_for_entry(__u32 index, struct page_search *search)
 __noinline __u64 contended_page(__u64 from)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct page_search search = {.from = from, .task = number_of(task)};
+	struct page_search search = {.from = from};
 	__u64 bytes = number_of(user_registers(task)) - from, flags = 0;
 	__u32 only = 0;
 
@@ -66,7 +68,7 @@ __noinline __u64 contended_page(__u64 from)
 	bpf_loop(bytes / sizeof(__u64), check_for_entry, &search, 0);
 	/* A page begins with its flags, under a type that changes. */
 	if (search.page)
-		bpf_probe_read_kernel(&flags, sizeof(flags), (void *)search.page);
+		bpf_probe_read_kernel(&flags, sizeof(flags), (void *)(search.page & ~PAGE_IS_FREE));
 	return flags >> bpf_core_enum_value(enum pageflags, PG_uptodate) & 1 ? search.page : 0;
 }
 
@@ -97,8 +99,10 @@ __noinline int begin_page_wait(struct files_thread *state)
 		return 0;
 	state->page_wait.key = (struct row_key){
 		.space = state->thread.space, .stack = state->page_stack, .metric = METRIC_PAGE_WAIT};
-	state->page_wait.ledger_tag = ledger_tag(METRIC_PAGE_WAIT, state->locked_page);
+	state->page_wait.ledger_tag = ledger_tag(METRIC_PAGE_WAIT, state->locked_page & ~PAGE_IS_FREE);
 	begin_timed_wait(&state->page_wait, bpf_get_current_task_btf(), 0, bpf_ktime_get_ns());
+	if (state->locked_page & PAGE_IS_FREE)
+		wake_up(&state->page_wait, state->page_wait.started_at);
 	return 0;
 }
 

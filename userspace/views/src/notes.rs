@@ -190,7 +190,7 @@ fn write_statements(lock: &Lock, out: &mut dyn Write) -> io::Result<()> {
 fn chief_holders(lock: &Lock) -> impl Iterator<Item = (u64, String)> {
     let process = lock.holders_among_processes().first();
     let function =
-        lock.holders.first().filter(|holder| process.is_none() || *holder.function != *Stack::UNKNOWN_CALLER);
+        lock.holders.first().filter(|holder| *holder.function != *Stack::UNKNOWN_CALLER);
     let function = function.map(|holder| (holder.blamed_ns, format!("  held by {}", holder.function)));
     function
         .into_iter()
