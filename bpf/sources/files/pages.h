@@ -25,7 +25,8 @@ DEFINE_MAP(page_windows, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct page_window, 1
 /* The page for whose lock the entry with its function at `address` waits, or 0. */
 __noinline __u64 page_of_entry(__u64 address)
 {
-	struct wait_page_queue *queued = (void *)(address - bpf_core_field_offset(struct wait_page_queue, wait.func));
+	struct wait_page_queue *queued =
+		(void *)(address - bpf_core_field_offset(struct wait_page_queue, wait.func));
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 link = (__u64)&queued->wait.entry;
 
@@ -35,7 +36,8 @@ __noinline __u64 page_of_entry(__u64 address)
 	/* An entry leaves its queue after the wake-up. Without one, it is left over from an earlier wait. */
 	if (next_link(link) == link && task->__state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE))
 		return 0;
-	return (__u64)BPF_CORE_READ(queued, folio) | (BPF_CORE_READ(queued, wait.flags) & WQ_FLAG_WOKEN ? PAGE_IS_FREE : 0);
+	return (__u64)BPF_CORE_READ(queued, folio) |
+	       (BPF_CORE_READ(queued, wait.flags) & WQ_FLAG_WOKEN ? PAGE_IS_FREE : 0);
 }
 
 struct page_search {

@@ -9,7 +9,7 @@ use crate::{text, time};
 use itertools::Itertools;
 use lockscope_model::BlindSpot;
 use lockscope_model::report::{Lock, Report};
-use lockscope_model::{Stack, StatementSide};
+use lockscope_model::{LockKind, Stack, StatementSide};
 use std::cmp::Reverse;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -189,8 +189,8 @@ fn write_statements(lock: &Lock, out: &mut dyn Write) -> io::Result<()> {
 /// The function and the process that cause the most waiting. One outside the target has no function.
 fn chief_holders(lock: &Lock) -> impl Iterator<Item = (u64, String)> {
     let process = lock.holders_among_processes().first();
-    let function =
-        lock.holders.first().filter(|holder| *holder.function != *Stack::UNKNOWN_CALLER);
+    let shows_unknown = process.is_none() && lock.kind != LockKind::File;
+    let function = lock.holders.first().filter(|it| shows_unknown || *it.function != *Stack::UNKNOWN_CALLER);
     let function = function.map(|holder| (holder.blamed_ns, format!("  held by {}", holder.function)));
     function
         .into_iter()

@@ -85,8 +85,8 @@ fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
 
 pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let size = size(run, lock);
-    // A range lock is divided already, by the ranges that its callers ask for.
-    if lock.kind == LockKind::Range || dominant(lock, size).is_some() {
+    // A range lock or a file is divided already, by the ranges that its callers ask for.
+    if matches!(lock.kind, LockKind::Range | LockKind::File) || dominant(lock, size).is_some() {
         return None;
     }
     let evidence = saturation(run, lock, size)?;

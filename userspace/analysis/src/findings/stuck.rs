@@ -117,13 +117,20 @@ fn is_endless(run: &Run, lock: &Lock, open: &OpenWait) -> bool {
     open.waited_ns >= STARVED_NS || open.waited_ns >= needed_ns && !moving
 }
 
+/// Where processes share a lock, an owner that leads one of them is best known as that.
+fn owner_name(lock: &Lock, id: WaiterId) -> String {
+    let mut processes = lock.holders_among_processes().iter().map(|holder| &holder.process);
+    let led = processes.find(|process| id.numbered_by == 0 && u64::from(process.pid) == id.number);
+    led.map_or_else(|| id.to_string(), |process| format!("process {process}"))
+}
+
 fn endless(run: &Run, lock: &Lock, waiters: &AllBlocked) -> Option<Diagnosis> {
     let endless: Vec<&OpenWait> = lock.open.iter().filter(|open| is_endless(run, lock, open)).collect();
     let first = *endless.first()?;
     let mut text = format!("{}, and has for {}.", capitalized(waits_for((lock, first))), since(first));
     text += &match first.owner.map(|id| (id, waiters.get(&id))) {
         Some((_, Some(&owner))) => format!(" Its owner is blocked too: {}.", waits_for(owner)),
-        Some((id, None)) => format!(" {} holds it.", capitalized(id.to_string())),
+        Some((id, None)) => format!(" {} holds it.", capitalized(owner_name(lock, id))),
         None => " Its owner is not known, so a deadlock cannot be ruled out.".to_owned(),
     };
     if endless.len() > 1 {

@@ -101,6 +101,8 @@ pub(super) fn contended(run: &Run, lock: &Lock) -> Diagnosis {
         } else {
             "Waking up takes longer than the hold: spin briefly before sleeping, as an adaptive mutex does."
         }
+    } else if lock.kind == LockKind::File {
+        "Hold the file for less time."
     } else if lock.modes.write.as_ref().is_some_and(|write| write.total_ns > lock.wait.total_ns / 2) {
         text += " Writers do most of the waiting.";
         "A writer waits for every reader to leave: shorten the longest read sections, or write less often."
