@@ -2,6 +2,7 @@
 
 use super::judge::ruin::{Costs, cost};
 use super::judge::verdict::Test;
+use super::matching;
 use super::number::{Dimension, Quantity, parse_number, parse_share, percent, unit_scale};
 use super::series::{History, Series, thread_time_ns, total_wait_ns};
 use crate::encoding::decode_text;
@@ -255,11 +256,13 @@ impl Budgets {
             Series::traced(trials, |_, profile| Some(total_wait_ns(profile) / thread_time_ns(profile)));
         add("all locks", "max_wait_share", share(self.total.max_wait_share), Ok(waiting));
 
-        let (histories, unseen) = (History::by_id(trials), History::unseen(trials));
+        // A lock may have another id in each run, as a temporary file does.
+        let (pairs, unseen) = (matching::pairs(&[], trials), History::unseen(trials));
         for (wanted, budget) in &self.locks {
-            let named = histories.values().filter_map(|history| Some((history.identity()?, history)));
-            let matching =
-                named.filter(|(lock, _)| lock.id == *wanted || pattern::matches(wanted, &lock.name));
+            let is_wanted = |lock: &&LockSample| lock.id == *wanted || pattern::matches(wanted, &lock.name);
+            let matching = pairs.iter().map(|pair| &pair.candidate).filter_map(|history| {
+                Some((history.samples().filter(is_wanted).max_by_key(|lock| lock.wait_ns)?, history))
+            });
             let mut locks: Vec<(&str, &History)> =
                 matching.map(|(lock, history)| (lock.name.as_str(), history)).collect();
             let absent = locks.is_empty();

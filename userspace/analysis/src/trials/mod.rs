@@ -7,6 +7,7 @@ mod doubts;
 mod gate;
 mod judge;
 pub mod live;
+mod matching;
 mod number;
 mod parameter;
 mod profile;

@@ -1,7 +1,7 @@
 //! The verdict on each lock's wait and hold.
 
-use super::matching::{self, Pair};
 use crate::trials::judge::verdict::{Rule, Test};
+use crate::trials::matching::{self, Pair};
 use crate::trials::series::{Series, thread_time_ns};
 use lockscope_model::trials::{Better, Compared, LockCheck, Matched, Thresholds, Trial, Verdict};
 

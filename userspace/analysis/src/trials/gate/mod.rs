@@ -2,7 +2,6 @@
 
 mod explain;
 mod locks;
-mod matching;
 #[cfg(test)]
 mod tests;
 
