@@ -20,7 +20,7 @@ fn recordings_give_the_lock_and_its_processes_and_can_be_compared() {
     let json: Value = serde_json::from_str(&report("json")).unwrap();
     let chief =
         format!("take_turns (pid {})", find(&json["locks"], "name", &path)["holding_processes"][0]["pid"]);
-    assert!(report("text").contains(&format!("held by process {chief}")));
+    assert!(report("lockstat").contains(&format!("held by process {chief}")));
     assert!(report("html").contains(&format!("<code>{chief}</code>")));
     let diff = json_of(lockscope().args(["diff", "--format", "json", &before, &after]));
     assert_eq!(column(&diff["locks"], "name").iter().filter(|name| **name == path).count(), 1);
