@@ -1,8 +1,9 @@
 //! Locked pages, and pages that are only being read.
 
-use crate::{Folder, finding, run, total_wait};
+use crate::{Folder, run, total_wait};
 use lockscope_testkit::{
-    assert_time_within, assert_times, column, known_program, number, trace, unless_the_host_intrudes,
+    assert_leads, assert_time_within, assert_times, column, known_program, number, trace,
+    unless_the_host_intrudes,
 };
 
 #[test]
@@ -20,7 +21,7 @@ fn each_sleep_in_a_fault_on_a_shared_page_is_a_wait_for_its_lock() {
         let frames = column(&lock["callers"][0]["stacks"][0]["stack"], "function");
         assert!(frames.contains(&"shmem_fault"), "{frames:?}");
         assert!(!lock["callers"][0]["function"].as_str().unwrap().contains("folio_lock"));
-        finding(&traced.report, "locked-page");
+        assert_leads(&traced.report["findings"], "kind", "locked-page");
     });
 }
 

@@ -5,7 +5,7 @@ use super::diagnosis::{Diagnosis, Kind};
 use lockscope_model::pattern;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
-use lockscope_model::{LockId, Space, TraceInfo};
+use lockscope_model::{LockId, LockKind, Space, TraceInfo};
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;
 
@@ -15,7 +15,12 @@ const VERSION: i64 = 1;
 const SHARE_THROUGH: f64 = 0.2;
 
 static BUILT_IN: LazyLock<Vec<Advice>> = LazyLock::new(|| {
-    let files = [include_str!("advice.toml"), include_str!("mariadb.toml"), include_str!("postgresql.toml")];
+    let files = [
+        include_str!("advice.toml"),
+        include_str!("files.toml"),
+        include_str!("mariadb.toml"),
+        include_str!("postgresql.toml"),
+    ];
     files.iter().flat_map(|text| Advice::parse(text).expect("a test reads the built-in advice")).collect()
 });
 
@@ -25,6 +30,8 @@ static BUILT_IN: LazyLock<Vec<Advice>> = LazyLock::new(|| {
 pub struct Advice {
     #[serde(default, deserialize_with = "one_or_many")]
     locks: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    kinds: Vec<LockKind>,
     #[serde(default, deserialize_with = "one_or_many")]
     functions: Vec<String>,
     space: Option<Space>,
@@ -135,6 +142,7 @@ impl Advice {
             .into_iter()
             .flat_map(|stack| stack.frames().iter().take(stack.caller_index().unwrap_or(0) + 2));
         self.space.is_none_or(|space| space == lock.space)
+            && (self.kinds.is_empty() || self.kinds.contains(&lock.kind))
             && (listed(&self.locks, &lock.name)
                 || self.locks.contains(&lock.id.to_string())
                 || near.into_iter().any(|frame| listed(&self.functions, &frame.function)))

@@ -72,6 +72,13 @@ fn a_range_lock_has_no_utilisation_and_no_shards() {
 }
 
 #[test]
+fn a_file_has_no_shards_and_remedies_of_its_own() {
+    let mut lock = busy("/srv/records");
+    Arc::make_mut(&mut lock.identity).kind = LockKind::File;
+    says(&expect(vec![lock], &["contended"]).remedy.unwrap(), "rename it over the old");
+}
+
+#[test]
 fn the_kernels_futex_bucket_points_at_the_user_lock() {
     let taken_in = |function, space| {
         let mut lock = busy("bucket");
