@@ -162,22 +162,25 @@ HOOKS(files) = {
 static __always_inline int on_lock_call(__u64 *arguments)
 {
 	struct files_thread *state = files_thread_of(bpf_get_current_task_btf());
+	void *request = (void *)arguments[1];
 	__u64 run;
 
-	if (!state)
+	if (!state || !request)
 		return 0;
 	run = run_begins();
-	note_lock_call(state, arguments[0], arguments[1], arguments[2]);
+	state->asked = FILE_RANGE_OF(READ_DIRECTLY, arguments[0], request);
+	state->asked_in = (__u64)request;
+	note_lock_call(state, arguments[2]);
 	return run_ends(run);
 }
 
-SEC("?raw_tp/flock_lock_inode")
+SEC("?tp_btf/flock_lock_inode")
 int on_flock(__u64 *arguments)
 {
 	return on_lock_call(arguments);
 }
 
-SEC("?raw_tp/posix_lock_inode")
+SEC("?tp_btf/posix_lock_inode")
 int on_posix_lock(__u64 *arguments)
 {
 	return on_lock_call(arguments);

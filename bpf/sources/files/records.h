@@ -7,9 +7,10 @@
 #include "types.h"
 
 #define HAS_LOCK_CORE bpf_core_type_exists(struct file_lock_core)
-#define LOCK_FIELD(lock, name)                                                                               \
-	(HAS_LOCK_CORE ? BPF_CORE_READ((struct file_lock_core *)(lock), flc_##name)                          \
-		       : BPF_CORE_READ((struct file_lock___flat *)(lock), fl_##name))
+#define READ_LOCK_FIELD(READ, lock, name)                                                                    \
+	(HAS_LOCK_CORE ? READ((struct file_lock_core *)(lock), flc_##name)                                   \
+		       : READ((struct file_lock___flat *)(lock), fl_##name))
+#define LOCK_FIELD(lock, name) READ_LOCK_FIELD(BPF_CORE_READ, lock, name)
 #define LOCK_OFFSET(name)                                                                                    \
 	(HAS_LOCK_CORE ? bpf_core_field_offset(struct file_lock_core, flc_##name)                            \
 		       : bpf_core_field_offset(struct file_lock___flat, fl_##name))
@@ -30,18 +31,28 @@ struct file_range {
 	__u32 family;
 };
 
+static __always_inline enum access access_of_lock(__u8 type)
+{
+	return type >= F_UNLCK ? ACCESS_EXCLUSIVE : type == F_WRLCK ? ACCESS_WRITE : ACCESS_READ;
+}
+
+/* READ is BPF_CORE_READ for an address, or READ_DIRECTLY where the verifier knows the type, which is cheaper.
+ */
+#define READ_DIRECTLY(pointer, field) (pointer)->field
+#define FILE_RANGE_OF(READ, of_inode, lock)                                                                  \
+	(struct file_range)                                                                                  \
+	{                                                                                                    \
+		.inode = (__u64)(of_inode), .start = READ((struct file_lock *)(lock), fl_start),             \
+		.end = READ((struct file_lock *)(lock), fl_end),                                             \
+		.owner = (__u64)READ_LOCK_FIELD(READ, lock, owner),                                          \
+		.access = access_of_lock(READ_LOCK_FIELD(READ, lock, type)),                                 \
+		.family = READ_LOCK_FIELD(READ, lock, flags) & (FL_POSIX | FL_FLOCK),                        \
+	}
+
 __noinline int read_file_range(struct file_range *range, __u64 inode, __u64 lock)
 {
-	__u8 type = LOCK_FIELD(lock, type);
-
-	if (!range)
-		return 0;
-	range->inode = inode;
-	range->start = BPF_CORE_READ((struct file_lock *)lock, fl_start);
-	range->end = BPF_CORE_READ((struct file_lock *)lock, fl_end);
-	range->owner = (__u64)LOCK_FIELD(lock, owner);
-	range->access = type >= F_UNLCK ? ACCESS_EXCLUSIVE : type == F_WRLCK ? ACCESS_WRITE : ACCESS_READ;
-	range->family = LOCK_FIELD(lock, flags) & (FL_POSIX | FL_FLOCK);
+	if (range)
+		*range = FILE_RANGE_OF(BPF_CORE_READ, inode, lock);
 	return 0;
 }
 

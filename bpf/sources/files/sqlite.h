@@ -57,6 +57,12 @@ static __always_inline bool is_needed_by_sqlite(const struct file_range *range)
 	       range->start == SQLITE_RESERVED_BYTE;
 }
 
+static __always_inline bool concerns_database_writer(const struct file_range *range)
+{
+	return range->family == FL_POSIX && (has_seen_database || is_of_sqlite(range)) &&
+	       (covers_byte(range, WAL_WRITER_BYTE) || covers_byte(range, SQLITE_RESERVED_BYTE));
+}
+
 /* The process has been granted `range` of `file`, or has given it up. */
 __noinline int note_database_lock(__u64 space, const struct file_range *range, __u64 file, __u64 task)
 {
@@ -64,7 +70,7 @@ __noinline int note_database_lock(__u64 space, const struct file_range *range, _
 	struct database *slot;
 	bool is_writer;
 
-	if (!range || !(covers_byte(range, WAL_WRITER_BYTE) || covers_byte(range, SQLITE_RESERVED_BYTE)))
+	if (!range)
 		return 0;
 	is_writer = range->access == ACCESS_WRITE && is_of_sqlite(range);
 	all = bpf_map_lookup_elem(&databases_in_use, &space);

@@ -38,6 +38,9 @@ struct file_hold {
 
 struct files_thread {
 	struct thread thread;
+	/* Of the call that a tracepoint has just shown. Stored here, its addresses become numbers. */
+	struct file_range asked;
+	__u64 asked_in;
 	struct refusal refusal;
 
 	struct timed_wait wait;

@@ -202,33 +202,39 @@ static __always_inline void judge_wait_by(struct files_thread *state, struct tas
 #define FILE_LOCK_DEFERRED 1
 #define FILE_LOCK_TAKEN -11
 
+static __always_inline __u64 asked_file(const struct files_thread *state)
+{
+	__u64 request = state->asked_in;
+
+	return (__u64)LOCK_FIELD(request, file);
+}
+
 /* The current thread has asked for a lock, or let one go. */
-__noinline int note_lock_call(struct files_thread *state, __u64 inode, __u64 request, int result)
+__noinline int note_lock_call(struct files_thread *state, int result)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 file = (__u64)LOCK_FIELD(request, file);
-	struct file_range asked = {};
+	const struct file_range *asked;
 
 	if (!state)
 		return 0;
-	read_file_range(&asked, inode, request);
-	if (!result && asked.family == FL_POSIX && (has_seen_database || is_of_sqlite(&asked)) &&
-	    threads_beside(number_of(task)))
-		note_database_lock(state->thread.space, &asked, file, number_of(task));
-	if (!result && covers_start_of(&asked, &state->hold.range))
+	asked = &state->asked;
+	if (!result && concerns_database_writer(asked) && threads_beside(number_of(task)))
+		note_database_lock(state->thread.space, asked, asked_file(state), number_of(task));
+	if (!result && covers_start_of(asked, &state->hold.range))
 		state->hold.range.inode = 0;
-	if (!asked.access)
+	if (!asked->access)
 		return 0;
-	judge_wait_by(state, task, &asked, result == FILE_LOCK_DEFERRED || result == FILE_LOCK_TAKEN);
-	state->refusal.range = asked;
-	state->refusal.request = result == FILE_LOCK_DEFERRED ? request : 0;
+	judge_wait_by(state, task, asked, result == FILE_LOCK_DEFERRED || result == FILE_LOCK_TAKEN);
+	state->refusal.range = *asked;
+	state->refusal.request = result == FILE_LOCK_DEFERRED ? state->asked_in : 0;
 	state->refusal.file = 0;
 	if (result == FILE_LOCK_TAKEN) {
-		state->refusal.file = announce_file(file, number_of(task), is_of_wal_index(&asked));
+		state->refusal.file =
+			announce_file(asked_file(state), number_of(task), is_of_wal_index(asked));
 		state->refusal.cpu_ns = task->se.sum_exec_runtime;
-		describe_file_owner(&state->refusal.owner, taker_in_way_of(&asked));
-	} else if (!result && asked.access == ACCESS_WRITE && !is_of_sqlite(&asked)) {
-		begin_file_hold(&state->hold, &asked);
+		describe_file_owner(&state->refusal.owner, taker_in_way_of(asked));
+	} else if (!result && asked->access == ACCESS_WRITE && !is_of_sqlite(asked)) {
+		begin_file_hold(&state->hold, asked);
 	}
 	return 0;
 }
