@@ -54,8 +54,9 @@ mod tests {
             "unixSleep sqlite3_sleep on_busy sqlite3InvokeBusyHandler sqlite3_step save",
         ] {
             let mut stack = stack(functions);
+            assert!(waits_for_lock(&stack), "{functions}");
             look_past(&mut stack);
-            assert_eq!((waits_for_lock(&stack), stack.caller_name()), (true, "save"), "{functions}");
+            assert_eq!(stack.caller_name(), "save", "{functions}");
         }
     }
 
