@@ -116,6 +116,10 @@ struct sched_entity {
 	__u64 sum_exec_runtime;
 };
 
+struct task_io_accounting {
+	__u64 syscr, syscw;
+};
+
 struct restart_block {
 	struct {
 		__u32 *uaddr;
@@ -136,6 +140,7 @@ struct task_struct {
 	__u64 start_time;
 	__u64 self_exec_id;
 	struct sched_entity se;
+	struct task_io_accounting ioac;
 	struct restart_block restart_block;
 	struct mm_struct *mm;
 	struct task_struct *real_parent;

@@ -120,10 +120,16 @@ static __always_inline void notice_unseen_return(struct timed_wait *wait, struct
 /* From `switched_out`: the last wait goes on, and so the time since counts too. False if it is on record. */
 static __always_inline bool retry_timed_wait(struct timed_wait *wait, struct task_struct *task, __u64 now)
 {
+	__u64 since;
+
 	notice_unseen_return(wait, task);
-	if (!wait->reported_until)
+	since = __sync_lock_test_and_set(&wait->reported_until, 0);
+	if (!since)
 		return false;
 	fall_asleep(wait, task, elapsed(wait->woken_at, now), now);
+	/* A nanosecond earlier, so that a task walk that has seen the wait as ended loses its claim. */
+	wait->started_at--;
+	PUBLISH(wait->reported_until, since - 1);
 	return true;
 }
 

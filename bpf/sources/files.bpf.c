@@ -109,10 +109,12 @@ static __always_inline void files_found(struct files_thread *state, struct task_
 
 	if (task->pid == task->tgid && threads_beside(number_of(task)))
 		find_database_writers(state->thread.space, number_of(task));
-	if (!is_ours || state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (!is_ours)
 		return;
 	read_registers(&registers, user_registers(task));
 	stack = sleeper_stack_id(state->thread.space, &registers);
+	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+		return;
 	read_system_call(&call, user_registers(task));
 	if (!blocks_on_file(&call))
 		return begin_sleep_for_file(state, task, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);

@@ -101,7 +101,7 @@ __noinline int note_own_sleep(struct sleeps_thread *state, __u32 task_state, __u
 	stack = needs_stack(sort) && runs_user_code(task) ? user_stack_id(state->thread.space) : 0;
 	if (sort != SLEEP_TIMER)
 		end_streak(&state->polling);
-	else if (is_polling(&state->polling, stack, task->se.sum_exec_runtime, now))
+	else if (is_polling(&state->polling, stack, now))
 		sort = SLEEP_POLLING;
 	begin_count(state, task, sort, now);
 	if (state->counter == COUNTER_SLEEP_IN_ROWS_NS)
@@ -126,19 +126,24 @@ static __always_inline void sleeps_found(struct sleeps_thread *state, struct tas
 	__u32 task_state = task->__state;
 	enum sleep_sort sort = SLEEP_UNKNOWN;
 	struct registers registers;
+	__u64 stack = 0;
 
-	if (!task_state || !task->mm || state->counted_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (!task_state || !task->mm)
 		return;
 	if (is_ours)
 		sort = sort_of_sleep(task, task_state);
-	if (sort == SLEEP_INPUT)
+	if (sort == SLEEP_INPUT || sort == SLEEP_TIMER)
 		sort = SLEEP_IDLE;
-	begin_count(state, task, sort, now);
-	if (!is_ours || state->counter != COUNTER_SLEEP_IN_ROWS_NS)
+	if (is_ours && needs_stack(sort)) {
+		read_registers(&registers, user_registers(task));
+		stack = sleeper_stack_id(state->thread.space, &registers);
+	}
+	/* Last, as the thread may have woken meanwhile. */
+	if (state->counted_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		return;
-	read_registers(&registers, user_registers(task));
-	begin_row(state, task, sort, sleeper_stack_id(state->thread.space, &registers),
-		  SAMPLE_BEGAN_BEFORE_TRACE, now);
+	begin_count(state, task, sort, now);
+	if (is_ours && needs_stack(sort))
+		begin_row(state, task, sort, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
 }
 
 static __always_inline void sleeps_switched_in(struct sleeps_thread *state)
@@ -164,7 +169,8 @@ static __always_inline void sleeps_waking(struct sleeps_thread *state, void *con
 	if ((!has_ledger && !state->awaits_input) || awaited_by(task) != AWAITS_WRITE)
 		return;
 	waker = sleeps_thread_of(task);
-	if (!waker)
+	/* An interrupt, as from a network card, wakes from whichever thread happens to be running. */
+	if (!waker || !is_on_thread_stack())
 		return;
 	if (state->awaits_input && program_of(task) == program_of(sleeper))
 		state->doubted_inputs = DOUBTED_INPUTS;

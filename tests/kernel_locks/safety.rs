@@ -10,8 +10,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-/// The links that a trace has had to each tracepoint, while storms of spins came and went.
-fn links_during_storms(flags: &[&str]) -> BTreeMap<String, BTreeSet<String>> {
+/// The links that a trace has had for each tracepoint and program, while storms of spins came and went.
+fn links_during_storms(flags: &[&str]) -> BTreeMap<[String; 2], BTreeSet<String>> {
     let storm = format!("{} storm 1000", known_program("bench", "loops").display());
     let mut stat = lockscope();
     stat.arg("stat").args(flags).args(["--", "sh", "-c", &format!("{storm}; sleep 4; {storm}")]);
@@ -22,8 +22,10 @@ fn links_during_storms(flags: &[&str]) -> BTreeMap<String, BTreeSet<String>> {
         {
             let info = std::fs::read_to_string(file.path()).unwrap_or_default();
             let field = |name| info.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()));
-            if let (Some(tracepoint), Some(link)) = (field("tp_name:"), field("link_id:")) {
-                links.entry(tracepoint).or_default().insert(link);
+            if let [Some(tracepoint), Some(program), Some(link)] =
+                ["tp_name:", "prog_id:", "link_id:"].map(field)
+            {
+                links.entry([tracepoint, program]).or_default().insert(link);
             }
         }
         std::thread::sleep(Duration::from_millis(50));
@@ -33,14 +35,12 @@ fn links_during_storms(flags: &[&str]) -> BTreeMap<String, BTreeSet<String>> {
 }
 
 #[test]
-fn no_tracepoint_is_attached_twice_and_spin_unlocks_are_patched_only_on_request() {
+fn no_program_is_attached_twice_and_spin_unlocks_are_patched_only_on_request() {
     for flags in [&[][..], &["--kernel-releases"]] {
         let links = links_during_storms(flags);
-        assert!(
-            links.contains_key("contention_begin") && links.values().all(|ids| ids.len() == 1),
-            "{links:?}"
-        );
-        assert_eq!(links.contains_key("contended_release"), !flags.is_empty() && has("contended-release"));
+        let uses = |wanted| links.keys().any(|[tracepoint, _]| tracepoint == wanted);
+        assert!(uses("contention_begin") && links.values().all(|ids| ids.len() == 1), "{links:?}");
+        assert_eq!(uses("contended_release"), !flags.is_empty() && has("contended-release"));
     }
 }
 

@@ -14,7 +14,7 @@ static __always_inline int note_send(void)
 	struct absence held;
 	__u64 run;
 
-	if (!futex_control.watches_locks || !task->mm || awaited_by(task) != AWAITS_WRITE)
+	if (!futex_control.watches_locks || !task->bpf_storage || awaited_by(task) != AWAITS_WRITE)
 		return 0;
 	run = run_begins();
 	state = futex_thread_of(task);

@@ -20,6 +20,7 @@ struct polling {
 	__u64 stack;
 	__u64 began_at;
 	__u64 cpu_ns;
+	__u64 transfers;
 	__u32 length;
 	/* How many streaks in a row have ended at `polled_stack`. */
 	__u32 streaks;
@@ -35,15 +36,22 @@ static __always_inline void end_streak(struct polling *polling)
 	polling->length = 0;
 }
 
-/* The thread is about to sleep on a timer. */
-__noinline int is_polling(struct polling *polling, __u64 stack, __u64 cpu_ns, __u64 now)
+/* Its reads and writes, where the kernel counts them. They are work, however short. */
+static __always_inline __u64 transfers_of(struct task_struct *task)
 {
-	__u64 ran_ns;
+	return bpf_core_field_exists(task->ioac.syscr) ? task->ioac.syscr + task->ioac.syscw : 0;
+}
+
+/* The current thread is about to sleep on a timer. */
+__noinline int is_polling(struct polling *polling, __u64 stack, __u64 now)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 cpu_ns = task->se.sum_exec_runtime, transfers = transfers_of(task), ran_ns;
 
 	if (!polling || !stack)
 		return false;
 	ran_ns = elapsed(polling->cpu_ns, cpu_ns);
-	if (stack != polling->stack || ran_ns > SHORTEST_WORK_NS)
+	if (stack != polling->stack || ran_ns > SHORTEST_WORK_NS || transfers != polling->transfers)
 		end_streak(polling);
 	if (!polling->length || ran_ns > LONGEST_TRY_NS) {
 		polling->length = 0;
@@ -53,6 +61,7 @@ __noinline int is_polling(struct polling *polling, __u64 stack, __u64 cpu_ns, __
 		polling->length = polling->streaks = 0;
 	polling->stack = stack;
 	polling->cpu_ns = cpu_ns;
+	polling->transfers = transfers;
 	polling->length++;
 	return stack == polling->polled_stack && polling->streaks >= STREAKS_OF_POLLING;
 }

@@ -57,7 +57,8 @@ impl Digest {
         let mut report = report::build(info, &snapshot, options);
         if let Some(selected) = self.selected {
             snapshot = selected.finish();
-            let whole = std::mem::replace(&mut report, report::build(info, &snapshot, options));
+            let part = report::build_part(info, &snapshot, options, &report);
+            let whole = std::mem::replace(&mut report, part);
             self.selection.carry_over(whole, &mut report);
         }
         Profile { report, snapshot, timeline: self.timeline }

@@ -7,7 +7,7 @@ use lockscope_model::sums::total;
 use lockscope_model::{
     BlindSpot, FileAddress, Histogram, LockIdentity, LockStats, Phases, Snapshot, Stack, Timing,
 };
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -118,17 +118,14 @@ impl Selection {
         part.filter = Some(filter);
         let is_shown = |finding: &Finding| part.all_locks().any(|lock| Some(lock.id) == finding.lock_id);
         part.findings = whole.findings.into_iter().filter(is_shown).collect();
-        (part.lost, part.time) = (whole.lost, whole.time);
+        (part.lost, part.time, part.hidden_sleep_ns) = (whole.lost, whole.time, whole.hidden_sleep_ns);
         for lock in part.locks.iter_mut().chain(&mut part.idle).filter(|_| self.at_least_ns > 0) {
             lock.acquisitions = None;
         }
     }
 
     fn effect(&self, whole: &Report, part: &Report) -> Filter {
-        // A part of a lock's waits may be filed otherwise than all of them, so the whole says what is idle.
-        let idle: BTreeSet<_> = whole.unranked().map(|lock| lock.id).collect();
-        let kept = part.all_locks().filter(|lock| !idle.contains(&lock.id));
-        let kept: BTreeMap<_, _> = kept.map(|lock| (lock.id, lock)).collect();
+        let kept: BTreeMap<_, _> = part.locks.iter().map(|lock| (lock.id, lock)).collect();
         let is_estimate = |lock: &Lock| match kept.get(&lock.id) {
             Some(kept) => {
                 kept.wait.total_ns != lock.wait.total_ns && (kept.wait.sampled || lock.wait.sampled)

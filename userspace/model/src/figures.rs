@@ -2,7 +2,7 @@
 
 use crate::report::{Bucket, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
-use crate::{Histogram, Role, Scale, Statement, StatementSide, units};
+use crate::{Histogram, Statement, StatementSide, units};
 
 impl Report {
     /// The idle waits too.
@@ -21,13 +21,6 @@ impl Report {
 
     pub fn idle_ns(&self) -> u64 {
         total(self.idle.iter().map(|lock| lock.wait.total_ns))
-    }
-
-    /// The unexplained time that the ranking of locks does not show, if there is much of it.
-    pub fn hidden_sleep_ns(&self) -> Option<u64> {
-        let unclassified = self.locks.iter().filter(|lock| lock.role == Role::Unclassified);
-        let ns = self.time?.unexplained_ns.saturating_sub(total(unclassified.map(|lock| lock.wait.total_ns)));
-        Scale::of(self).is_much_unexplained(ns).then_some(ns)
     }
 
     /// The stacks of the unexplained rows, by time.

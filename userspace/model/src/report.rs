@@ -27,6 +27,9 @@ pub struct Report {
     pub lock_cpu_ns: Option<u64>,
     /// Null for a recording of release 0.1.0, which did not measure all sleep.
     pub time: Option<Time>,
+    /// The unexplained time that is in no row of `locks`, if there is much of it.
+    #[serde(skip)]
+    pub hidden_sleep_ns: Option<u64>,
     pub overhead: Overhead,
     pub lost: Losses,
     #[serde(flatten, serialize_with = "blind_spot::list")]

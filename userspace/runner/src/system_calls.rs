@@ -7,7 +7,7 @@ use lockscope_probe::abi::awaited;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaits {
     Input,
-    /// Input, from a socket.
+    /// Input, from a socket or a message queue.
     Message,
     /// Input, for an event loop.
     Epoll,
@@ -39,8 +39,8 @@ const KNOWN: &[(i64, &str, Awaits)] = system_calls! {
     SYS_epoll_pwait => Awaits::Epoll,
     SYS_epoll_pwait2 => Awaits::Epoll,
     #[cfg(target_arch = "x86_64")] SYS_epoll_wait => Awaits::Epoll,
-    SYS_msgrcv => Awaits::Input,
-    SYS_mq_timedreceive => Awaits::Input,
+    SYS_msgrcv => Awaits::Message,
+    SYS_mq_timedreceive => Awaits::Message,
     SYS_wait4 => Awaits::Event,
     SYS_waitid => Awaits::Event,
     SYS_clone => Awaits::Event,
@@ -64,6 +64,8 @@ const KNOWN: &[(i64, &str, Awaits)] = system_calls! {
     SYS_sendto => Awaits::Write,
     SYS_sendmsg => Awaits::Write,
     SYS_sendmmsg => Awaits::Write,
+    SYS_msgsnd => Awaits::Write,
+    SYS_mq_timedsend => Awaits::Write,
     SYS_pselect6 => Awaits::Descriptors(0),
     #[cfg(target_arch = "x86_64")] SYS_select => Awaits::Descriptors(0),
     SYS_ppoll => Awaits::Descriptors(1),
@@ -95,7 +97,6 @@ const KNOWN: &[(i64, &str, Awaits)] = system_calls! {
     SYS_execve => Awaits::Unknown,
     SYS_semop => Awaits::Unknown,
     SYS_semtimedop => Awaits::Unknown,
-    SYS_msgsnd => Awaits::Unknown,
 };
 
 pub(crate) fn tell_programs(programs: &mut Unloaded<'_>) {

@@ -22,7 +22,7 @@ pub(crate) fn summary(report: &Report) -> Option<String> {
 
 /// A warning and then the busiest stacks, or nothing if little is unexplained.
 pub fn unexplained(report: &Report) -> Vec<String> {
-    let Some(ns) = report.hidden_sleep_ns() else { return Vec::new() };
+    let Some(ns) = report.hidden_sleep_ns else { return Vec::new() };
     let stacks = report.unexplained_stacks().into_iter().take(STACKS_LISTED).map(|(row, busy)| {
         let functions = busy
             .stack

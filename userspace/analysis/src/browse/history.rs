@@ -3,7 +3,6 @@
 use super::rows::{self, Grouping, Key, Measure};
 use lockscope_model::Snapshot;
 use lockscope_model::merge::Merger;
-use lockscope_model::sums::total;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -24,8 +23,7 @@ pub struct Interval {
 
 impl Interval {
     fn new(snapshot: Snapshot, variant: Option<usize>) -> Self {
-        let contended = snapshot.locks.iter().filter(|lock| lock.identity.role.is_ranked());
-        let wait_ns = total(contended.map(|lock| lock.wait_ns()));
+        let wait_ns = crate::report::ranked_wait_ns(&snapshot);
         let entries = snapshot.locks.iter().map(|lock| 1 + lock.sites.len() + lock.instances.len()).sum();
         Self { snapshot, variant, wait_ns, entries, totals: None }
     }

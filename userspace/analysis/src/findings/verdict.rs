@@ -45,7 +45,7 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
         if explained { "There may be more" } else { "No lock stands out, but locks are not ruled out" };
     let diagnosis =
         Diagnosis::new(Kind::NotRuledOut, at_stake_ns, format!("{opening}: {}.", doubts.join("; ")));
-    Some(if run.report.hidden_sleep_ns().is_some() && !run.report.unexplained.is_empty() {
+    Some(if run.report.hidden_sleep_ns.is_some() && !run.report.unexplained.is_empty() {
         diagnosis.remedy("Read the stacks of the unexplained rows, and file each with --idle or --not-idle.")
     } else if unclassified(run).is_some() {
         diagnosis.remedy("Read the stacks of the unclassified rows, and file each with --idle or --not-idle.")
@@ -61,7 +61,7 @@ fn unexplained(run: &Run) -> Option<Doubt> {
     if run.report.time.is_none() {
         return Some(("sleep outside futex calls and kernel locks was not measured".to_owned(), 0));
     }
-    let ns = run.report.hidden_sleep_ns()?;
+    let ns = run.report.hidden_sleep_ns?;
     let stack = run
         .report
         .unexplained_stacks()

@@ -3,6 +3,9 @@
 //! The evidence is who wakes the waiters, weighted by the waiting that each wake-up ends. Peers take and give
 //! back something in one function, and wait there in their turn. Producers run other code, and never do.
 
+#[cfg(test)]
+mod tests;
+
 use super::paths::{Paths, compare};
 use itertools::Itertools;
 use lockscope_model::report::Lock;
@@ -52,6 +55,8 @@ struct Wakers<'a> {
     peers: f64,
     /// Those of the peers that wake from the counterpart of the function that waits.
     releasers: f64,
+    /// Producers only because they had just come out of epoll or a timeout. They may as well have held a connection.
+    releasers_after_event: f64,
     /// The first function that is seen to do both.
     meeting: Option<&'a str>,
     /// Threads that wait here themselves, whatever their stacks.
@@ -69,18 +74,21 @@ impl<'a> Wakers<'a> {
         let all =
             lock.holders.iter().flat_map(|holder| holder.stacks.iter().map(|waker| (holder.source, waker)));
         for (source, waker) in busiest(all, |(_, waker)| waker.ns) {
-            let paths = match source {
-                BlameSource::Event => vec![Paths::Apart],
-                _ => waiters.iter().map(|waiter| compare(&waiter.stack, &waker.stack)).collect(),
-            };
+            let paths: Vec<_> = waiters.iter().map(|waiter| compare(&waiter.stack, &waker.stack)).collect();
+            let when = |applies: bool| if applies { part(waker.ns) } else { 0.0 };
+            let releases = paths.iter().any(|paths| is_release(lock, &waker.stack, *paths));
+            if source == BlameSource::Event {
+                wakers.producers += when(true);
+                wakers.releasers_after_event += when(releases);
+                continue;
+            }
             let fork = paths.iter().find_map(|paths| match paths {
                 Paths::Fork { function, .. } => Some(*function),
                 _ => None,
             });
-            let when = |applies: bool| if applies { part(waker.ns) } else { 0.0 };
             wakers.producers += when(paths.iter().all(|paths| *paths == Paths::Apart));
             wakers.peers += when(fork.is_some());
-            wakers.releasers += when(paths.iter().any(|paths| is_release(lock, &waker.stack, *paths)));
+            wakers.releasers += when(releases);
             wakers.meeting = wakers.meeting.or(fork);
         }
         wakers
@@ -162,13 +170,21 @@ fn by_wakers(lock: &Lock, stats: &LockStats, duration_ns: u64) -> Option<Verdict
             false => verdict(Role::Idle, wakers.of_others()),
         };
     }
-    // The waiters of a lock would wake each other at least now and then.
-    if producers >= MOST && (lock.role == Role::Idle || threads > 1 && peers + waiters == 0.0) {
+    let has_own_words =
+        stats.identity.address.is_none() && (lock.instances.is_empty() || lock.instances.len() >= threads);
+    if wakers.releasers_after_event >= SOME && !has_own_words {
+        let evidence = "its waiters' peers wake it after an event, which may be new work or a holder's reply";
+        return verdict(Role::Unclassified, evidence.to_owned());
+    }
+    // The waiters of a lock would wake each other at least now and then. Those of a class may be a pipeline's stages.
+    let is_fed = match lock.role {
+        Role::Idle => waiters < SOME || lock.instances.len() > 1,
+        _ => threads > 1 && peers + waiters == 0.0,
+    };
+    if producers >= MOST && is_fed {
         return verdict(Role::Idle, wakers.of_producers());
     }
     // With a word for each thread, a producer ends only one thread's wait, and that thread wakes the others.
-    let has_own_words =
-        stats.identity.address.is_none() && (lock.instances.is_empty() || lock.instances.len() >= threads);
     if has_own_words && threads > 1 && producers * threads as f64 >= SOME {
         let asleep = lock.wait.total_ns as f64 / (duration_ns as f64 * threads as f64).max(1.0);
         let is_idle = asleep >= if lock.role == Role::Idle { SOME } else { MOST };
@@ -188,7 +204,7 @@ fn by_wakers(lock: &Lock, stats: &LockStats, duration_ns: u64) -> Option<Verdict
 fn alternate(lock: &Lock, queue: &Lock) -> bool {
     let returns = |thread: &&ThreadWait| {
         queue.threads.iter().any(|there| {
-            there.waiter.id == thread.waiter.id && there.count > 1 && 4 * there.count >= thread.count
+            there.waiter.id == thread.waiter.id && there.count > 1 && there.count >= thread.count / 4
         })
     };
     share(total(lock.threads.iter().filter(returns).map(|thread| thread.total_ns)), lock.wait.total_ns)
@@ -223,130 +239,4 @@ fn by_depth(rows: &[(Lock, &LockStats)]) -> Vec<(usize, Verdict)> {
         Some((at, Verdict { role: Role::Unclassified, evidence }))
     };
     idle.iter().filter(|&&(at, lock)| is_mostly_woken(lock, rows[at].1)).filter_map(verdict).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::report::fixture::*;
-    use lockscope_model::*;
-    use std::sync::Arc;
-
-    /// From the innermost function outwards, each as `name+offset`.
-    fn stack(calls: &str) -> Stack {
-        let module = Arc::new(Module { path: "server".into(), build_id: None });
-        let frame = |call: &str| {
-            let (function, offset) = call.split_once('+').unwrap_or((call, "0"));
-            let address = FileAddress { module: module.clone(), offset: offset.parse().unwrap() };
-            Frame { address: Some(address), ..Frame::named(function) }
-        };
-        Stack::new(calls.split(' ').map(frame).collect(), Some(0))
-    }
-
-    /// Four threads wait 900 times for 3.6 s in all. Each waker ends so many percent of that.
-    fn row(kind: LockKind, role: Role, waiter: &str, wakers: &[(&str, u64)]) -> LockStats {
-        let mut lock = with_role(class(mutex(waiter, 900, 4 * MS), None, &[100]), role);
-        Arc::make_mut(&mut lock.identity).kind = kind;
-        lock.sites[0].stack = stack(waiter);
-        let blame = |&(waker, percent): &(&str, u64)| Blame {
-            stack: stack(waker),
-            process: None,
-            source: BlameSource::Waker,
-            blamed_ns: 36 * MS * percent,
-        };
-        let thread = |&(waker, percent): &(&str, u64)| {
-            let waiter = Waiter::thread(if waker == PRODUCER { 9 } else { 1 }, "t");
-            ThreadWait { pid: 1, waiter, count: 9 * percent, total_ns: 36 * MS * percent }
-        };
-        LockStats {
-            holders: wakers.iter().map(blame).collect(),
-            wakers: wakers.iter().map(thread).collect(),
-            ..lock
-        }
-    }
-
-    fn role(lock: LockStats) -> Role {
-        report(vec![lock]).all_locks().next().unwrap().role
-    }
-
-    const WAITER: &str = "get serve+1 start";
-    const PEER: &str = "put serve+2 start";
-    const PRODUCER: &str = "put accept start";
-
-    fn condvar(wakers: &[(&str, u64)]) -> LockStats {
-        row(LockKind::Condvar, Role::Idle, WAITER, wakers)
-    }
-
-    #[test]
-    fn peers_make_a_lock_and_producers_an_idle_pool() {
-        assert_eq!(role(condvar(&[(PEER, 90), (PRODUCER, 10)])), Role::Contention);
-        assert_eq!(role(condvar(&[(PEER, 60), (PRODUCER, 40)])), Role::Unclassified);
-        assert_eq!(role(condvar(&[(PEER, 10), (PRODUCER, 90)])), Role::Idle);
-    }
-
-    #[test]
-    fn what_may_be_a_barrier_or_a_task_that_spawns_is_left_open() {
-        assert_eq!(role(condvar(&[("get+5 serve+1 start", 100)])), Role::Unclassified);
-        assert_eq!(role(condvar(&[("put spawn task serve+2 start", 100)])), Role::Unclassified);
-    }
-
-    #[test]
-    fn a_shutdown_does_not_answer_for_waits_that_timed_out() {
-        let mut pool = condvar(&[(PEER, 100)]);
-        pool.wakers[0].count = 4;
-        assert_eq!(role(pool), Role::Idle);
-    }
-
-    #[test]
-    fn a_waker_that_never_waits_proves_no_lock_and_one_that_writes_once_is_a_child() {
-        let woken_by_another = |kind, count| {
-            let mut lock = row(kind, Role::Idle, WAITER, &[(PEER, 100)]);
-            let waker = |tid| ThreadWait {
-                waiter: Waiter::thread(tid, "t"),
-                count,
-                total_ns: count * 4 * MS,
-                pid: 1,
-            };
-            lock.wakers = (10..10 + 900 / count as u32).map(waker).collect();
-            role(lock)
-        };
-        assert_eq!(woken_by_another(LockKind::Condvar, 900), Role::Unclassified);
-        assert_eq!(woken_by_another(LockKind::Pipe, 900), Role::Unexplained);
-        assert_eq!(woken_by_another(LockKind::Pipe, 1), Role::Idle);
-    }
-
-    #[test]
-    fn with_a_word_for_each_thread_one_producers_wake_up_starts_a_cascade() {
-        let own_words = |wakers| role(class(condvar(wakers), None, &[25; 4]));
-        assert_eq!(own_words(&[(PEER, 80), (PRODUCER, 20)]), Role::Idle);
-        assert_eq!(own_words(&[(PEER, 100)]), Role::Contention);
-    }
-
-    #[test]
-    fn a_semaphore_is_idle_only_if_no_waiter_ever_posts_it() {
-        let semaphore = |wakers| role(row(LockKind::Semaphore, Role::Unclassified, WAITER, wakers));
-        assert_eq!(semaphore(&[(PRODUCER, 100)]), Role::Idle);
-        assert_eq!(semaphore(&[(PRODUCER, 99), (PEER, 1)]), Role::Unclassified);
-    }
-
-    #[test]
-    fn an_interpreters_stacks_prove_nothing() {
-        let [waiter, waker] = [1, 2].map(|at| format!("call _PyEval_EvalFrameDefault+{at} start"));
-        assert_eq!(role(row(LockKind::Pipe, Role::Idle, &waiter, &[(&waker, 100)])), Role::Unexplained);
-        assert_eq!(
-            role(row(LockKind::Semaphore, Role::Unclassified, &waiter, &[(&waker, 100)])),
-            Role::Unclassified
-        );
-    }
-
-    #[test]
-    fn a_deep_wait_is_inside_a_request_only_if_its_threads_return_to_their_queue() {
-        let deep_role = |returns| {
-            let deep =
-                row(LockKind::Condvar, Role::Idle, "await send handle serve+2 start", &[(PRODUCER, 100)]);
-            let (id, mut queue) = (deep.identity.id, condvar(&[(PRODUCER, 100)]));
-            queue.threads.iter_mut().for_each(|thread| thread.count = returns);
-            report(vec![deep, queue]).all_locks().find(|lock| lock.id == id).unwrap().role
-        };
-        assert_eq!([900, 1].map(deep_role), [Role::Unclassified, Role::Idle]);
-    }
 }

@@ -13,7 +13,8 @@ use crate::findings::{self, Advice};
 use lockscope_model::pattern;
 use lockscope_model::report::{Lock, Losses, Overhead, Report, SCHEMA_VERSION};
 use lockscope_model::sums::{share, total};
-use lockscope_model::{Role, Snapshot, TraceInfo};
+use lockscope_model::{LockStats, Role, Snapshot, TraceInfo};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
 pub use lockscope_model::report::Sort;
@@ -30,13 +31,43 @@ pub struct Options {
 }
 
 pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report {
-    // A wait that ends in this snapshot may have begun in an earlier one.
-    let trace_ns = snapshot.end_ns();
-    let flattener = flatten::Flattener { duration_ns: snapshot.duration_ns, trace_ns };
-    let mut rows: Vec<_> = snapshot.locks.iter().map(|stats| (flattener.lock(stats), stats)).collect();
-    evidence::weigh(&mut rows, snapshot.duration_ns);
-    let mut locks: Vec<Lock> = rows.into_iter().map(|(lock, _)| lock).collect();
+    let mut locks = weighed(snapshot, snapshot.locks.iter());
     locks.iter_mut().for_each(|lock| settle_role(lock, options));
+    assemble(info, snapshot, options, locks)
+}
+
+/// Of what a filter has left. That lacks the wakers and holders which decide a role, so the roles are the `whole`'s.
+pub(crate) fn build_part(info: &TraceInfo, part: &Snapshot, options: &Options, whole: &Report) -> Report {
+    let known: FxHashMap<_, _> = whole.all_locks().map(|lock| (lock.id, lock)).collect();
+    let mut locks: Vec<_> = part.locks.iter().map(|stats| flattener(part).lock(stats)).collect();
+    for lock in &mut locks {
+        if let Some(Lock { role, evidence, idle_reason, .. }) = known.get(&lock.id) {
+            (lock.role, lock.evidence, lock.idle_reason) = (*role, evidence.clone(), idle_reason.clone());
+        }
+    }
+    assemble(info, part, options, locks)
+}
+
+/// The waiting that a report would rank, at a part of its cost. It knows no options, and no work queues.
+pub(crate) fn ranked_wait_ns(snapshot: &Snapshot) -> u64 {
+    let (plain, woken): (Vec<_>, Vec<_>) = snapshot.locks.iter().partition(|stats| stats.wakers.is_empty());
+    let plain = plain.into_iter().map(|stats| (stats.identity.role, stats.wait_ns()));
+    let woken = weighed(snapshot, woken.into_iter()).into_iter().map(|lock| (lock.role, lock.wait.total_ns));
+    total(plain.chain(woken).filter(|(role, _)| role.is_ranked()).map(|(_, ns)| ns))
+}
+
+fn flattener(snapshot: &Snapshot) -> flatten::Flattener {
+    // A wait that ends in this snapshot may have begun in an earlier one.
+    flatten::Flattener { duration_ns: snapshot.duration_ns, trace_ns: snapshot.end_ns() }
+}
+
+fn weighed<'a>(snapshot: &Snapshot, locks: impl Iterator<Item = &'a LockStats>) -> Vec<Lock> {
+    let mut rows: Vec<_> = locks.map(|stats| (flattener(snapshot).lock(stats), stats)).collect();
+    evidence::weigh(&mut rows, snapshot.duration_ns);
+    rows.into_iter().map(|(lock, _)| lock).collect()
+}
+
+fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks: Vec<Lock>) -> Report {
     rank(&mut locks, options.sort);
     let time = time::divide(snapshot, &locks);
     let [idle, io, unexplained] = [Role::Idle, Role::Io, Role::Unexplained]
@@ -53,6 +84,7 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
         cpu_time_ns: snapshot.cpu_time_ns,
         lock_cpu_ns: snapshot.lock_cpu_ns,
         time,
+        hidden_sleep_ns: None,
         overhead: Overhead { cpu_ns, share: cpu_ns.and_then(|ns| share(ns, machine_ns)) },
         lost: losses(snapshot, &locks),
         blind_spots: snapshot.blind_spots.iter().cloned().collect(),
@@ -63,7 +95,8 @@ pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report
         io,
         unexplained,
     };
-    report.findings = findings::diagnose(&report, info, &options.advice, trace_ns);
+    report.hidden_sleep_ns = time::hidden_sleep_ns(&report);
+    report.findings = findings::diagnose(&report, info, &options.advice, snapshot.end_ns());
     report
 }
 

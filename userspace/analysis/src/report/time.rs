@@ -1,8 +1,8 @@
 //! Divides thread time. Counters give the running and the sleeping exactly, and the rows divide the sleep.
 
-use lockscope_model::report::{Lock, Time};
+use lockscope_model::report::{Lock, Report, Time};
 use lockscope_model::sums::total;
-use lockscope_model::{LockKind, Role, Snapshot};
+use lockscope_model::{LockKind, Role, Scale, Snapshot};
 
 /// A sum of sampled waits is within this share of the truth.
 const SAMPLING_ERROR: f64 = 0.05;
@@ -52,6 +52,12 @@ pub(super) fn divide(snapshot: &Snapshot, rows: &[Lock]) -> Option<Time> {
     };
     let (unexplained_ns, sampled) = (unknown_ns + left_ns, rows.iter().any(|row| row.wait.sampled));
     Some(Time { thread_ns, running_ns, runnable_ns, lock_ns, idle_ns, io_ns, unexplained_ns, sampled })
+}
+
+pub(super) fn hidden_sleep_ns(report: &Report) -> Option<u64> {
+    let unclassified = report.locks.iter().filter(|lock| lock.role == Role::Unclassified);
+    let ns = report.time?.unexplained_ns.saturating_sub(total(unclassified.map(asleep_ns)));
+    Scale::of(report).is_much_unexplained(ns).then_some(ns)
 }
 
 #[cfg(test)]

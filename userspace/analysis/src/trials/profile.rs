@@ -26,7 +26,7 @@ pub fn profile(report: &Report, lost: &Lost) -> Profile {
 
 /// A trial keeps only its locks, so what else might be one stands in the way of a pass.
 fn unexplained_sleep(report: &Report) -> Option<BlindSpot> {
-    report.hidden_sleep_ns()?;
+    report.hidden_sleep_ns?;
     let row = report.unexplained.iter().max_by_key(|row| row.wait.total_ns).map(|row| row.name.to_string());
     Some(BlindSpot::UnexplainedSleep { row })
 }

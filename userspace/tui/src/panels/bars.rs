@@ -73,7 +73,7 @@ pub fn timeline(app: &App, width: usize) -> Option<Line<'static>> {
 pub fn thread_time(report: &Report) -> Option<Line<'static>> {
     let mut line = Line::default();
     for (name, share) in time::shares(report)? {
-        let worries = name == "unexplained" && report.hidden_sleep_ns().is_some();
+        let worries = name == "unexplained" && report.hidden_sleep_ns.is_some();
         line.push_span(Span::styled(
             format!(" {name} "),
             if worries { theme::WARNING } else { theme::FAINT },

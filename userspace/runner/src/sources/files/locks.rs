@@ -8,8 +8,8 @@ use crate::join::Join;
 use crate::system_calls;
 use crate::timed_waits::TimedWaits;
 use lockscope_model::{
-    Activity, Blame, BlameSource, HoldSource, HolderState, LockIdentity, LockKind, LockStats, Process, Role, Site,
-    Space, Stack,
+    Activity, Blame, BlameSource, HoldSource, HolderState, LockIdentity, LockKind, LockStats, Process, Role,
+    Site, Space, Stack,
 };
 use lockscope_probe::abi::{file_activity, files_metric as m};
 use rustc_hash::FxHashMap;
@@ -42,9 +42,9 @@ pub(super) fn add(mut rows: Rows, paths: &mut Paths, capture: &mut Capture<'_>, 
 fn identity(key: &RowKey, paths: &mut Paths, capture: &mut Capture<'_>) -> Arc<LockIdentity> {
     let stack = capture.stack(key.trace.as_ref());
     if FILE_SLEEPS.owns(key.measure) && !sqlite::waits_for_lock(&stack) {
-        let sleep = LockIdentity::named(Space::User, LockKind::Sleep, &format!("sleep@{}", stack.caller_name()));
-        // Without its stack it may have been SQLite's.
-        let role = if stack.frames().is_empty() { Role::Unexplained } else { Role::Idle };
+        let sleep =
+            LockIdentity::named(Space::User, LockKind::Sleep, &format!("sleep@{}", stack.caller_name()));
+        let role = if sqlite::may_wait_for_lock(&stack) { Role::Unexplained } else { Role::Idle };
         return Arc::new(LockIdentity { role, id_stable: false, ..sleep });
     }
     match key.measure.detail {
@@ -83,7 +83,9 @@ fn finish(lock: &mut LockStats) {
     sites.chain(worst).chain(lock.open.iter_mut().map(|wait| &mut wait.stack)).for_each(sqlite::look_past);
     // The holds that were seen must not stand for those of a process outside the target.
     let seen = lock.holders.iter().filter(|holder| !holder.stack.frames().is_empty());
-    if 2 * seen.map(|holder| holder.blamed_ns).sum::<u64>() < lock.holders.iter().map(|holder| holder.blamed_ns).sum() {
+    if 2 * seen.map(|holder| holder.blamed_ns).sum::<u64>()
+        < lock.holders.iter().map(|holder| holder.blamed_ns).sum()
+    {
         lock.occupancy = None;
     }
 }

@@ -83,7 +83,9 @@ impl Source for Files {
 
     fn notice(&mut self, news: News<'_>, capture: &mut Capture<'_>) {
         match news {
-            News::Row(row, _) => timed_waits_of(row.key.measure).iter().for_each(|waits| waits.notice(row, capture)),
+            News::Row(row, _) => {
+                timed_waits_of(row.key.measure).iter().for_each(|waits| waits.notice(row, capture))
+            }
             News::Event(bytes) => match u16::read(bytes).map(|number| files_event(number.into())) {
                 Some(files_event::EVENT_FILE_PATH) => {
                     abi::file_path_event::read(bytes).iter().for_each(|event| self.paths.add(event));

@@ -22,6 +22,8 @@ impl Owners {
 
     pub fn add_to(self, join: &mut Join) {
         let files = join.own.values_mut().filter(|lock| lock.identity.kind == LockKind::File);
-        files.flat_map(|lock| &mut lock.open).for_each(|wait| wait.owner = self.0.get(&wait.waiter.id).copied());
+        files
+            .flat_map(|lock| &mut lock.open)
+            .for_each(|wait| wait.owner = self.0.get(&wait.waiter.id).copied());
     }
 }

@@ -52,7 +52,10 @@ impl Paths {
         if self.by_id.len() <= MAX_PATHS {
             return Vec::new();
         }
-        self.by_id.extract_if(|_, (_, used)| self.interval - *used > INTERVALS_KEPT).map(|(id, _)| id).collect()
+        self.by_id
+            .extract_if(|_, (_, used)| self.interval - *used > INTERVALS_KEPT)
+            .map(|(id, _)| id)
+            .collect()
     }
 }
 
@@ -71,7 +74,10 @@ mod tests {
     fn a_path_reads_from_the_root_and_a_wal_index_stands_for_its_database() {
         let index = event(1, b"shop.db-shm\0caf\xe9\0srv\0");
         assert_eq!(path_of(&index), "/srv/caf\u{fffd}/shop.db-shm");
-        assert_eq!(path_of(&file_path_event { is_wal_index: 1, is_whole: 0, ..index }), "…/srv/caf\u{fffd}/shop.db");
+        assert_eq!(
+            path_of(&file_path_event { is_wal_index: 1, is_whole: 0, ..index }),
+            "…/srv/caf\u{fffd}/shop.db"
+        );
         assert_eq!(path_of(&event(1, b"")), "/");
     }
 

@@ -29,10 +29,23 @@ pub(super) fn waits_for_lock(stack: &Stack) -> bool {
     passes(&WAITING_FUNCTIONS) || stack.caller().is_some_and(is_sqlite) && !passes(&["sqlite3_sleep"])
 }
 
+/// A stripped copy of SQLite inside the program sleeps under this many nameless frames, or more.
+const BUSY_HANDLER_DEPTH: usize = 5;
+
+/// Whether the stack tells too little to rule out a busy handler.
+pub(super) fn may_wait_for_lock(stack: &Stack) -> bool {
+    let nameless =
+        |at| stack.frames()[at..].iter().take_while(|frame| frame.function_offset.is_none()).count();
+    stack.caller_index().is_none_or(|at| nameless(at) >= BUSY_HANDLER_DEPTH)
+}
+
 /// Makes the function that called into SQLite the caller.
 pub(super) fn look_past(stack: &mut Stack) {
     let frames = stack.frames();
-    let outside = frames.iter().rposition(is_sqlite).and_then(|last| (last..frames.len()).skip(1).find(|&at| !frames[at].inlined));
+    let outside = frames
+        .iter()
+        .rposition(is_sqlite)
+        .and_then(|last| (last..frames.len()).skip(1).find(|&at| !frames[at].inlined));
     if outside.is_some() && waits_for_lock(stack) {
         *stack = Stack::new(frames.to_vec(), outside);
     }
@@ -61,8 +74,17 @@ mod tests {
     }
 
     #[test]
+    fn only_a_lost_or_a_deep_and_nameless_stack_may_hide_a_busy_handler() {
+        let stacks =
+            [Stack::default(), stack("app+0x1 app+0x2 app+0x3 app+0x4 app+0x5"), stack("app+0x1 app+0x2")];
+        assert_eq!(stacks.each_ref().map(may_wait_for_lock), [true, true, false]);
+    }
+
+    #[test]
     fn a_sleep_of_the_programs_own_is_no_wait_also_inside_a_statement() {
-        for functions in ["pace main", "unixSleep sqlite3_sleep pace", "slow_function sqlite3VdbeExec sqlite3_step save"] {
+        for functions in
+            ["pace main", "unixSleep sqlite3_sleep pace", "slow_function sqlite3VdbeExec sqlite3_step save"]
+        {
             assert!(!waits_for_lock(&stack(functions)), "{functions}");
         }
     }

@@ -55,8 +55,11 @@ fn classify(key: &RowKey, capture: &mut Capture<'_>) -> Option<FutexWait> {
         m::METRIC_FUTEX_WAIT | m::METRIC_FUTEX_CALL | m::METRIC_WATCHED => {
             let lost =
                 || Trace { space: key.space, layout: capture.layout(key), addresses: Default::default() };
-            let wait =
-                calls::classify_fully(key.measure, &key.trace.clone().unwrap_or_else(lost), &mut capture.symbols);
+            let wait = calls::classify_fully(
+                key.measure,
+                &key.trace.clone().unwrap_or_else(lost),
+                &mut capture.symbols,
+            );
             // Word 0 is a row that was merged for lack of room.
             Some(if key.measure.lock == 0 {
                 FutexWait { lock_address: None, owner: None, ..wait }
