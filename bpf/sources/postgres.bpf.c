@@ -47,17 +47,23 @@ static __always_inline void recall_early_wait(struct postgres_thread *state, str
 		state->said = early->wait;
 }
 
+/* Until the lock is granted it is one wait, through the check for deadlocks and whatever that waits for. */
+static __always_inline bool still_requests_lock(const struct postgres_thread *state)
+{
+	struct lock_request request;
+
+	if (!state->wait.reported_until || !state->awaited.started_at)
+		return false;
+	read_backend(NULL, &request, sizeof(request), state->awaited.proc + PGPROC_WAIT_LOCK);
+	return request.lock && request.started_at == state->awaited.started_at;
+}
+
 /* The current task is a backend, and is leaving the CPU. */
 __noinline int ask_backend(struct postgres_thread *state)
 {
 	if (!state)
 		return 0;
-	/* Until the lock is granted it is one wait, through the check for deadlocks and whatever that waits
-	 * for. */
-	state->goes_on = state->wait.reported_until && state->awaited.started_at &&
-			 READ_BACKEND(__u64, NULL, state->awaited.proc + PGPROC_WAIT_LOCK) &&
-			 state->awaited.started_at ==
-				 READ_BACKEND(__u64, NULL, state->awaited.proc + PGPROC_WAIT_START);
+	state->goes_on = still_requests_lock(state);
 	if (state->goes_on)
 		state->said = state->awaited;
 	else
@@ -146,8 +152,7 @@ __noinline int note_wait_event(struct postgres_thread *state, bool is_preempted,
 		choose_event_row(state, 0);
 		begin_timed_wait(&state->wait, task, 0, now);
 		if (event_needs_stack(state->said.event))
-			state->wait.key.stack =
-				stack_of_event(state->thread.space, state->said.event, state->wait.share);
+			state->wait.key.stack = stack_of_event(state, state->said.event, state->wait.share);
 	}
 	state->was_preempted = is_preempted;
 	if (is_preempted)

@@ -36,7 +36,6 @@ enum lock_type {
 enum postgres_offset {
 	PGPROC_WAIT_LOCK = 112,
 	PGPROC_WAIT_LOCK_MODE = 128,
-	PGPROC_WAIT_START = 136,
 	PGPROC_WAIT_EVENT = 712,
 	LOCK_PROC_LOCKS = 24,
 	PROCLOCK_PROC = 8,
@@ -60,6 +59,8 @@ struct postgres_server {
 	__u64 my_proc;
 	__u64 error_context_stack;
 	__u64 my_be_entry;
+	/* The postmaster's, once it is traced. */
+	__u64 space;
 	__u32 number;
 	__u32 lw_wait_mode_offset;
 };
@@ -77,7 +78,7 @@ struct transaction {
 };
 
 const volatile __u32 reads_statements = 0;
-/* Changes when a server is added. */
+/* Changes with the table of servers. */
 volatile __u32 postgres_generation;
 
 /* In each, `lock` has the server's number in its high half, and the wait event in its low half. */

@@ -67,6 +67,13 @@ struct lock_tag {
 	__u8 type, method;
 };
 
+/* PGPROC from its waitLock on. */
+struct lock_request {
+	__u64 lock, unused;
+	__u32 mode, held_modes;
+	__u64 started_at;
+};
+
 static __always_inline __u64 relation_in(struct lock_tag tag)
 {
 	return (__u64)tag.database << 32 | tag.relation;
@@ -122,11 +129,12 @@ static __always_inline void read_awaited_row(struct task_struct *other, const st
 	if (!context.operation || context.operation > LAST_ROW_OPERATION)
 		return;
 	read_backend(other, &position, sizeof(position), context.position);
-	tag.relation = READ_BACKEND(__u32, other, context.relation + RELATION_LOCK_ID);
-	tag.database = READ_BACKEND(__u32, other, context.relation + RELATION_LOCK_ID + sizeof(__u32));
+	/* A LockRelId has the relation, and then the database. */
+	wait->relation = READ_BACKEND(__u64, other, context.relation + RELATION_LOCK_ID);
+	tag.relation = wait->relation;
+	tag.database = wait->relation >> 32;
 	tag.block = (__u32)position.block_high << 16 | position.block_low;
 	tag.offset = position.offset;
-	wait->relation = relation_in(tag);
 	wait->row_ledger_tag = ledger_tag_of(server, tag);
 	announce_relation(other, server->number, wait->relation, context.relation);
 }
@@ -135,15 +143,16 @@ static __always_inline void read_heavyweight_lock(struct task_struct *other,
 						  const struct postgres_server *server,
 						  struct backend_wait *wait)
 {
-	__u64 lock = READ_BACKEND(__u64, other, wait->proc + PGPROC_WAIT_LOCK);
+	struct lock_request request;
 	struct lock_tag tag;
 
+	read_backend(other, &request, sizeof(request), wait->proc + PGPROC_WAIT_LOCK);
 	/* It has been granted, and the backend is about to find out. */
-	if (!lock)
+	if (!request.lock)
 		return;
-	read_backend(other, &tag, sizeof(tag), lock);
-	wait->mode = READ_BACKEND(__u32, other, wait->proc + PGPROC_WAIT_LOCK_MODE);
-	wait->started_at = READ_BACKEND(__u64, other, wait->proc + PGPROC_WAIT_START);
+	read_backend(other, &tag, sizeof(tag), request.lock);
+	wait->mode = request.mode;
+	wait->started_at = request.started_at;
 	wait->ledger_tag = ledger_tag_of(server, tag);
 	if (tag.type == LOCK_TRANSACTION)
 		read_awaited_row(other, server, wait);

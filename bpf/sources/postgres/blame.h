@@ -117,7 +117,7 @@ __noinline int charge_backend(struct postgres_thread *sleeper, __u32 place, __u3
 	correct_total(METRIC_POSTGRES_SAMPLED_RELEASES, lock, ns, share);
 	if (!weight_of(share))
 		return 0;
-	sleeper->wait.holder_stack = holder ? user_stack_id(holder->thread.space) : 0;
+	sleeper->wait.holder_stack = holder ? stack_of_backend(holder) : 0;
 	record_release(lock, sleeper->wait.holder_stack, ns, share);
 	if (!reads_statements || !holder)
 		return 0;

@@ -2,10 +2,7 @@
 /* A busy server waits at most switches, with deep stacks. This keeps its totals exact, and the cost low. */
 #pragma once
 
-#include "abi.h"
-#include "shared/sampler.h"
-#include "shared/tables.h"
-#include "shared/user_stacks.h"
+#include "state.h"
 
 /* Notes by how much the sampler has erred, in a row for each CPU so that no cache line moves. */
 __noinline int record_correction(__u32 metric, __u64 lock, __u64 ns, __u32 share)
@@ -31,19 +28,32 @@ static struct known_depth {
 } known_depths[KNOWN_DEPTHS];
 
 /*
- * The current backend's stack. A wait that the sampler has not picked needs one only if it turns out to be
- * long, and gets that of the backend's last such event at the same depth.
+ * The current backend's stack. It has the postmaster's code, so all share one set of unwind rules, where
+ * hundreds of backends would each have to learn their own. The price is that a stack ends at a library loaded
+ * later.
  */
-__noinline __u64 stack_of_event(__u64 space, __u32 event, __u32 share)
+static __always_inline __u64 stack_of_backend(const struct postgres_thread *state)
 {
-	__u64 sp = user_registers(bpf_get_current_task_btf())->sp;
-	__u64 place = mix(mix(mix(space, event), sp), control.generation);
-	struct known_depth *known = &known_depths[below(KNOWN_DEPTHS, place)];
-	__u64 stack = *(volatile __u64 *)&known->stack;
+	return user_stack_id(state->server.space ?: state->thread.space);
+}
 
+/*
+ * A wait that the sampler has not picked needs its stack only if it turns out to be long. It gets that of the
+ * backend's last such event at the same depth.
+ */
+__noinline __u64 stack_of_event(const struct postgres_thread *state, __u32 event, __u32 share)
+{
+	__u64 sp = user_registers(bpf_get_current_task_btf())->sp, place, stack;
+	struct known_depth *known;
+
+	if (!state)
+		return 0;
+	place = mix(mix(mix(state->thread.space, event), sp), control.generation);
+	known = &known_depths[below(KNOWN_DEPTHS, place)];
+	stack = *(volatile __u64 *)&known->stack;
 	if (!weight_of(share) && known->check == (place ^ stack))
 		return stack;
-	stack = user_stack_id(space);
+	stack = stack_of_backend(state);
 	if (stack && !(stack & STACK_USED_ONCE))
 		*known = (struct known_depth){place ^ stack, stack};
 	return stack;

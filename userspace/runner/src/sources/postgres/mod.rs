@@ -68,7 +68,7 @@ impl Postgres {
             self.servers.of_space.insert(space, number);
         } else if capture.processes.get(space).is_some_and(|process| may_be_server(&process.name)) {
             match self.servers.examine(pid_of(space), capture) {
-                Some(Ok(number)) => _ = self.servers.of_space.insert(space, number),
+                Some(Ok(number)) => self.servers.add_process(space, number, capture),
                 Some(Err(blind_spot)) => _ = self.blind_spots.insert(blind_spot),
                 None => {}
             }

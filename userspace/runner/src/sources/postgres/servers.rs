@@ -7,7 +7,7 @@ use lockscope_probe::abi::{self, event_class};
 use lockscope_probe::libbpf::{MapCore, MapFlags};
 use lockscope_probe::{Plain, pid_of, text};
 use lockscope_symbols::Program;
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -25,6 +25,8 @@ pub(super) struct Server {
     /// By the database above the relation. Only a wait for a row tells a name.
     pub relations: FxHashMap<u64, Text>,
     image: abi::postgres_image,
+    /// The postmaster's, or 0 while that is not traced.
+    space: u64,
     identities: FxHashMap<u32, Arc<LockIdentity>>,
 }
 
@@ -49,6 +51,13 @@ pub(super) fn may_be_server(process_name: &str) -> bool {
 pub(super) fn read_number(pid: u32, address: u64, size: usize) -> Option<u64> {
     let bytes = Processes::read_memory(pid, address, size);
     (bytes.len() == size).then(|| bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+}
+
+/// With the parent's process id.
+fn image_of(pid: u32) -> Option<(abi::postgres_image, u32)> {
+    let Stat { startcode: start_code, endcode: end_code, startstack: start_stack, ppid, .. } =
+        Process::new(pid as i32).ok()?.stat().ok()?;
+    Some((abi::postgres_image { start_code, end_code, start_stack }, ppid as u32))
 }
 
 impl Server {
@@ -81,6 +90,15 @@ impl Server {
         Some(text(&name).into_owned()).filter(|name| !name.is_empty())
     }
 
+    fn publish(&self, number: u32, capture: &mut Capture<'_>) -> Result<(), String> {
+        let table = &capture.probes.skeleton.maps.postgres_servers;
+        let stored = table.update(self.image.bytes(), self.shared_form(number).bytes(), MapFlags::ANY);
+        stored.map_err(|_| format!("there are over {} servers", table.max_entries()))?;
+        let generation = &mut capture.probes.globals().postgres_generation;
+        *generation = generation.wrapping_add(1);
+        Ok(())
+    }
+
     fn shared_form(&self, number: u32) -> abi::postgres_server {
         let Build { variables, version, .. } = &*self.build;
         abi::postgres_server {
@@ -88,6 +106,7 @@ impl Server {
             my_proc: self.address(variables.my_proc),
             error_context_stack: self.address(variables.error_context_stack),
             my_be_entry: self.address(variables.my_be_entry),
+            space: self.space,
             number,
             lw_wait_mode_offset: version.lw_wait_mode_offset,
         }
@@ -97,12 +116,7 @@ impl Server {
 impl Servers {
     /// The number of the process's server, which the programs now know. Null if it is none, or is gone.
     pub fn examine(&mut self, pid: u32, capture: &mut Capture<'_>) -> Option<Result<u32, BlindSpot>> {
-        let stat = Process::new(pid as i32).ok()?.stat().ok()?;
-        let image = abi::postgres_image {
-            start_code: stat.startcode,
-            end_code: stat.endcode,
-            start_stack: stat.startstack,
-        };
+        let (image, _) = image_of(pid)?;
         if let Some((&number, _)) =
             self.by_number.iter().find(|(_, known)| known.image.bytes() == image.bytes())
         {
@@ -112,7 +126,7 @@ impl Servers {
         let file = fs::read_link(&executable).ok()?.display().to_string();
         let added = self.build_at(Path::new(&executable))?.and_then(|build| {
             let (relations, identities) = Default::default();
-            self.add(Server { build, file: file.clone(), relations, image, identities }, capture)
+            self.add(Server { build, file: file.clone(), relations, image, space: 0, identities }, capture)
         });
         Some(added.map_err(|cause| BlindSpot::UnknownPostgresql { file, cause }))
     }
@@ -130,12 +144,21 @@ impl Servers {
 
     fn add(&mut self, server: Server, capture: &mut Capture<'_>) -> Result<u32, String> {
         self.last_number = self.last_number.wrapping_add(1);
-        let (number, table) = (self.last_number, &capture.probes.skeleton.maps.postgres_servers);
-        let stored = table.update(server.image.bytes(), server.shared_form(number).bytes(), MapFlags::ANY);
-        stored.map_err(|_| format!("there are over {} servers", table.max_entries()))?;
-        self.by_number.insert(number, server);
-        capture.probes.globals().postgres_generation = number;
-        Ok(number)
+        server.publish(self.last_number, capture)?;
+        self.by_number.insert(self.last_number, server);
+        Ok(self.last_number)
+    }
+
+    /// For a traced process that `examine` has found to be this server's.
+    pub fn add_process(&mut self, space: u64, number: u32, capture: &mut Capture<'_>) {
+        self.of_space.insert(space, number);
+        let Some(server) = self.by_number.get_mut(&number).filter(|server| server.space == 0) else { return };
+        let is_of_server = |(image, _): (abi::postgres_image, u32)| image.bytes() == server.image.bytes();
+        if image_of(pid_of(space)).is_some_and(|(_, parent)| !image_of(parent).is_some_and(is_of_server)) {
+            server.space = space;
+            // Its entry is there already, and serves as it is.
+            let _ = server.publish(number, capture);
+        }
     }
 
     pub fn pids_of(&self, number: u32) -> impl Iterator<Item = u32> {
