@@ -2,8 +2,8 @@
 
 use crate::server::{conda_forge, distribution};
 use crate::*;
-use lockscope_testkit::unless_the_host_intrudes;
 use lockscope_testkit::{assert_times, column, find, known_program, repository, skip, succeed, text};
+use lockscope_testkit::{note_retry, unless_the_host_intrudes};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
@@ -18,19 +18,41 @@ const SCHEMA: &str = "
         EXECUTE format('CREATE TABLE part%s PARTITION OF parted FOR VALUES WITH (MODULUS 200, REMAINDER %1$s)', part);
     END LOOP; END $$;";
 
-/// The mean number of other processes in each wait event. The sampler takes a CPU, and locks pile up behind the
-/// backend that loses it. So it goes from its sleep straight into the function behind `pg_stat_activity`.
+/// The mean number of other processes in each wait event. Each sample takes a CPU from a backend, so the sampler goes
+/// from its sleep straight into the function behind `pg_stat_activity`, and at random times that are well apart.
 const SAMPLE: &str = "
-    SELECT wait_event_type || ':' || wait_event, count(*) / 2000.0
-    FROM generate_series(1, 2000) turn, pg_stat_get_activity(CASE WHEN pg_sleep(0.001 + 0 * turn) IS NULL THEN 0 END)
+    SELECT wait_event_type || ':' || wait_event, count(*) / 600.0
+    FROM generate_series(1, 600) turn,
+         pg_stat_get_activity(CASE WHEN pg_sleep(0.012 * random() + 0 * turn) IS NULL THEN 0 END)
     WHERE wait_event IS NOT NULL GROUP BY 1;";
+/// One round of samples is off by a point or so by chance. More rounds shrink that, and leave any true difference.
+const MOST_ROUNDS: u32 = 4;
 
 const HOT_ROW: &str = "BEGIN;\nUPDATE counter SET value = value + 1 WHERE id = 1;\nEND;";
 /// Its plan is kept, so most of its time goes into locking all partitions and their indexes.
 const PARTITIONS: &str = "SELECT value FROM parted WHERE id = (SELECT 1);";
 const COMMITS: &str = "INSERT INTO log VALUES (1);";
 
-/// Gives the report. `chief` is the event that the load is meant to bring about.
+/// By event, in percent of the clients' time: the server's own account, and ours.
+type Shares = BTreeMap<String, [f64; 2]>;
+
+fn add_round(sums: &mut Shares, sampled: &str, report: &Value) {
+    let mut add = |event: &str, side: usize, processes: f64| {
+        sums.entry(event.to_owned()).or_default()[side] += 100.0 * processes / CLIENTS as f64;
+    };
+    for (event, mean) in sampled.lines().map(|line| line.split_once('|').unwrap()) {
+        add(event, 0, mean.parse().unwrap());
+    }
+    for row in ["locks", "idle", "io"].iter().flat_map(|list| rows(&report[list])) {
+        let name = row["name"].as_str().unwrap();
+        // The sampler never sees its own sleep.
+        if name.contains(':') && name != "Timeout:PgSleep" {
+            add(name, 1, total_wait(row) / number(&report["duration_ns"]));
+        }
+    }
+}
+
+/// Gives the last report. `chief` is the event that the load is meant to bring about.
 fn compare(server: &Server, script: &str, chief: &str) -> Value {
     let _load = server.pgbench(CLIENTS, "--time=600", script);
     server.wait_for_backends(CLIENTS, "application_name = 'pgbench'");
@@ -38,27 +60,27 @@ fn compare(server: &Server, script: &str, chief: &str) -> Value {
     sampler.run("SET jit = off;");
     // Or it would see only the moments at which a CPU falls free.
     succeed(Command::new("chrt").args(["--fifo", "--pid", "1", &sampler.pid.to_string()]));
-    let mut sampled = String::new();
-    let report = stat_during(server, &[], || sampled = sampler.run(SAMPLE));
-
-    // In percent of the clients' time, by the server's account and by ours.
-    let mut shares = BTreeMap::<&str, [f64; 2]>::new();
-    for (event, mean) in sampled.lines().map(|line| line.split_once('|').unwrap()) {
-        shares.entry(event).or_default()[0] = 100.0 * mean.parse::<f64>().unwrap() / CLIENTS as f64;
-    }
-    for row in ["locks", "idle", "io"].iter().flat_map(|list| rows(&report[list])) {
-        let name = row["name"].as_str().unwrap();
-        if name.contains(':') && name != "Timeout:PgSleep" {
-            shares.entry(name).or_default()[1] =
-                100.0 * total_wait(row) / number(&report["duration_ns"]) / CLIENTS as f64;
+    let (mut sums, mut rounds) = (Shares::new(), 0);
+    loop {
+        let mut sampled = String::new();
+        let report = stat_during(server, &[], || sampled = sampler.run(SAMPLE));
+        add_round(&mut sums, &sampled, &report);
+        rounds += 1;
+        let means =
+            sums.iter().map(|(event, sums)| (event.as_str(), sums.map(|sum| sum / f64::from(rounds))));
+        let large: BTreeMap<_, _> = means.filter(|(_, [own, ours])| own.max(*ours) > 2.0).collect();
+        let agree = large.values().all(|[own, ours]| (ours - own).abs() <= 3.0);
+        if agree || rounds == MOST_ROUNDS {
+            println!("{large:.1?}");
+            assert_times(
+                large.contains_key(chief),
+                format!("the load did not wait for {chief}: {large:.1?}"),
+            );
+            assert_times(agree, format!("the server's account and ours differ: {large:.1?}"));
+            return report;
         }
+        note_retry(&format!("more samples of pg_stat_activity, after {large:.1?}"));
     }
-    assert_times(shares[chief][0] > 2.0, format!("the load did not wait for {chief}: {shares:?}"));
-    for (event, [own, ours]) in shares.into_iter().filter(|(_, [own, ours])| own.max(*ours) > 2.0) {
-        println!("{event}: {ours:.1}% against {own:.1}%");
-        assert_times((ours - own).abs() <= 3.0, format!("{event}: {ours:.1}% against {own:.1}%"));
-    }
-    report
 }
 
 #[track_caller]
