@@ -255,7 +255,39 @@ int on_waking(__u64 *arguments)
 	return run_ends(run);
 }
 
+/* This and `visit` have frames of their own, as a whole chain of calls may use only 512 bytes of stack. */
+static __noinline int greet(struct task_struct *task, __u64 now)
+{
+	struct task_state *state = in_scope(task) ? adopt(task) : NULL;
+	__u32 owner;
+
+	if (!state)
+		return 0;
+	owner = owner_of_sleep(state, task, task->__state);
+	EACH_SOURCE(CALL_WITH_OWNER, found, task, now)
+	return 0;
+}
+
 #define VISIT(name) must_stay |= name##_hooks.visited && name##_hooks.visited(&state->name, task, now);
+
+static __noinline bool visit(struct task_state *state, struct task_struct *task, __u64 now)
+{
+	bool must_stay = false;
+
+	EACH_SOURCE(VISIT)
+	return must_stay;
+}
+
+static __noinline int notice_code(struct task_state *state, struct task_struct *task)
+{
+	__u64 code_pages = BPF_CORE_READ(task, mm, exec_vm);
+
+	if (code_pages != state->code_pages) {
+		state->code_pages = code_pages;
+		announce(EVENT_CODE_MAPPED, task, state->space, 0);
+	}
+	return 0;
+}
 
 /* User space runs this at the start and before each drain, to collect what no event has reported. */
 SEC("iter/task")
@@ -263,34 +295,23 @@ int walk_tasks(struct bpf_iter__task *walk)
 {
 	struct task_struct *task = walk->task;
 	struct task_state *state;
-	__u64 now, code_pages;
-	bool must_stay = false;
-	__u32 owner;
+	__u64 now;
 
 	if (!task || task->flags & PF_EXITING)
 		return 0;
-	state = traced(task);
 	now = bpf_ktime_get_ns();
-	if (!state) {
-		/* Tasks enter a cgroup at any time, but any other target only by a fork. */
-		if ((!control.first_walk && settings.scope != SCOPE_CGROUP) || !in_scope(task))
-			return 0;
-		state = adopt(task);
-		if (!state)
-			return 0;
-		owner = owner_of_sleep(state, task, task->__state);
-		EACH_SOURCE(CALL_WITH_OWNER, found, task, now)
-	}
-	code_pages = BPF_CORE_READ(task, mm, exec_vm);
-	if (task->pid == task->tgid && code_pages != state->code_pages) {
-		state->code_pages = code_pages;
-		announce(EVENT_CODE_MAPPED, task, state->space, 0);
-	}
+	/* Tasks enter a cgroup at any time, but any other target only by a fork. */
+	if ((control.first_walk || settings.scope == SCOPE_CGROUP) && !traced(task))
+		greet(task, now);
+	state = traced(task);
+	if (!state)
+		return 0;
+	if (task->pid == task->tgid)
+		notice_code(state, task);
 	if (control.first_walk)
 		return 0;
 	count_time(state, task, now);
-	EACH_SOURCE(VISIT)
-	if (settings.scope == SCOPE_CGROUP && !must_stay && !in_scope(task))
+	if (!visit(state, task, now) && settings.scope == SCOPE_CGROUP && !in_scope(task))
 		bpf_task_storage_delete(&tasks, task);
 	return 0;
 }

@@ -49,14 +49,11 @@ __noinline int note_departure_for_files(struct files_thread *state, bool is_ours
 			begin_page_wait(state);
 		state->locked_page = 0;
 		if (task_state)
-			note_sleep_beside_file(state, task_state);
+			note_sleep_beside_file(state, task, &call, task_state);
 	} else if (blocks_on_file(&call)) {
-		note_blocked_call(state, &call);
+		note_blocked_call(state, task, &call, bpf_ktime_get_ns());
 	} else {
-		__u64 now = bpf_ktime_get_ns();
-
-		note_sleep_for_file(state, user_stack_id_within(state->thread.space, BACKLOG_FOR_WAIT_STACKS),
-				    now);
+		note_sleep_for_file(state, task, bpf_ktime_get_ns());
 	}
 	return 0;
 }

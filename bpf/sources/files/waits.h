@@ -74,23 +74,18 @@ __noinline int describe_blocked_call(struct files_thread *state, __u64 task, con
 	return 0;
 }
 
-__noinline int note_blocked_call(struct files_thread *state, const struct system_call *call)
+static __always_inline void note_blocked_call(struct files_thread *state, struct task_struct *task,
+					      const struct system_call *call, __u64 now)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 now = bpf_ktime_get_ns();
-
-	if (!state)
-		return 0;
 	if (state->cause.request && state->cause.request == state->refusal.request &&
 	    may_join_sleep(state, task) && retry_timed_wait(&state->wait, task, now)) {
 		state->may_go_on = false;
-		return 0;
+		return;
 	}
 	end_file_wait(state, task);
 	describe_blocked_call(state, number_of(task), call);
 	state->wait.key.stack = user_stack_id_within(state->thread.space, BACKLOG_FOR_WAIT_STACKS);
 	begin_timed_wait(&state->wait, task, 0, now);
-	return 0;
 }
 
 /* A sleep follows the failed try, if there is one, or else a conflict inside the process. */
@@ -144,43 +139,35 @@ static __always_inline bool sleeps_at_same_place(const struct files_thread *stat
 	return sp == state->sleep_sp && (!state->cause.file || is_of_sqlite(&state->cause.range));
 }
 
-__noinline int note_sleep_for_file(struct files_thread *state, __u64 stack, __u64 now)
+static __always_inline void note_sleep_for_file(struct files_thread *state, struct task_struct *task,
+						__u64 now)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 stack = user_stack_id_within(state->thread.space, BACKLOG_FOR_WAIT_STACKS);
 
-	if (!state)
-		return 0;
 	if (state->charged_until && may_join_sleep(state, task) &&
 	    sleeps_at_same_place(state, stack, user_registers(task)->sp)) {
 		charge_for_sleep(state, now);
 		if (retry_timed_wait(&state->wait, task, now)) {
 			state->awaits_retry = false;
 			take_cause_of_sleep(state, task, now);
-			return 0;
+			return;
 		}
 	}
 	end_file_wait(state, task);
 	begin_sleep_for_file(state, task, stack, 0, now);
-	return 0;
 }
 
 /* The thread sleeps for something else. On the way to its next try, that may be a mutex or the disk. */
-__noinline int note_sleep_beside_file(struct files_thread *state, __u32 task_state)
+static __always_inline void note_sleep_beside_file(struct files_thread *state, struct task_struct *task,
+						   const struct system_call *call, __u32 task_state)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct system_call call;
-	bool has_moved_on;
+	bool has_moved_on = task_state & TASK_INTERRUPTIBLE && call->number != SYSCALL_FUTEX;
 
-	if (!state)
-		return 0;
-	read_system_call(&call, user_registers(task));
-	has_moved_on = task_state & TASK_INTERRUPTIBLE && call.number != SYSCALL_FUTEX;
 	state->may_go_on = false;
 	if (has_moved_on)
 		state->refusal.file = 0;
 	if (has_moved_on || !state->awaits_retry)
 		end_file_wait(state, task);
-	return 0;
 }
 
 /* What a call on the way out of a wait shows of it. */
