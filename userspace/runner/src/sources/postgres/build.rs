@@ -95,6 +95,7 @@ pub(super) fn identity(event: Event, name: Option<&str>) -> LockIdentity {
     let (kind, role) = match event.class() {
         event_class::CLASS_LOCK => (LockKind::Transaction, Role::Contention),
         event_class::CLASS_LWLOCK | event_class::CLASS_BUFFER_PIN => (LockKind::Rwlock, Role::Contention),
+        event_class::CLASS_CLIENT if knowledge::role_of(&whole) == Role::Io => (LockKind::Event, Role::Io),
         event_class::CLASS_ACTIVITY | event_class::CLASS_CLIENT => (LockKind::Event, Role::Idle),
         event_class::CLASS_IO => (LockKind::Event, Role::Io),
         _ => (LockKind::Event, knowledge::role_of(&whole)),
@@ -124,6 +125,12 @@ mod tests {
         ] {
             assert!(refusal(banner).unwrap().starts_with(cause), "{banner}");
         }
+    }
+
+    #[test]
+    fn a_client_is_awaited_in_idleness_but_its_full_socket_is_io() {
+        let roles = ["ClientRead", "ClientWrite"].map(|name| identity(Event(0x0600_0000), Some(name)).role);
+        assert_eq!(roles, [Role::Idle, Role::Io]);
     }
 
     #[test]

@@ -1,5 +1,8 @@
 //! Takes the literals and comments out of a statement. Where it cannot tell how far one goes, the rest goes too.
 
+use regex::Regex;
+use std::sync::LazyLock;
+
 const LITERAL: &str = "?";
 pub(super) const LEFT_OUT: &str = "…";
 
@@ -85,11 +88,28 @@ fn token<'a>(text: &'a str, shown: &str) -> Option<(&'a str, &'a str)> {
     }
 }
 
+/// Whether a setting's value comes next. That may be a bare or a quoted word, which elsewhere is a name.
+fn precedes_value_of_setting(shown: &str) -> bool {
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        let statement =
+            r"(^|; ?)((alter (system|role|user|database|function|procedure|routine)|create) [^;]*)?";
+        Regex::new(&format!(r#"(?i){statement}\bset (session |local )?[\w."$]+( ?= ?| to )$"#))
+            .expect("it is valid")
+    });
+    let end = shown.trim_end();
+    (end.ends_with('=') || shown.ends_with("o ") || shown.ends_with("O ")) && SETTING.is_match(shown)
+}
+
 /// On one line, with `?` for a literal and `?, …` for a list of them, so that like statements are equal.
 pub(super) fn without_literals(mut text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
+    let mut is_in_value = false;
     while !text.is_empty() {
-        let Some((token, rest)) = token(text, &shown) else { return shown + LEFT_OUT };
+        let Some((mut token, rest)) = token(text, &shown) else { return shown + LEFT_OUT };
+        is_in_value = token != ";" && (is_in_value || precedes_value_of_setting(&shown));
+        if is_in_value && ![" ", ","].contains(&token) {
+            token = LITERAL;
+        }
         let before_comma = shown.trim_end().strip_suffix(',').unwrap_or_default();
         match token {
             " " if shown.is_empty() || shown.ends_with(' ') => {}
@@ -107,7 +127,7 @@ mod tests {
     use super::*;
 
     /// Every literal and comment has a `7` or a `z`, and nothing else does.
-    const STATEMENTS: [(&str, &str); 14] = [
+    const STATEMENTS: [(&str, &str); 17] = [
         (
             "UPDATE t1 SET a = a + -77\n\tWHERE b = 7 AND c=a-7;",
             "UPDATE t1 SET a = a + ? WHERE b = ? AND c=a-?",
@@ -127,6 +147,9 @@ mod tests {
         ("SELECT 'z\\' z ' || 'z'", "SELECT …"),
         ("SELECT E'z'\n'z\\' z'", "SELECT ? …"),
         ("SELECT 'z'z z'", "SELECT …"),
+        ("SET app.key=\"z\"; set local a TO z, z; TABLE t", "SET app.key=?; set local a TO ?, …; TABLE t"),
+        ("ALTER ROLE a SET b = /* z */ z", "ALTER ROLE a SET b = ?"),
+        ("BEGIN;SET b = z; UPDATE t SET a = b", "BEGIN;SET b = ?; UPDATE t SET a = b"),
         ("ALTER ROLE a PASSWORD 'z", "ALTER ROLE a PASSWORD …"),
     ];
 

@@ -36,6 +36,7 @@ pub(super) struct Postgres {
     servers: Servers,
     statements: Statements,
     blind_spots: BTreeSet<BlindSpot>,
+    has_missed_sleepers: bool,
 }
 
 pub(super) fn load(programs: &mut Unloaded<'_>, setup: &Setup<'_>) -> Postgres {
@@ -73,6 +74,12 @@ impl Postgres {
                 None => {}
             }
         }
+    }
+
+    /// All that the target has.
+    fn doubt_servers(&mut self, cause: &str) {
+        let files = self.servers.by_number.values().map(|server| server.file.clone());
+        self.blind_spots.extend(files.map(|file| BlindSpot::UnknownPostgresql { file, cause: cause.into() }));
     }
 
     fn notice_event(&mut self, bytes: &[u8]) {
@@ -124,7 +131,9 @@ impl Source for Postgres {
 
     fn notice(&mut self, news: News<'_>, capture: &mut Capture<'_>) {
         match news {
-            News::Starting if !self.servers.by_number.is_empty() => _ = find_sleeping_backends(capture),
+            News::Starting if !self.servers.by_number.is_empty() => {
+                self.has_missed_sleepers = find_sleeping_backends(capture).is_none()
+            }
             News::Process { space, change, .. } => self.notice_process(space, change, capture),
             News::Row(row, _) => WAITS.notice(row, capture),
             News::Event(bytes) => self.notice_event(bytes),
@@ -135,10 +144,10 @@ impl Source for Postgres {
     fn name(&mut self, rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
         self.servers.forget_ended(capture);
         if capture.probes.take_count(postgres_counter::COUNTER_STRANGE_LAYOUTS.0) > 0 {
-            let file =
-                Vec::from_iter(BTreeSet::from_iter(self.servers.by_number.values().map(|it| &*it.file)));
-            let cause = "its structures are not those of its version".to_owned();
-            self.blind_spots.insert(BlindSpot::UnknownPostgresql { file: file.join(" or "), cause });
+            self.doubt_servers("its structures are not those of its version");
+        }
+        if self.has_missed_sleepers {
+            self.doubt_servers("the kernel did not let the waits that began before the trace be read");
         }
         join.snapshot.blind_spots.extend(self.blind_spots.iter().cloned());
         let lost_statements = capture.probes.take_count(postgres_counter::COUNTER_LOST_STATEMENTS.0);

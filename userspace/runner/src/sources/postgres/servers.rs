@@ -137,7 +137,11 @@ impl Servers {
         if let Some(known) = self.builds.get(&id) {
             return known.clone();
         }
-        let build = Build::of(&Program::open(path)?).map(|build| build.map(Rc::new));
+        let Some(program) = Program::open(path) else {
+            // A process that has just ended is no blind spot.
+            return path.exists().then(|| Err("its file cannot be read".to_owned()));
+        };
+        let build = Build::of(&program).map(|build| build.map(Rc::new));
         self.builds.insert(id, build.clone());
         build
     }
