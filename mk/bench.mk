@@ -28,7 +28,14 @@ bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) churn
 
 # The figures of the other pages.
-.PHONY: bench-frame bench-header bench-metadata bench-reports bench-top bench-trials
+.PHONY: bench-diagnosis bench-frame bench-header bench-metadata bench-reports bench-top bench-trials
+# RECORDINGS=bench/diagnosis/recordings renews those that the tests read.
+RECORDINGS ?= target/bench-diagnosis
+bench-diagnosis: test-tools build
+	cargo build --release --locked --package lockscope-diagnosis --example diagnosis
+	$(AS_ROOT) target/release/examples/diagnosis --lockscope target/release/lockscope --recordings $(RECORDINGS) \
+		$(if $(ROUNDS),--rounds $(ROUNDS)) $(CASES)
+
 bench-frame: build-tools
 	cargo run --release --locked --package lockscope-tui --example frame_time
 

@@ -34,6 +34,19 @@ static __always_inline __u64 first_argument(const struct pt_regs *regs)
 	return regs->di;
 }
 
+/* By its number in DWARF, or 0 for no register. */
+static __always_inline __u64 saved_register(const struct pt_regs *regs, __u32 number)
+{
+	/* The place of each in struct pt_regs, whose order is part of the kernel's ABI. */
+	static const __u8 words[16] = {10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0};
+	__u64 value = 0;
+
+	if (number < 16)
+		bpf_probe_read_kernel(&value, sizeof(value),
+				      (__u64 *)number_of(regs) + words[below(16, number)]);
+	return value;
+}
+
 static __always_inline __u64 digest_callee_saved(const struct pt_regs *regs)
 {
 	return mix(mix(mix(mix(mix(regs->bx, regs->bp), regs->r12), regs->r13), regs->r14), regs->r15);
@@ -81,6 +94,12 @@ static __always_inline void read_system_call(struct system_call *out, const stru
 static __always_inline __u64 first_argument(const struct pt_regs *regs)
 {
 	return regs->regs[0];
+}
+
+/* User space follows a lock through the registers of x86-64 only. */
+static __always_inline __u64 saved_register(const struct pt_regs *regs, __u32 number)
+{
+	return 0;
 }
 
 static __always_inline __u64 digest_callee_saved(const struct pt_regs *regs)

@@ -6,6 +6,7 @@
  */
 #include "futex/holders.h"
 #include "futex/sends.h"
+#include "futex/timer.h"
 #include "futex/waits.h"
 #include "shared/timed_wait.h"
 

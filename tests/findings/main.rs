@@ -1,19 +1,29 @@
 //! Findings, on programs that must raise them and near misses that must not, all traced for real.
 
+mod burn;
 mod holders;
 mod known_locks;
+mod names;
 mod nbdkit;
 mod shards;
 mod stuck;
 mod waiters;
 
-use lockscope_testkit::{assert_times, known_program, trace};
+use lockscope_testkit::{assert_times, json_of, known_program, lockscope, trace};
 use serde_json::Value;
 
 /// Traces a scene of `workloads/known/findings`, given as `program scene options…`.
 fn play(flags: &[&str], scene: &str) -> Value {
     let words: Vec<_> = scene.split(' ').collect();
     trace(flags, known_program("findings", words[0]), &words[1..]).report
+}
+
+/// The same for one of `workloads/known/diagnosis`, as on a machine without debug packages.
+fn situation(scene: &str) -> Value {
+    let words: Vec<_> = scene.split(' ').collect();
+    let mut stat = lockscope();
+    stat.env("LOCKSCOPE_DEBUG_PATH", "none").args(["stat", "--format", "json", "--"]);
+    json_of(stat.arg(known_program("diagnosis", words[0])).args(&words[1..]).args(["--ms", "1500"]))
 }
 
 fn of_kind<'a>(report: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {

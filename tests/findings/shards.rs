@@ -1,5 +1,5 @@
 use crate::{assert_says, play, raised, silent};
-use lockscope_testkit::{lockscope_path, trace, unless_the_host_intrudes};
+use lockscope_testkit::{find, lockscope_path, trace, unless_the_host_intrudes};
 
 #[test]
 fn one_shard_is_too_few_and_many_are_enough() {
@@ -46,4 +46,12 @@ fn the_cache_has_too_few_sublists_or_a_hot_block() {
         silent(&report, "too-few-shards");
         silent(&report, "hot-shard");
     });
+}
+
+#[test]
+fn the_private_locks_of_short_processes_are_not_one_saturated_lock() {
+    let report = play(&[], "jobs many --ms 1500");
+    assert!(find(&report["locks"], "name", "job_lock")["processes"].as_array().unwrap().len() > 10);
+    silent(&report, "too-few-shards");
+    assert!(!report["blind_spot_codes"].to_string().contains("unreadable-file"), "{}", report["blind_spots"]);
 }

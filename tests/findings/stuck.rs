@@ -1,5 +1,5 @@
 use crate::{of_kind, play, raised, silent};
-use lockscope_testkit::{KillOnDrop, json_of, known_program, lockscope};
+use lockscope_testkit::{KillOnDrop, find, json_of, known_program, lockscope};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -44,4 +44,14 @@ fn a_missed_unlock_is_stuck_but_no_deadlock() {
     let report = attach("missed-unlock");
     let text = raised(&report, "stuck", &["checking_lock", "holds it"]).unwrap()["text"].as_str().unwrap();
     assert!(!text.contains("Deadlock"), "{text}");
+}
+
+#[test]
+fn a_leaked_lock_whose_waiters_give_up_is_stuck_with_its_timeouts_counted() {
+    let report = play(&[], "deadlock leaked --ms 1500");
+    let lock = find(&report["locks"], "name", "checking_lock");
+    assert_eq!(lock["timeouts"], lock["wait"]["count"]);
+    raised(&report, "stuck", &[&format!("All {} waits for checking_lock in give_up", lock["timeouts"])]);
+    silent(&report, "contended");
+    assert_eq!(find(&play(&[], "deadlock same-order")["locks"], "name", "checking_lock")["timeouts"], 0);
 }

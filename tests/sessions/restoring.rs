@@ -50,6 +50,8 @@ fn after_a_panic_in_a_trial() {
         scope: Scope::Command,
         pid_file: None,
         trace: TraceOptions::default(),
+        may_trace: false,
+        recordings: None,
         report: Default::default(),
         readings: Default::default(),
         hooks: Hooks { writes, cleanup, ..Hooks::default() },

@@ -1,6 +1,7 @@
 //! `tune` and `check`, end to end. Scripts that print set figures test the wiring; real programs the tracing.
 
 mod check;
+mod explanations;
 mod kept_trials;
 mod many_threads;
 mod traced;

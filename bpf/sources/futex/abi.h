@@ -23,7 +23,7 @@ enum futex_metric {
 	METRIC_FUTEX_WAIT = FIRST_OF(futex),
 	/* The same key, for a call that returned without sleeping. */
 	METRIC_FUTEX_CALL,
-	/* lock: futex word; aux: thread id. */
+	/* lock: futex word; aux: thread id; detail: 1 for waits that timed out. */
 	METRIC_FUTEX_THREAD,
 	/* lock: futex word; stack: the waker's; detail: its thread id; aux: 1 if it only passes on an event.
 	 */
@@ -32,10 +32,22 @@ enum futex_metric {
 	METRIC_HOLDER,
 	/* lock: first argument of a function that seems to spin. */
 	METRIC_SPIN,
-	/* detail: a user instruction address, or 0 inside a futex call. */
+	/* detail: a user instruction address. */
 	METRIC_CPU,
+	/* A sample in a lock function. lock: the lock, or 0; aux: thread id; detail: the CPU. */
+	METRIC_LOCK_CPU,
+	/* The same in a futex call. lock: futex word. */
+	METRIC_FUTEX_CPU,
 	/* Only user space makes these: for how long a lock's owner was watched. The key is that of a wait. */
 	METRIC_WATCHED,
+};
+
+/* One of a lock function. */
+struct lock_instruction {
+	/* That which holds the lock's address here, by its number in DWARF. Any other value is none. */
+	__u8 lock_register;
+	/* It is in a loop that only waits for the lock. */
+	__u8 spins;
 };
 
 struct wait_site {
@@ -82,6 +94,7 @@ struct {
 	enum futex_limits futex_limits;
 	enum futex_metric futex_metric;
 	enum holder_state holder_state;
+	struct lock_instruction lock_instruction;
 	struct wait_site wait_site;
 	struct ledger_choice ledger_choice;
 	struct watch_list watch_list;

@@ -20,6 +20,7 @@ struct futex_call {
 	__u64 address;
 	__u32 op;
 	__u32 value;
+	__u32 has_deadline;
 };
 
 /*
@@ -48,7 +49,8 @@ static __always_inline bool read_futex_call(struct futex_call *out, struct task_
 	read_system_call(&call, user_registers(task));
 	if ((!is_futex_syscall(call.number) && !restarts_futex_wait(&call, task)) || !runs_user_code(task))
 		return false;
-	*out = (struct futex_call){call.arguments[0], call.arguments[1], call.arguments[2]};
+	*out = (struct futex_call){call.arguments[0], call.arguments[1], call.arguments[2],
+				   call.number < SYSCALL_FUTEX_WAITV && call.arguments[3]};
 	if (call.number < SYSCALL_FUTEX_WAITV)
 		return true;
 	out->value = call.arguments[1];

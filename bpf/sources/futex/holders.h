@@ -2,7 +2,7 @@
 /*
  * Holds of locks that carry no probe. User space lists the hottest locks that record their owner. A timer
  * finds the owner while it runs, and the context switch finds it as it leaves the CPU: BPF can read a
- * process's memory only while one of its threads is current. The timer also finds spinning.
+ * process's memory only while one of its threads is current.
  */
 #pragma once
 
@@ -14,11 +14,6 @@
 #include "state.h"
 
 DEFINE_MAP(watch_lists, BPF_MAP_TYPE_HASH, __u64, struct watch_list, 256);
-/* The kernel does not update a timer sample's own period when the period changes. */
-DEFINE_MAP(timer_periods, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, 1);
-
-/* Plain CPU samples are thinned to about this period, to keep their rows few. */
-#define CPU_SAMPLE_PERIOD_NS 5000000
 
 struct owner_search {
 	struct watch_list *list;
@@ -162,62 +157,4 @@ __noinline int sample_holder(struct futex_thread *state, __u64 period_ns)
 	running.stack = user_stack_id(state->thread.space);
 	record_holds(state->thread.space, &running, period_ns, SHARE_EXACT);
 	return 0;
-}
-
-/* User space knows the names, and decides whether the code really is a spinlock or a lock function. */
-__noinline int sample_lock_code(__u64 space, __u64 period_ns)
-{
-	struct sample sample = {.key.space = space, .weight = 1, .ns = period_ns, .new_ns = period_ns};
-	struct pt_regs *regs = user_registers(bpf_get_current_task_btf());
-	struct system_call call;
-	struct registers at;
-
-	read_system_call(&call, regs);
-	read_registers(&at, regs);
-	if (call.number < 0 && near_spin_hint(at.ip)) {
-		sample.key.metric = METRIC_SPIN;
-		sample.started_at = bpf_ktime_get_ns();
-		sample.key.lock = first_argument(regs);
-		sample.key.stack = user_stack_id(space);
-		record_sum(&sample);
-	}
-	if (call.number >= 0 && call.number != SYSCALL_FUTEX)
-		return 0;
-	if (period_ns < CPU_SAMPLE_PERIOD_NS) {
-		if (bpf_get_prandom_u32() % CPU_SAMPLE_PERIOD_NS >= period_ns)
-			return 0;
-		sample.ns = sample.new_ns = CPU_SAMPLE_PERIOD_NS;
-	}
-	sample.key =
-		(struct row_key){.space = space, .detail = call.number < 0 ? at.ip : 0, .metric = METRIC_CPU};
-	return record_sum(&sample);
-}
-
-/* A virtual CPU that is paused misses ticks, while its thread goes on holding; the next tick makes up. */
-static __always_inline __u64 sample_weight_ns(struct futex_thread *state, __u64 period_ns)
-{
-	__u64 now = now_if_sampling_holders(), gap_ns = 0;
-
-	if (state->sampled_until && !state->cpu_ns_at_departure)
-		gap_ns = elapsed(state->sampled_until, now);
-	state->sampled_until = now;
-	return gap_ns > 2 * period_ns ? gap_ns - gap_ns % period_ns : period_ns;
-}
-
-/* User space changes each CPU's period at random, so that no periodic workload can lock on to it. */
-SEC("?perf_event")
-int on_timer(void *context)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 run = run_begins(), *period_ns;
-	struct futex_thread *state = futex_thread_of(task);
-	__u32 only_key = 0;
-
-	period_ns = bpf_map_lookup_elem(&timer_periods, &only_key);
-	if (period_ns && state && task->mm && runs_user_code(task) && !(task->flags & PF_EXITING)) {
-		if (futex_control.watches_locks)
-			sample_holder(state, sample_weight_ns(state, *period_ns));
-		sample_lock_code(state->thread.space, *period_ns);
-	}
-	return run_ends(run);
 }

@@ -62,6 +62,7 @@ struct futex_wait {
 	__u32 flags;
 	/* And not by a timeout or a signal. */
 	__u32 woken_by_release;
+	__u32 has_deadline;
 };
 
 #define NESTED_HOLDS 3

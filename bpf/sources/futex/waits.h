@@ -25,6 +25,7 @@ static __always_inline void begin_futex_wait(struct futex_thread *state, const s
 		.op = call->op,
 		.value = reduced_futex_value(call->value),
 		.flags = flags,
+		.has_deadline = call->has_deadline,
 		.share = flags ? SHARE_EXACT : draw_share(futex_stream(state, call->address), now),
 	};
 	join_futex_ledger(state, now, 0);
@@ -37,6 +38,7 @@ __noinline int report_futex_wait(struct futex_thread *state, struct sample *samp
 {
 	__u64 since, resumed_at, until;
 	struct futex_wait *wait;
+	bool has_timed_out;
 
 	if (!state || !sample)
 		return 0;
@@ -60,6 +62,9 @@ __noinline int report_futex_wait(struct futex_thread *state, struct sample *samp
 	sample->holder_stack = wait->culprit.stack;
 	sample->guesses = resumed_at ? wait->guesses : 0;
 	sample->part_ns = resumed_at ? wait->runnable_ns : 0;
+	/* A shared word may be released from outside the target, unseen. */
+	has_timed_out = wait->has_deadline && wait->op & FUTEX_PRIVATE_FLAG && wait->woken_at &&
+			!wait->woken_by_release;
 	/* After the copy: if the claim holds, the thread has not begun another wait in the meantime. */
 	if (!claim(&wait->reported_until, since, resumed_at ? 0 : now))
 		return 0;
@@ -71,6 +76,7 @@ __noinline int report_futex_wait(struct futex_thread *state, struct sample *samp
 	sample->key = (struct row_key){
 		.space = state->thread.space,
 		.lock = sample->key.lock,
+		.detail = has_timed_out,
 		.aux = state->thread.tid,
 		.metric = METRIC_FUTEX_THREAD,
 	};

@@ -50,6 +50,8 @@ enum kernel_metric {
 	METRIC_KERNEL_BLAME,
 	/* detail: the instance. */
 	METRIC_KERNEL_MEMBER_HOLD,
+	/* space and stack: the waiter's, in user space. */
+	METRIC_KERNEL_ORIGIN,
 };
 
 enum kernel_counter {

@@ -10,6 +10,7 @@
 
 #include "blame.h"
 #include "names.h"
+#include "origins.h"
 #include "shared/kernel_stacks.h"
 
 /* The tracepoint's flags, from include/trace/events/lock.h. */
@@ -314,6 +315,8 @@ static __always_inline void record_current_wait(struct kernel_wait *wait, __u64 
 		settle_kernel_wait(wait, state ? state->thread.space : 0, now, share);
 	wait->share = share;
 	record_settled_wait(wait, state, now);
+	if (state)
+		sample_origin(wait, state->thread.space, now);
 	if (settles && share != SHARE_EXACT)
 		note_acquirer_delay(wait->address, now);
 }

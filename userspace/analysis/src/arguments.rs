@@ -45,7 +45,8 @@ pub fn withhold(report: &mut Report, info: &TraceInfo) {
 /// Keeps lockscope's own words, the program, and the option that a sweep varies.
 fn suggestion(command: &str, launched: &[String]) -> Option<String> {
     let words = shlex::split(command)?;
-    let (own, target) = words.split_at(words.iter().position(|word| word == "--")? + 1);
+    let Some(dashes) = words.iter().position(|word| word == "--") else { return Some(command.to_owned()) };
+    let (own, target) = words.split_at(dashes + 1);
     let mut shown = vec![shlex::try_join(own.iter().map(String::as_str)).ok()?];
     let is_ours = |word: &String| !launched.contains(word);
     for (at, word) in target.iter().enumerate() {

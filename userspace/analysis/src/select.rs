@@ -156,21 +156,25 @@ impl Selection {
             site.wait = longer_part(&site.wait, self.at_least_ns);
             site.hold = site.hold.as_ref().map(|hold| longer_part(hold, self.at_least_ns));
             (site.phases, site.failed_trylocks, site.calls_without_sleep) = (Phases::default(), None, None);
+            site.cpu_ns = None;
         }
         lock.sites.retain(|site| {
             !site.wait.is_empty()
                 || site.hold.as_ref().is_some_and(|hold| !hold.is_empty())
+                || site.cpu_ns > Some(0)
                 || site.failed_trylocks > Some(0)
                 || site.calls_without_sleep > Some(0)
         });
         // These are not kept by caller or by duration, and would no longer add up.
-        let (holders, threads, instances, statements) = Default::default();
+        let (holders, threads, instances, statements, origins, timeouts) = Default::default();
         let members = lock.members.or((lock.instances.len() > 1).then_some(lock.instances.len() as u32));
         (!lock.sites.is_empty()).then_some(LockStats {
             holders,
             threads,
             instances,
             statements,
+            origins,
+            timeouts,
             members,
             ..lock
         })

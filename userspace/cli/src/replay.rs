@@ -7,6 +7,7 @@ use lockscope_analysis::digest::Purpose;
 use lockscope_model::{Snapshot, TraceInfo};
 use lockscope_runner::replay::{Replayed, replay};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
@@ -27,6 +28,22 @@ pub struct ReplayArgs {
     /// Name a stripped program's locks and functions from the debug files in DIR, found by build id
     #[arg(long = "debug-dir", value_name = "DIR", help_heading = "Recording")]
     pub debug_dirs: Vec<PathBuf>,
+    /// The same, with debug files fetched from this server
+    #[arg(long, value_name = "URL", value_parser = parse_debuginfod, help_heading = "Recording")]
+    pub debuginfod: Option<String>,
+}
+
+pub fn parse_debuginfod(url: &str) -> Result<String, String> {
+    if !url.contains("://") {
+        return Err("give a URL that starts with https://".to_owned());
+    }
+    match Command::new("debuginfod-find").arg("--version").output() {
+        Ok(_) => Ok(url.to_owned()),
+        Err(_) => {
+            Err("debuginfod-find is not installed; its package is debuginfod, or elfutils-debuginfod-client"
+                .to_owned())
+        }
+    }
 }
 
 impl ReplayArgs {
@@ -37,8 +54,10 @@ impl ReplayArgs {
         take: impl FnMut(&Snapshot, &TraceInfo) -> Result<()>,
     ) -> Result<Replayed> {
         let range_ns = self.range.from.map_or(0, nanoseconds)..self.range.to.map_or(u64::MAX, nanoseconds);
-        let replayed = replay(path, range_ns, &self.debug_dirs, purpose, take)?;
-        if replayed.named_nothing {
+        let replayed = replay(path, range_ns, &self.debug_dirs, self.debuginfod.as_deref(), purpose, take)?;
+        if let Some(url) = self.debuginfod.as_ref().filter(|_| replayed.named_nothing) {
+            notice(&format!("{url} gave no new names: it cannot be reached, or does not have these builds"));
+        } else if replayed.named_nothing {
             notice("--debug-dir gave no new names; a debug file must have the build id that was recorded");
         }
         Ok(replayed)

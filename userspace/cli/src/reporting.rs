@@ -17,6 +17,7 @@ use lockscope_model::{BlindSpot, Snapshot, TraceInfo};
 use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
 use lockscope_views::flame::By;
 use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, pprof};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
@@ -109,6 +110,11 @@ impl<'a> Reporter<'a> {
             lines = Some((intervals, format, Rows::new(output, heading)));
         }
         Ok(Self { args, options, tables, digest, outputs, lines, machine_reads_stdout })
+    }
+
+    pub fn of_recording(mut self, file: &Path) -> Self {
+        self.options.recording = file.to_str().map(str::to_owned);
+        self
     }
 
     pub fn shows_holds(&self) -> bool {

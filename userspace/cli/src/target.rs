@@ -28,6 +28,9 @@ pub struct ScopeArgs {
     /// Look for split debug files here too
     #[arg(long = "debug-dir", value_name = "DIR")]
     pub debug_dirs: Vec<PathBuf>,
+    /// Fetch the debug files of stripped programs from this server
+    #[arg(long, value_name = "URL", value_parser = crate::replay::parse_debuginfod)]
+    pub debuginfod: Option<String>,
     /// Also count futex calls that never sleep; this slows every system call on the machine
     #[arg(long)]
     pub futex_calls: bool,
@@ -66,6 +69,7 @@ impl ScopeArgs {
         TraceOptions {
             wrappers: self.wrappers.clone(),
             debug_dirs: self.debug_dirs.clone(),
+            debuginfod: self.debuginfod.clone(),
             futex_calls: self.futex_calls,
             kernel_releases: self.kernel_releases,
             statements: self.statements,

@@ -77,6 +77,14 @@ impl TrialArgs {
         Inputs::default().files(&self.judgement.advice).files(&self.pid_file).command(hooks)
     }
 
+    /// The flags of those that name this parameter.
+    pub fn hooks_with(&self, parameter: &str) -> Vec<&'static str> {
+        let hooks = [("--setup", &self.setup), ("--apply", &self.apply), ("--cleanup", &self.cleanup)];
+        let names_it =
+            |script: &Option<String>| script.as_ref().is_some_and(|script| script.contains(parameter));
+        hooks.into_iter().filter(|(_, script)| names_it(script)).map(|(flag, _)| flag).collect()
+    }
+
     pub fn traces_the_command(&self) -> bool {
         self.scope.scope() == Scope::Command && self.pid_file.is_none()
     }
@@ -99,6 +107,8 @@ impl TrialArgs {
             scope: self.scope.scope(),
             pid_file: self.pid_file.clone(),
             trace: self.scope.options(),
+            may_trace: !self.no_trace,
+            recordings: None,
             report: self.judgement.options()?,
             readings: self.figures.0.clone(),
             hooks: Hooks {

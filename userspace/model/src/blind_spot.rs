@@ -146,6 +146,11 @@ impl BlindSpot {
         self.describe().hides_waiting
     }
 
+    /// False for a caveat that holds for every trace on a kernel, and changes no figure.
+    pub fn bears_on_comparisons(&self) -> bool {
+        !matches!(self, Self::NoKernelVariables)
+    }
+
     /// As it is displayed, but without the mark of a caveat.
     pub fn text(&self) -> String {
         self.describe().text

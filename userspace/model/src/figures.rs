@@ -1,8 +1,8 @@
 //! Figures that follow from a report, the same in every view.
 
-use crate::report::{Bucket, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
+use crate::report::{Bucket, Caller, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
-use crate::{Histogram, Statement, StatementSide, units};
+use crate::{Histogram, Stack, Statement, StatementSide, units};
 
 impl Report {
     /// The idle waits too.
@@ -17,6 +17,20 @@ impl Report {
 
     pub fn wait_ns(&self) -> u64 {
         total(self.locks.iter().map(|lock| lock.wait.total_ns))
+    }
+
+    /// The CPU time that is charged to the locks.
+    pub fn burnt_ns(&self) -> u64 {
+        total(self.locks.iter().filter_map(|lock| lock.cpu_ns))
+    }
+
+    pub fn cost_ns(&self) -> u64 {
+        total(self.locks.iter().map(Lock::cost_ns))
+    }
+
+    /// The locks that were waited for, or burnt CPU time.
+    pub fn costly(&self) -> impl Iterator<Item = &Lock> {
+        self.locks.iter().filter(|lock| lock.cost_ns() > 0)
     }
 
     pub fn idle_ns(&self) -> u64 {
@@ -56,7 +70,41 @@ impl Time {
     }
 }
 
+impl Caller {
+    pub fn cost_ns(&self) -> u64 {
+        self.wait.total_ns.saturating_add(self.cpu_ns.unwrap_or(0))
+    }
+
+    /// That with the most waiting or, if it burns more than it waits, the most CPU time.
+    pub fn chief_stack(&self) -> Option<&Stack> {
+        let stacks = if self.cpu_ns > Some(self.wait.total_ns) { &self.cpu_stacks } else { &self.stacks };
+        stacks.first().map(|top| &top.stack)
+    }
+}
+
 impl Lock {
+    /// What ranks it: its waiting, and the CPU time that it burns.
+    pub fn cost_ns(&self) -> u64 {
+        self.wait.total_ns.saturating_add(self.cpu_ns.unwrap_or(0))
+    }
+
+    pub fn chief_stack(&self) -> Option<&Stack> {
+        self.callers.iter().filter_map(Caller::chief_stack).find(|stack| stack.caller().is_some())
+    }
+
+    /// Whether its name is only a place in a file. In `mutex@deposit@app+0x40`, that just tells two classes apart.
+    pub fn is_nameless(&self) -> bool {
+        self.file.is_some()
+            && !self.id_stable
+            && self.name.contains("+0x")
+            && self.name.matches('@').count() <= 1
+    }
+
+    /// The share of its waiting that follows the wake-up, if that is most of it.
+    pub fn mostly_runnable(&self) -> Option<f64> {
+        units::ratio(self.modes.runnable_ns?, self.wait.total_ns).filter(|&share| share >= 0.5)
+    }
+
     /// Those of its waiters.
     pub fn stacks(&self) -> impl Iterator<Item = &WeightedStack> {
         self.callers.iter().flat_map(|caller| &caller.stacks)

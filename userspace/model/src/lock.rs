@@ -1,6 +1,7 @@
 //! What is known about one lock, or one class of locks, over an interval.
 
 use crate::named::named_enum;
+use crate::report::WeightedStack;
 use crate::sums::{add_measured, total};
 use crate::{FileAddress, Stack, Text, Timing, Waiter, WaiterId};
 use schemars::JsonSchema;
@@ -202,12 +203,19 @@ pub struct Site {
     pub failed_trylocks: Option<u64>,
     /// Futex calls that returned without sleeping. They are no part of `wait`.
     pub calls_without_sleep: Option<u64>,
+    /// What timer samples found in lock functions and futex calls. It is no part of `wait` either.
+    pub cpu_ns: Option<u64>,
 }
 
 impl Site {
     pub fn new(stack: Stack, access: Access) -> Self {
-        let (wait, phases) = Default::default();
-        Self { stack, access, wait, phases, hold: None, failed_trylocks: None, calls_without_sleep: None }
+        let (wait, phases, hold, failed_trylocks, calls_without_sleep, cpu_ns) = Default::default();
+        Self { stack, access, wait, phases, hold, failed_trylocks, calls_without_sleep, cpu_ns }
+    }
+
+    /// What ranks it: its waiting, and the CPU time that it burns.
+    pub fn cost_ns(&self) -> u64 {
+        self.wait.total_ns.saturating_add(self.cpu_ns.unwrap_or(0))
     }
 
     /// The figures of several sites together, with no stack.
@@ -227,6 +235,7 @@ impl Site {
         }
         self.failed_trylocks = add_measured(self.failed_trylocks, other.failed_trylocks);
         self.calls_without_sleep = add_measured(self.calls_without_sleep, other.calls_without_sleep);
+        self.cpu_ns = add_measured(self.cpu_ns, other.cpu_ns);
     }
 }
 
@@ -352,6 +361,10 @@ pub struct LockStats {
     pub worst: Vec<WorstWait>,
     pub open: Vec<OpenWait>,
     pub statements: Vec<Statement>,
+    /// For a kernel lock: a sample of its waiting, by the user stack that had entered the kernel.
+    pub origins: Vec<WeightedStack>,
+    /// Waits that gave up at their deadline.
+    pub timeouts: Option<u64>,
 }
 
 impl LockStats {
@@ -371,6 +384,8 @@ impl LockStats {
             worst: Vec::new(),
             open: Vec::new(),
             statements: Vec::new(),
+            origins: Vec::new(),
+            timeouts: None,
         }
     }
 
@@ -380,6 +395,10 @@ impl LockStats {
 
     pub fn wait_ns(&self) -> u64 {
         total(self.sites.iter().map(|site| site.wait.total_ns))
+    }
+
+    pub fn cost_ns(&self) -> u64 {
+        total(self.sites.iter().map(Site::cost_ns))
     }
 
     pub fn hold(&self) -> Option<Timing> {

@@ -124,7 +124,7 @@ impl Merger {
             return;
         }
         let named = self.locks.iter().filter(|(_, sum)| !is_catch_all(&sum.identity.name));
-        let mut ranked: Vec<_> = named.map(|(&id, sum)| (Reverse(sum.wait_ns()), id)).collect();
+        let mut ranked: Vec<_> = named.map(|(&id, sum)| (Reverse(sum.cost_ns()), id)).collect();
         ranked.sort_unstable();
         for (_, id) in ranked.into_iter().skip(MAX_LOCKS) {
             let Some(sum) = self.locks.remove(&id) else { continue };

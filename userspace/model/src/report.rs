@@ -37,9 +37,9 @@ pub struct Report {
     pub blind_spots: Vec<BlindSpot>,
     /// Null without `-l`, `-f` and `-d`.
     pub filter: Option<Filter>,
-    /// By the time at stake.
+    /// In the order of their locks, with `stuck` first.
     pub findings: Vec<Finding>,
-    /// By total wait.
+    /// By total wait plus CPU time.
     pub locks: Vec<Lock>,
     /// Condition variables, joins and work queues, by total wait.
     pub idle: Vec<Lock>,
@@ -141,6 +141,10 @@ pub struct Lock {
     /// Whether the id survives a rebuild.
     pub id_stable: bool,
     pub name: Text,
+    /// As text shows it: shortened and, if the name is an offset, with the nearest function that has a name.
+    pub label: Text,
+    /// The program or library that takes a user lock.
+    pub file: Option<Text>,
     pub space: Space,
     pub kind: LockKind,
     pub role: Role,
@@ -151,6 +155,10 @@ pub struct Lock {
     pub processes: Vec<Process>,
     pub wait_source: WaitSource,
     pub wait: Durations,
+    /// Waits that gave up at their deadline. Null where the source cannot tell.
+    pub timeouts: Option<u64>,
+    /// CPU time in its lock functions and futex calls, beside `wait`. Always an estimate from timer samples.
+    pub cpu_ns: Option<u64>,
     pub modes: Modes,
     pub hold: Option<Hold>,
     /// Successful acquisitions, where the source sees the uncontended ones too.
@@ -158,8 +166,10 @@ pub struct Lock {
     pub failed_trylocks: Option<u64>,
     /// With `--futex-calls`: the calls that returned without sleeping, which are no part of `wait`.
     pub calls_without_sleep: Option<u64>,
-    /// By total wait.
+    /// By total wait plus CPU time.
     pub callers: Vec<Caller>,
+    /// For a kernel lock, by wait.
+    pub user_callers: Vec<UserCaller>,
     /// By blame.
     pub holders: Vec<Holder>,
     /// The same blame, by process.
@@ -226,12 +236,15 @@ pub struct Hold {
 pub struct Caller {
     pub function: Text,
     pub wait: Durations,
+    pub cpu_ns: Option<u64>,
     pub hold: Option<Durations>,
     pub failed_trylocks: Option<u64>,
     /// With `--futex-calls`: the calls that returned without sleeping, which are no part of `wait`.
     pub calls_without_sleep: Option<u64>,
     /// By total wait.
     pub stacks: Vec<WeightedStack>,
+    /// By CPU time.
+    pub cpu_stacks: Vec<WeightedStack>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -254,7 +267,16 @@ pub struct HoldingProcess {
     pub blamed_ns: u64,
 }
 
+/// The function of a program that led to waiting for a kernel lock. Its figures are from a sample.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct UserCaller {
+    pub function: Text,
+    pub wait_ns: u64,
+    /// By wait.
+    pub stacks: Vec<WeightedStack>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct WeightedStack {
     pub ns: u64,
     pub stack: Stack,

@@ -24,7 +24,7 @@ pub struct TraceInfo {
     pub machine: Machine,
     pub started_unix_ns: u64,
     pub lockscope_version: String,
-    /// Sampling rates, and kernel parameters that advice quotes, by name.
+    /// The overhead budget, and the facts about the machine and the tracer that findings go by.
     pub settings: BTreeMap<String, String>,
 }
 

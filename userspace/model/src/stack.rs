@@ -51,6 +51,7 @@ impl Frame {
 pub struct Stack {
     frames: Arc<[Frame]>,
     caller: Option<usize>,
+    taker: Option<usize>,
     hash: u64,
 }
 
@@ -66,7 +67,22 @@ impl Stack {
         let mut hasher = rustc_hash::FxHasher::default();
         frames.hash(&mut hasher);
         let caller = caller.filter(|&index| index < frames.len());
-        Self { frames: frames.into(), caller, hash: hasher.finish() }
+        Self { frames: frames.into(), caller, taker: None, hash: hasher.finish() }
+    }
+
+    /// `taker` indexes the first frame past the lock's own functions. Those from there to the caller are a library's.
+    pub fn taken_at(self, taker: Option<usize>) -> Self {
+        Self { taker: taker.filter(|&taker| Some(taker) < self.caller), ..self }
+    }
+
+    /// The same frames, with another caller.
+    pub fn called_from(&self, caller: Option<usize>) -> Self {
+        Self::new(self.frames.to_vec(), caller).taken_at(self.taker)
+    }
+
+    /// Null where the caller takes the lock itself.
+    pub fn taker_index(&self) -> Option<usize> {
+        self.taker
     }
 
     /// A stack of bare function names whose first is the caller.
@@ -100,7 +116,7 @@ impl Serialize for Stack {
 impl PartialEq for Stack {
     fn eq(&self, other: &Self) -> bool {
         self.hash == other.hash
-            && self.caller == other.caller
+            && (self.caller, self.taker) == (other.caller, other.taker)
             && (Arc::ptr_eq(&self.frames, &other.frames) || self.frames == other.frames)
     }
 }

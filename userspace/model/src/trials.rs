@@ -101,6 +101,31 @@ pub struct LockSample {
     pub utilization: Option<f64>,
     /// By total wait.
     pub callers: Vec<String>,
+    /// Only a candidate's is shown, so it is not stored.
+    #[serde(skip)]
+    pub explanation: Explanation,
+}
+
+/// What `stat` would say of a lock. The places have their file and line where those are known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Explanation {
+    pub caller: Option<String>,
+    pub holder: Option<String>,
+    /// The kind of its first finding.
+    pub finding: Option<String>,
+    pub text: Option<String>,
+    pub remedy: Option<String>,
+}
+
+/// Sentences, each with a leading blank.
+impl std::fmt::Display for Explanation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let finding = self.finding.as_ref().zip(self.text.as_ref());
+        finding.iter().try_for_each(|(kind, text)| write!(f, " Finding ({kind}): {text}"))?;
+        self.holder.iter().try_for_each(|holder| write!(f, " Holder: {holder}."))?;
+        self.caller.iter().try_for_each(|caller| write!(f, " Caller: {caller}."))?;
+        self.remedy.iter().try_for_each(|remedy| write!(f, " Remedy: {remedy}"))
+    }
 }
 
 /// What the trials of a command measure. Trials can be compared only where this agrees.
@@ -118,6 +143,9 @@ pub struct FailedTrial {
     pub reason: String,
     /// The end of what the command printed.
     pub output: String,
+    /// Its threads were blocked for good, and `reason` says where.
+    #[serde(default)]
+    pub deadlocked: bool,
 }
 
 /// The result of `tune`.
@@ -292,7 +320,7 @@ pub struct Check {
     pub thresholds: Thresholds,
     /// The first one decides; the others are shown only.
     pub metrics: Vec<MetricCheck>,
-    /// The worst verdict first, then by cost.
+    /// The worst verdict first, then by the cost on either side.
     pub locks: Vec<LockCheck>,
     pub budgets: Vec<BudgetCheck>,
     /// Why these trials cannot give a pass, whatever their figures.
@@ -301,9 +329,18 @@ pub struct Check {
     pub warnings: Vec<String>,
 }
 
+impl Check {
+    /// Whether a deadlock of the candidate has decided it.
+    pub fn is_deadlock(&self) -> bool {
+        self.verdict == Verdict::Regression && self.failures.iter().any(|failure| failure.deadlocked)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Side {
     pub command: String,
+    /// What sets it apart, where the two commands read the same.
+    pub differs_by: Option<String>,
     /// The file of a stored baseline.
     pub file: Option<String>,
     pub untraced_runs: usize,
@@ -393,9 +430,17 @@ pub struct LockCheck {
     /// Null where holds were not measured on both sides.
     pub hold: Option<Compared>,
     pub callers: Vec<String>,
+    /// From a typical run of the candidate.
+    pub explanation: Explanation,
 }
 
 impl LockCheck {
+    /// Its largest median on either side, so that a lock which a change has relieved keeps its place.
+    pub fn weight(&self) -> f64 {
+        let medians = self.parts().flat_map(|(_, part)| [part.baseline, part.candidate]).flatten();
+        medians.map(|estimate| estimate.median).fold(0.0, f64::max)
+    }
+
     /// The wait and any hold, each with its name.
     pub fn parts(&self) -> impl Iterator<Item = (&'static str, &Compared)> {
         [("wait", &self.wait)].into_iter().chain(self.hold.as_ref().map(|hold| ("hold", hold)))
@@ -413,6 +458,8 @@ pub struct BudgetCheck {
     pub measured: Option<Estimate>,
     pub verdict: Verdict,
     pub note: Option<String>,
+    /// For a broken budget on locks: of its lock, or of the most costly one.
+    pub explanation: Explanation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

@@ -22,6 +22,10 @@ pub enum Error {
         .0.display()
     )]
     NoSuchCgroup(PathBuf),
+    #[error(
+        "/proc belongs to another PID namespace, so no process could be named. Mount one for this namespace, as with `unshare --mount-proc` or `mount -t proc proc /proc`"
+    )]
+    ForeignProc,
     #[error("cannot start the capture thread: {0}")]
     Thread(io::Error),
     #[error("cannot wait for the target: {0}")]

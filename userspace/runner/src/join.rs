@@ -1,7 +1,7 @@
 //! Joins the locks of all sources into one snapshot. Each figure comes from one source, and is never a sum.
 
 use crate::claims::{LockKey, Named};
-use lockscope_model::{LockId, LockStats, Process, Site, Snapshot, WaitSource, merge};
+use lockscope_model::{LockId, LockStats, Process, Site, Snapshot, WaitSource, add_measured, merge};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 
@@ -67,6 +67,7 @@ fn beyond_owner(seen: LockStats, owner: WaitSource) -> LockStats {
         processes: seen.processes,
         holders: seen.holders,
         open: seen.open,
+        origins: seen.origins,
         ..LockStats::new(seen.identity, owner)
     }
 }
@@ -81,6 +82,8 @@ fn append(to: &mut LockStats, more: LockStats) {
     to.holders.extend(more.holders);
     to.wakers.extend(more.wakers);
     to.statements.extend(more.statements);
+    to.origins.extend(more.origins);
+    to.timeouts = add_measured(to.timeouts, more.timeouts);
     to.threads.extend(more.threads);
     to.worst.extend(more.worst);
     to.open.extend(more.open);

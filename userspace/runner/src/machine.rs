@@ -41,13 +41,24 @@ pub(crate) fn age_of(pid: u32) -> Option<Duration> {
     Some(Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?).saturating_sub(started))
 }
 
-/// The kernel's parameters that advice quotes.
-pub(crate) fn kernel_parameters() -> BTreeMap<String, String> {
+/// Whether the ids in `/proc` are those of our PID namespace.
+pub(crate) fn has_own_proc() -> bool {
+    status_of("self").is_some_and(|own| own.nspid.is_none_or(|ids| ids.len() == 1))
+}
+
+fn distribution() -> Option<(String, String)> {
+    let release = fs::read_to_string("/etc/os-release").ok()?;
+    let id = release.lines().find_map(|line| line.strip_prefix("ID="))?;
+    Some(("distribution".to_owned(), id.trim_matches(['"', '\'']).to_owned()))
+}
+
+/// What advice goes by.
+pub(crate) fn settings() -> BTreeMap<String, String> {
     let read = |name: &str| {
         let value = std::fs::read_to_string(format!("/sys/module/zfs/parameters/{name}")).ok()?;
         Some((name.to_owned(), value.trim().to_owned()))
     };
-    read("zfs_multilist_num_sublists").into_iter().collect()
+    read("zfs_multilist_num_sublists").into_iter().chain(distribution()).collect()
 }
 
 fn cpu_ns(clock: ClockId) -> u64 {

@@ -64,6 +64,9 @@ impl Session {
         options: &TraceOptions,
         loaded: Option<LoadedProbes>,
     ) -> Result<Self, Error> {
+        if !machine::has_own_proc() {
+            return Err(Error::ForeignProc);
+        }
         let (description, target_arguments) = resolve::describe(&target);
         let mut programs = target.command.as_ref().map(resolve::programs).transpose()?.unwrap_or_default();
         if !matches!(target.scope, Scope::Command | Scope::All) {
@@ -77,6 +80,7 @@ impl Session {
         let symbols = lockscope_symbols::Options {
             wrappers: options.wrappers.clone(),
             debug_dirs: options.debug_dirs.clone(),
+            debuginfod: options.debuginfod.clone(),
         };
         let plan = Plan { scope, options: options.clone(), symbols, programs };
         let mut capture = match loaded.filter(|_| target.scope == Scope::Command) {
@@ -91,13 +95,14 @@ impl Session {
         capture.command_launched()?;
         let exit = launched.as_ref().map(|launched| ExitWatch::new(launched.child.id())).transpose()?;
         let budget = ("overhead_budget".to_owned(), options.overhead.to_string());
+        let tracer = ("tracer_pid".to_owned(), std::process::id().to_string());
         let info = TraceInfo {
             target: description,
             target_arguments,
             machine: machine::this_machine(),
             started_unix_ns: started.as_nanos() as u64,
             lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
-            settings: machine::kernel_parameters().into_iter().chain([budget]).collect(),
+            settings: machine::settings().into_iter().chain([budget, tracer]).collect(),
         };
         let traces_command = target.scope == Scope::Command;
         let watches_ancestor = traces_command || (launched.is_none() && attached.is_some());

@@ -38,6 +38,8 @@ pub struct TraceOptions {
     /// Patterns of lock wrappers, beside the built-in ones.
     pub wrappers: Vec<String>,
     pub debug_dirs: Vec<PathBuf>,
+    /// A server to fetch debug files from.
+    pub debuginfod: Option<String>,
     /// The most rows that one interval keeps in the kernel (`-n`).
     pub capacity: Option<u32>,
     pub overhead: OverheadBudget,

@@ -5,6 +5,7 @@
 //! All that differs between versions is here too.
 
 use crate::codec::{Decoded, Decoder, Encoder, Malformed, Wire, put_all, tabled};
+use lockscope_model::report::WeightedStack;
 use lockscope_model::*;
 use std::sync::Arc;
 
@@ -65,11 +66,12 @@ records! {
     Lost { by_cause, dropped_wait_ns, merged_wait_ns }
     LockStats {
         identity, wait_source, hold_source, processes, sites, instances, members, holders, occupancy, threads,
-        worst, open; since 2: wakers; since 2: statements
+        worst, open; since 2: wakers; since 2: statements; since 2: origins; since 2: timeouts
     }
     LockIdentity { id, id_stable, name, space, kind, role, address }
     Process { pid, name }
-    Site { stack, access, wait, phases, hold, failed_trylocks; since 2: calls_without_sleep }
+    Site { stack, access, wait, phases, hold, failed_trylocks; since 2: calls_without_sleep; since 2: cpu_ns }
+    WeightedStack { ns, stack }
     Timing { count, total_ns, max_ns, unfinished, sampled, histogram; since 2: min_ns }
     Phases { spinning_ns, asleep_ns, runnable_ns }
     Instance { name, wait, held_ns }
@@ -136,8 +138,9 @@ tabled!(
     |stack, to| {
         put_all(stack.frames().iter(), to);
         stack.caller_index().put(to);
+        stack.taker_index().put(to);
     },
-    |from| Stack::new(Wire::get(from)?, Wire::get(from)?)
+    |from| Stack::new(Wire::get(from)?, Wire::get(from)?).taken_at(since(2, from)?)
 );
 
 /// Its code and fields as JSON, so that a new one needs nothing here. Version 1 has its sentence.

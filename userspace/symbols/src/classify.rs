@@ -48,6 +48,11 @@ const TID_MASK: u32 = (1 << 30) - 1;
 const PRIMITIVE_DEPTH: usize = 10;
 
 impl FutexCall {
+    /// The call that a classic futex mutex would make.
+    pub(crate) fn of_mutex(address: u64) -> Self {
+        Self { address, op: WAIT | PRIVATE, value: 2 }
+    }
+
     fn command(self) -> u32 {
         self.op & !(PRIVATE | CLOCK_REALTIME)
     }
@@ -145,6 +150,7 @@ fn by_stack(steps: &[Step<'_>], call: FutexCall, inlined: impl Fn(&Step<'_>) -> 
         rule = rule.into_iter().chain(library.iter().skip(1).flat_map(inlined)).reduce(Rule::under);
     }
     let class_hint = internal_user(steps).and_then(|at| steps[at].function.internal_class);
+    let class_hint = class_hint.map(|class| class.name(libc));
     match rule {
         _ if libc.is_some() && class_hint.is_some() => {
             FutexWait { class_hint, ..call.on(LockKind::Mutex, 0) }

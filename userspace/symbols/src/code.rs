@@ -3,10 +3,11 @@
 use crate::cache::Cache;
 use crate::fingerprints::Fingerprints;
 use crate::image::{Image, Libc};
+use crate::lock_code::Listing;
 use crate::names::plain;
-use crate::primitives::{Primitive, Rule, internal_class, is_lock_code};
+use crate::primitives::{InternalClass, Primitive, Rule, internal_class, is_lock_code};
 use crate::space::AddressSpace;
-use crate::wrappers::Wrappers;
+use crate::wrappers::{Wrappers, takes_a_lock_by_name};
 use lockscope_model::Text;
 use std::sync::Arc;
 
@@ -17,8 +18,10 @@ pub struct Function {
     pub name: Option<Text>,
     pub start: Option<u64>,
     pub rule: Option<Rule>,
-    pub internal_class: Option<&'static str>,
+    pub internal_class: Option<InternalClass>,
     pub lock_code: bool,
+    /// A lock function that the program has written itself, from atomic instructions.
+    pub hand_made: bool,
     pub wrapper: bool,
     /// Part of a product's insides, which a report does not name as a caller.
     pub inner: bool,
@@ -29,6 +32,11 @@ pub struct Function {
 impl Function {
     pub fn primitive(&self) -> Option<Primitive> {
         self.rule.map(|rule| rule.primitive)
+    }
+
+    /// Others that spin go on to sleep, and their spinning counts as the CPU time of that lock.
+    pub fn may_spin(&self) -> bool {
+        self.hand_made || self.primitive() == Some(Primitive::PthreadSpin)
     }
 
     pub fn is_raw_system_call(&self) -> bool {
@@ -44,11 +52,14 @@ impl Function {
             };
         };
         let path = plain(&name);
+        // Without its underscores, the name of musl's own lock is too common for the list of primitives.
+        let of_musl = (name == "__lock" && image.libc() == Some(Libc::Musl))
+            .then_some(Rule { primitive: Primitive::Internal, class: None });
         Self {
             start,
-            rule: Rule::of(&path).or_else(|| Rule::of_instance(&name)),
+            rule: of_musl.or_else(|| Rule::of(&path)).or_else(|| Rule::of_instance(&name)),
             internal_class: internal_class(&path),
-            lock_code: is_lock_code(&path),
+            lock_code: of_musl.is_some() || is_lock_code(&path),
             wrapper: wrappers.contains(&name),
             name: Some(name.into()),
             ..Self::default()
@@ -107,6 +118,14 @@ impl Code {
             let mut function = Function::new(image, name, image.function_start(address), &self.wrappers)
                 .within(image, &mut self.fingerprints);
             function.lock_code |= function.start.is_some_and(|start| image.is_lock_helper(start));
+            function.hand_made = function.wrapper
+                && !(function.lock_code || function.rule.is_some() || image.is_c_library())
+                && function.name.as_deref().is_some_and(takes_a_lock_by_name)
+                && function
+                    .start
+                    .and_then(|start| Listing::of(image, start))
+                    .is_some_and(|it| it.retries_an_atomic());
+            function.lock_code |= function.hand_made;
             Arc::new(Function { in_c_library: image.is_c_library(), libc: image.libc(), ..function })
         })
     }
@@ -191,6 +210,12 @@ pub fn caller(steps: &[Step<'_>]) -> Option<usize> {
     }
     let of_product = steps.iter().rposition(|step| step.function.inner);
     of_product.or(steps.iter().position(|step| !step.function.wrapper)).or(steps.len().checked_sub(1))
+}
+
+/// The first function past the lock's own. It is the caller, unless a library takes the lock for that.
+pub fn taker(steps: &[Step<'_>]) -> Option<usize> {
+    let of_lock = |step: &Step<'_>| step.function.wrapper || step.function.lock_code;
+    Some(steps[..caller(steps)?].iter().rposition(of_lock).map_or(0, |last| last + 1))
 }
 
 /// The caller, or else the first function beyond a product's insides, if the stack has one of use.

@@ -66,6 +66,10 @@ fn traits(image: &Image, start: u64, size: u64) -> Option<Traits> {
     if cfg!(target_arch = "x86_64") {
         let (mut mnemonics, mut constants) = (FxHashSet::default(), FxHashSet::default());
         for instruction in x86::instructions(&code, start) {
+            let leaves_to = x86::target(&instruction).filter(|_| instruction.is_jmp_short_or_near());
+            traits.extend(
+                leaves_to.and_then(|to| image.called_at(to)?.name).map(|name| format!("jump {name}")),
+            );
             mnemonics.insert(instruction.mnemonic());
             constants.extend(instruction.try_immediate(1).ok().map(|value| value as u32));
         }

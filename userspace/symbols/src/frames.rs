@@ -1,7 +1,7 @@
 //! Stacks with names, source lines and inlined frames.
 
 use crate::cache::Cache;
-use crate::code::{Code, Step, reported_caller};
+use crate::code::{Code, Step, reported_caller, taker};
 use crate::image::Image;
 use crate::space::AddressSpace;
 use lockscope_model::{Frame, Stack};
@@ -24,9 +24,8 @@ impl Stacks {
         self.stacks.get_or_insert_with(places.collect(), || {
             load_debug_data(space, addresses);
             let steps = code.steps(space, addresses);
-            let caller_step = reported_caller(&steps);
-            let (mut frames, mut caller_frame) = (Vec::new(), None);
-            for (index, step) in steps.iter().enumerate() {
+            let (mut frames, mut frame_of_step) = (Vec::new(), Vec::new());
+            for step in &steps {
                 match step.place.filter(|_| !step.jumped) {
                     Some((image, address)) => {
                         let name = || frames_at(image, address).into();
@@ -35,11 +34,10 @@ impl Stacks {
                     }
                     None => frames.push(bare_frame(step)),
                 }
-                if Some(index) == caller_step {
-                    caller_frame = Some(frames.len() - 1);
-                }
+                frame_of_step.push(frames.len() - 1);
             }
-            Stack::new(frames, caller_frame)
+            let frame_of = |step: Option<usize>| Some(frame_of_step[step?]);
+            Stack::new(frames, frame_of(reported_caller(&steps))).taken_at(frame_of(taker(&steps)))
         })
     }
 }

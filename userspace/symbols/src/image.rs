@@ -96,7 +96,7 @@ impl Image {
             } else if has("__lll_lock_wait_private") {
                 Some(Libc::Glibc)
             } else {
-                has("__timedwait_cp").then_some(Libc::Musl)
+                has("__init_tp").then_some(Libc::Musl)
             }
         })
     }

@@ -9,6 +9,7 @@ mod fingerprints;
 mod frames;
 mod image;
 pub mod kernel;
+mod lock_code;
 mod locks;
 mod maps;
 mod names;
@@ -26,6 +27,7 @@ mod wrappers;
 mod x86;
 
 pub use classify::{FutexCall, FutexWait, OwnerField};
+pub use lock_code::LockInstruction;
 pub use locks::{LockUse, NamedLock, NamedLocks};
 pub use maps::{Region, read_regions};
 pub use probes::{ProbeSite, probe_sites};

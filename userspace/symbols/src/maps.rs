@@ -50,12 +50,20 @@ impl Region {
 
     /// A path to the very file that is mapped, given the process's directory in `/proc`.
     pub fn file(&self, process: &Path) -> Option<(PathBuf, Metadata)> {
+        self.files(process).next()
+    }
+
+    /// All such paths. The last still serves when the process has ended.
+    pub(crate) fn files(&self, process: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
         // Only the first needs CAP_SYS_ADMIN; the others may lead to another file by now.
         let exact = process.join(format!("map_files/{:x}-{:x}", self.start, self.end));
-        let paths = [exact, process.join("root").join(self.name.strip_prefix('/')?), process.join("exe")];
-        paths.into_iter().enumerate().find_map(|(index, path)| {
+        let paths = self.name.strip_prefix('/').map(|inside| {
+            [exact, process.join("root").join(inside), process.join("exe"), PathBuf::from(&self.name)]
+        });
+        paths.into_iter().flatten().enumerate().filter_map(|(index, path)| {
             let file = path.metadata().ok().filter(|file| index == 0 || file.ino() == self.inode)?;
-            Some((path, file))
+            let device = u64::from(libc::major(file.dev())) << 32 | u64::from(libc::minor(file.dev()));
+            (path.starts_with("/proc") || device == self.device).then_some((path, file))
         })
     }
 

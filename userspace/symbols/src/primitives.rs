@@ -1,5 +1,6 @@
 //! The functions whose futex waits have a known meaning.
 
+use crate::image::Libc;
 use lockscope_model::pattern::matches;
 use serde::Deserialize;
 use std::sync::LazyLock;
@@ -151,11 +152,28 @@ pub fn is_lock_code(path: &str) -> bool {
     Rule::of(path).map_or_else(is_helper, |rule| rule.primitive.takes_a_lock())
 }
 
-/// The class of a lock of the C library's own that is taken under this function.
-pub fn internal_class(path: &str) -> Option<&'static str> {
+/// A sort of lock of the C library's own.
+#[derive(Clone, Copy)]
+pub enum InternalClass {
+    Allocator,
+    Stream,
+}
+
+impl InternalClass {
+    pub fn name(self, libc: Option<Libc>) -> &'static str {
+        match self {
+            Self::Allocator if libc == Some(Libc::Musl) => "musl malloc",
+            Self::Allocator => "malloc arena",
+            Self::Stream => "stdio stream",
+        }
+    }
+}
+
+/// That of the lock that is taken under this function.
+pub fn internal_class(path: &str) -> Option<InternalClass> {
     const ALLOCATOR: &str = "malloc calloc realloc free cfree *memalign aligned_alloc int_free* arena_get*";
     const STREAMS: &str =
         "*printf *printf_chk puts fputs putc fputc putchar fwrite fread fflush fgets flockfile IO_*";
     let among = |patterns: &str| patterns.split(' ').any(|pattern| matches(pattern, path));
-    among(ALLOCATOR).then_some("malloc arena").or_else(|| among(STREAMS).then_some("stdio stream"))
+    among(ALLOCATOR).then_some(InternalClass::Allocator).or(among(STREAMS).then_some(InternalClass::Stream))
 }

@@ -21,7 +21,7 @@ pub struct Renamer {
 impl Renamer {
     pub fn new(options: &Options) -> Self {
         Self {
-            search: Arc::new(DebugSearch::new(&options.debug_dirs)),
+            search: Arc::new(DebugSearch::new(options)),
             wrappers: Wrappers::new(&options.wrappers),
             images: FxHashMap::default(),
             owners: Owners::default(),
@@ -45,8 +45,8 @@ impl Renamer {
 
     /// Names the frames that have no source line, and moves the caller past the wrappers that this reveals.
     pub fn stack(&mut self, stack: &Stack) -> Stack {
-        let (mut frames, mut caller) = (Vec::new(), None);
-        for (index, frame) in stack.frames().iter().enumerate() {
+        let (mut frames, mut moved_to) = (Vec::new(), Vec::new());
+        for frame in stack.frames() {
             let bare = frame.address.as_ref().filter(|_| frame.file.is_none() && !frame.inlined);
             match bare.and_then(|address| self.frames(address)) {
                 Some(named) => {
@@ -54,14 +54,14 @@ impl Renamer {
                 }
                 None => frames.push(frame.clone()),
             }
-            if Some(index) == stack.caller_index() {
-                caller = Some(frames.len() - 1);
-            }
+            moved_to.push(frames.len() - 1);
         }
-        let is_caller = |frame: &Frame| !frame.inlined && !self.wrappers.contains(&frame.function);
-        let caller =
-            caller.map(|first| (first..frames.len()).find(|&at| is_caller(&frames[at])).unwrap_or(first));
-        Stack::new(frames, caller)
+        let is_past_lock = |frame: &Frame| !frame.inlined && !self.wrappers.contains(&frame.function);
+        let [caller, taker] = [stack.caller_index(), stack.taker_index()].map(|index| {
+            let first = moved_to[index?];
+            Some((first..frames.len()).find(|&at| is_past_lock(&frames[at])).unwrap_or(first))
+        });
+        Stack::new(frames, caller).taken_at(taker)
     }
 
     /// What a static lock would have been called with the debug file at hand. `None` if that has no name for it.

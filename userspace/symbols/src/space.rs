@@ -7,7 +7,7 @@ use crate::maps::{Region, VDSO, read_regions};
 use rustc_hash::FxHashMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,17 @@ struct Code {
     region: Region,
     /// The file, and what to take from an address in the process to get one in the file.
     file: Option<(Arc<Image>, u64)>,
+}
+
+impl Code {
+    fn is_unreadable(&self) -> bool {
+        let Region { name, shared, .. } = &self.region;
+        self.file.is_none() && !shared && name.starts_with('/') && !name.starts_with("/memfd:")
+    }
+}
+
+fn is_gone(error: io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound
 }
 
 #[derive(Clone, Default)]
@@ -52,7 +63,12 @@ impl AddressSpace {
             let file = known.and_then(|old| old.file.clone()).or_else(|| files.place(&directory, &region));
             Code { region, file }
         });
-        self.code = code.collect();
+        let code: Arc<[Code]> = code.collect();
+        // The process has ended meanwhile, and its files are not to blame.
+        if code.iter().any(Code::is_unreadable) && directory.join("exe").metadata().is_err_and(is_gone) {
+            return Err(io::Error::from_raw_os_error(libc::ESRCH));
+        }
+        self.code = code;
         files.versions += 1;
         self.version = files.versions;
         Ok(replaced)
@@ -95,10 +111,7 @@ impl AddressSpace {
 
     /// Files with code that could not be opened, or are not 64-bit ELF.
     pub fn unreadable(&self) -> impl Iterator<Item = &str> {
-        let unread = self.code.iter().filter(|code| code.file.is_none() && !code.region.shared);
-        unread
-            .map(|code| code.region.name.as_str())
-            .filter(|name| name.starts_with('/') && !name.starts_with("/memfd:"))
+        self.code.iter().filter(|code| code.is_unreadable()).map(|code| code.region.name.as_str())
     }
 
     /// The device, inode and offset of shared memory, which are the same in every process.
@@ -166,22 +179,34 @@ impl Files {
     }
 
     fn image(&mut self, process: &Path, region: &Region) -> Option<Arc<Image>> {
-        let name = region.name.clone();
-        let root = process.join("root");
-        let (key, path) = if name == VDSO {
-            (FileKey { name, ..FileKey::default() }, None)
-        } else {
-            let (path, file) = region.file(process)?;
-            let modified = (file.mtime(), file.mtime_nsec());
-            (FileKey { name, device: file.dev(), inode: file.ino(), size: file.size(), modified }, Some(path))
-        };
+        let (name, root) = (&region.name, process.join("root"));
+        if name == VDSO {
+            let key = FileKey { name: name.clone(), ..FileKey::default() };
+            return self.open(key, root, || Elf::parse(Bytes::vdso(region.end - region.start)));
+        }
+        region.files(process).find_map(|(path, file)| {
+            let (device, inode, size) = (file.dev(), file.ino(), file.size());
+            let key = FileKey {
+                name: name.clone(),
+                device,
+                inode,
+                size,
+                modified: (file.mtime(), file.mtime_nsec()),
+            };
+            self.open(key, root.clone(), || Elf::open(&path))
+        })
+    }
+
+    fn open(
+        &mut self,
+        key: FileKey,
+        root: PathBuf,
+        read: impl FnOnce() -> Option<Elf>,
+    ) -> Option<Arc<Image>> {
         if let Some(image) = self.open.get(&key).and_then(Weak::upgrade) {
             return Some(image);
         }
-        let elf = match path {
-            Some(path) => Elf::open(&path)?,
-            None => Elf::parse(Bytes::vdso(region.end - region.start))?,
-        };
+        let elf = read()?;
         let image = Arc::new(Image::new(elf, &key.name, Some(root), self.search.clone()));
         self.open.insert(key, Arc::downgrade(&image));
         Some(image)

@@ -2,9 +2,10 @@
 
 use crate::cache::Cache;
 use crate::classify::{FutexCall, FutexWait, classify};
-use crate::code::{Code, Function, Step};
+use crate::code::{Code, Function, Step, taker};
 use crate::debug::DebugSearch;
 use crate::frames::Stacks;
+use crate::lock_code::{Listing, LockInstruction};
 use crate::locks::{LockUse, Locks, NamedLocks};
 use crate::names::plain;
 use crate::primitives::{Primitive, Rule};
@@ -13,7 +14,7 @@ use crate::scout::{Mappings, Scout};
 use crate::space::{AddressSpace, SpaceId};
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
 use crate::wrappers::Wrappers;
-use lockscope_model::{BlindSpot, Role, Stack};
+use lockscope_model::{BlindSpot, LockKind, Role, Stack};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io;
@@ -25,6 +26,8 @@ pub struct Options {
     /// Patterns of more lock wrappers.
     pub wrappers: Vec<String>,
     pub debug_dirs: Vec<PathBuf>,
+    /// A server to fetch debug files from, in place of those in `DEBUGINFOD_URLS`.
+    pub debuginfod: Option<String>,
 }
 
 /// Only `stack`, `classify_fully` and `name_locks` read debug data. After `has_symbols`, the rest is cheap enough for each event.
@@ -40,7 +43,7 @@ pub struct Symbolizer {
 
 impl Symbolizer {
     pub fn new(options: &Options) -> Self {
-        Self::searching(DebugSearch::new(&options.debug_dirs), &options.wrappers)
+        Self::searching(DebugSearch::new(options), &options.wrappers)
     }
 
     pub(crate) fn searching(search: DebugSearch, wrappers: &[String]) -> Self {
@@ -139,9 +142,39 @@ impl Symbolizer {
         self.function(space, ip).is_some_and(|function| function.lock_code)
     }
 
-    /// Whether `ip` is inside `pthread_spin_lock`.
+    /// Whether `ip` is inside a function that spins for a lock: `pthread_spin_lock`, or one that is made by hand.
     pub fn is_spinning(&mut self, space: SpaceId, ip: u64) -> bool {
-        self.function(space, ip).is_some_and(|function| function.primitive() == Some(Primitive::PthreadSpin))
+        self.function(space, ip).is_some_and(|function| function.may_spin())
+    }
+
+    /// Whether nothing tells what a thread would spin for at `ip`.
+    pub fn is_plain_code(&mut self, space: SpaceId, ip: u64) -> bool {
+        self.function(space, ip).is_some_and(|it| !(it.lock_code || it.inner || it.rule.is_some()))
+    }
+
+    /// Those of the lock function around `ip`, at their addresses in the process.
+    pub fn lock_instructions(&mut self, space: SpaceId, ip: u64) -> Option<Vec<LockInstruction>> {
+        let function = self.function(space, ip).filter(|function| function.lock_code)?;
+        let (image, in_file) = self.spaces.get(&space)?.locate(ip)?;
+        let mut all =
+            Listing::of(image, function.start?)?.lock_instructions(function.hand_made, function.may_spin());
+        all.iter_mut().for_each(|one| one.address = one.address.wrapping_add(ip.wrapping_sub(in_file)));
+        Some(all)
+    }
+
+    /// For a thread that runs in a function that takes the lock at `address`. Null in one that releases it.
+    pub fn classify_running(&mut self, space: SpaceId, addresses: &[u64], address: u64) -> Option<FutexWait> {
+        let steps = self.code.steps(self.spaces.get(&space)?, addresses);
+        let wait = if steps.first()?.function.may_spin() {
+            FutexWait { lock_address: Some(address), ..FutexWait::new(LockKind::Spinlock) }
+        } else {
+            steps[..taker(&steps)?]
+                .iter()
+                .find(|it| it.function.primitive().is_some_and(Primitive::takes_a_lock))?;
+            classify(&steps, FutexCall::of_mutex(address), |_| Vec::new())
+        };
+        let lock_address = wait.lock_address.and((address != 0).then_some(address));
+        Some(FutexWait { lock_address, owner: None, ..wait })
     }
 
     pub fn classify(&mut self, space: SpaceId, addresses: &[u64], call: FutexCall) -> FutexWait {

@@ -66,6 +66,11 @@ fn configuration_files() -> impl Iterator<Item = PathBuf> {
     [Some(PathBuf::from("/etc")), personal].into_iter().flatten().map(|base| base.join("lockscope/wrappers"))
 }
 
+pub fn takes_a_lock_by_name(function: &str) -> bool {
+    let path = plain(function);
+    ends_in_lock(&path) && !path.to_lowercase().ends_with("unlock")
+}
+
 /// `take_lock`, `Mutex::Unlock` and `spinTryLock`, but not `read_block` or `Clock`.
 fn ends_in_lock(name: &str) -> bool {
     ["lock", "unlock", "trylock"].iter().any(|word| {

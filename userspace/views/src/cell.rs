@@ -2,6 +2,7 @@
 
 use crate::{text, units};
 use lockscope_model::Stack;
+use lockscope_model::generics::shortened;
 use lockscope_model::report::Durations;
 use lockscope_model::trials::{Estimate, Ratio, Verdict};
 use std::fmt;
@@ -82,6 +83,11 @@ impl Cell {
         Self::number(ns.into().map(|ns| ns as f64), units::fractional_duration)
     }
 
+    /// CPU time, which is always from samples.
+    pub fn cpu(ns: Option<u64>) -> Self {
+        Self::time(ns).sampled(ns > Some(0))
+    }
+
     pub fn count(count: impl Into<Option<u64>>) -> Self {
         Self::number(count.into().map(|count| count as f64), units::quantity)
     }
@@ -127,7 +133,7 @@ impl Cell {
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.look {
-            Look::Name => f.write_str(&text::fit(&self.text, NAME_COLUMNS))?,
+            Look::Name => f.write_str(&text::fit(&shortened(&self.text), NAME_COLUMNS))?,
             _ => f.write_str(&self.text)?,
         }
         self.aside.iter().try_for_each(|aside| write!(f, " ({aside})"))

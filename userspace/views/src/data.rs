@@ -61,13 +61,13 @@ pub fn write_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
     let prefixed = |prefix: &'static str| DURATION_COLUMNS.map(|column| format!("{prefix}_{column}"));
     let names = NAME_COLUMNS.map(String::from).into_iter();
-    let rest = ["failed_trylocks", "duration_ns"].map(String::from);
+    let rest = ["failed_trylocks", "duration_ns", "cpu_ns"].map(String::from);
     csv.write_record(names.chain(prefixed("wait")).chain(prefixed("hold")).chain(rest))?;
     for lock in &report.locks {
         for caller in &lock.callers {
             let names = name_cells(&lock.name, &caller.function, lock.space, lock.kind, lock.id);
             let times = [Some(&caller.wait), caller.hold.as_ref()].into_iter().flat_map(duration_cells);
-            let rest = [caller.failed_trylocks, Some(report.duration_ns)].map(csv_value);
+            let rest = [caller.failed_trylocks, Some(report.duration_ns), caller.cpu_ns].map(csv_value);
             csv.write_record(names.into_iter().chain(times).chain(rest))?;
         }
     }

@@ -24,14 +24,25 @@ pub fn of_lock(lock: &Lock) -> impl Iterator<Item = (&'static str, Vec<String>)>
         lock.contended().map(|part| format!("{} contended", marked(share(part), lock.wait.sampled))),
         lock.failed_trylocks.map(|failed| format!("{} failed trylocks", count(failed))),
     ];
+    let burnt = lock.cpu_ns.filter(|&ns| ns > 0);
+    let origins = lock.user_callers.iter().take(PROCESSES_NAMED).filter_map(|caller| {
+        Some(format!("{} for ~{}", caller.stacks.first()?.stack.caller_place(), duration(caller.wait_ns)))
+    });
+    let timeouts =
+        lock.timeouts.filter(|&waits| waits > 0).map(|waits| format!("{} timed out", count(waits)));
     let facts: [(_, Vec<String>); _] = [
         ("Kind", [kind].into_iter().chain(idle).collect()),
         ("Role", lock.evidence.iter().map(|evidence| format!("{}: {evidence}", lock.role)).collect()),
         ("In", processes.take(PROCESSES_NAMED).chain(more).collect()),
-        ("Waits", figures(&lock.wait)),
+        ("Waits", figures(&lock.wait).into_iter().chain(timeouts).collect()),
         ("Read", modes.read.iter().flat_map(figures).collect()),
         ("Write", modes.write.iter().flat_map(figures).collect()),
         ("Spent", phases.filter_map(|(ns, phase)| Some(format!("{} {phase}", duration(ns?)))).collect()),
+        (
+            "Burns",
+            burnt.map(|ns| format!("~{} of CPU time in lock calls", duration(ns))).into_iter().collect(),
+        ),
+        ("From", origins.collect()),
         ("Holds", holds),
         ("Taken", taken.into_iter().flatten().collect()),
     ];

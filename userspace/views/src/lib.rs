@@ -13,6 +13,7 @@ pub mod lockstat;
 pub mod metrics;
 pub mod notes;
 pub mod pprof;
+mod ranking;
 pub mod table;
 pub mod text;
 pub mod time;

@@ -47,6 +47,23 @@ static void missed_unlock(int thread)
 	pause();
 }
 
+NAMED void give_up(int thread)
+{
+	struct timespec deadline;
+
+	if (!thread) {
+		pthread_mutex_lock(&checking_lock);
+		pthread_exit(NULL);
+	}
+	usleep(1000);
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += deadline.tv_nsec >= 900000000;
+	deadline.tv_nsec = (deadline.tv_nsec + 100000000) % 1000000000;
+	if (!pthread_mutex_timedlock(&checking_lock, &deadline))
+		pthread_mutex_unlock(&checking_lock);
+	keep_frame();
+}
+
 static void make_barrier(void)
 {
 	pthread_barrier_init(&both_hold_one, NULL, 2);
@@ -58,6 +75,7 @@ int main(int argc, char **argv)
 		{"opposite-order", opposite_order, 2, 2},
 		{"same-order", same_order, 2, 2},
 		{"missed-unlock", missed_unlock, 2, 2},
+		{"leaked", give_up, 2, 2},
 		{0},
 	};
 	return play(scenes, make_barrier, argc, argv);

@@ -87,8 +87,14 @@ pub fn build<'a>(locks: impl Iterator<Item = &'a Lock>, grouping: Grouping, meas
     rows.chunk_by(|a, b| a.key == b.key).map(combine).collect()
 }
 
+/// A screen has room for one total, so the CPU time that a lock burns is in it.
+fn with_cpu(wait: &Durations, cpu_ns: Option<u64>) -> Durations {
+    let total_ns = wait.total_ns.saturating_add(cpu_ns.unwrap_or(0));
+    Durations { total_ns, sampled: wait.sampled || total_ns > wait.total_ns, ..wait.clone() }
+}
+
 /// One lock's part in each row.
-fn rows_of<'a>(lock: &'a Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
+fn rows_of(lock: &Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
     let lock_id = lock.id;
     let row = |key, name: &Text, detail: &Text, times| Row {
         key,
@@ -105,39 +111,44 @@ fn rows_of<'a>(lock: &'a Lock, grouping: Grouping, measure: Measure) -> Vec<Row>
         share: 0.0,
         running_share: 0.0,
     };
-    let pick = |wait: &'a Durations, hold: Option<&'a Durations>| match measure {
-        Measure::Wait => Some(wait).filter(|wait| wait.total_ns > 0 || wait.count > Some(0)),
-        Measure::Hold => hold,
+    let pick = |wait: &Durations, cpu_ns: Option<u64>, hold: Option<&Durations>| match measure {
+        Measure::Wait => {
+            Some(with_cpu(wait, cpu_ns)).filter(|wait| wait.total_ns > 0 || wait.count > Some(0))
+        }
+        Measure::Hold => hold.cloned(),
     };
     let mean = |hold: Option<&Durations>| hold.and_then(|hold| Some((hold.mean_ns?, hold.sampled)));
     let callers = lock.callers.iter();
-    let callers = callers.filter_map(|caller| Some((caller, pick(&caller.wait, caller.hold.as_ref())?)));
+    let callers =
+        callers.filter_map(|caller| Some((caller, pick(&caller.wait, caller.cpu_ns, caller.hold.as_ref())?)));
     match grouping {
         Grouping::Lock => {
             let hold = lock.hold.as_ref().map(|hold| &hold.times);
-            let Some(times) = pick(&lock.wait, hold) else { return Vec::new() };
+            let Some(times) = pick(&lock.wait, lock.cpu_ns, hold) else { return Vec::new() };
             let top = callers.min_by_key(|(_, times)| Reverse(times.total_ns));
             let top = top.map(|(caller, _)| caller.function.clone()).unwrap_or_default();
             let utilization = lock.hold.as_ref().and_then(|hold| hold.utilization);
-            let row = row(Key::new(lock_id), &lock.name, &top, times.clone());
+            let row = row(Key::new(lock_id), &lock.label, &top, times);
             vec![Row { mean_hold: mean(hold), utilization, ..row }]
         }
         Grouping::Site => Vec::from_iter(callers.map(|(Caller { function, hold, .. }, times)| Row {
             mean_hold: mean(hold.as_ref()),
-            ..row(Key::new((lock_id, function)), &lock.name, function, times.clone())
+            ..row(Key::new((lock_id, function)), &lock.label, function, times)
         })),
-        Grouping::Caller => Vec::from_iter(callers.map(|(Caller { function, .. }, times)| {
-            row(Key::new(function), function, &lock.name, times.clone())
-        })),
+        Grouping::Caller => {
+            Vec::from_iter(callers.map(|(Caller { function, .. }, times)| {
+                row(Key::new(function), function, &lock.label, times)
+            }))
+        }
         Grouping::Holder => Vec::from_iter(lock.holders.iter().map(|holder| {
             let times = Durations { total_ns: holder.blamed_ns, ..Durations::default() };
-            row(Key::new(&holder.function), &holder.function, &lock.name, times)
+            row(Key::new(&holder.function), &holder.function, &lock.label, times)
         })),
         Grouping::Thread => Vec::from_iter(lock.threads.iter().map(|thread| {
             let (count, total_ns, sampled) = (Some(thread.count), thread.total_ns, lock.wait.sampled);
             let mean_ns = total_ns.checked_div(thread.count);
             let times = Durations { count, total_ns, mean_ns, sampled, ..Durations::default() };
-            row(Key::new(thread.waiter.id), &thread.waiter.label().into(), &lock.name, times)
+            row(Key::new(thread.waiter.id), &thread.waiter.label().into(), &lock.label, times)
         })),
     }
 }
@@ -149,7 +160,7 @@ pub fn totals(snapshot: &Snapshot, grouping: Grouping, measure: Measure) -> FxHa
     for lock in &snapshot.locks {
         let id = lock.identity.id;
         let sites = lock.sites.iter().map(|site| match measure {
-            Measure::Wait => (site.stack.caller_name(), site.wait.total_ns),
+            Measure::Wait => (site.stack.caller_name(), site.cost_ns()),
             Measure::Hold => (site.stack.caller_name(), site.hold.as_ref().map_or(0, |hold| hold.total_ns)),
         });
         match grouping {

@@ -1,8 +1,10 @@
 //! Advice on known locks, from data files.
 
-use super::command;
 use super::diagnosis::{Diagnosis, Kind};
+use super::run::Run;
+use super::{command, owner};
 use lockscope_model::pattern;
+use lockscope_model::places::file_name;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
 use lockscope_model::{LockId, LockKind, Space, TraceInfo};
@@ -16,7 +18,9 @@ const SHARE_THROUGH: f64 = 0.2;
 
 static BUILT_IN: LazyLock<Vec<Advice>> = LazyLock::new(|| {
     let files = [
+        include_str!("libraries.toml"),
         include_str!("advice.toml"),
+        include_str!("kernel.toml"),
         include_str!("files.toml"),
         include_str!("mariadb.toml"),
         include_str!("postgresql.toml"),
@@ -35,6 +39,8 @@ pub struct Advice {
     #[serde(default, deserialize_with = "one_or_many")]
     functions: Vec<String>,
     space: Option<Space>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    files: Vec<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     through: Vec<String>,
     mostly_over_ms: Option<u64>,
@@ -58,7 +64,8 @@ pub(super) struct OwnFinding {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Shards {
-    setting: String,
+    /// Without one, there are at least `default_minimum`.
+    setting: Option<String>,
     /// A setting of 0 means one for each CPU, but at least this many.
     default_minimum: u64,
 }
@@ -136,12 +143,14 @@ impl Advice {
     }
 
     fn covers(&self, lock: &Lock) -> bool {
-        let stack = lock.callers.first().and_then(|caller| caller.stacks.first()).map(|top| &top.stack);
+        let stack = lock.chief_stack();
         // Frames further out, such as `main`, say nothing about the lock.
         let near = stack
             .into_iter()
             .flat_map(|stack| stack.frames().iter().take(stack.caller_index().unwrap_or(0) + 2));
         self.space.is_none_or(|space| space == lock.space)
+            && (self.files.is_empty()
+                || lock.file.as_ref().is_some_and(|path| listed(&self.files, file_name(path))))
             && (self.kinds.is_empty() || self.kinds.contains(&lock.kind))
             && (listed(&self.locks, &lock.name)
                 || self.locks.contains(&lock.id.to_string())
@@ -154,7 +163,8 @@ impl Advice {
 
     fn answers(&self, kind: Kind) -> bool {
         self.findings.contains(&kind)
-            || self.findings.is_empty() && !matches!(kind, Kind::Stuck | Kind::SendQueue | Kind::WorkQueue)
+            || self.findings.is_empty()
+                && !matches!(kind, Kind::Stuck | Kind::Tracing | Kind::SendQueue | Kind::WorkQueue)
     }
 }
 
@@ -162,12 +172,12 @@ fn listed(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|one| pattern::matches(one, name))
 }
 
-/// Of the lock's waiting, the share with one of these functions on its stack.
+/// Of the lock's waiting and CPU time, the share with one of these functions on its stack.
 fn share_through(lock: &Lock, functions: &[String]) -> Option<f64> {
-    let stacks = lock.callers.iter().flat_map(|caller| &caller.stacks);
+    let stacks = lock.callers.iter().flat_map(|caller| caller.stacks.iter().chain(&caller.cpu_stacks));
     let through =
         stacks.filter(|one| one.stack.frames().iter().any(|frame| listed(functions, &frame.function)));
-    share(total(through.map(|one| one.ns)), lock.wait.total_ns)
+    share(total(through.map(|one| one.ns)), lock.cost_ns())
 }
 
 /// Of the lock's waiting, the share in waits of at least this length.
@@ -191,29 +201,43 @@ pub(super) fn own_finding<'a>(advice: &'a [Advice], lock: &'a Lock) -> Option<&'
 /// The number of shards in effect, for a lock whose advice knows the setting.
 pub(super) fn shards(advice: &[Advice], info: &TraceInfo, lock: &Lock) -> Option<u64> {
     let shards = covering(advice, lock).find_map(|advice| advice.shards.as_ref())?;
-    Some(match info.settings.get(&shards.setting)?.trim().parse().ok()? {
+    let Some(setting) = &shards.setting else { return Some(shards.default_minimum) };
+    Some(match info.settings.get(setting)?.trim().parse().ok()? {
         0 => shards.default_minimum.max(info.machine.cpus.into()),
         count => count,
     })
 }
 
-/// Replaces general remedies with specific ones, each spelt out once for a lock.
-pub(super) fn apply(all: &[Advice], info: &TraceInfo, found: &mut [(&Lock, Diagnosis)]) {
-    let mut given: Vec<(LockId, &Advice, Kind)> = Vec::new();
+/// False where advice gives only the least number of shards.
+pub(super) fn is_exact(advice: &[Advice], lock: &Lock) -> bool {
+    covering(advice, lock)
+        .find_map(|advice| advice.shards.as_ref())
+        .is_none_or(|shards| shards.setting.is_some())
+}
+
+/// Replaces general remedies with those that fit the lock and its owner. Each is spelt out once for a lock.
+pub(super) fn apply(run: &Run, found: &mut [(&Lock, Diagnosis)]) {
+    let mut given: Vec<(LockId, String, String)> = Vec::new();
     for (lock, diagnosis) in found {
-        let Some(advice) = covering(all, lock).find(|advice| advice.answers(diagnosis.kind)) else {
-            continue;
-        };
-        let earlier = given.iter().find(|(id, given, _)| *id == lock.id && std::ptr::eq(*given, advice));
-        if let Some((.., kind)) = earlier {
+        let advice = covering(run.advice, lock).find(|advice| advice.answers(diagnosis.kind));
+        let count =
+            || shards(run.advice, run.info, lock).map_or("unknown".to_owned(), |count| count.to_string());
+        let remedy = advice.map(|advice| advice.remedy.trim().replace("{shards}", &count()));
+        let from_outside =
+            || owner::remedy_for_users(lock, diagnosis.kind).filter(|_| diagnosis.needs_source);
+        let Some(remedy) = remedy.or_else(from_outside) else { continue };
+        if let Some((.., kind)) = given.iter().find(|(id, given, _)| *id == lock.id && *given == remedy) {
             diagnosis.remedy = Some(format!("As for this lock's {kind} finding."));
             continue;
         }
-        let count = shards(all, info, lock).map_or_else(|| "unknown".to_owned(), |count| count.to_string());
-        diagnosis.remedy = Some(advice.remedy.trim().replace("{shards}", &count));
-        if let Some(tune) = &advice.tune {
-            diagnosis.command = command::tune_variable(info, &tune.variable, &tune.values);
+        if let Some(tune) = advice.and_then(|advice| advice.tune.as_ref()) {
+            diagnosis.command = command::tune_variable(run.info, &tune.variable, &tune.values);
         }
-        given.push((lock.id, advice, diagnosis.kind));
+        given.push((
+            lock.id,
+            remedy.clone(),
+            diagnosis.name.clone().unwrap_or_else(|| diagnosis.kind.to_string()),
+        ));
+        diagnosis.remedy = Some(remedy);
     }
 }

@@ -22,6 +22,12 @@ pub(super) fn stat(info: &TraceInfo, flags: &[&str]) -> Option<String> {
     lockscope(["stat"].iter().chain(flags).chain(duration).copied().chain(target.iter().map(String::as_str)))
 }
 
+/// Reads the same recording again, with more flags.
+pub(super) fn report(file: &str, flags: &[&str]) -> Option<String> {
+    let file = if file.starts_with('-') && file != "-" { format!("./{file}") } else { file.to_owned() };
+    lockscope(["report"].iter().chain(flags).copied().chain([&*file]))
+}
+
 fn tune(name: &str, values: &[u64], command: &[String]) -> Option<String> {
     let values: Vec<_> = values.iter().map(u64::to_string).collect();
     let parameter = format!("{name}={}", values.join(","));

@@ -1,5 +1,6 @@
 //! What a rule has to say.
 
+use lockscope_model::generics::shortened;
 use lockscope_model::report::{Finding, Lock};
 use serde::Deserialize;
 
@@ -17,10 +18,13 @@ pub(super) enum Kind {
     LongHold,
     ReadersStalled,
     Spinning,
+    BurnsCpu,
     RareLongWait,
     Contended,
+    Tracing,
     SendQueue,
     WorkQueue,
+    NoSymbols,
     NotRuledOut,
     NoContention,
 }
@@ -33,14 +37,22 @@ pub(super) struct Diagnosis {
     pub at_stake_ns: u64,
     pub text: String,
     pub remedy: Option<String>,
+    /// Whether to follow it one must change the code that takes the lock.
+    pub needs_source: bool,
     pub command: Option<String>,
 }
 
 impl Diagnosis {
     pub fn new(kind: Kind, at_stake_ns: u64, text: String) -> Self {
-        Self { kind, name: None, at_stake_ns, text, remedy: None, command: None }
+        Self { kind, name: None, at_stake_ns, text, remedy: None, needs_source: false, command: None }
     }
 
+    /// For whoever can change the code that takes the lock.
+    pub fn change(self, remedy: impl Into<String>) -> Self {
+        Self { needs_source: true, ..self.remedy(remedy) }
+    }
+
+    /// For anyone who runs the program.
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
     }
@@ -54,8 +66,8 @@ impl Diagnosis {
             kind: self.name.unwrap_or_else(|| self.kind.to_string()),
             lock: lock.map(|lock| lock.name.clone()),
             lock_id: lock.map(|lock| lock.id),
-            text: self.text,
-            remedy: self.remedy,
+            text: shortened(&self.text).into_owned(),
+            remedy: self.remedy.map(|remedy| shortened(&remedy).into_owned()),
             command: self.command,
             at_stake_ns: self.at_stake_ns,
         }

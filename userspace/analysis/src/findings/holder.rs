@@ -4,9 +4,11 @@ use super::command;
 use super::diagnosis::{Diagnosis, Kind};
 use super::places::{self, heaviest, within};
 use super::run::{Run, counted, part, waiters_of};
+use itertools::Itertools;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
 use lockscope_model::{Activity, HolderState, Role, units};
+use std::cmp::Reverse;
 
 /// A state that takes this share of the held time is a cause.
 const CAUSE: f64 = 0.25;
@@ -14,6 +16,7 @@ const CAUSE: f64 = 0.25;
 const MIN_OBSERVED_NS: u64 = 5_000_000;
 /// Some ten context switches: past this, the hold costs more than handing the lock over.
 pub(super) const LONG_HOLD_NS: u64 = 50_000;
+const LISTED: usize = 4;
 const THREAD_OPTIONS: [&str; 3] = ["threads", "workers", "jobs"];
 
 /// The observed holding of a lock, or a part of it.
@@ -47,14 +50,23 @@ impl<'a> Holding<'a> {
         (self.fraction() >= fraction).then_some(self)
     }
 
+    /// Each kind of activity with its share of the held time, the largest first.
+    fn by_share(&self, kind: impl Fn(&Activity) -> Option<String>) -> Vec<(String, f64)> {
+        let kinds = self.activities.iter().filter_map(|activity| Some((kind(activity)?, activity.ns)));
+        let sums = kinds.into_grouping_map().fold(0u64, |sum, _, ns| sum.saturating_add(ns));
+        let sums = sums.into_iter().sorted_by_key(|(kind, ns)| (Reverse(*ns), kind.clone()));
+        sums.map(|(kind, ns)| (kind, share(ns, self.all_ns).unwrap_or(0.0))).collect()
+    }
+
     /// ` in fsync, called from f`, for the commonest such pair.
     pub fn call(&self) -> String {
-        let call = |activity: &&'a Activity| {
-            ((activity.syscall.as_deref(), places::function(&activity.stack)), activity.ns)
-        };
-        match heaviest(self.activities.iter().map(call)).map(|(call, _)| call).unwrap_or_default() {
-            (Some(syscall), Some(function)) => format!(" in {syscall}, called from {function},"),
-            (syscall, function) => within(syscall.or(function)),
+        let call = |activity: &&'a Activity| (activity.syscall.as_deref(), places::function(&activity.stack));
+        let chief = heaviest(self.activities.iter().map(|activity| (call(activity), activity.ns)));
+        let chief =
+            chief.and_then(|(chief, _)| self.activities.iter().find(|activity| call(activity) == chief));
+        match chief.map(|it| (it.syscall.as_deref(), places::place(&it.stack))).unwrap_or_default() {
+            (Some(syscall), Some(place)) => format!(" in {syscall}, called from {place},"),
+            (syscall, place) => within(syscall.map(str::to_owned).or(place)),
         }
     }
 
@@ -62,7 +74,7 @@ impl<'a> Holding<'a> {
     fn diagnosis(&self, run: &Run, lock: &Lock, kind: Kind, does: &str, more: &str) -> Diagnosis {
         let text = format!(
             "The holder of {} {does} for {} of the time that it is held; waiting for it costs {}.{more}",
-            lock.name,
+            lock.label,
             units::share(self.fraction()),
             run.cost(lock.wait.total_ns),
         );
@@ -96,24 +108,60 @@ pub(super) fn sleeps(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         )
     };
     let does = format!("{does}{}", asleep.call());
-    Some(asleep.diagnosis(run, lock, Kind::SleepsWhileHolding, &does, &places::blame(lock)).remedy(remedy))
+    Some(asleep.diagnosis(run, lock, Kind::SleepsWhileHolding, &does, &places::blame(lock)).change(remedy))
 }
 
 pub(super) fn nested_lock(run: &Run, lock: &Lock) -> Option<Diagnosis> {
-    let blocked = Holding::of(lock)?.only(|activity| inner_lock(run, activity).is_some());
-    let (id, _) = heaviest(blocked.activities.iter().map(|activity| (activity.inner_lock, activity.ns)))?;
-    let blocked = blocked.only(|activity| activity.inner_lock == id).at_least(CAUSE)?;
-    let first = blocked.activities.first()?;
-    let inner = inner_lock(run, first)?;
-    let name = if inner.id == lock.id { "another member of its class" } else { &inner.name };
-    let does = format!("waits for {name}{}", within(places::function(&first.stack)));
-    let diagnosis = blocked.diagnosis(run, lock, Kind::NestedLock, &does, &format!(" The cause is {name}."));
-    Some(diagnosis.remedy(format!("Relieve {name} first, or release {} before taking it.", lock.name)))
+    let blocked = Holding::of(lock)?.only(|activity| inner_lock(run, activity).is_some()).at_least(CAUSE)?;
+    let inner = blocked.by_share(|activity| {
+        let inner = inner_lock(run, activity)?;
+        Some(if inner.id == lock.id { "another member of its class" } else { &inner.label }.to_owned())
+    });
+    let (chief, _) = inner.first()?;
+    let (does, more) = match &inner[..] {
+        [_] => {
+            let place = within(places::place(&blocked.activities.first()?.stack));
+            (format!("waits for {chief}{place}"), format!(" The cause is {chief}."))
+        }
+        _ => ("waits for other locks".to_owned(), format!(" The causes are {}.", listed(&inner))),
+    };
+    let diagnosis = blocked.diagnosis(run, lock, Kind::NestedLock, &does, &more);
+    Some(diagnosis.change(format!("Relieve {chief} first, or release {} before taking it.", lock.label)))
+}
+
+/// `a (40.0%), b (20.0%)`, for the largest few.
+fn listed(shares: &[(String, f64)]) -> String {
+    shares.iter().take(LISTED).map(|(what, part)| format!("{what} ({})", units::share(*part))).join(", ")
+}
+
+/// A sentence, with its leading blank, on all that the holders were seen to do.
+pub(super) fn doings(run: &Run, lock: &Lock) -> Option<String> {
+    let doings = Holding::of(lock)?.by_share(|activity| {
+        Some(match (activity.state, inner_lock(run, activity)) {
+            (_, Some(inner)) => format!("waiting for {}", inner.label),
+            (HolderState::Running, _) => format!("running{}", within(places::function(&activity.stack))),
+            (HolderState::Preempted, _) => "ready without a CPU".to_owned(),
+            _ => format!("asleep{}", within(activity.syscall.as_ref())),
+        })
+    });
+    let held = lock.hold.as_ref()?.utilization.map(|part| format!(" {} of the time", units::share(part)));
+    Some(format!(" It is held{}, and its holders were {}.", held.unwrap_or_default(), listed(&doings)))
+}
+
+/// Whether the holds far outlast the calls that take and release the lock. Null where those were not sampled.
+pub(super) fn has_long_holds(lock: &Lock) -> Option<bool> {
+    let running =
+        lock.hold.as_ref()?.activities.iter().filter(|activity| activity.state == HolderState::Running);
+    Some(lock.cpu_ns? < total(running.map(|activity| activity.ns)) / 4)
 }
 
 pub(super) fn preempted(run: &Run, lock: &Lock) -> Option<Diagnosis> {
-    let off_cpu = Holding::of(lock)?.only(|activity| activity.state == HolderState::Preempted);
-    let off_cpu = off_cpu.at_least(CAUSE)?;
+    let held = Holding::of(lock)?;
+    let off_cpu = held.only(|activity| activity.state == HolderState::Preempted).at_least(CAUSE)?;
+    // A holder that blocks also wakes others, and loses its CPU to them.
+    if 1.0 - off_cpu.fraction() - held.share(HolderState::Running) >= CAUSE {
+        return None;
+    }
     let cpus = u64::from(run.info.machine.cpus).max(1);
     let used = run.report.cpu_time_ns.map(|ns| run.mean_threads(ns));
     let usage =
@@ -144,14 +192,14 @@ pub(super) fn computes(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let function = heaviest(functions)?.0?;
     let hot = running.only(|activity| places::function(&activity.stack) == Some(function)).at_least(0.4)?;
     // A lock that is mostly free has short holds, and waits that they do not explain.
-    if utilization * hot.fraction() < 0.2 {
+    if utilization * hot.fraction() < 0.2 || has_long_holds(lock) == Some(false) {
         return None;
     }
     let stack = &hot.activities.first()?.stack;
     let library = places::library_call(stack).map(|call| format!(" (most of all in {call})"));
     let does = format!("computes{}{}", places::path(stack), library.unwrap_or_default());
     let diagnosis = hot.diagnosis(run, lock, Kind::ComputesWhileHolding, &does, "");
-    Some(diagnosis.remedy(format!(
+    Some(diagnosis.change(format!(
         "Make {function} cheaper, or run it on a private copy outside the lock and lock only to publish the result."
     )))
 }
@@ -168,13 +216,13 @@ pub(super) fn long_hold(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let text = format!(
         "{} typically holds {} for {}, and accounts for {} of the time that it is held; waiting for it costs {}.",
         caller.function,
-        lock.name,
+        lock.label,
         units::duration(typical_ns),
         units::share(share),
         run.cost(lock.wait.total_ns),
     );
     let diagnosis = Diagnosis::new(Kind::LongHold, part(lock.wait.total_ns, share), text);
-    Some(diagnosis.remedy(format!(
+    Some(diagnosis.change(format!(
         "Move work, and any blocking call, out of the critical section in {}.",
         caller.function
     )))

@@ -1,29 +1,47 @@
-//! Locks whose advice says what waiting for them means. Their users can neither split nor shorten them.
+//! Locks whose meaning is known from advice, or from their holder. Their users can neither split nor shorten them.
 
 use super::diagnosis::{Diagnosis, Kind};
 use super::run::Run;
-use super::{advice, places};
+use super::{advice, burn, places};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::share;
-use lockscope_model::units;
+use lockscope_model::{Space, units};
 
 /// The remedy comes with the rest of the advice.
 pub(super) fn diagnosis(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let own = advice::own_finding(run.advice, lock)?;
     let most = |ns| share(ns, lock.wait.total_ns).filter(|&share| share >= 0.5).map(units::share);
-    let mut text = format!("Waiting for {} costs {}", lock.name, run.cost(lock.wait.total_ns));
-    if let Some(member) = lock.instances.first().filter(|member| !is_catch_all(&member.name))
-        && let Some(part) = most(member.wait.total_ns)
-    {
-        text += &format!(", {part} of it for {}", member.name);
-    }
-    text += &format!(". {}{}", own.text.trim(), places::blame(lock));
-    if let Some(part) = lock.modes.runnable_ns.and_then(most) {
-        text += &format!(" For {part} of it, the waiter is already woken and lacks a CPU.");
-    }
-    Some(Diagnosis {
-        name: Some(own.kind.clone()),
-        ..Diagnosis::new(Kind::Contended, lock.wait.total_ns, text)
+    let text = if let Some(burn) = burn::sentence(run, lock).filter(|_| !run.matters(lock.wait.total_ns)) {
+        format!("{burn} {}", own.text.trim())
+    } else {
+        let member = lock.instances.first().filter(|member| !is_catch_all(&member.name));
+        let member =
+            member.and_then(|it| Some(format!(", {} of it for {}", most(it.wait.total_ns)?, it.name)));
+        format!(
+            "Waiting for {} costs {}{}. {}{}{}{}",
+            lock.label,
+            run.cost(lock.wait.total_ns),
+            member.unwrap_or_default(),
+            own.text.trim(),
+            places::blame(lock),
+            burn::aside(run, lock),
+            places::circumstances(lock),
+        )
+    };
+    Some(Diagnosis { name: Some(own.kind.clone()), ..Diagnosis::new(Kind::Contended, lock.cost_ns(), text) })
+}
+
+/// A kernel lock that lockscope holds as it reads a process, which no change to the program would relieve.
+pub(super) fn held_by_tracer(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let chief = &lock.holding_processes.first().filter(|_| lock.space == Space::Kernel)?.process;
+    (chief.pid.to_string() == *run.info.settings.get("tracer_pid")?).then(|| {
+        let text = format!(
+            "Waiting for {} costs {}. Its chief known holder is lockscope, which reads each new process's \
+             mappings, so this is a cost of tracing.",
+            lock.label,
+            run.cost(lock.wait.total_ns),
+        );
+        Diagnosis::new(Kind::Tracing, lock.wait.total_ns, text)
     })
 }

@@ -1,14 +1,17 @@
 //! Diagnoses: pure functions over a report. `docs/findings.md` lists the rules and their thresholds.
 
 mod advice;
+mod burn;
 mod command;
 mod diagnosis;
 mod holder;
 mod known;
+mod owner;
 mod places;
 mod queues;
 mod run;
 mod shards;
+mod stripped;
 mod stuck;
 #[cfg(test)]
 mod tests;
@@ -18,12 +21,14 @@ mod waiters;
 pub use advice::{Advice, AdviceError};
 pub(crate) use queues::work_queue_reason;
 
+use crate::report::Options;
 use diagnosis::{Diagnosis, Kind};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Finding, Lock, Report};
 use lockscope_model::{Role, TraceInfo};
 use run::Run;
 use std::cmp::Reverse;
+use stuck::Stuck;
 
 /// For the kinds that any number of small locks can raise.
 const MAX_OF_A_KIND: usize = 3;
@@ -38,31 +43,32 @@ const RULES: [fn(&Run, &Lock) -> Option<Diagnosis>; 9] = [
     holder::computes,
     holder::long_hold,
     waiters::readers_stalled,
-    waiters::spinning,
+    burn::spinning,
 ];
 
-/// The findings of a report that ends `trace_ns` into its trace, by the time at stake.
-pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], trace_ns: u64) -> Vec<Finding> {
-    let run = &Run::new(report, info, advice, trace_ns);
-    let stuck = stuck::find(run);
-    let mut found: Vec<(&Lock, Diagnosis)> = Vec::new();
+/// The findings of a report that ends `trace_ns` into its trace, in the order of its locks.
+pub(crate) fn diagnose(report: &Report, info: &TraceInfo, options: &Options, trace_ns: u64) -> Vec<Finding> {
+    let run = &Run::new(report, info, &options.advice, trace_ns);
+    let Stuck { mut found, deadlocked } = stuck::find(run);
+    found.sort_by_key(|(_, diagnosis)| Reverse(diagnosis.at_stake_ns));
+    let endless: Vec<_> = found.iter().map(|(lock, _)| lock.id).collect();
     for lock in run.with_role(Role::Contention) {
-        if !is_catch_all(&lock.name) && !stuck.deadlocked.contains(&lock.id) {
-            let endless = stuck.found.iter().any(|(stuck, _)| stuck.id == lock.id);
-            let news = |diagnosis: &Diagnosis| {
-                !(endless && matches!(diagnosis.kind, Kind::Contended | Kind::RareLongWait))
-            };
-            found.extend(explain(run, lock).into_iter().filter(news).map(|diagnosis| (lock, diagnosis)));
+        if !is_catch_all(&lock.name) && !deadlocked.contains(&lock.id) {
+            let is_vague =
+                |diagnosis: &Diagnosis| matches!(diagnosis.kind, Kind::Contended | Kind::RareLongWait);
+            let news =
+                explain(run, lock).into_iter().filter(|it| !(is_vague(it) && endless.contains(&lock.id)));
+            found.extend(news.map(|diagnosis| (lock, diagnosis)));
         }
     }
-    found.extend(stuck.found);
     let explained = !found.is_empty();
-    found.extend(report.idle.iter().filter_map(|lock| Some((lock, queues::work_queue(run, lock)?))));
     let minor = run
         .with_role(Role::Contention)
         .filter(|lock| run.shows(lock.wait.total_ns) && !run.matters(lock.wait.total_ns));
     found.extend(minor.filter_map(|lock| Some((lock, queues::send_queue(run, lock)?))));
-    found.sort_by_key(|(_, diagnosis)| (diagnosis.kind != Kind::Stuck, Reverse(diagnosis.at_stake_ns)));
+    found.extend(report.idle.iter().filter_map(|lock| Some((lock, queues::work_queue(run, lock)?))));
+    // Those that say why a lock is harmless go last.
+    found.sort_by_key(|(_, diagnosis)| matches!(diagnosis.kind, Kind::SendQueue | Kind::WorkQueue));
     for kind in [Kind::RareLongWait, Kind::Contended, Kind::WorkQueue] {
         let mut seen = 0;
         found.retain(|(_, diagnosis)| {
@@ -70,16 +76,20 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, advice: &[Advice], tra
             diagnosis.kind != kind || seen <= MAX_OF_A_KIND
         });
     }
-    advice::apply(advice, info, &mut found);
-    let mut findings: Vec<_> =
-        found.into_iter().map(|(lock, diagnosis)| diagnosis.about(Some(lock))).collect();
-    findings.extend(verdict::verdict(run, explained).map(|diagnosis| diagnosis.about(None)));
-    findings
+    advice::apply(run, &mut found);
+    let at_stake = found.iter().filter(|(_, diagnosis)| diagnosis.at_stake_ns > 0);
+    let stripped = stripped::notice(run, at_stake.map(|(lock, _)| *lock), options.recording.as_deref());
+    let of_run = stripped.into_iter().chain(verdict::verdict(run, explained));
+    let of_locks = found.into_iter().map(|(lock, diagnosis)| diagnosis.about(Some(lock)));
+    of_locks.chain(of_run.map(|diagnosis| diagnosis.about(None))).collect()
 }
 
+/// By the time at stake.
 fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
-    let matters = run.matters(lock.wait.total_ns);
-    if matters && let Some(known) = known::diagnosis(run, lock) {
+    let (matters, burn) = (run.matters(lock.wait.total_ns), burn::burns_cpu(run, lock));
+    if (matters || burn.is_some())
+        && let Some(known) = known::held_by_tracer(run, lock).or_else(|| known::diagnosis(run, lock))
+    {
         return vec![known];
     }
     let queues = [queues::send_queue, queues::futex_bucket, queues::shared_resource];
@@ -87,14 +97,19 @@ fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
         return vec![queue];
     }
     let mut found: Vec<_> = RULES.iter().filter(|_| matters).filter_map(|rule| rule(run, lock)).collect();
-    if found.iter().all(|diagnosis| diagnosis.kind != Kind::TooFewShards) {
+    found.extend(burn);
+    if found.iter().all(|diagnosis| !matches!(diagnosis.kind, Kind::TooFewShards | Kind::BurnsCpu)) {
         found.extend(waiters::rare_long_wait(run, lock));
     }
     if found.is_empty() && matters {
         found.push(waiters::contended(run, lock));
     }
+    // A lock that is full of one long computation is saturated by that.
+    let is_root =
+        |it: &Diagnosis| it.kind == Kind::ComputesWhileHolding && holder::has_long_holds(lock) == Some(true);
+    found.sort_by_key(|it| (it.kind != Kind::HotShard, !is_root(it), Reverse(it.at_stake_ns)));
     if matters && let Some(first) = found.first_mut() {
-        first.text += &queues::shared_by_connections(run, lock);
+        first.text += &(places::circumstances(lock) + &queues::shared_by_connections(run, lock));
     }
     found
 }

@@ -3,47 +3,73 @@
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::{add, share, total};
-use lockscope_model::{Frame, Stack, units};
+use lockscope_model::{Frame, Space, Stack, units};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::fmt::Display;
 
-/// Users cannot change these, so a sentence names the function that called into them.
-const SYSTEM_LIBRARIES: [&str; 8] =
-    ["libc.so", "libc-", "libpthread", "libm.so", "libstdc++", "ld-musl", "[vdso]", "linux-vdso"];
-
-fn is_system(frame: &Frame) -> bool {
-    let file = frame.address.as_ref().and_then(|address| address.module.path.rsplit('/').next());
-    file.is_some_and(|file| SYSTEM_LIBRARIES.iter().any(|library| file.starts_with(library)))
+/// The caller and the real frames outside it, with their places in the stack.
+fn outwards(stack: &Stack) -> impl Iterator<Item = (usize, &Frame)> {
+    let frames = stack.frames().iter().enumerate().skip(stack.caller_index().unwrap_or(usize::MAX));
+    frames.filter(|(_, frame)| !frame.inlined && !is_catch_all(&frame.function))
 }
 
-/// The caller and the real frames outside it.
-fn outwards(stack: &Stack) -> impl Iterator<Item = &Frame> {
-    let from = stack.caller_index().unwrap_or(stack.frames().len());
-    stack.frames()[from..].iter().filter(|frame| !frame.inlined && !is_catch_all(&frame.function))
+/// The innermost frame that is the program's own.
+fn own_frame(stack: &Stack) -> Option<(usize, &Frame)> {
+    outwards(stack).find(|(_, frame)| !frame.is_system()).or_else(|| outwards(stack).next())
 }
 
-/// The innermost function that is the program's own.
 pub(super) fn function(stack: &Stack) -> Option<&str> {
-    let own = outwards(stack).find(|frame| !is_system(frame));
-    own.or_else(|| outwards(stack).next()).map(|frame| &*frame.function)
+    own_frame(stack).map(|(_, frame)| &*frame.function)
+}
+
+/// That function with its file and line or, if it has no name, with the nearest one that has.
+pub(super) fn place(stack: &Stack) -> Option<String> {
+    own_frame(stack).map(|(at, _)| stack.place_of(at))
 }
 
 /// The library function that the program's own code had called, if the stack ends in one.
 pub(super) fn library_call(stack: &Stack) -> Option<&str> {
-    stack.frames().iter().take_while(|frame| is_system(frame)).last().map(|frame| &*frame.function)
+    let inside = stack
+        .frames()
+        .iter()
+        .take_while(|frame| frame.is_system() || frame.address.is_none() && frame.file.is_none());
+    let called = inside.take(own_frame(stack)?.0).last().filter(|frame| frame.has_name());
+    stack.library_entry().or(called.map(|frame| &*frame.function))
 }
 
 /// ` in f`, or nothing for a lost stack.
-pub(super) fn within(function: Option<&str>) -> String {
+pub(super) fn within(function: Option<impl Display>) -> String {
     function.map(|function| format!(" in {function}")).unwrap_or_default()
 }
 
-/// ` in f < g < h`, or nothing for a lost stack.
+/// ` in f (f.c:7) < g < h`, or nothing for a lost stack.
 pub(super) fn path(stack: &Stack) -> String {
-    let own = outwards(stack).filter(|frame| !is_system(frame));
-    let functions: Vec<_> = own.take(3).map(|frame| &*frame.function).collect();
-    if functions.is_empty() { within(function(stack)) } else { within(Some(&functions.join(" < "))) }
+    let Some((at, first)) = own_frame(stack) else { return String::new() };
+    let outer =
+        outwards(stack).filter(|(outer, frame)| *outer > at && first.has_name() && !frame.is_system());
+    outer.take(2).fold(within(place(stack)), |path, (_, frame)| format!("{path} < {}", frame.function))
+}
+
+/// `save (db.c:7), through fsync`: the program's function that leads to the lock most, and what it calls.
+pub(super) fn way_in(lock: &Lock) -> Option<String> {
+    let origin = || Some(&lock.user_callers.first()?.stacks.first()?.stack);
+    let stack = if lock.space == Space::Kernel { origin() } else { lock.chief_stack() }?;
+    let through = library_call(stack).filter(|_| lock.space == Space::Kernel).or(stack.library_entry());
+    Some(place(stack)? + &through.map(|call| format!(", through {call}")).unwrap_or_default())
+}
+
+/// Sentences, with their leading blank, that bear on the remedy whatever the cause.
+pub(super) fn circumstances(lock: &Lock) -> String {
+    let origin = lock.user_callers.first().zip(way_in(lock)).map(|(chief, way)| {
+        let all_ns = total(lock.user_callers.iter().map(|caller| caller.wait_ns));
+        let part = units::or_unknown(share(chief.wait_ns, all_ns), units::share);
+        format!(" About {part} of the waiting comes from {way}.")
+    });
+    let runnable = lock.mostly_runnable().map(|part| {
+        format!(" For {} of the waiting, the waiter is already woken and lacks a CPU.", units::share(part))
+    });
+    origin.into_iter().chain(runnable).collect()
 }
 
 /// The key with the most time, and that time.
@@ -59,16 +85,17 @@ pub(super) fn heaviest<K: Copy + Ord + std::hash::Hash>(
 pub(super) fn blame(lock: &Lock) -> String {
     let known = |function: &str| function != Stack::UNKNOWN_CALLER && !is_catch_all(function);
     let behind = |ns, holder: &dyn Display| format!(" {} is behind {holder}.", part_of_waiting(lock, ns));
-    match (lock.holders.first().filter(|holder| known(&holder.function)), lock.holders_among_processes()) {
+    let holder = lock.holders.first().filter(|holder| known(&holder.function));
+    let holder =
+        holder.and_then(|holder| Some((holder.blamed_ns, holder.stacks.first()?.stack.caller_place())));
+    match (holder, lock.holders_among_processes()) {
         (None, []) => String::new(),
         (None, [chief, ..]) => behind(chief.blamed_ns, &chief.process),
-        (Some(holder), []) => behind(holder.blamed_ns, &holder.function),
-        (Some(holder), [only]) => {
-            behind(holder.blamed_ns, &format!("{} in {}", holder.function, only.process))
-        }
-        (Some(holder), all @ [chief, ..]) => format!(
+        (Some((ns, holder)), []) => behind(ns, &holder),
+        (Some((ns, holder)), [only]) => behind(ns, &format!("{holder} in {}", only.process)),
+        (Some((ns, holder)), all @ [chief, ..]) => format!(
             "{} Of {} processes that held it, {} caused the most waiting, {}.",
-            behind(holder.blamed_ns, &holder.function),
+            behind(ns, &holder),
             all.len(),
             chief.process,
             units::duration(chief.blamed_ns),

@@ -33,7 +33,7 @@ pub(crate) fn work_queue_reason(lock: &Lock) -> Option<String> {
 pub(super) fn work_queue(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     lock.idle_reason.as_ref().filter(|_| run.matters(lock.wait.total_ns))?;
     let (reason, waited) = (work_queue_reason(lock)?, units::duration(lock.wait.total_ns));
-    let text = format!("{} is {reason}. Its {waited} of waiting is filed as idle.", lock.name);
+    let text = format!("{} is {reason}. Its {waited} of waiting is filed as idle.", lock.label);
     let diagnosis = Diagnosis::new(Kind::WorkQueue, 0, text)
         .remedy("None is needed, unless the waiters have other work to do; --not-idle then ranks it.");
     Some(diagnosis.command(command::stat(run.info, &["--not-idle", &lock.id.to_string()])))
@@ -55,7 +55,7 @@ pub(super) fn send_queue(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         "The {} locks of {} look like one for each connection: their holders are sending on a socket for {} \
          of the time that they are held. Replies queue there for {}.",
         lock.instances.len(),
-        lock.name,
+        lock.label,
         units::share(sending(lock)?.fraction()),
         run.cost(lock.wait.total_ns),
     );
@@ -81,7 +81,7 @@ pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
     match per_connection {
         Some(other) if lock.instances.len() <= 1 => format!(
             " Unlike {}, it is shared between connections: {} waited for it.",
-            other.name,
+            other.label,
             waiters_of(lock),
         ),
         _ => String::new(),
@@ -92,7 +92,7 @@ pub(super) fn shared_by_connections(run: &Run, lock: &Lock) -> String {
 pub(super) fn shared_resource(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let text = format!(
         "Threads queue on {} for something that they share, such as a pool's connections: {}. The waiting costs {}.{}",
-        lock.name,
+        lock.label,
         lock.evidence.as_ref()?,
         run.cost(lock.wait.total_ns),
         places::blame(lock),
@@ -108,7 +108,7 @@ pub(super) fn futex_bucket(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     lock.callers.first().filter(|caller| lock.space == Space::Kernel && caller.function.contains("futex"))?;
     let text = format!(
         "Waiting for {} costs {}. It guards the kernel's queue of futex waiters.",
-        lock.name,
+        lock.label,
         run.cost(lock.wait.total_ns),
     );
     let diagnosis = Diagnosis::new(Kind::Contended, lock.wait.total_ns, text);

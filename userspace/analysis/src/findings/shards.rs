@@ -7,11 +7,12 @@ use super::{advice, command, places};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Instance, Lock};
 use lockscope_model::sums::share;
-use lockscope_model::{HolderState, LockKind, WaitSource, units};
+use lockscope_model::{HolderState, LockKind, Space, WaitSource, units};
 
 const SHARD_OPTIONS: [&str; 6] = ["shards", "sublists", "stripes", "partitions", "buckets", "instances"];
 /// Fewer waits than this land on one member by chance, as when one holder is preempted once.
 const MIN_WAITS: u64 = 20;
+const FEWEST_SHARDS: usize = 3;
 /// Taking and releasing a shared lock keep others from it too, and can outlast the hold between them.
 const HANDOVER_NS: u64 = 50;
 
@@ -19,6 +20,22 @@ const HANDOVER_NS: u64 = 50;
 fn size(run: &Run, lock: &Lock) -> u64 {
     let seen = lock.instances.len() as u64;
     advice::shards(run.advice, run.info, lock).or(lock.members.map(u64::from)).unwrap_or(seen).max(1)
+}
+
+/// How many processes have a private lock of this name, where it is no class.
+pub(super) fn copies(lock: &Lock) -> usize {
+    let is_static = lock.instances.is_empty() && lock.file.is_some();
+    let is_private =
+        is_static && matches!(lock.kind, LockKind::Mutex | LockKind::Rwlock | LockKind::Spinlock);
+    if is_private { lock.processes.len().max(1) } else { 1 }
+}
+
+/// Whether a key could choose among its members. Those of a kernel class belong to CPUs, tasks or files, and two
+/// places in a variable of unknown type may be unrelated fields.
+fn is_sharded(run: &Run, lock: &Lock) -> bool {
+    advice::shards(run.advice, run.info, lock).is_some()
+        || lock.wait_source == WaitSource::ProbeHeader
+        || lock.space == Space::User && (lock.members.is_some() || lock.instances.len() >= FEWEST_SHARDS)
 }
 
 /// The member whose share of the waiting is more than half-way from an even one to all of it.
@@ -30,21 +47,22 @@ fn dominant(lock: &Lock, size: u64) -> Option<(&Instance, f64)> {
 
 pub(super) fn hot_shard(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let size = size(run, lock);
-    let (member, share) = dominant(lock, size)?;
+    let (member, share) = dominant(lock, size).filter(|_| is_sharded(run, lock))?;
     if let (Some(waits), Some(all)) = (member.wait.count, lock.wait.count)
         && (waits < MIN_WAITS || waits < all / 2)
     {
         return None;
     }
     let text = format!(
-        "{} takes {} of the waiting on the {size} locks of {}: {}.{}",
+        "{} takes {} of the waiting on the {size}{} locks of {}: {}.{}",
         member.name,
         units::share(share),
-        lock.name,
+        if advice::is_exact(run.advice, lock) { "" } else { " or more" },
+        lock.label,
         run.cost(member.wait.total_ns),
         places::blame(lock),
     );
-    Some(Diagnosis::new(Kind::HotShard, lock.wait.total_ns, text).remedy(
+    Some(Diagnosis::new(Kind::HotShard, lock.wait.total_ns, text).change(
         "More shards will not help: one key, or a poor hash, sends the load to one member. \
          Cache or replicate that key, batch its updates, or fix the hash.",
     ))
@@ -86,10 +104,15 @@ fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
 pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let size = size(run, lock);
     // A range lock or a file is divided already, by the ranges that its callers ask for.
-    if matches!(lock.kind, LockKind::Range | LockKind::File) || dominant(lock, size).is_some() {
+    let is_divided = matches!(lock.kind, LockKind::Range | LockKind::File);
+    if is_divided
+        || is_sharded(run, lock) && dominant(lock, size).is_some()
+        || size > 1 && lock.space == Space::Kernel && !is_sharded(run, lock)
+    {
         return None;
     }
-    let evidence = saturation(run, lock, size)?;
+    let size = if dominant(lock, size).is_some() { 1 } else { size };
+    let evidence = saturation(run, lock, size * copies(lock) as u64)?;
     let (shape, remedy) = match size {
         1 => {
             ("is one saturated lock".to_owned(), "Split the data under it by key, with a lock for each part")
@@ -98,7 +121,7 @@ pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     };
     let text = format!(
         "{} {shape}: {evidence}, and waiting costs {}.{}",
-        lock.name,
+        lock.label,
         run.cost(lock.wait.total_ns),
         places::blame(lock),
     );
@@ -106,5 +129,5 @@ pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         |now: u64| (now == size).then(|| [1, 4, 16, 64].map(|times| now.saturating_mul(times)).to_vec());
     let diagnosis = Diagnosis::new(Kind::TooFewShards, lock.wait.total_ns, text);
     let remedy = format!("{remedy}, and judge the result by throughput.");
-    Some(diagnosis.remedy(remedy).command(command::tune_option(run.info, &SHARD_OPTIONS, sweep)))
+    Some(diagnosis.change(remedy).command(command::tune_option(run.info, &SHARD_OPTIONS, sweep)))
 }

@@ -3,9 +3,9 @@
 use super::diagnosis::{Diagnosis, Kind};
 use super::places;
 use super::run::{Run, counted};
-use lockscope_model::report::Lock;
+use lockscope_model::report::{Durations, Lock};
 use lockscope_model::sums::total;
-use lockscope_model::{LockId, OpenWait, Role, WaiterId, units};
+use lockscope_model::{LockId, LockKind, OpenWait, Role, WaiterId, units};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Owners are read one after another, so short waits can show a cycle that never existed.
@@ -13,6 +13,9 @@ const DEADLOCK_NS: u64 = 100_000_000;
 const STUCK_NS: u64 = 1_000_000_000;
 /// Past this a wait is stuck even if others overtake it.
 const STARVED_NS: u64 = 10_000_000_000;
+
+const LOOK_AT_OWNER: &str =
+    "Look at the owner: it may be blocked, may have missed an unlock on an error path, or may have exited.";
 
 type Blocked<'a> = (&'a Lock, &'a OpenWait);
 type AllBlocked<'a> = FxHashMap<WaiterId, Blocked<'a>>;
@@ -36,7 +39,8 @@ pub(super) fn find<'a>(run: &Run<'a>) -> Stuck<'a> {
         stuck.found.push((cycle[0].0, deadlock(&cycle, &waiters)));
     }
     for lock in run.with_role(Role::Contention).filter(|lock| !stuck.deadlocked.contains(&lock.id)) {
-        stuck.found.extend(endless(run, lock, &waiters).map(|diagnosis| (lock, diagnosis)));
+        let diagnosis = endless(run, lock, &waiters).or_else(|| only_timeouts(run, lock));
+        stuck.found.extend(diagnosis.map(|diagnosis| (lock, diagnosis)));
     }
     stuck
 }
@@ -62,7 +66,7 @@ fn cycles<'a>(waiters: &AllBlocked<'a>) -> Vec<Vec<Blocked<'a>>> {
 }
 
 fn member<'a>((lock, open): Blocked<'a>) -> &'a str {
-    if open.instance.is_empty() { &lock.name } else { &open.instance }
+    if open.instance.is_empty() || open.instance == lock.name { &lock.label } else { &open.instance }
 }
 
 fn waits_for(waiter: Blocked) -> String {
@@ -100,7 +104,7 @@ fn deadlock(cycle: &[Blocked], waiters: &AllBlocked) -> Diagnosis {
             counted(blocked.len() - cycle.len(), &format!("more {kind}"))
         );
     }
-    Diagnosis::new(Kind::Stuck, total(blocked), text).remedy(match cycle {
+    Diagnosis::new(Kind::Stuck, total(blocked), text).change(match cycle {
         [_] => format!("The {kind} takes a lock that it already holds. Release it first, or call a variant that does not lock."),
         _ => "Take these locks in one order everywhere, or try the second and release the first on failure.".into(),
     })
@@ -137,11 +141,25 @@ fn endless(run: &Run, lock: &Lock, waiters: &AllBlocked) -> Option<Diagnosis> {
         text += &format!(
             " In all, {} are stuck on {}.",
             counted(endless.len(), first.waiter.id.kind.as_str()),
-            lock.name
+            lock.label
         );
     }
     let diagnosis = Diagnosis::new(Kind::Stuck, total(endless.iter().map(|open| open.waited_ns)), text);
-    Some(diagnosis.remedy(
-        "Look at the owner: it may be blocked, may have missed an unlock on an error path, or may have exited.",
-    ))
+    Some(diagnosis.change(LOOK_AT_OWNER))
+}
+
+/// Waiters that give up at a deadline leave no open wait.
+fn only_timeouts(run: &Run, lock: &Lock) -> Option<Diagnosis> {
+    let Durations { count, unfinished, total_ns, .. } = lock.wait;
+    let timeouts = lock.timeouts.filter(|&timeouts| timeouts > 1 && Some(timeouts + unfinished) >= count)?;
+    let is_steady = total_ns >= STUCK_NS && run.mean_threads(total_ns) >= 0.5;
+    (is_steady && lock.holders.is_empty() && matches!(lock.kind, LockKind::Mutex | LockKind::Rwlock))
+        .then_some(())?;
+    let text = format!(
+        "All {timeouts} waits for {}{} timed out, after {} in all, and it was never seen to change hands.",
+        lock.label,
+        lock.chief_stack().map(places::path).unwrap_or_default(),
+        units::duration(total_ns),
+    );
+    Some(Diagnosis::new(Kind::Stuck, total_ns, text).change(LOOK_AT_OWNER))
 }

@@ -2,13 +2,10 @@
 
 use super::diagnosis::{Diagnosis, Kind};
 use super::run::{Run, counted, part};
-use super::{command, places};
+use super::waiters::STALL_NS;
+use super::{burn, command, places};
 use lockscope_model::sums::{share, total};
 use lockscope_model::{BlindSpot, Loss, Role, units};
-
-/// Uncontended lock calls and the futex calls of idle threads stay below this share of the target's
-/// CPU time or, in a program that mostly sleeps and so yields few samples, of one CPU.
-const LOCK_CPU: f64 = 0.1;
 
 /// Something that was not ruled out, and the time that it may hide.
 type Doubt = (String, u64);
@@ -16,8 +13,7 @@ type Doubt = (String, u64);
 /// Where locks have findings of their own, speaks only of doubts that outweigh them.
 pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
     let waited_ns = total(run.with_role(Role::Contention).map(|lock| lock.wait.total_ns));
-    // Contention that was found accounts for the CPU time in lock functions.
-    let lock_cpu = lock_cpu(run).filter(|_| !explained);
+    let lock_cpu = lock_cpu(run, explained);
     let burns_cpu = lock_cpu.as_ref().is_some_and(|(_, ns)| *ns > 0);
     let mut doubts: Vec<Doubt> =
         [unexplained(run), unclassified(run), losses(run), lock_cpu, blind_spots(run)]
@@ -25,7 +21,7 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
             .flatten()
             .collect();
     if explained {
-        doubts.retain(|(_, ns)| *ns > waited_ns);
+        doubts.retain(|(_, ns)| *ns > waited_ns.saturating_add(run.report.burnt_ns()));
     } else if run.matters(waited_ns) {
         let locks = counted(run.with_role(Role::Contention).count(), "lock");
         doubts.insert(
@@ -33,7 +29,12 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
             (format!("{} of waiting is spread thinly over {locks}", run.cost(waited_ns)), waited_ns),
         );
     } else if doubts.is_empty() {
-        let text = format!("Locks are not the problem: waiting for them costs {}.", run.cost(waited_ns));
+        let mut text = format!("Locks are not the problem: waiting for them costs {}.", run.cost(waited_ns));
+        let longest =
+            run.with_role(Role::Contention).filter_map(|lock| Some((lock.wait.max_ns?, &lock.label))).max();
+        if let Some((ns, lock)) = longest.filter(|&(ns, _)| ns >= STALL_NS) {
+            text += &format!(" The longest wait, for {lock}, took {}.", units::duration(ns));
+        }
         return Some(Diagnosis::new(Kind::NoContention, 0, text));
     }
     if run.report.blind_spots.contains(&BlindSpot::CutShort) {
@@ -76,7 +77,7 @@ fn unclassified(run: &Run) -> Option<Doubt> {
     let text = format!(
         "{} of waiting could be for locks or for work, most of all on {}",
         run.cost(ns),
-        largest.name
+        largest.label
     );
     run.matters(ns).then_some((text, ns))
 }
@@ -102,16 +103,18 @@ fn losses(run: &Run) -> Option<Doubt> {
     (missed > seen / 20).then(|| (format!("{} lost", counted(missed as usize, "event")), 0))
 }
 
-fn lock_cpu(run: &Run) -> Option<Doubt> {
+/// Where locks have findings, the CPU time that is charged to locks is no doubt.
+fn lock_cpu(run: &Run, explained: bool) -> Option<Doubt> {
     let cpu_ns = run.report.cpu_time_ns;
     let (Some(in_locks_ns), Some(cpu_ns)) = (run.report.lock_cpu_ns, cpu_ns) else {
         let idle = cpu_ns.is_some_and(|ns| !run.matters(ns));
         return (!idle).then(|| ("CPU time inside lock functions was not measured".to_owned(), 0));
     };
+    let in_locks_ns = in_locks_ns.saturating_sub(if explained { run.report.burnt_ns() } else { 0 });
     let share = share(in_locks_ns, cpu_ns)
-        .filter(|&share| share >= LOCK_CPU && run.mean_threads(in_locks_ns) >= LOCK_CPU)?;
+        .filter(|&share| share >= burn::MUCH && run.mean_threads(in_locks_ns) >= burn::MUCH)?;
     Some((
-        format!("{} of CPU time is inside lock functions and futex calls", units::share(share)),
+        format!("{} of CPU time is inside lock functions, spin loops and futex calls", units::share(share)),
         in_locks_ns,
     ))
 }

@@ -1,14 +1,15 @@
 //! One lock's measurements as the rows of a report.
 
 use itertools::Itertools;
+use lockscope_model::generics::shortened;
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{
-    Bucket, Caller, Durations, Hold, Holder, HoldingProcess, Instance, Lock, Modes, WeightedStack,
+    Bucket, Caller, Durations, Hold, Holder, HoldingProcess, Instance, Lock, Modes, UserCaller, WeightedStack,
 };
 use lockscope_model::sums::{add, share, total};
 use lockscope_model::{
-    Access, Blame, Histogram, HoldSource, LockKind, LockStats, OpenWait, Phases, Process, Site, Stack, Text,
-    Timing, WaitSource, WorstWait,
+    Access, Blame, Histogram, HoldSource, LockIdentity, LockKind, LockStats, OpenWait, Phases, Process, Site,
+    Space, Stack, Text, Timing, WaitSource, WorstWait,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -39,10 +40,12 @@ impl Flattener {
             .open
             .iter()
             .map(|wait| OpenWait { waited_ns: wait.waited_ns.min(self.trace_ns), ..wait.clone() });
-        Lock {
+        let mut lock = Lock {
             id: identity.id,
             id_stable: identity.id_stable,
             name: identity.name.clone(),
+            label: identity.name.clone(),
+            file: None,
             space: identity.space,
             kind: identity.kind,
             role: identity.role,
@@ -51,6 +54,8 @@ impl Flattener {
             processes: stats.processes.iter().cloned().sorted().collect(),
             wait_source: stats.wait_source,
             wait: self.wait(stats, &all.wait),
+            timeouts: stats.timeouts,
+            cpu_ns: all.cpu_ns,
             modes: self.modes(stats, all.phases),
             acquisitions: hold
                 .as_ref()
@@ -60,6 +65,7 @@ impl Flattener {
             failed_trylocks: all.failed_trylocks,
             calls_without_sleep: all.calls_without_sleep,
             callers: self.callers(stats),
+            user_callers: user_callers(&stats.origins),
             holders: holders(&stats.holders),
             holding_processes: holding_processes(&stats.holders),
             instances: largest_first(instances, |member| member.wait.total_ns),
@@ -68,7 +74,10 @@ impl Flattener {
             worst: largest_first(worst, |wait| wait.wait_ns),
             open: largest_first(open, |wait| wait.waited_ns),
             statements: largest_first(stats.statements.clone(), |statement| statement.ns),
-        }
+        };
+        lock.file = file(identity, &lock);
+        lock.label = label(&lock);
+        lock
     }
 
     fn durations(&self, timing: &Timing) -> Durations {
@@ -147,20 +156,46 @@ impl Flattener {
         let timed = stats.hold_source.is_some_and(|source| source != HoldSource::OwnerSamples);
         let caller = |sites: &[&Site]| {
             let sum = Site::sum(sites.iter().copied());
+            let burning = sites.iter().filter(|site| site.cpu_ns > Some(0));
+            let waiting = sites.iter().filter(|site| !site.wait.is_empty() || site.cpu_ns <= Some(0));
             Caller {
                 function: function(&sites[0].stack),
                 wait: self.wait(stats, &sum.wait),
+                cpu_ns: sum.cpu_ns,
                 hold: sum.hold.filter(|_| timed).map(|hold| self.durations(&hold)),
                 failed_trylocks: sum.failed_trylocks,
                 calls_without_sleep: sum.calls_without_sleep,
-                stacks: stacks(sites.iter().map(|site| (&site.stack, site.wait.total_ns))),
+                stacks: stacks(waiting.map(|site| (&site.stack, site.wait.total_ns))),
+                cpu_stacks: stacks(burning.filter_map(|site| Some((&site.stack, site.cpu_ns?)))),
             }
         };
         let callers = by_function(&stats.sites, |site| &site.stack, caller);
-        largest_first(callers, |caller| {
-            (caller.wait.total_ns, caller.hold.as_ref().map(|hold| hold.total_ns))
-        })
+        largest_first(callers, |caller| (caller.cost_ns(), caller.hold.as_ref().map(|hold| hold.total_ns)))
     }
+}
+
+fn label(lock: &Lock) -> Text {
+    match lock.chief_stack().filter(|_| lock.is_nameless()).and_then(Stack::nearest_name) {
+        Some(nearest) => shortened(&format!("{} {nearest}", lock.name)).into(),
+        None if lock.name.contains('<') => shortened(&lock.name).into(),
+        None => lock.name.clone(),
+    }
+}
+
+/// A program can export a library's variable, so the code that takes a lock says more than its address.
+fn file(identity: &LockIdentity, lock: &Lock) -> Option<Text> {
+    let by_code = lock.chief_stack().and_then(Stack::taking_module);
+    let module = by_code.or(identity.address.as_ref().map(|address| &*address.module));
+    module.filter(|_| lock.space == Space::User).map(|module| module.path.clone())
+}
+
+fn user_callers(origins: &[WeightedStack]) -> Vec<UserCaller> {
+    let caller = |origins: &[&WeightedStack]| UserCaller {
+        function: function(&origins[0].stack),
+        wait_ns: total(origins.iter().map(|origin| origin.ns)),
+        stacks: stacks(origins.iter().map(|origin| (&origin.stack, origin.ns))),
+    };
+    largest_first(by_function(origins, |origin| &origin.stack, caller), |caller| caller.wait_ns)
 }
 
 fn sampled_total(total_ns: u64) -> Durations {
@@ -216,9 +251,9 @@ fn function(stack: &Stack) -> Text {
 }
 
 /// One stack can come several times: for each access mode, or for each process.
-fn stacks<'a>(weights: impl ExactSizeIterator<Item = (&'a Stack, u64)>) -> Vec<WeightedStack> {
-    let several = weights.len() > 1;
-    let mut rows: Vec<WeightedStack> = Vec::with_capacity(weights.len());
+fn stacks<'a>(weights: impl Iterator<Item = (&'a Stack, u64)>) -> Vec<WeightedStack> {
+    let several = weights.size_hint().1 != Some(1);
+    let mut rows: Vec<WeightedStack> = Vec::new();
     let mut seen = FxHashMap::default();
     for (stack, ns) in weights {
         let at = if several { *seen.entry(stack).or_insert(rows.len()) } else { 0 };

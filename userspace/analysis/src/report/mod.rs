@@ -28,6 +28,8 @@ pub struct Options {
     pub not_idle: Vec<String>,
     /// From [`Advice::parse`]; tried in order, before the built-in advice.
     pub advice: Vec<Advice>,
+    /// The file that is being read, for a command that reads it again.
+    pub recording: Option<String>,
 }
 
 pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report {
@@ -96,7 +98,7 @@ fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks:
         unexplained,
     };
     report.hidden_sleep_ns = time::hidden_sleep_ns(&report);
-    report.findings = findings::diagnose(&report, info, &options.advice, snapshot.end_ns());
+    report.findings = findings::diagnose(&report, info, options, snapshot.end_ns());
     report
 }
 
@@ -122,7 +124,7 @@ fn rank(locks: &mut [Lock], sort: Sort) {
             Sort::P99 => lock.wait.p99_ns,
             Sort::Max => lock.wait.max_ns,
         };
-        (Reverse((first, lock.wait.total_ns)), lock.name.clone(), lock.id)
+        (Reverse((first, lock.cost_ns())), lock.name.clone(), lock.id)
     });
 }
 

@@ -11,6 +11,8 @@ use lockscope_model::trials::{Better, BudgetCheck, Figure, LockSample, Trial, Un
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
+/// The subject of the limits under `[total]`.
+pub(super) const ALL_LOCKS: &str = "all locks";
 const VERSION: i64 = 1;
 /// Times a limit. Such runs rule out a pass if they take the mean past it too.
 const FAR_PAST: f64 = 2.0;
@@ -166,7 +168,8 @@ impl Limit {
         };
         let (subject, key) = (self.subject.clone(), self.key.to_owned());
         let measured = self.runs.as_ref().ok().and_then(Series::estimate);
-        BudgetCheck { subject, key, unit: self.unit, limit: self.limit, measured, verdict, note }
+        let (unit, limit, explanation) = (self.unit, self.limit, Default::default());
+        BudgetCheck { subject, key, unit, limit, measured, verdict, note, explanation }
     }
 
     fn judge(&self, runs: &Series, test: Test) -> (Verdict, Option<String>) {
@@ -251,10 +254,10 @@ impl Budgets {
         for (name, key, limit) in self.figure_limits() {
             add(name, key, Some((Unit::Number, limit.value)), Ok(Series::figure(trials, name)));
         }
-        add("all locks", "max_wait", time(self.total.max_wait), Ok(Series::total_wait(trials)));
+        add(ALL_LOCKS, "max_wait", time(self.total.max_wait), Ok(Series::total_wait(trials)));
         let waiting =
             Series::traced(trials, |_, profile| Some(total_wait_ns(profile) / thread_time_ns(profile)));
-        add("all locks", "max_wait_share", share(self.total.max_wait_share), Ok(waiting));
+        add(ALL_LOCKS, "max_wait_share", share(self.total.max_wait_share), Ok(waiting));
 
         // A lock may have another id in each run, as a temporary file does.
         let (pairs, unseen) = (matching::pairs(&[], trials), History::unseen(trials));

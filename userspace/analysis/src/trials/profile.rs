@@ -1,7 +1,9 @@
 //! What a traced trial keeps of its report.
 
+use itertools::Itertools;
+use lockscope_model::generics::shortened;
 use lockscope_model::report::{Lock, Report};
-use lockscope_model::trials::{LockSample, Profile};
+use lockscope_model::trials::{Explanation, LockSample, Profile};
 use lockscope_model::{BlindSpot, HoldSource, Loss, Lost, Stack};
 
 /// Past this many, each lock waits for less than 0.1% of thread time.
@@ -20,7 +22,7 @@ pub fn profile(report: &Report, lost: &Lost) -> Profile {
         lost_wait_ns: lost.dropped_wait_ns.saturating_add(wait_without_its_lock_ns(report, lost)),
         lost_event_share: missed / (seen + missed).max(FEWEST_EVENTS),
         blind_spots: report.blind_spots.iter().cloned().chain(unexplained_sleep(report)).collect(),
-        locks: report.locks.iter().take(MAX_LOCKS).map(|lock| sample(lock, report.duration_ns)).collect(),
+        locks: report.locks.iter().take(MAX_LOCKS).map(|lock| sample(lock, report)).collect(),
     }
 }
 
@@ -42,14 +44,41 @@ fn wait_without_its_lock_ns(report: &Report, lost: &Lost) -> u64 {
     unnamed.fold(0, |sum: u64, lock| sum.saturating_add(lock.wait.total_ns)).min(lost.merged_wait_ns)
 }
 
-fn sample(lock: &Lock, duration_ns: u64) -> LockSample {
+fn explanation(lock: &Lock, report: &Report) -> Explanation {
+    let finding = report.findings.iter().find(|finding| finding.lock_id == Some(lock.id));
+    let origin = lock.user_callers.first().and_then(|caller| caller.stacks.first());
+    let holder = lock.holders.iter().flat_map(|holder| &holder.stacks).find(|it| it.stack.caller().is_some());
+    let place = |stack: &Stack| shortened(&stack.caller_place()).into_owned();
+    let process = || Some(lock.holders_among_processes().first()?.process.to_string());
+    Explanation {
+        caller: origin.map(|it| &it.stack).or(lock.chief_stack()).map(place),
+        holder: holder.map(|it| place(&it.stack)).or_else(process),
+        finding: finding.map(|finding| finding.kind.clone()),
+        text: finding.map(|finding| finding.text.clone()),
+        remedy: finding.and_then(|finding| finding.remedy.clone()),
+    }
+}
+
+/// Of the runs with the commonest finding, that with the most waiting.
+pub(super) fn typical_explanation<'a>(samples: impl Iterator<Item = &'a LockSample>) -> Explanation {
+    let samples: Vec<_> = samples.collect();
+    let votes = samples.iter().filter_map(|lock| lock.explanation.finding.as_ref()).counts();
+    let votes_for = |lock: &LockSample| lock.explanation.finding.as_ref().map(|kind| votes[kind]);
+    let typical = samples.iter().max_by_key(|lock| (votes_for(lock), lock.wait_ns));
+    typical.map(|lock| lock.explanation.clone()).unwrap_or_default()
+}
+
+fn sample(lock: &Lock, report: &Report) -> LockSample {
+    let duration_ns = report.duration_ns;
     let hold_ns = lock.hold.as_ref().and_then(|hold| match hold.source {
         HoldSource::ProbeHeader | HoldSource::Fentry => Some(hold.times.total_ns),
         // Owner samples start once the lock is contended, so their total covers only part of the run.
         HoldSource::OwnerSamples => hold.utilization.map(|share| (share * duration_ns as f64) as u64),
         HoldSource::ContendedRelease => None,
     });
-    let callers = lock.callers.iter().map(|caller| caller.function.to_string());
+    // One that was only sampled in a lock call comes and goes from run to run.
+    let callers = lock.callers.iter().filter(|caller| !caller.stacks.is_empty() || lock.wait.total_ns == 0);
+    let callers = callers.map(|caller| caller.function.to_string());
     LockSample {
         id: lock.id.to_string(),
         id_stable: lock.id_stable,
@@ -63,6 +92,7 @@ fn sample(lock: &Lock, duration_ns: u64) -> LockSample {
         hold_source: hold_ns.and(lock.hold.as_ref()).map(|hold| hold.source),
         utilization: lock.hold.as_ref().and_then(|hold| hold.utilization),
         callers: callers.filter(|name| name != Stack::UNKNOWN_CALLER).take(MAX_CALLERS).collect(),
+        explanation: explanation(lock, report),
     }
 }
 

@@ -102,6 +102,7 @@ impl SimulatedMachine {
         let sample = |lock: &Lock| {
             let hold_ns = lock.hold_ns.map(|ns| ns * work * slowdown * self.factor(self.noise.wait / 2.0));
             LockSample {
+                explanation: Default::default(),
                 id: lock.name.clone(),
                 id_stable: true,
                 name: lock.name.clone(),

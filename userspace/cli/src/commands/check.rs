@@ -8,7 +8,7 @@ use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, looks, parse
 use lockscope_model::trials::{Check, Params, SCHEMA_VERSION, Thresholds, Verdict};
 use lockscope_runner::files::{Destination, input};
 use lockscope_runner::this_machine;
-use lockscope_runner::trials::{Job, StoredBaseline, Template};
+use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template};
 use lockscope_views::{data, html, trials as views};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -69,6 +69,9 @@ pub struct Args {
     /// Allow a pass against a baseline that was stored on another machine, or under another kernel
     #[arg(long, requires = "against")]
     accept_other_machine: bool,
+    /// Keep each traced run in DIR, as candidate-1.lsr and so on, for `lockscope report` and `diff`
+    #[arg(long, value_name = "DIR", conflicts_with = "no_trace")]
+    keep_recordings: Option<PathBuf>,
     /// The candidate, without a shell
     #[arg(last = true, value_name = "CMD", conflicts_with = "candidate")]
     command: Vec<OsString>,
@@ -109,7 +112,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     outputs.admit(args.save.as_deref(), &inputs)?;
     outputs.spare_all(&inputs.files(&args.against))?;
     let store = args.save.as_deref().map(Destination::open).transpose()?;
-    let runner = args.trials.runner(Vec::new())?;
+    let runner = Runner { recordings: args.keep_recordings.clone(), ..args.trials.runner(Vec::new())? };
     args.save.as_deref().map(StoredBaseline::check_replaceable).transpose()?;
     let load = |path: &PathBuf| {
         StoredBaseline::load(path, &runner, !args.trials.no_trace)
@@ -122,16 +125,15 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let evidence =
         args.trials.course(&runner, &args.jobs(), |course| course.play(&gate, stored, |_, _| ()))?;
     let mut check = gate.judge(&evidence);
-    for side in check.baseline.iter_mut().chain([&mut check.candidate]) {
-        side.command = args.trials.arguments.shown(&side.command);
-    }
+    args.describe_sides(&mut check);
 
     let only_stores = args.baseline.is_none() && args.against.is_none() && args.budget.is_none();
     let status = match check.verdict {
+        // A deadlock stops the trials too.
+        Verdict::Regression => exit::REGRESSION,
         _ if evidence.cut_short => exit::FAILED,
         _ if only_stores => 0,
         Verdict::Pass => 0,
-        Verdict::Regression => exit::REGRESSION,
         Verdict::Inconclusive => exit::INCONCLUSIVE,
     };
     let stored = store.map_or(Ok(()), |store| {
@@ -218,6 +220,26 @@ impl Args {
             accepted_blind_spots: self.accept_blind_spot.clone(),
             accepts_other_machine: self.accept_other_machine,
         })
+    }
+
+    /// Leaves out the commands' arguments, and says what was compared where they then read the same.
+    fn describe_sides(&self, check: &mut Check) {
+        let commands = check.baseline.as_ref().map(|baseline| [&baseline.command, &check.candidate.command]);
+        let shown = |command: &str| self.trials.arguments.shown(command);
+        let (are_same, read_same) =
+            commands.map_or((false, false), |[old, new]| (old == new, shown(old) == shown(new)));
+        let hooks = self.trials.hooks_with("side").join(" and ");
+        let baseline = check.baseline.iter_mut().map(|side| ("baseline", side));
+        for (name, side) in baseline.chain([("candidate", &mut check.candidate)]) {
+            side.command = shown(&side.command);
+            side.differs_by = match (read_same && self.baseline.is_some(), are_same) {
+                (true, _) if !hooks.is_empty() => Some(format!("with side={name} in {hooks}")),
+                (true, false) if name == "candidate" => {
+                    Some("other arguments; --arguments show has them".to_owned())
+                }
+                _ => None,
+            };
+        }
     }
 
     /// In the order of the gate's variants.

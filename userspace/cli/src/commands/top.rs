@@ -122,7 +122,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn replay(args: &Args, file: &Path) -> Result<()> {
     let options = args.judgement.options()?;
     let mut history = History::default();
-    let recording = ReplayArgs { range: args.range, debug_dirs: args.target.scope.debug_dirs.clone() };
+    let (debug_dirs, debuginfod) =
+        (args.target.scope.debug_dirs.clone(), args.target.scope.debuginfod.clone());
+    let recording = ReplayArgs { range: args.range, debug_dirs, debuginfod };
     let replayed = recording.replay(Purpose::EachSnapshot, file, |snapshot, _| {
         history.push(snapshot.clone(), None);
         Ok(())

@@ -1,5 +1,6 @@
 //! For each part of a lock: which entries are equal, how they add up, and how a small one is folded.
 
+use crate::report::WeightedStack;
 use crate::sums::{add, add_measured};
 use crate::{
     Activity, Blame, Frame, Instance, Loss, Process, Site, Stack, Statement, ThreadWait, Waiter, WaiterId,
@@ -73,6 +74,30 @@ impl Entry for Site {
 
     fn weight(&self) -> u64 {
         self.wait.total_ns
+    }
+
+    fn detail(&self) -> Detail {
+        Detail::of(&self.stack)
+    }
+
+    fn fold(&mut self) {
+        self.stack = folded(&self.stack);
+    }
+}
+
+impl Entry for WeightedStack {
+    const CAUSE: Loss = Loss::HoldersMerged;
+
+    fn key(&self) -> impl Hash + Eq {
+        &self.stack
+    }
+
+    fn add(&mut self, other: &Self) {
+        add(&mut self.ns, other.ns);
+    }
+
+    fn weight(&self) -> u64 {
+        self.ns
     }
 
     fn detail(&self) -> Detail {

@@ -2,7 +2,7 @@
 
 use super::entry::{Detail, OTHER, is_catch_all};
 use super::list::{self, MAX_ENTRIES, add_all};
-use crate::sums::add;
+use crate::sums::{add, add_measured};
 use crate::{HoldSource, LockId, LockIdentity, LockStats, Loss, Lost, Site, WaitSource, WorstWait};
 use std::sync::Arc;
 
@@ -24,6 +24,8 @@ pub(super) fn add_to(sum: &mut LockStats, lock: &LockStats, lost: &mut Lost) {
     add_all(&mut sum.wakers, &lock.wakers);
     add_all(&mut sum.instances, &lock.instances);
     add_all(&mut sum.statements, &lock.statements);
+    add_all(&mut sum.origins, &lock.origins);
+    sum.timeouts = add_measured(sum.timeouts, lock.timeouts);
     add_all(&mut sum.threads, &lock.threads);
     add_all(&mut sum.processes, &lock.processes);
     sum.members = sum.members.max(lock.members);
@@ -65,6 +67,7 @@ pub(super) fn limit(lock: &mut LockStats, above: usize, lost: &mut Lost) {
     list::limit(&mut lock.holders, above, lost);
     list::limit(&mut lock.instances, above, lost);
     list::limit(&mut lock.statements, above, lost);
+    list::limit(&mut lock.origins, above, lost);
     list::limit(&mut lock.threads, above, lost);
     list::limit(&mut lock.wakers, above, lost);
     list::limit(&mut lock.processes, above, lost);

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use lockscope_analysis::digest::Purpose;
 use lockscope_model::{BlindSpot, Snapshot, TraceInfo, units};
 use lockscope_store::Reader;
+use lockscope_symbols::Options;
 use naming::Naming;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ pub struct Replayed {
     pub info: TraceInfo,
     /// What is missing from the recording.
     pub notices: Vec<String>,
-    /// There were debug directories, and they gave no new name.
+    /// Debug files were looked for, and gave no new name.
     pub named_nothing: bool,
 }
 
@@ -32,6 +33,7 @@ pub fn replay(
     path: &Path,
     range_ns: Range<u64>,
     debug_dirs: &[PathBuf],
+    debuginfod: Option<&str>,
     purpose: Purpose,
     mut take: impl FnMut(&Snapshot, &TraceInfo) -> Result<()>,
 ) -> Result<Replayed> {
@@ -43,13 +45,18 @@ pub fn replay(
         reader.map(|reader| reader.within(range_ns.clone()))
     };
     let is_long = || path.is_file() && open().map_or(0, Reader::count_quickly) >= LONG_TIMELINE_SNAPSHOTS;
+    let is_named = !debug_dirs.is_empty() || debuginfod.is_some();
     // Naming picks the busiest member of a class in each snapshot, which a sum no longer shows.
-    let summarised =
-        debug_dirs.is_empty() && (purpose == Purpose::Sum || purpose == Purpose::Timeline && is_long());
+    let summarised = !is_named && (purpose == Purpose::Sum || purpose == Purpose::Timeline && is_long());
     let name = path.display();
     let mut reader = open().with_context(|| format!("cannot read {name}"))?.summarised(summarised);
     let mut any = false;
-    let mut naming = (!debug_dirs.is_empty()).then(|| Naming::new(debug_dirs)).transpose()?;
+    let sources = Options {
+        debug_dirs: debug_dirs.to_vec(),
+        debuginfod: debuginfod.map(str::to_owned),
+        ..Options::default()
+    };
+    let mut naming = is_named.then(|| Naming::new(&sources)).transpose()?;
     while let Some(mut snapshot) = reader.next() {
         naming.iter_mut().for_each(|naming| naming.apply(&mut snapshot));
         take(&snapshot, reader.info())?;

@@ -1,10 +1,9 @@
-//! `--debug-dir`: gives a recording's locks and frames the names that it could not have when it was made.
+//! `--debug-dir` and `--debuginfod`: gives a recording's locks and frames the names that it could not have when it was made.
 
 use anyhow::{Result, ensure};
 use lockscope_model::{Access, Instance, LockId, LockStats, Snapshot, Space, Stack, WaitSource};
 use lockscope_symbols::{NamedLock, Options, Renamer};
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 /// Past this, stacks are looked up afresh, which keeps memory flat.
 const MAX_CACHED_STACKS: usize = 100_000;
@@ -17,11 +16,11 @@ pub struct Naming {
 }
 
 impl Naming {
-    pub fn new(debug_dirs: &[PathBuf]) -> Result<Self> {
-        for directory in debug_dirs {
+    pub fn new(options: &Options) -> Result<Self> {
+        for directory in &options.debug_dirs {
             ensure!(directory.exists(), "--debug-dir {} does not exist", directory.display());
         }
-        let renamer = Renamer::new(&Options { debug_dirs: debug_dirs.to_vec(), ..Options::default() });
+        let renamer = Renamer::new(options);
         Ok(Self { renamer, stacks: HashMap::new(), locks: HashMap::new(), named_anything: false })
     }
 
@@ -78,6 +77,7 @@ impl Naming {
         activities.for_each(|activity| name(&mut activity.stack));
         lock.sites.iter_mut().for_each(|site| name(&mut site.stack));
         lock.holders.iter_mut().for_each(|blame| name(&mut blame.stack));
+        lock.origins.iter_mut().for_each(|origin| name(&mut origin.stack));
         lock.open.iter_mut().for_each(|wait| name(&mut wait.stack));
         lock.worst.iter_mut().for_each(|wait| name(&mut wait.stack));
         lock.worst.iter_mut().flat_map(|wait| &mut wait.holder_stack).for_each(name);

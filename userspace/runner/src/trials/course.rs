@@ -46,7 +46,9 @@ impl Course<'_> {
                 Kind::Traced => ", traced",
             };
             self.progress.begin(&format!("{}{note}", job.label), rounds.left());
-            let (reason, output, is_last) = match self.runner.run(job, round, kind == Kind::Traced) {
+            let outcome = self.runner.run(job, round, kind == Kind::Traced);
+            let deadlocked = matches!(outcome, Err(TrialError::Deadlocked(_)));
+            let (reason, output, is_last) = match outcome {
                 // A cold run may well print another unit, and nothing is compared with it.
                 Ok(_) if kind == Kind::WarmUp => continue,
                 Ok(trial) => {
@@ -61,11 +63,19 @@ impl Course<'_> {
                     }
                 }
                 Err(TrialError::Failed { reason, output }) => (reason, output, !R::BEARS_FAILURES),
+                Err(deadlock @ TrialError::Deadlocked(_)) => {
+                    (deadlock.to_string(), String::new(), !R::BEARS_FAILURES)
+                }
                 Err(TrialError::Interrupted) => return Ok(Evidence { cut_short: true, ..evidence }),
                 Err(TrialError::Fatal(error)) => return Err(error),
             };
             self.progress.notice(&format!("{}: {reason}", job.label));
-            evidence.variants[variant].failures.push(FailedTrial { of: job.label.clone(), reason, output });
+            evidence.variants[variant].failures.push(FailedTrial {
+                of: job.label.clone(),
+                reason,
+                output,
+                deadlocked,
+            });
             evidence.cut_short = is_last;
         }
         Ok(evidence)

@@ -5,6 +5,8 @@ pub enum TrialError {
     /// This trial failed; others may not.
     #[error("{reason}")]
     Failed { reason: String, output: String },
+    #[error("the program deadlocked. {0}")]
+    Deadlocked(String),
     #[error("interrupted")]
     Interrupted,
     /// It would fail every trial alike.

@@ -6,6 +6,7 @@ mod baseline;
 mod chatter;
 mod command;
 mod course;
+mod deadlock;
 mod error;
 mod fallback;
 mod feed;

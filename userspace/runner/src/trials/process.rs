@@ -1,5 +1,6 @@
 //! One run of a command or a hook: its output, its CPUs, and its end.
 
+use super::deadlock::Watchdog;
 use anyhow::{Context, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, killpg};
@@ -73,18 +74,21 @@ pub(super) fn quote(streams: &[String]) -> String {
 }
 
 /// Why a command was told to end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Cut {
     Duration,
     Timeout,
     Interrupt,
+    /// With what is known of it.
+    Deadlock(String),
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Limits<'a> {
     pub duration: Option<Duration>,
     pub timeout: Option<Duration>,
     pub interrupted: Option<&'a AtomicBool>,
+    pub watchdog: Option<Watchdog<'a>>,
 }
 
 pub(super) struct Ran {
@@ -96,32 +100,32 @@ pub(super) struct Ran {
 
 impl Limits<'_> {
     /// Calls `wait` until it gives a result, and signals the process group once a limit is reached.
-    pub fn watch<T>(self, group: Pid, mut wait: impl FnMut(Duration) -> Option<T>) -> (T, Option<Cut>) {
+    pub fn watch<T>(mut self, group: Pid, mut wait: impl FnMut(Duration) -> Option<T>) -> (T, Option<Cut>) {
         let start = Instant::now();
         let limits = [(self.duration, Cut::Duration), (self.timeout, Cut::Timeout)];
         let first =
             limits.into_iter().filter_map(|(limit, cut)| Some((limit?, cut))).min_by_key(|limit| limit.0);
         let mut cut: Option<(Cut, Instant)> = None;
         loop {
-            let left = first
-                .filter(|_| cut.is_none())
-                .map_or(POLL, |(limit, _)| limit.saturating_sub(start.elapsed()));
+            let limit = first.as_ref().filter(|_| cut.is_none());
+            let left = limit.map_or(POLL, |(limit, _)| limit.saturating_sub(start.elapsed()));
             if let Some(result) = wait(left.min(POLL)) {
                 return (result, cut.map(|(cut, _)| cut));
             }
-            let interrupted = self.interrupted.is_some_and(|flag| flag.load(Ordering::Relaxed));
-            let due = if interrupted {
-                Some(Cut::Interrupt)
-            } else {
-                first.filter(|limit| start.elapsed() >= limit.0).map(|limit| limit.1)
-            };
-            match (cut, due) {
-                (None, Some(due)) => {
-                    let _ = killpg(group, Signal::SIGTERM);
-                    cut = Some((due, Instant::now()));
+            if let Some((_, since)) = &cut {
+                if since.elapsed() > GRACE {
+                    end_group(group);
                 }
-                (Some((_, since)), _) if since.elapsed() > GRACE => end_group(group),
-                _ => {}
+                continue;
+            }
+            let interrupted = self.interrupted.is_some_and(|flag| flag.load(Ordering::Relaxed));
+            let due = interrupted
+                .then_some(Cut::Interrupt)
+                .or_else(|| limit.filter(|limit| start.elapsed() >= limit.0).map(|limit| limit.1.clone()))
+                .or_else(|| self.watchdog.as_mut()?.look(group.as_raw() as u32).map(Cut::Deadlock));
+            if let Some(due) = due {
+                let _ = killpg(group, Signal::SIGTERM);
+                cut = Some((due, Instant::now()));
             }
         }
     }

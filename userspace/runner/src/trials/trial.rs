@@ -1,11 +1,14 @@
 //! Runs one trial of a command, traced or not, between its hooks.
 
 use super::command::{Template, shell_command};
+use super::deadlock::Watchdog;
 use super::error::{TrialError, failed};
 use super::fallback::Fallback;
 use super::process::{self, Capture, Cut, Limits, Ran};
 use super::readings::Readings;
 use super::setting::Setting;
+use crate::files::Destination;
+use crate::recorder::Recorder;
 use crate::session::LoadedProbes;
 use crate::{Caller, Ended, Error, Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
@@ -16,7 +19,7 @@ use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -54,6 +57,10 @@ pub struct Runner {
     /// Read after the hooks, for a server that they restart. It takes the place of `scope`.
     pub pid_file: Option<PathBuf>,
     pub trace: TraceOptions,
+    /// Whether a deadlock in an untraced trial may be traced.
+    pub may_trace: bool,
+    /// A folder for the recordings of the traced trials.
+    pub recordings: Option<PathBuf>,
     pub report: report::Options,
     pub readings: Readings,
     pub hooks: Hooks,
@@ -115,7 +122,14 @@ impl Runner {
     }
 
     fn limits(&self) -> Limits<'_> {
-        Limits { duration: self.duration, timeout: self.timeout, interrupted: Some(&self.interrupted) }
+        let server = if let Ok(Scope::Pid(pid)) = self.scope() { Some(pid) } else { None };
+        let watchdog = Some(Watchdog::new(self.may_trace.then_some(&self.trace), server));
+        Limits {
+            duration: self.duration,
+            timeout: self.timeout,
+            interrupted: Some(&self.interrupted),
+            watchdog,
+        }
     }
 
     fn prepare(mut command: Command, job: &Job) -> Result<(Command, Capture), TrialError> {
@@ -129,17 +143,17 @@ impl Runner {
     fn hook(&self, flag: &str, script: &Option<String>, job: &Job) -> Result<(), TrialError> {
         let Some(script) = script else { return Ok(()) };
         let (mut command, capture) = Self::prepare(shell_command(script, &job.hook_params), job)?;
-        let ran = Limits { duration: None, ..self.limits() }.run(&mut command);
+        let ran = Limits { duration: None, watchdog: None, ..self.limits() }.run(&mut command);
         let ran = ran.map_err(|error| failed(format!("cannot run {flag}: {error}")))?;
         self.judge(&format!("the {flag} hook"), &ran, &capture).map(drop)
     }
 
     fn measure(&self, job: &Job, round: usize, traced: bool) -> Result<Trial, TrialError> {
-        let Some(template) = &job.command else { return self.watch_without_load(round) };
+        let Some(template) = &job.command else { return self.watch_without_load(job, round) };
         let (mut command, capture) = Self::prepare(template.command(&job.params), job)?;
         self.run_as.inspect(|caller| caller.adopt(&mut command));
         let (ran, profile) = if traced {
-            self.trace(command).map(|(ran, profile)| (ran, Some(profile)))?
+            self.trace(command, job, round).map(|(ran, profile)| (ran, Some(profile)))?
         } else {
             let ran = self.limits().run(&mut command);
             let program = command.get_program().display();
@@ -160,7 +174,8 @@ impl Runner {
         if self.show_output {
             let _ = io::stderr().write_all(streams.concat().as_bytes());
         }
-        let reason = match (ran.cut, ran.status) {
+        let reason = match (&ran.cut, ran.status) {
+            (Some(Cut::Deadlock(cycle)), _) => return Err(TrialError::Deadlocked(cycle.clone())),
             (Some(Cut::Interrupt), _) => return Err(TrialError::Interrupted),
             (Some(Cut::Timeout), _) => format!("{what} ran past --timeout"),
             (Some(Cut::Duration), _) => return Ok(streams),
@@ -190,18 +205,18 @@ impl Runner {
         })
     }
 
-    fn trace(&self, command: Command) -> Result<(Ran, Profile), TrialError> {
+    fn trace(&self, command: Command, job: &Job, round: usize) -> Result<(Ran, Profile), TrialError> {
         let target = Target { scope: self.scope()?, command: Some(command), duration: None };
         let mut session = self.start(target)?;
         let child = session.child().expect("a command was launched");
         let group = Pid::from_raw(child.id() as i32);
         let (ended, cut) = self.limits().watch(group, |timeout| session.wait(timeout).transpose());
         let cut = if ended? == Ended::Interrupted { Some(Cut::Interrupt) } else { cut };
-        let (status, profile) = self.finish(session)?;
+        let (status, profile) = self.finish(session, job, round)?;
         Ok((Ran { group, status, cut, wall: Duration::from_nanos(profile.duration_ns) }, profile))
     }
 
-    fn watch_without_load(&self, round: usize) -> Result<Trial, TrialError> {
+    fn watch_without_load(&self, job: &Job, round: usize) -> Result<Trial, TrialError> {
         let target = Target { scope: self.scope()?, command: None, duration: self.duration };
         let mut session = self.start(target)?;
         match session.wait(Duration::MAX)? {
@@ -209,15 +224,26 @@ impl Runner {
             Some(Ended::Interrupted) => return Err(TrialError::Interrupted),
             Some(Ended::TargetExited) => return Err(failed("the traced process exited".to_owned())),
         }
-        let (_, profile) = self.finish(session)?;
+        let (_, profile) = self.finish(session, job, round)?;
         let trial = self.readings.read(&[], Duration::from_nanos(profile.duration_ns), round)?;
         Ok(Trial { profile: Some(profile), ..trial })
     }
 
-    fn finish(&self, session: Session) -> Result<(Option<std::process::ExitStatus>, Profile), TrialError> {
+    fn finish(
+        &self,
+        session: Session,
+        job: &Job,
+        round: usize,
+    ) -> Result<(Option<ExitStatus>, Profile), TrialError> {
         let info = session.info().clone();
         let (finished, loaded) = session.finish_and_keep_probes()?;
         self.probes.set(loaded);
+        if let Some(folder) = &self.recordings {
+            let file = Destination::open_creating(&folder.join(format!("{}-{}.lsr", job.label, round + 1)))?;
+            let mut recorder = Recorder::new(file, &info)?;
+            recorder.save(&finished.snapshot)?;
+            recorder.finish()?;
+        }
         let mut merger = Merger::default();
         merger.add(&finished.snapshot);
         let snapshot = merger.finish();

@@ -1,5 +1,6 @@
 //! Finds separate debug files where gdb would, and never accepts one from another build.
 
+use crate::Options;
 use crate::elf::Elf;
 use crate::elf::records::{c_string, hexadecimal};
 use rustc_hash::FxHashMap;
@@ -14,23 +15,25 @@ const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 pub struct DebugSearch {
     given: Vec<PathBuf>,
     system: Vec<PathBuf>,
-    downloads: bool,
+    /// As `DEBUGINFOD_URLS` lists them.
+    servers: Option<String>,
     /// Every ELF file under the given directories, by build id.
     index: OnceLock<FxHashMap<String, Vec<PathBuf>>>,
 }
 
 impl DebugSearch {
-    pub fn new(directories: &[PathBuf]) -> Self {
+    pub fn new(options: &Options) -> Self {
         let system = match std::env::var_os("LOCKSCOPE_DEBUG_PATH") {
             Some(list) => std::env::split_paths(&list).filter(|path| path.is_absolute()).collect(),
             None => vec![SYSTEM_DIRECTORY.into()],
         };
-        let downloads = std::env::var("DEBUGINFOD_URLS").is_ok_and(|urls| !urls.trim().is_empty());
-        Self { system, downloads, ..Self::only(directories) }
+        let servers = options.debuginfod.clone().or_else(|| std::env::var("DEBUGINFOD_URLS").ok());
+        let servers = servers.filter(|urls| !urls.trim().is_empty());
+        Self { system, servers, ..Self::only(&options.debug_dirs) }
     }
 
     pub fn only(directories: &[PathBuf]) -> Self {
-        Self { given: directories.to_vec(), system: Vec::new(), downloads: false, index: OnceLock::new() }
+        Self { given: directories.to_vec(), system: Vec::new(), servers: None, index: OnceLock::new() }
     }
 
     /// Our directories, then the system's as the target sees them.
@@ -107,10 +110,11 @@ impl DebugSearch {
         by_path.or_else(|| self.by_build_id(&id, root)).or_else(|| self.download(&id))
     }
 
-    /// Only when `DEBUGINFOD_URLS` is set. The standard client keeps the cache and honours its settings.
+    /// Only when a server is given. The standard client keeps the cache and honours its settings.
     pub fn download(&self, id: &str) -> Option<Elf> {
-        (self.downloads && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(())?;
+        let servers = self.servers.as_ref().filter(|_| id.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
         let mut find = Command::new("debuginfod-find");
+        find.env("DEBUGINFOD_URLS", servers);
         find.args(["debuginfo", id]).stdin(Stdio::null()).stderr(Stdio::null());
         if std::env::var_os("DEBUGINFOD_TIMEOUT").is_none() {
             // Its default of 90 s for each file would stall a live view.

@@ -23,7 +23,8 @@ pub struct DebugData {
 
 impl DebugData {
     pub fn new(directories: &[PathBuf]) -> Self {
-        Self { search: DebugSearch::new(directories), files: FxHashMap::default() }
+        let options = crate::Options { debug_dirs: directories.to_vec(), ..Default::default() };
+        Self { search: DebugSearch::new(&options), files: FxHashMap::default() }
     }
 
     pub fn lock_in(&mut self, variable: &Symbol<'_>, offset: u64) -> Option<MemberPath> {

@@ -108,10 +108,11 @@ fn add_stacks(lines: &mut Lines, lock: &Lock, width: usize) {
             caller.wait.count.map(|waits| format!("{} waits", marked(count(waits), caller.wait.sampled)));
         let hold =
             caller.hold.as_ref().and_then(|hold| Some(format!("holds for {}", duration(hold.mean_ns?))));
-        let remark = waits.into_iter().chain(hold).collect::<Vec<_>>().join(", ");
+        let burnt = caller.cpu_ns.filter(|&ns| ns > 0).map(|ns| format!("~{} of it CPU time", duration(ns)));
+        let remark = waits.into_iter().chain(burnt).chain(hold).collect::<Vec<_>>().join(", ");
         (
-            entry(caller.wait.total_ns, waited, &caller.function, &remark, width),
-            top_stacks(&caller.stacks, width),
+            entry(caller.cost_ns(), Some(lock.cost_ns()), &caller.function, &remark, width),
+            top_stacks(if caller.stacks.is_empty() { &caller.cpu_stacks } else { &caller.stacks }, width),
         )
     });
     list(lines, "Who makes them wait", &lock.holders, |holder| {

@@ -7,7 +7,7 @@ use crate::cell::{Cell, Look, Tone};
 use crate::facts;
 use crate::units::{count, duration, fractional_duration, marked, or_unknown, quantity, ratio, share};
 use lockscope_model::merge::is_catch_all;
-use lockscope_model::report::{Durations, Lock, WeightedStack};
+use lockscope_model::report::{Durations, Lock};
 use lockscope_model::sums::total;
 use lockscope_model::{Histogram, Stack, StatementSide, Waiter, WaiterId};
 use maud::{Markup, html};
@@ -23,7 +23,7 @@ pub fn details(lock: &Lock, rank: usize, all_ns: u64) -> Markup {
             summary {
                 code { (lock.name) }
                 (page::badge(Tone::Plain, &format!("{} {}", lock.space, lock.kind)))
-                span { (waiting) " · " (or_unknown(ratio(lock.wait.total_ns, all_ns), share)) }
+                span { (waiting) " · " (or_unknown(ratio(lock.cost_ns(), all_ns), share)) }
             }
             (page::list("facts", &Vec::from_iter(facts.chain([format!("Id: {}", lock.id)]))))
             (histograms(lock))
@@ -105,13 +105,13 @@ fn skew(lock: &Lock) -> Option<Markup> {
 
 fn stack(stack: &Stack) -> Cell {
     let look = if stack.frames().is_empty() { Look::Name } else { Look::Stack(stack.clone()) };
-    Cell { look, ..stack.caller_name().into() }
+    Cell { look, ..stack.caller_place().into() }
 }
 
 /// A function, its "Share" of all the waiting as in every other table, and its share of the lock.
-fn function(stacks: &[WeightedStack], ns: u64, lock: &Lock, all_ns: u64) -> impl Iterator<Item = Cell> {
-    let name = stacks.first().map(|top| stack(&top.stack)).unwrap_or_default();
-    [name, Cell::number(ratio(ns, all_ns), share), Cell::share(ns, lock.wait.total_ns)].into_iter()
+fn function(top: Option<&Stack>, ns: u64, lock: &Lock, all_ns: u64) -> impl Iterator<Item = Cell> {
+    let name = top.map(stack).unwrap_or_default();
+    [name, Cell::number(ratio(ns, all_ns), share), Cell::share(ns, lock.cost_ns())].into_iter()
 }
 
 fn callers(lock: &Lock, all_ns: u64) -> Markup {
@@ -120,17 +120,20 @@ fn callers(lock: &Lock, all_ns: u64) -> Markup {
             .hold
             .as_ref()
             .map_or(Cell::time(None), |hold| Cell::time(hold.mean_ns).sampled(hold.sampled));
-        let start = function(&caller.stacks, caller.wait.total_ns, lock, all_ns);
-        start.chain(Cell::figures(&caller.wait)).chain([hold]).collect()
+        let start = function(caller.chief_stack(), caller.cost_ns(), lock, all_ns);
+        start.chain(Cell::figures(&caller.wait)).chain([Cell::cpu(caller.cpu_ns), hold]).collect()
     });
-    let headings = ["Function", "Share", "Of this lock", "Wait", "Waits", "Mean", "p99", "Max", "Mean hold"];
+    let headings =
+        ["Function", "Share", "Of this lock", "Wait", "Waits", "Mean", "p99", "Max", "CPU", "Mean hold"];
     table(&headings, rows, ROWS)
 }
 
 fn holders(lock: &Lock, all_ns: u64) -> Markup {
     let rows = lock.holders.iter().map(|holder| {
         let caused = Cell::time(holder.blamed_ns).sampled(lock.wait.sampled);
-        function(&holder.stacks, holder.blamed_ns, lock, all_ns).chain([caused]).collect()
+        function(holder.stacks.first().map(|top| &top.stack), holder.blamed_ns, lock, all_ns)
+            .chain([caused])
+            .collect()
     });
     table(&["Released by", "Share", "Of this lock", "Waiting caused"], rows, ROWS)
 }

@@ -22,7 +22,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let when = vec![page::date(profile.started_unix_ns()), duration(report.duration_ns)];
     let facts = [when, page::machine_facts(&report.machine)].concat();
     let detailed = report.locks.iter().take(LOCKS_DETAILED).enumerate();
-    let details = page::joined(detailed.map(|(rank, lock)| lock::details(lock, rank, report.wait_ns())));
+    let details = page::joined(detailed.map(|(rank, lock)| lock::details(lock, rank, report.cost_ns())));
     let (timeline, trust) =
         (timeline(profile).unwrap_or_default(), page::list("notes", &notes::trust(report)));
     let body = [
@@ -59,11 +59,11 @@ fn cards(report: &Report) -> Markup {
         Some(part) => format!("{} of thread time", share(part)),
         None => format!("in {} waits", count(total(report.locks.iter().filter_map(|lock| lock.wait.count)))),
     };
-    let top = report.waited_for().min_by_key(|lock| std::cmp::Reverse(lock.wait.total_ns));
+    let top = report.costly().min_by_key(|lock| std::cmp::Reverse(lock.cost_ns()));
     let longest =
         report.locks.iter().filter_map(|lock| Some((lock.wait.max_ns?, lock))).max_by_key(|(ns, _)| *ns);
     let name = |lock: Option<&Lock>| lock.map_or_else(String::new, |lock| text::fit(&lock.name, 60));
-    let top_share = top.and_then(|lock| ratio(lock.wait.total_ns, all_ns));
+    let top_share = top.and_then(|lock| ratio(lock.cost_ns(), report.cost_ns()));
     page::cards([
         ("Waiting", marked(duration(all_ns), report.is_sampled()), &extent),
         ("Top lock's share", or_unknown(top_share, share), &name(top)),
@@ -102,14 +102,19 @@ fn locks(report: &Report) -> Markup {
         let reason = notes::filtering(report).unwrap_or("No waiting for a lock was seen.".to_owned());
         return page::list("notes", &[reason]);
     }
-    let all_ns = report.wait_ns();
+    let all_ns = report.cost_ns();
     let rows = report.locks.iter().enumerate().map(|(rank, lock)| {
         let look = if rank < LOCKS_DETAILED { Look::Link(rank) } else { Look::Name };
         let start =
-            [Cell { look, ..Cell::name(&lock.name) }, kind(lock), Cell::share(lock.wait.total_ns, all_ns)];
-        start.into_iter().chain(Cell::figures(&lock.wait)).chain([notes::utilization(lock)]).collect()
+            [Cell { look, ..Cell::name(&lock.label) }, kind(lock), Cell::share(lock.cost_ns(), all_ns)];
+        let rest = [Cell::cpu(lock.cpu_ns), notes::utilization(lock)];
+        start.into_iter().chain(Cell::figures(&lock.wait)).chain(rest).collect()
     });
-    table(&["Lock", "Kind", "Share", "Wait", "Waits", "Mean", "p99", "Max", "Held"], rows, LOCKS_LISTED)
+    table(
+        &["Lock", "Kind", "Share", "Wait", "Waits", "Mean", "p99", "Max", "CPU", "Held"],
+        rows,
+        LOCKS_LISTED,
+    )
 }
 
 fn idle(report: &Report) -> Markup {

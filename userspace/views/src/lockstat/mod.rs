@@ -8,8 +8,9 @@ pub use events::Events;
 pub use options::{Detail, Grouping, Options};
 
 use crate::units::{UNKNOWN, or_unknown, per_second, ratio};
-use crate::{Profile, notes, text};
+use crate::{Profile, notes, ranking, text};
 use itertools::Itertools;
+use lockscope_model::generics::shortened;
 use lockscope_model::{HoldSource, LockStats};
 use rows::{EventTable, Row};
 use std::io::{self, Write};
@@ -28,7 +29,7 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
     }
     // lockstat's order, by count, hides a lock with few but long waits, so the ranking by time leads.
     if options.events.has_all_contention() && options.rows != Some(0) {
-        notes::write_ranking(report, options.rows.unwrap_or(RANKED_LOCKS).min(RANKED_LOCKS), out)?;
+        ranking::write_ranking(report, options.rows.unwrap_or(RANKED_LOCKS).min(RANKED_LOCKS), out)?;
     } else if tables.is_empty() {
         writeln!(out, "# None of the chosen events was seen.")?;
     }
@@ -118,8 +119,8 @@ impl Printer<'_> {
                 &if self.options.charge_whole_stack { "----".to_owned() } else { percent(so_far) },
                 &format!("{}.00", table.event.reference_count()),
                 &or_unknown(row.timing.mean_ns(), |ns| ns.to_string()),
-                &text::word(&row.lock),
-                &text::word(&row.caller),
+                &text::word(&shortened(&row.lock)),
+                &text::word(&shortened(&row.caller)),
             ]);
             if self.has_histograms() {
                 writeln!(out, "{RULE}\n{}\n{line}\n", self.heading())?;
@@ -150,7 +151,7 @@ impl Printer<'_> {
         let bars: Vec<String> = bars.collect();
         for line in 0..bars.len().max(row.stack.len()) {
             let bar = bars.get(line).map_or("", String::as_str);
-            let frame = row.stack.get(line).map(|frame| text::word(frame)).unwrap_or_default();
+            let frame = row.stack.get(line).map(|frame| text::word(&shortened(frame))).unwrap_or_default();
             writeln!(out, "{}", format!("{bar:<52} {frame}").trim_end())?;
         }
         Ok(())

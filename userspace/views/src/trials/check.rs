@@ -13,8 +13,8 @@ use lockscope_model::trials::{
 
 /// In brief, locks and budgets that pass are shown until the table is this long.
 const ROWS: usize = 10;
-/// Of thread time.
-const NEGLIGIBLE: f64 = 0.001;
+/// Of the heaviest lock.
+const NEGLIGIBLE: f64 = 0.01;
 const COMPARED: [(&str, Align); 4] =
     [("Baseline", Right), ("Candidate", Right), ("Change", Left), ("Verdict", Left)];
 
@@ -32,6 +32,10 @@ pub fn document(check: &Check, in_full: bool) -> Document {
     let sides = check.baseline.iter().map(|side| ("baseline", side)).chain([("candidate", &check.candidate)]);
     document
         .table([("Side", Left), ("Runs", Right), ("Traced", Right), ("Command", Left)], sides.map(side_row));
+    if check.is_deadlock() {
+        // The reason has said it all, and the runs before it are too few to compare.
+        return document;
+    }
     add_figures(&mut document, check, in_full);
     add_locks(&mut document, check, in_full);
     add_budgets(&mut document, check, in_full);
@@ -50,7 +54,7 @@ pub fn document(check: &Check, in_full: bool) -> Document {
 
 fn side_row((name, side): (&str, &Side)) -> Vec<Cell> {
     let runs = |runs: usize| Cell::number(runs as f64, |runs| runs.to_string());
-    let aside = side.file.as_ref().map(|file| format!("stored in {file}"));
+    let aside = side.file.as_ref().map(|file| format!("stored in {file}")).or(side.differs_by.clone());
     vec![
         name.into(),
         runs(side.untraced_runs),
@@ -131,8 +135,9 @@ fn add_locks(document: &mut Document, check: &Check, in_full: bool) {
         "Locks",
         format!("A lock regresses if it is {effect} worse and costs {cost} of thread time; the chance of a false alarm is {chance}."),
     );
+    let least = NEGLIGIBLE * check.locks.iter().map(LockCheck::weight).fold(0.0, f64::max);
     let is_shown = |(at, lock): &(usize, &LockCheck)| {
-        in_full || lock.verdict != Verdict::Pass || (*at < ROWS && lock.cost >= NEGLIGIBLE)
+        in_full || lock.verdict != Verdict::Pass || (*at < ROWS && lock.weight() > least)
     };
     let shown = check.locks.iter().enumerate().take_while(is_shown).count();
     let per = format!("Per {}", check.per.as_str());

@@ -42,7 +42,8 @@ pub fn junit(check: &Check) -> Result<String, SerializeError> {
     let mut verdict = case("check", "verdict", status(check.verdict), &check.reasons.join(" "));
     verdict.set_system_out(super::check::check(check).to_text());
     let mut cases = vec![verdict];
-    for failure in &check.failures {
+    // A candidate's deadlock is the verdict's failure.
+    for failure in check.failures.iter().filter(|_| !check.is_deadlock()) {
         let mut error = TestCaseStatus::non_success(NonSuccessKind::Error);
         error.set_description(
             failure.output.lines().map(|line| format!("{}\n", text::safe(line))).collect::<String>(),
@@ -59,11 +60,18 @@ pub fn junit(check: &Check) -> Result<String, SerializeError> {
         // CI systems merge cases of one name.
         let is_unique = check.locks.iter().filter(|other| other.name == lock.name).count() == 1;
         let name = if is_unique { lock.name.clone() } else { format!("{} ({})", lock.name, lock.id) };
-        cases.push(case("locks", &name, status(lock.verdict), &parts.join("; ")));
+        let mut message = parts.join("; ");
+        if lock.verdict == Verdict::Regression {
+            message += &format!(".{}", lock.explanation);
+        }
+        cases.push(case("locks", &name, status(lock.verdict), &message));
     }
     for budget in &check.budgets {
         let [limit, measured] = budget_cells(budget).map(|cell| cell.to_string());
-        let message = budget.note.clone().unwrap_or_else(|| format!("{measured} against a limit of {limit}"));
+        let message = budget.note.clone().unwrap_or_else(|| match budget.verdict {
+            Verdict::Regression => format!("{measured} against a limit of {limit}.{}", budget.explanation),
+            _ => format!("{measured} against a limit of {limit}"),
+        });
         let name = format!("{} {}", budget.subject, budget.key);
         cases.push(case("budgets", &name, status(budget.verdict), &message));
     }

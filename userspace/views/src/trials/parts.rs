@@ -23,7 +23,7 @@ pub fn add_problems(document: &mut Document, failures: &[FailedTrial], warnings:
     }
     // The same failure comes again in every round.
     for same in failures.chunk_by(|a, b| (&a.of, &a.reason) == (&b.of, &b.reason)) {
-        let FailedTrial { of, reason, output } = &same[0];
+        let FailedTrial { of, reason, output, .. } = &same[0];
         let times = if same.len() > 1 { format!(" ({} times)", same.len()) } else { String::new() };
         document.paragraph(format!("{of}: {reason}{times}"));
         document.blocks.extend((!output.is_empty()).then(|| Block::Verbatim(output.clone())));

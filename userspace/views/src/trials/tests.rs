@@ -20,7 +20,8 @@ fn regression() -> Check {
         trimmed: Default::default(),
         ruined: None,
     };
-    let side = Side { command: HOSTILE.to_owned(), file: None, untraced_runs: 5, traced_runs: 5 };
+    let side =
+        Side { command: HOSTILE.to_owned(), differs_by: None, file: None, untraced_runs: 5, traced_runs: 5 };
     let (name, verdict) = (HOSTILE.to_owned(), Verdict::Regression);
     Check {
         schema: 1,
@@ -33,6 +34,7 @@ fn regression() -> Check {
         thresholds: Default::default(),
         metrics: Vec::new(),
         locks: vec![LockCheck {
+            explanation: Default::default(),
             id: "0f".to_owned(),
             name,
             verdict,
@@ -45,6 +47,7 @@ fn regression() -> Check {
         budgets: Vec::new(),
         doubts: Vec::new(),
         failures: vec![FailedTrial {
+            deadlocked: false,
             of: "candidate".to_owned(),
             reason: "it failed".to_owned(),
             output: "```\n# loud\x07".to_owned(),

@@ -2,6 +2,7 @@
 
 use crate::trials::number::{movement, percent};
 use lockscope_model::Machine;
+use lockscope_model::generics::shortened;
 use lockscope_model::trials::{Check, Compared, LockCheck, Matched, Ruined, Thresholds, Verdict};
 
 const MAX_NAMED: usize = 5;
@@ -24,13 +25,13 @@ pub(super) fn change(compared: &Compared) -> String {
 }
 
 fn lock_change(lock: &LockCheck) -> String {
-    let cost = percent(lock.cost);
+    let (name, cost) = (shortened(&lock.name), percent(lock.cost));
     if lock.matched == Matched::New {
-        return format!("{} is new, and costs {cost} of thread time", lock.name);
+        return format!("{name} is new, and costs {cost} of thread time");
     }
     let parts = lock.parts().filter(|(_, part)| part.verdict == lock.verdict);
     let changes = parts.map(|(what, part)| format!("{what} {}", change(part)));
-    format!("{}: {}, at {cost} of thread time", lock.name, changes.collect::<Vec<_>>().join(" and "))
+    format!("{name}: {}, at {cost} of thread time", changes.collect::<Vec<_>>().join(" and "))
 }
 
 /// The largest rise among those of a lock's wait and hold that have this verdict.
@@ -63,9 +64,12 @@ pub(super) fn reasons(check: &Check) -> Vec<String> {
         reasons.push(format!("{unclear}{} {}.", metric.name, change(&metric.compared)));
     }
     let locks: Vec<&LockCheck> = check.locks.iter().filter(|lock| lock.verdict == *verdict).collect();
-    reasons.extend(locks.iter().take(MAX_NAMED).map(|lock| format!("{unclear}{}.", lock_change(lock))));
-    if locks.len() > MAX_NAMED {
-        reasons.push(format!("The same goes for {} more locks.", locks.len() - MAX_NAMED));
+    if *verdict == Verdict::Regression {
+        reasons.extend(locks.iter().map(|lock| format!("{}.{}", lock_change(lock), lock.explanation)));
+    } else {
+        reasons.extend(locks.iter().take(MAX_NAMED).map(|lock| format!("{unclear}{}.", lock_change(lock))));
+        let more = locks.len().saturating_sub(MAX_NAMED);
+        reasons.extend((more > 0).then(|| format!("The same goes for {more} more locks.")));
     }
     if *verdict == Verdict::Regression {
         reasons.extend(
@@ -76,7 +80,15 @@ pub(super) fn reasons(check: &Check) -> Vec<String> {
         reasons.push(match (&budget.note, verdict) {
             (Some(note), _) => format!("{} of {}: {note}.", budget.key, budget.subject),
             (None, Verdict::Regression) => {
-                format!("The budget {} of {} is broken.", budget.key, budget.subject)
+                // Each lock is explained once.
+                let explanation = Some(budget.explanation.to_string())
+                    .filter(|it| !reasons.iter().any(|said| said.ends_with(it)));
+                format!(
+                    "The budget {} of {} is broken.{}",
+                    budget.key,
+                    budget.subject,
+                    explanation.unwrap_or_default()
+                )
             }
             (None, _) => format!("{unclear}{} is close to its {}.", budget.subject, budget.key),
         });

@@ -2,10 +2,11 @@
 
 use crate::trials::judge::verdict::{Rule, Test};
 use crate::trials::matching::{self, Pair};
+use crate::trials::profile::typical_explanation;
 use crate::trials::series::{Series, thread_time_ns};
 use lockscope_model::trials::{Better, Compared, LockCheck, Matched, Thresholds, Trial, Verdict};
 
-/// The worst verdict first, then by cost. `one_of` shares the significance among a number of tests.
+/// The worst verdict first, then by the cost on either side. `one_of` shares the significance among a number of tests.
 pub fn check(
     old: &[Trial],
     new: &[Trial],
@@ -22,7 +23,7 @@ pub fn check(
     let pairs = matching::pairs(old, new);
     let test = one_of(pairs.iter().map(|pair| live_tests(pair, floor)).sum());
     let mut locks: Vec<LockCheck> = pairs.iter().map(|pair| lock(pair, test, rule, thread_time_ns)).collect();
-    locks.sort_by(|a, b| b.verdict.cmp(&a.verdict).then(b.cost.total_cmp(&a.cost)));
+    locks.sort_by(|a, b| b.verdict.cmp(&a.verdict).then(b.weight().total_cmp(&a.weight())));
     locks
 }
 
@@ -48,6 +49,7 @@ fn lock(pair: &Pair, test: Test, rule: Rule, thread_time_ns: f64) -> LockCheck {
         matched: pair.matched,
         cost: costliest / thread_time_ns,
         callers: pair.lock.callers.clone(),
+        explanation: typical_explanation(pair.candidate.samples()),
         wait,
         hold,
     }

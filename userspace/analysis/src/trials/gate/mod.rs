@@ -5,15 +5,16 @@ mod locks;
 #[cfg(test)]
 mod tests;
 
-use super::budget::Budgets;
+use super::budget::{ALL_LOCKS, Budgets};
 use super::doubts::Doubts;
 use super::judge::ruin::cost;
 use super::judge::verdict::{Rule, Test};
+use super::profile::typical_explanation;
 use super::rounds::{Evidence, Look, Referee};
 use super::series::{Series, zero_floor};
 use lockscope_model::trials::{
-    Better, BudgetCheck, Check, Compared, Figure, Measures, MetricCheck, SCHEMA_VERSION, Side, Thresholds,
-    Trial, Unit, Verdict,
+    Better, BudgetCheck, Check, Compared, Figure, LockSample, Measures, MetricCheck, SCHEMA_VERSION, Side,
+    Thresholds, Trial, Unit, Verdict,
 };
 use lockscope_model::{BlindSpot, Machine};
 use std::collections::BTreeSet;
@@ -143,13 +144,21 @@ impl Gate {
             warnings: Vec::new(),
         };
         check.budgets.sort_by_key(|budget| std::cmp::Reverse(budget.verdict));
+        check.budgets.iter_mut().for_each(|budget| explain_if_broken(budget, new));
         self.add_doubts_and_warnings(&mut check, old, new);
 
         let deciding = check.metrics.first().map(|metric| metric.compared.verdict);
         let locks = check.locks.iter().map(|lock| lock.verdict);
         let budgets = check.budgets.iter().map(|budget| budget.verdict);
         let least = if check.doubts.is_empty() { Verdict::Pass } else { Verdict::Inconclusive };
-        if evidence.cut_short {
+        if let Some(deadlock) =
+            evidence.variants[CANDIDATE].failures.iter().find(|failure| failure.deadlocked)
+        {
+            // One is proof enough.
+            check.verdict = Verdict::Regression;
+            check.reasons = vec![format!("In a run of the candidate, {}", deadlock.reason)];
+            check.doubts.clear();
+        } else if evidence.cut_short {
             // This look was not planned, so the significance does not cover it.
             check.reasons = vec!["The trials stopped early, so there is no verdict.".to_owned()];
         } else if !compares && check.budgets.is_empty() {
@@ -239,12 +248,21 @@ impl Gate {
         for budget in check.budgets.iter_mut().filter(|_| !blocking.is_empty()).filter(is_kept) {
             (budget.verdict, budget.note) = (Verdict::Inconclusive, Some(UNPROVEN.to_owned()));
         }
-        check.warnings.extend(all.difference(&blocking).map(|spot| spot.to_string()));
+        let unsaid = all.difference(&blocking).filter(|spot| spot.bears_on_comparisons());
+        check.warnings.extend(unsaid.map(|spot| spot.to_string()));
+    }
+}
+
+fn explain_if_broken(budget: &mut BudgetCheck, trials: &[Trial]) {
+    if budget.verdict == Verdict::Regression && budget.unit != Unit::Number {
+        let is_meant = |lock: &&LockSample| budget.subject == ALL_LOCKS || budget.subject == lock.name;
+        let samples = trials.iter().filter_map(|trial| trial.profile.as_ref()?.locks.iter().find(is_meant));
+        budget.explanation = typical_explanation(samples);
     }
 }
 
 fn side(command: &str, file: Option<&String>, trials: &[Trial]) -> Side {
     let traced_runs = trials.iter().filter(|trial| trial.profile.is_some()).count();
     let untraced_runs = trials.len() - traced_runs;
-    Side { command: command.to_owned(), file: file.cloned(), untraced_runs, traced_runs }
+    Side { command: command.to_owned(), differs_by: None, file: file.cloned(), untraced_runs, traced_runs }
 }

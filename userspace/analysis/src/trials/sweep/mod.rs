@@ -56,8 +56,9 @@ impl SweepPlan {
         let mut warnings = Vec::new();
         if evidence.trials().any(|trial| trial.profile.is_some()) {
             let doubts = Doubts::about("sweep", evidence.trials(), &Default::default());
-            warnings
-                .extend(doubts.faults.into_iter().chain(doubts.blind_spots.iter().map(ToString::to_string)));
+            warnings.extend(doubts.faults.into_iter().chain(
+                doubts.blind_spots.iter().filter(|spot| spot.bears_on_comparisons()).map(ToString::to_string),
+            ));
         }
         Sweep {
             schema: SCHEMA_VERSION,

@@ -56,7 +56,8 @@ fn the_smallest_value_near_the_best_wins_with_its_gain_and_cost() {
 fn a_point_that_failed_or_an_unfinished_sweep_is_not_recommended() {
     let (plan, mut results) = sweep(&["shards=1,8,16"], Noise::QUIET, 1, sharded);
     assert_eq!(plan.summarize(&Evidence { cut_short: true, ..results.clone() }).recommended, None);
-    let failure = FailedTrial { of: String::new(), reason: String::new(), output: String::new() };
+    let failure =
+        FailedTrial { of: String::new(), reason: String::new(), output: String::new(), deadlocked: false };
     results.variants[1].failures.push(failure);
     assert_eq!(plan.summarize(&results).recommended.unwrap()["shards"], "16");
 }

@@ -47,7 +47,7 @@ pub(super) fn look_past(stack: &mut Stack) {
         .rposition(is_sqlite)
         .and_then(|last| (last..frames.len()).skip(1).find(|&at| !frames[at].inlined));
     if outside.is_some() && waits_for_lock(stack) {
-        *stack = Stack::new(frames.to_vec(), outside);
+        *stack = stack.called_from(outside);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turns futex waits and spinning into named locks, with their holders.
 
+use super::burn::Burn;
 use super::calls::{self, metric};
 use super::holders::{self, Members};
 use super::words::{Owner, Words};
@@ -8,7 +9,7 @@ use crate::claims::{LockKey, Named, Sighting};
 use crate::join::Join;
 use crate::timed_waits;
 use lockscope_model::{
-    Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Role, Site, Stack, Timing,
+    Access, Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Role, Site, Stack, Timing,
     WaitSource, WaiterId,
 };
 use lockscope_probe::abi::futex_metric as m;
@@ -68,10 +69,47 @@ fn classify(key: &RowKey, capture: &mut Capture<'_>) -> Option<FutexWait> {
             })
         }
         m::METRIC_SPIN if calls::is_spinning(key.trace.as_ref()?, &mut capture.symbols) => {
-            Some(FutexWait { lock_address: Some(key.measure.lock), ..FutexWait::new(LockKind::Spinlock) })
+            classify_running(key, capture)
         }
         _ => None,
     }
+}
+
+fn classify_running(key: &RowKey, capture: &mut Capture<'_>) -> Option<FutexWait> {
+    let trace = key.trace.as_ref()?;
+    capture.symbols.classify_running(trace.layout, &trace.addresses, key.measure.lock)
+}
+
+/// Moves the rows that `classify` knows from `rows` to `uses`.
+fn take_uses(
+    rows: &mut Rows,
+    uses: &mut Vec<Use>,
+    capture: &mut Capture<'_>,
+    classify: impl Fn(&RowKey, &mut Capture<'_>) -> Option<FutexWait>,
+) {
+    for (key, totals) in std::mem::take(rows) {
+        match classify(&key, capture) {
+            Some(wait) => {
+                let (stack, layout) = (capture.stack(key.trace.as_ref()), capture.layout(&key));
+                uses.push(Use { key, totals, layout, wait, stack });
+            }
+            None => rows.push((key, totals)),
+        }
+    }
+}
+
+/// Heaviest first, and those without a stack last, as they go by their word. Then the locks that never slept.
+fn find_uses(rows: &mut Rows, burn: &Burn, capture: &mut Capture<'_>) -> Vec<Use> {
+    let mut uses = Vec::new();
+    take_uses(rows, &mut uses, capture, classify);
+    uses.sort_by_key(|used| (used.key.trace.is_none(), std::cmp::Reverse(used.totals.timing.total_ns)));
+    let awaited: FxHashSet<_> = uses.iter().map(|used| (used.key.space, used.sighting().address)).collect();
+    take_uses(rows, &mut uses, capture, |key, capture| {
+        let is_news =
+            metric(key.measure) == m::METRIC_LOCK_CPU && !awaited.contains(&(key.space, key.measure.lock));
+        (is_news && burn.is_contended(key)).then(|| classify_running(key, capture))?
+    });
+    uses
 }
 
 /// One for each use. A claimed lock keeps its name, and the rest are named from the program.
@@ -94,12 +132,17 @@ fn open_wait(used: &Use, lock: &Named, episode: &Episode) -> OpenWait {
     OpenWait { owner: owner_tid.map(WaiterId::thread), ..episode.open_wait(used.stack.clone(), instance) }
 }
 
-fn add_waits(used: &Use, to: &Named, capture: &mut Capture<'_>, join: &mut Join) {
+fn add_waits(used: &Use, to: &Named, burn: &Burn, capture: &mut Capture<'_>, join: &mut Join) {
     let (timing, mut site) = (&used.totals.timing, Site::new(used.stack.clone(), used.wait.access));
     let mut source = WaitSource::Scheduler;
     match metric(used.key.measure) {
         m::METRIC_FUTEX_WAIT => {
-            (site.wait, site.phases) = (timing.clone(), timed_waits::phases(&used.totals))
+            (site.wait, site.phases) = (timing.clone(), timed_waits::phases(&used.totals));
+            site.cpu_ns = join.snapshot.lock_cpu_ns.filter(|_| used.wait.role == Role::Contention).map(|_| 0);
+        }
+        m::METRIC_LOCK_CPU => {
+            site.cpu_ns = Some(burn.estimate_ns(&used.key, timing.total_ns));
+            source = if used.wait.kind == LockKind::Spinlock { WaitSource::Timer } else { source };
         }
         m::METRIC_SPIN => {
             site.wait = Timing { total_ns: timing.total_ns, sampled: true, ..Timing::default() };
@@ -117,7 +160,7 @@ fn add_waits(used: &Use, to: &Named, capture: &mut Capture<'_>, join: &mut Join)
             wait: site.wait.clone(),
             held_ns: None,
         }));
-    } else if site.calls_without_sleep.is_none() {
+    } else if site.calls_without_sleep.is_none() && site.cost_ns() == 0 {
         return;
     }
     lock.sites.push(site);
@@ -135,30 +178,27 @@ fn mark_estimates(join: &mut Join, id: LockKey, guesses: u64) {
     }
 }
 
-pub(super) fn cpu_in_lock_code(rows: &Rows, capture: &mut Capture<'_>) -> u64 {
-    let samples = rows.iter().filter(|(key, _)| metric(key.measure) == m::METRIC_CPU);
-    let in_lock_code = samples.filter(|(key, _)| {
-        let (layout, ip) = (capture.layout(key), key.measure.detail);
-        ip == 0 || capture.symbols.is_lock_code(layout, ip)
-    });
-    in_lock_code.map(|(_, totals)| totals.timing.total_ns).sum()
+/// A sample goes to the lock that a wait, or a contended sample, has named at its address.
+fn add_cpu(rows: &mut Rows, words: &Words, burn: &Burn, capture: &mut Capture<'_>, join: &mut Join) {
+    let is_sample = |key: &RowKey| matches!(metric(key.measure), m::METRIC_LOCK_CPU | m::METRIC_FUTEX_CPU);
+    for (key, totals) in rows.extract_if(.., |(key, _)| is_sample(key) && key.measure.lock != 0) {
+        let word = (key.space, key.measure.lock);
+        if !words.is_named(word) {
+            continue;
+        }
+        let stack = capture.stack(key.trace.as_ref());
+        if let Owner::Lock(to) = words.owner(word, totals.span, &stack)
+            && let Some(lock) = join.own.get_mut(&to.key()).filter(|it| it.identity.role == Role::Contention)
+        {
+            let cpu_ns = Some(burn.estimate_ns(&key, totals.timing.total_ns));
+            lock.sites.push(Site { cpu_ns, ..Site::new(stack, Access::Exclusive) });
+        }
+    }
 }
 
 /// Gives back the rows whose word no wait has named yet.
-pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
-    let (mut uses, mut details) = (Vec::new(), Vec::new());
-    for (key, totals) in rows {
-        match classify(&key, capture) {
-            Some(wait) => {
-                let (stack, layout) = (capture.stack(key.trace.as_ref()), capture.layout(&key));
-                uses.push(Use { key, totals, layout, wait, stack });
-            }
-            None => details.push((key, totals)),
-        }
-    }
-    // Heaviest first, and those without a stack last, as they go by their word.
-    uses.sort_by_key(|used| (used.key.trace.is_none(), std::cmp::Reverse(used.totals.timing.total_ns)));
-
+pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
+    let uses = find_uses(&mut details, burn, capture);
     let mut words = Words::default();
     let mut awaited_at: FxHashMap<&Trace, LockId> = FxHashMap::default();
     let mut watched: FxHashMap<LockKey, Members> = FxHashMap::default();
@@ -171,7 +211,7 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
             _ => own,
         };
         let id = to.key();
-        add_waits(used, &to, capture, join);
+        add_waits(used, &to, burn, capture, join);
         if let Some(trace) = &used.key.trace {
             awaited_at.entry(trace).or_insert(to.identity.id);
         }
@@ -181,10 +221,15 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
         if used.totals.guesses > 0 && to.owner.is_none() {
             *guesses.entry(id).or_default() += used.totals.guesses;
         }
+        // Samples inside lock functions have the lock's address, and not its word's.
+        if let Some(address) = used.wait.lock_address.filter(|&address| address != member.1) {
+            words.add((member.0, address), to.clone(), *span, &used.stack);
+        }
         words.add(member, to, *span, &used.stack);
     }
     guesses.into_iter().for_each(|(id, guesses)| mark_estimates(join, id, guesses));
 
+    add_cpu(&mut details, &words, burn, capture, join);
     let mut unjudged = FxHashSet::default();
     details.retain(|(key, totals)| {
         let metric @ (m::METRIC_FUTEX_THREAD | m::METRIC_FUTEX_BLAME | m::METRIC_HOLDER) =
@@ -216,7 +261,10 @@ pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Row
                 let source = if brings_work && !is_lock { BlameSource::Event } else { BlameSource::Waker };
                 lock.holders.push(Blame { stack, process, source, blamed_ns: ns });
             }
-            m::METRIC_FUTEX_THREAD => lock.threads.push(totals.of_thread(key.space, key.measure.aux)),
+            m::METRIC_FUTEX_THREAD => {
+                lock.threads.push(totals.of_thread(key.space, key.measure.aux));
+                *lock.timeouts.get_or_insert(0) += key.measure.detail * totals.timing.count;
+            }
             _ => {
                 let awaited = key.trace.as_ref().and_then(|trace| awaited_at.get(trace).copied());
                 watched

@@ -1,5 +1,6 @@
 //! Locks of unmodified programs: sleeps in futex calls, spinning, and the holders behind both.
 
+mod burn;
 mod calls;
 mod holders;
 mod ledgers;
@@ -12,6 +13,7 @@ use crate::capture::{Capture, Rows, Shape, Trace};
 use crate::join::Join;
 use crate::source::{News, Setup, Source};
 use crate::{Error, privileges, timed_waits};
+use burn::LockFunctions;
 use calls::metric;
 use ledgers::Ledgers;
 use lockscope_model::{BlindSpot, Snapshot};
@@ -32,6 +34,7 @@ pub(super) struct Futex {
     sampling_since: Option<u64>,
     watcher: Watcher,
     ledgers: Ledgers,
+    lock_functions: LockFunctions,
     /// Until their symbols are read. A pause here would teach no unwind rule, and stacks would fill the ring.
     postponed: Vec<(Row, Trace)>,
 }
@@ -160,6 +163,9 @@ impl Source for Futex {
             News::Row(row, _) if metric(row.key.measure) == m::METRIC_HOLDER => {
                 self.watcher.notice_holder(row)
             }
+            News::Row(row, _) if metric(row.key.measure) == m::METRIC_CPU => {
+                self.lock_functions.notice(row.key, capture)
+            }
             News::Row(row, trace) => {
                 timed_waits::book_open_wait(row, m::METRIC_FUTEX_THREAD.0, capture);
                 trace.inspect(|trace| self.steer_by(row, trace, capture));
@@ -191,15 +197,15 @@ impl Source for Futex {
     }
 
     fn name(&mut self, rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
-        let snapshot = &mut join.snapshot;
+        let (snapshot, burn) = (&mut join.snapshot, self.lock_functions.close_interval(&rows, capture));
         snapshot.blind_spots.extend(self.no_timer.clone());
         if let Some(timer) = &mut self.timer {
             let changed = timer.follow_hotplug(&capture.probes.skeleton.progs.on_timer);
             snapshot.blind_spots.extend(changed.into_iter().map(|cpu| BlindSpot::CpuHotplug { cpu }));
-            snapshot.lock_cpu_ns = Some(locks::cpu_in_lock_code(&rows, capture));
+            snapshot.lock_cpu_ns = Some(burn.total_ns);
         }
         self.ledgers.add_to(snapshot);
         capture.processes.layouts_in_use.extend(self.watcher.traces().map(|trace| trace.layout));
-        locks::add(rows, capture, join)
+        locks::add(rows, &burn, capture, join)
     }
 }

@@ -38,6 +38,10 @@ impl Words {
         self.0.entry(word).or_default().push(Tenant { to, span, caller });
     }
 
+    pub fn is_named(&self, word: (u64, u64)) -> bool {
+        self.0.contains_key(&word)
+    }
+
     /// Of several, the one that was waited for in this span, or else the one that this stack's function takes.
     pub fn owner(&self, word: (u64, u64), span: Span, stack: &Stack) -> Owner<'_> {
         let tenants = || self.0.get(&word).into_iter().flatten();

@@ -5,6 +5,7 @@ use super::sampled_blame::SampledBlame;
 use crate::capture::{Capture, RowKey, Rows, Totals};
 use crate::claims::{Named, Sighting};
 use crate::join::Join;
+use lockscope_model::report::WeightedStack;
 use lockscope_model::{
     Access, Blame, BlameSource, Instance, LockIdentity, LockKind, LockStats, Occupancy, Phases, Process,
     Site, Text, Timing, WaitSource,
@@ -174,7 +175,8 @@ pub(super) fn add(
 ) -> Rows {
     let rows = rows.into_iter().filter_map(|(key, totals)| {
         let (lock, measure) = KernelMeasure::decode(key.measure)?;
-        let stack = key.trace.as_ref().map(|trace| capture.kernel_symbols.stack(&trace.addresses));
+        let in_kernel = key.trace.as_ref().filter(|_| measure != KernelMeasure::Origin);
+        let stack = in_kernel.map(|trace| capture.kernel_symbols.stack(&trace.addresses));
         Some(Row { lock, measure, stack: stack.unwrap_or_default(), key, totals })
     });
     let mut rows: Vec<Row> = rows.collect();
@@ -204,6 +206,10 @@ pub(super) fn add(
         };
         lock.processes.extend(capture.processes.get(row.key.space));
         add_detail(lock, &row, to, &samples[&row.lock]);
+        if row.measure == KernelMeasure::Origin {
+            let (stack, ns) = (capture.stack(row.key.trace.as_ref()), row.totals.timing.total_ns);
+            lock.origins.push(WeightedStack { ns, stack });
+        }
         if sees_all_holds && matches!(row.measure, KernelMeasure::MemberHold { .. }) {
             let busiest = lock.occupancy.get_or_insert(Occupancy { observed_ns, ..Occupancy::default() });
             busiest.held_ns = busiest.held_ns.max(row.totals.timing.total_ns);

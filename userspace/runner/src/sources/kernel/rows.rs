@@ -39,6 +39,8 @@ pub(super) enum KernelMeasure {
     MemberHold {
         instance: u64,
     },
+    /// Its stack is the waiter's in user space.
+    Origin,
 }
 
 fn kind(raw: u32) -> Option<LockKind> {
@@ -81,6 +83,7 @@ impl KernelMeasure {
             m::METRIC_KERNEL_THREAD => (in_access, Self::Thread { instance, tid: aux }),
             m::METRIC_KERNEL_BLAME => (in_access, blame(raw.detail as u32, aux)?),
             m::METRIC_KERNEL_MEMBER_HOLD => (in_access, Self::MemberHold { instance }),
+            m::METRIC_KERNEL_ORIGIN => (in_access, Self::Origin),
             _ => return None,
         };
         Some((KernelLock { group: raw.lock, kind: kind(raw_kind)? }, measure))

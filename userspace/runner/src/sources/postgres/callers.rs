@@ -14,7 +14,7 @@ fn with_useful_caller(stack: &Stack, symbols: &Symbolizer) -> Stack {
     let frames = stack.frames();
     let useful =
         stack.caller_index().and_then(|first| (first..frames.len()).find(|&at| is_useful(&frames[at])));
-    Stack::new(frames.to_vec(), useful)
+    stack.called_from(useful)
 }
 
 pub(super) fn move_past_wrappers<'a>(locks: impl Iterator<Item = &'a mut LockStats>, symbols: &Symbolizer) {
