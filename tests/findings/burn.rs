@@ -12,12 +12,12 @@ fn a_read_lock_that_never_sleeps_comes_first_with_its_caller() {
         let lock = find(&report["locks"], "name", "routes_lock");
         assert_eq!(
             (&lock["wait"]["count"], &lock["callers"][0]["function"]),
-            (&0.into(), &"read_lock".into())
+            (&0.into(), &"find_route".into())
         );
         // The loop does nothing else.
         let share = number(&lock["cpu_ns"]) / number(&report["cpu_time_ns"]);
         assert_times((0.7..1.1).contains(&share), format!("it burns {share} of the CPU time"));
-        raised(&report, "burns-cpu", &["routes_lock", "read_lock (own.c:"]);
+        raised(&report, "burns-cpu", &["routes_lock", "find_route (own.c:"]);
     });
 }
 

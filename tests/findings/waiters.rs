@@ -25,7 +25,11 @@ fn a_spinlock_burns_cpu() {
 fn a_stall_is_rare_only_if_it_is_not_the_rule() {
     unless_the_host_intrudes(|| {
         let report = play(&[], "waiters rare-stall --ms 1000");
-        raised(&report, "rare-long-wait", &["index_lock", "look_up", "behind rehash"]);
+        raised(&report, "rare-long-wait", &["index_lock", "behind rehash"]);
+        // Every wait of this lock is long, so none is the exception.
+        let report = play(&[], "waiters lone-stall --ms 1000");
+        raised(&report, "contended", &["index_lock", "look_up", "behind rehash"]);
+        silent(&report, "rare-long-wait");
         silent(&play(&[], "waiters steady-stalls"), "rare-long-wait");
     });
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use std::path::Path;
 
 /// These name no cause of a program's waiting.
-const NEUTRAL: [&str; 4] = ["contended", "scheduler", "send-queue", "work-queue"];
+const NEUTRAL: [&str; 5] = ["contended", "scheduler", "send-queue", "tracing", "work-queue"];
 
 /// `situations.toml` describes the fields.
 #[derive(Deserialize)]

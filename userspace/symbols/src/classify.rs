@@ -1,6 +1,6 @@
 //! What a futex wait means: by the stack first, and only then by the operation and the expected value.
 
-use crate::code::{Step, internal_user};
+use crate::code::{Step, internal_user, taker};
 use crate::image::Libc;
 use crate::primitives::{Primitive, Rule};
 use lockscope_model::{Access, LockKind, Role};
@@ -157,7 +157,10 @@ fn by_stack(steps: &[Step<'_>], call: FutexCall, inlined: impl Fn(&Step<'_>) -> 
         }
         // Not on its condition variable, but in some latch that is not known.
         Some(Rule { primitive: Primitive::Transaction, .. }) if libc.is_none() => by_value(libc, call),
-        Some(rule) => by_primitive(rule.primitive, libc, call).of_class(rule.class),
+        Some(rule) => {
+            let of_taker = || steps[taker(steps)?].function.takes;
+            by_primitive(rule.primitive, libc, call).of_class(rule.class.or_else(of_taker))
+        }
         None if call.value == 2 && always_expects(steps, 2) => call.on(LockKind::Mutex, 0),
         None if call.value == u32::MAX && always_expects(steps, -1) => FutexWait::new(LockKind::Park),
         None => by_value(libc, call),

@@ -19,6 +19,8 @@ pub struct Function {
     pub start: Option<u64>,
     pub rule: Option<Rule>,
     pub internal_class: Option<InternalClass>,
+    /// The class of the mutex that it takes itself.
+    pub takes: Option<&'static str>,
     pub lock_code: bool,
     /// A lock function that the program has written itself, from atomic instructions.
     pub hand_made: bool,
@@ -75,7 +77,8 @@ impl Function {
         self.rule = product.primitives.find(&path).or(self.rule);
         if let Some(found) = self.rule.is_none().then(|| fingerprints.recognise(image, start)).flatten() {
             self.rule = product.primitives.find(&found.function).or_else(|| Rule::of(&found.function));
-            self.wrapper = true;
+            self.takes = found.takes.as_deref();
+            self.wrapper |= self.takes.is_none();
         }
         self.wrapper |= self.rule.is_some();
         self.lock_code |= self.primitive().is_some_and(Primitive::takes_a_lock);

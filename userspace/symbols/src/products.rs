@@ -28,6 +28,8 @@ pub struct Fingerprint {
     lacks: Vec<String>,
     /// The waits that go unrecognised without this function.
     pub sees: Option<String>,
+    /// The class of the mutex that the function takes itself. Such a function is a caller, and no wrapper.
+    pub takes: Option<String>,
 }
 
 /// The calls, mnemonics and constants of a function, as a fingerprint writes them.
@@ -81,7 +83,10 @@ mod tests {
         for product in &ALL.product {
             for fingerprint @ Fingerprint { function, sees, .. } in &product.fingerprints {
                 let rule = product.primitives.find(function).or(Rule::of(function));
-                assert!(rule.is_some() || product.is_wrapper(function), "{function}");
+                assert!(
+                    rule.is_some() || product.is_wrapper(function) || fingerprint.takes.is_some(),
+                    "{function}"
+                );
                 assert!(sees.is_none() || fingerprint.first_callee().is_some(), "{function}");
             }
         }

@@ -71,8 +71,12 @@ pub fn takes_a_lock_by_name(function: &str) -> bool {
     ends_in_lock(&path) && !path.to_lowercase().ends_with("unlock")
 }
 
-/// `take_lock`, `Mutex::Unlock` and `spinTryLock`, but not `read_block` or `Clock`.
+/// `take_lock`, `Mutex::Unlock` and `spinTryLock`, but not `read_block`, `Clock` or `sync_under_lock`.
 fn ends_in_lock(name: &str) -> bool {
+    const OF_WORK: [&str; 6] = ["_under_", "_with_", "_without_", "_holding_", "_inside_", "_outside_"];
+    if name.strip_suffix("lock").is_some_and(|before| OF_WORK.iter().any(|word| before.ends_with(word))) {
+        return false;
+    }
     ["lock", "unlock", "trylock"].iter().any(|word| {
         let Some((before, last)) =
             name.len().checked_sub(word.len()).and_then(|at| name.split_at_checked(at))
@@ -122,6 +126,7 @@ mod tests {
         for function in [
             "lock",
             "take_lock",
+            "db::with_lock",
             "db::Latch::Unlock",
             "spinTryLock",
             "RWLock",
@@ -141,6 +146,7 @@ mod tests {
             "db::Block::Block",
             "lock_table_scan",
             "deadlock",
+            "sync_under_lock",
             "core::ptr::drop_in_place<app::Table>",
             "run<std::unique_lock>",
             "größe",

@@ -1,18 +1,13 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
-/* Threads that share an allocator. The fix keeps each thread's block. */
+/* Threads that share an allocator. The fix is to link another one. */
 #include "situation.h"
 
 NAMED void build_message(int thread __attribute__((unused)))
 {
-	static __thread char *kept;
-	/* Too large for glibc's cache in each thread. */
-	char *volatile block = kept ?: malloc(2000);
+	char *volatile block = malloc(64);
 
 	block[0] = 1;
-	if (is_fixed)
-		kept = block;
-	else
-		free(block);
+	free(block);
 	keep_frame();
 }
 

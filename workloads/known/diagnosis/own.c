@@ -33,7 +33,7 @@ NAMED void sync_under_lock(int thread)
 	pthread_mutex_unlock(&stats_lock);
 	if (is_fixed)
 		save_stats(thread);
-	compute_us(100);
+	compute_us(10);
 }
 
 NAMED void compress_page(void)
@@ -61,7 +61,7 @@ NAMED void count_hit(unsigned bucket, unsigned us)
 	keep_frame();
 }
 
-NAMED void one_lock(int thread __attribute__((unused)))
+NAMED void count_request(int thread __attribute__((unused)))
 {
 	pthread_mutex_t *lock = is_fixed ? &buckets[random_below(SHARDS)].lock : &stats_lock;
 
@@ -121,7 +121,7 @@ NAMED void slow_writer(int thread)
 	usleep(100);
 }
 
-NAMED void read_lock(int thread)
+NAMED void find_route(int thread)
 {
 	pthread_rwlock_t *lock = is_fixed ? &buckets[thread].readers : &routes_lock;
 
@@ -130,7 +130,7 @@ NAMED void read_lock(int thread)
 	keep_frame();
 }
 
-NAMED void spinlock(int thread __attribute__((unused)))
+NAMED void count_event(int thread __attribute__((unused)))
 {
 	if (is_fixed)
 		compute_us(10);
@@ -149,7 +149,7 @@ NAMED void zone_lock(void)
 		continue;
 }
 
-NAMED void hand_made_spinlock(int thread __attribute__((unused)))
+NAMED void update_zone(int thread __attribute__((unused)))
 {
 	if (is_fixed)
 		compute_us(10);
@@ -195,7 +195,7 @@ static void many_shards(int thread __attribute__((unused)))
 
 static void rare_read_lock(int thread)
 {
-	read_lock(thread);
+	find_route(thread);
 	compute_us(20);
 }
 
@@ -211,13 +211,13 @@ int main(int argc, char **argv)
 	static const struct scene scenes[] = {
 		{"sync-under-lock", sync_under_lock, 4, 2},
 		{"compute-under-lock", compute_under_lock, 2, 2},
-		{"one-lock", one_lock, 2, 2},
+		{"one-lock", count_request, 2, 2},
 		{"hot-key", hot_key, 2, 2},
 		{"nested", nested, 6, 2},
 		{"slow-writer", slow_writer, 4, 2},
-		{"read-lock", read_lock, 2, 2},
-		{"spinlock", spinlock, 2, 2},
-		{"hand-made-spinlock", hand_made_spinlock, 2, 2},
+		{"read-lock", find_route, 2, 2},
+		{"spinlock", count_event, 2, 2},
+		{"hand-made-spinlock", update_zone, 2, 2},
 		{"map-buffer", map_buffer, 4, 2},
 		{"own-locks", own_locks, 2, 2},
 		{"rare-lock", rare_lock, 2, 2},

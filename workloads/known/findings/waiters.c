@@ -56,12 +56,26 @@ NAMED void rehash(unsigned ms)
 	keep_frame();
 }
 
-static void rare_stall(int thread)
+static void lone_stall(int thread)
 {
 	static unsigned rounds;
 	if (!thread && ++rounds == 500)
 		rehash(60);
 	look_up();
+}
+
+NAMED void touch_index(void)
+{
+	pthread_mutex_lock(&index_lock);
+	usleep(50);
+	pthread_mutex_unlock(&index_lock);
+	usleep(4000);
+}
+
+/* The same stall, among short waits. */
+static void rare_stall(int thread)
+{
+	thread == 1 ? touch_index() : lone_stall(thread);
 }
 
 static void steady_stalls(int thread)
@@ -92,13 +106,10 @@ static void condition(int thread __attribute__((unused)))
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{"slow-writer", slow_writer, 4, 2},
-		{"slow-reader", slow_reader, 4, 2},
-		{"rare-stall", rare_stall, 3, 2},
-		{"steady-stalls", steady_stalls, 3, 2},
-		{"bare-futex", bare_futex, 2, 2},
-		{"condition", condition, 1, 2},
-		{0},
+		{"slow-writer", slow_writer, 4, 2},     {"slow-reader", slow_reader, 4, 2},
+		{"lone-stall", lone_stall, 3, 2},       {"rare-stall", rare_stall, 4, 2},
+		{"steady-stalls", steady_stalls, 3, 2}, {"bare-futex", bare_futex, 2, 2},
+		{"condition", condition, 1, 2},         {0},
 	};
 	return play(scenes, NULL, argc, argv);
 }

@@ -69,7 +69,7 @@ pub(crate) fn diagnose(report: &Report, info: &TraceInfo, options: &Options, tra
     found.extend(report.idle.iter().filter_map(|lock| Some((lock, queues::work_queue(run, lock)?))));
     // Those that say why a lock is harmless go last.
     found.sort_by_key(|(_, diagnosis)| matches!(diagnosis.kind, Kind::SendQueue | Kind::WorkQueue));
-    for kind in [Kind::RareLongWait, Kind::Contended, Kind::WorkQueue] {
+    for kind in [Kind::BurnsCpu, Kind::RareLongWait, Kind::Contended, Kind::WorkQueue] {
         let mut seen = 0;
         found.retain(|(_, diagnosis)| {
             seen += usize::from(diagnosis.kind == kind);

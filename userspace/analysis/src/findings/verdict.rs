@@ -5,7 +5,7 @@ use super::run::{Run, counted, part};
 use super::waiters::STALL_NS;
 use super::{burn, command, places};
 use lockscope_model::sums::{share, total};
-use lockscope_model::{BlindSpot, Loss, Role, units};
+use lockscope_model::{BlindSpot, Loss, Role, Space, units};
 
 /// Something that was not ruled out, and the time that it may hide.
 type Doubt = (String, u64);
@@ -110,7 +110,9 @@ fn lock_cpu(run: &Run, explained: bool) -> Option<Doubt> {
         let idle = cpu_ns.is_some_and(|ns| !run.matters(ns));
         return (!idle).then(|| ("CPU time inside lock functions was not measured".to_owned(), 0));
     };
-    let in_locks_ns = in_locks_ns.saturating_sub(if explained { run.report.burnt_ns() } else { 0 });
+    let spun = run.with_role(Role::Contention).filter(|lock| lock.space == Space::User);
+    let charged_ns = total(spun.filter_map(|lock| lock.modes.spinning_ns).chain([run.report.burnt_ns()]));
+    let in_locks_ns = in_locks_ns.saturating_sub(if explained { charged_ns } else { 0 });
     let share = share(in_locks_ns, cpu_ns)
         .filter(|&share| share >= burn::MUCH && run.mean_threads(in_locks_ns) >= burn::MUCH)?;
     Some((
