@@ -36,7 +36,7 @@ pub(super) fn spinning(run: &Run, lock: &Lock) -> Option<Diagnosis> {
 fn burnt_ns(run: &Run, lock: &Lock) -> Option<u64> {
     let (ns, cpu_ns, all_ns) = (lock.cpu_ns?, run.report.cpu_time_ns?, run.report.burnt_ns());
     let is_much = share(all_ns, cpu_ns)? >= MUCH && run.mean_threads(all_ns) >= MUCH;
-    (is_much && share(ns, cpu_ns)? >= SOME).then_some(ns)
+    (is_much && share(ns, cpu_ns)? >= SOME && run.matters(ns)).then_some(ns)
 }
 
 /// For a lock that burns enough for a finding.

@@ -15,7 +15,8 @@ pub(super) fn diagnosis(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let text = if let Some(burn) = burn::sentence(run, lock).filter(|_| !run.matters(lock.wait.total_ns)) {
         format!("{burn} {}", own.text.trim())
     } else {
-        let member = lock.instances.first().filter(|member| !is_catch_all(&member.name));
+        let has_name = |name: &str| !is_catch_all(name) && !name.starts_with("0x");
+        let member = lock.instances.first().filter(|member| has_name(&member.name));
         let member =
             member.and_then(|it| Some(format!(", {} of it for {}", most(it.wait.total_ns)?, it.name)));
         format!(

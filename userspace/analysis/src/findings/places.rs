@@ -93,10 +93,9 @@ pub(super) fn blame(lock: &Lock) -> String {
         (None, [chief, ..]) => behind(chief.blamed_ns, &chief.process),
         (Some((ns, holder)), []) => behind(ns, &holder),
         (Some((ns, holder)), [only]) => behind(ns, &format!("{holder} in {}", only.process)),
-        (Some((ns, holder)), all @ [chief, ..]) => format!(
-            "{} Of {} processes that held it, {} caused the most waiting, {}.",
+        (Some((ns, holder)), [chief, ..]) => format!(
+            "{} Of the processes that held it, {} caused the most waiting, {}.",
             behind(ns, &holder),
-            all.len(),
             chief.process,
             units::duration(chief.blamed_ns),
         ),

@@ -72,8 +72,8 @@ pub(super) fn contended(run: &Run, lock: &Lock) -> Diagnosis {
     let caller = lock.chief_stack().and_then(places::place);
     let caller = caller.map(|place| format!(", most of all in {place}")).unwrap_or_default();
     let mut text = format!("Waiting for {} costs {}{caller}.", lock.label, run.cost(lock.wait.total_ns));
-    if let copies @ 2.. = shards::copies(lock) {
-        text += &format!(" Each of {copies} processes has a lock of its own.");
+    if shards::copies(lock) > 1 {
+        text += " Each process has a lock of its own.";
     }
     text += &places::blame(lock);
     text += &holder::doings(run, lock).unwrap_or_else(|| other_holders(lock));
