@@ -60,6 +60,13 @@ fn a_template_is_short_in_text_and_whole_in_json() {
         text(&succeed(lockscope().args(["stat", "--"]).arg(known_program("findings", "generic"))).stdout);
     assert!(shown.contains("Table<…>::latch") && shown.contains("Table<…>::load (generic.cpp:"), "{shown}");
     assert!(shown.lines().all(|line| line.chars().count() <= 140), "{shown}");
+    let folder = tempfile::tempdir().unwrap();
+    let run = |line: &str| text(&succeed(lockscope().current_dir(&folder).args(line.split(' '))).stdout);
+    run(&format!("record -o a.lsr -- {}", known_program("findings", "generic").display()));
+    for line in ["report --format lockmeter a.lsr", "report --interval 1s a.lsr", "diff a.lsr a.lsr"] {
+        let shown = run(line);
+        assert!(shown.contains("Table<…>::latch") && !shown.contains("multimap"), "{shown}");
+    }
     let report = play(&[], "generic");
     assert_says(&find(&report["locks"], "label", "Table<…>::latch")["name"], "Table<std::multimap<");
 }

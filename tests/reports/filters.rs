@@ -68,7 +68,7 @@ fn a_share_is_the_same_on_the_page_as_in_text() {
         ("  balance<int, long>", "Callers", "balance"),
         ("held by checkpoint", "Holders", "checkpoint"),
     ] {
-        let line = ranking.lines().find(|line| line.ends_with(row)).unwrap();
+        let line = ranking.lines().find(|line| line.contains(&format!("{row} (ledger.c:"))).unwrap();
         let table = page.split_once(&format!(">{table}<")).unwrap().1;
         let cells = table.split_once(&format!("<summary><code>{function}")).unwrap().1;
         let cells = tags.replace_all(cells, " ");

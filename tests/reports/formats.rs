@@ -116,7 +116,7 @@ fn all_formats_agree_on_the_total() {
     for flags in ["-p", "-pw", "-pW", "-pck", "-p -s 9"] {
         assert_eq!(sum_of_field(&report(flags), ' ', 5), truth, "{flags}");
     }
-    assert_eq!(sum_of_field(report("--format csv").split_once('\n').unwrap().1, ',', -15), truth);
+    assert_eq!(sum_of_field(report("--format csv").split_once('\n').unwrap().1, ',', -16), truth);
     assert_eq!(sum_of_field(&report("--format folded"), ' ', -1), truth);
     assert_eq!(sum_of_field(&report("--format folded --by holder"), ' ', -1), truth);
 

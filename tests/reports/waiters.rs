@@ -86,7 +86,7 @@ fn text_ranks_them_together_and_finds_only_the_real_deadlock() {
         assert!(text.contains(part), "{part} in {text}");
     }
     assert!(text.contains("Other lock block: 6 events") && !text.contains("Unclassified"), "{text}");
-    let cycle = "Session 21 (client) waits for Lock:transactionid in com.shop.Cart.add, held by session 22.";
+    let cycle = "Session 21 (client) waits for Lock:transactionid in com.shop.Cart.add (source:12), held by session 22.";
     assert!(text.contains(cycle) && text.matches("Deadlock").count() == 1, "{text}");
 }
 

@@ -7,6 +7,7 @@ use crate::text;
 use crate::units::{self, duration, fractional_duration, quantity};
 use itertools::chain;
 use lockscope_model::diff::{Change, Diff, Presence, Rates};
+use lockscope_model::generics::shortened;
 use std::io::{self, Write};
 
 const CALLERS_SHOWN: usize = 5;
@@ -57,13 +58,14 @@ pub fn write_text(diff: &Diff, rows: usize, out: &mut dyn Write) -> io::Result<(
         writeln!(out, "{side} {file}, {} of {target}", duration(run.duration_ns))?;
     }
     writeln!(out)?;
-    diff.summary.iter().try_for_each(|line| writeln!(out, "{}", text::safe(line)))?;
+    diff.summary.iter().try_for_each(|line| writeln!(out, "{}", text::safe(&shortened(line))))?;
 
     let headings = ["Wait/s", "after", "Change", "", "Waits/s", "after", "p99", "after"];
     let mut table = Table::new(
         headings.map(|name| (name, Align::Right)).into_iter().chain([("Lock and callers", Align::Left)]),
     );
-    let mut row = |change, name: String| table.row(figures(change).into_iter().chain([name.into()]));
+    let mut row =
+        |change, name: String| table.row(figures(change).into_iter().chain([shortened(&name).into()]));
     for lock in diff.locks.iter().take(rows) {
         row(&lock.change, format!("{} ({} {})", lock.name, lock.space, lock.kind));
         let changed = lock
@@ -79,7 +81,7 @@ pub fn write_text(diff: &Diff, rows: usize, out: &mut dyn Write) -> io::Result<(
     writeln!(out)?;
     caveats(diff)
         .iter()
-        .flat_map(|caveat| text::wrap(caveat, 100))
+        .flat_map(|caveat| text::wrap(&shortened(caveat), 100))
         .try_for_each(|line| writeln!(out, "{line}"))
 }
 

@@ -3,6 +3,7 @@
 use crate::text;
 use crate::units::{duration, marked, or_unknown, per_second, quantity, ratio, share};
 use lockscope_model::Profile;
+use lockscope_model::generics::shortened;
 use lockscope_model::report::Durations;
 
 pub fn heading() -> String {
@@ -15,7 +16,7 @@ pub fn heading() -> String {
 fn columns(cells: [String; 9], lock: &str) -> String {
     let widths = [8, 8, 8, 8, 8, 8, 5, 6, 6];
     let cells = cells.iter().zip(widths).map(|(cell, width)| format!("{:>width$} ", cell.replace(' ', "")));
-    format!("{} {}\n", cells.collect::<String>(), text::word(lock))
+    format!("{} {}\n", cells.collect::<String>(), text::word(&shortened(lock)))
 }
 
 /// `waiting` is the mean number of threads that waited, and `top` the first lock's share of that.

@@ -2,6 +2,7 @@
 
 use crate::units::{self, UNKNOWN, or_unknown, ratio};
 use crate::{Profile, notes, text};
+use lockscope_model::generics::shortened;
 use lockscope_model::report::{Lock, Report};
 use lockscope_model::sums::total;
 use lockscope_model::{Access, HoldSource, LockKind, LockStats, Site, Timing, WaitSource, add_measured};
@@ -109,7 +110,7 @@ fn columns<S: std::fmt::Display>(cells: &[S; 10], rejected: &str, more: &str, na
     let times = format!("{hold:>6}({hold_max:>6}) {wait:>6}({wait_max:>6})({cpu:>5})");
     format!(
         "{util:>6} {con:>5} {times} {attempts:>10} {nowait:>6} {spin:>5} {rejected:>5}{more}  {}",
-        text::safe(name)
+        text::safe(&shortened(name))
     )
 }
 

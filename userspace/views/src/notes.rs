@@ -19,7 +19,7 @@ const NAMES_LISTED: usize = 5;
 /// `a, b and 3 more`.
 pub(crate) fn some_names(names: impl IntoIterator<Item = impl Display>) -> String {
     let mut names = names.into_iter();
-    let listed = names.by_ref().take(NAMES_LISTED).join(", ");
+    let listed = shortened(&names.by_ref().take(NAMES_LISTED).join(", ")).into_owned();
     match names.count() {
         0 => listed,
         more => format!("{listed} and {more} more"),

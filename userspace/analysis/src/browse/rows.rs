@@ -51,6 +51,8 @@ pub struct Row {
     pub space: Space,
     pub kind: LockKind,
     pub times: Durations,
+    /// The part of the total in `times` that the lock has burnt, and nobody has waited.
+    pub cpu_ns: u64,
     /// With whether it is sampled.
     pub mean_hold: Option<(u64, bool)>,
     pub utilization: Option<f64>,
@@ -75,28 +77,31 @@ impl Row {
 /// Leaves the rates and shares at zero.
 pub fn build<'a>(locks: impl Iterator<Item = &'a Lock>, grouping: Grouping, measure: Measure) -> Vec<Row> {
     let mut rows: Vec<Row> = locks.flat_map(|lock| rows_of(lock, grouping, measure)).collect();
-    if matches!(grouping, Grouping::Lock | Grouping::Site) {
-        return rows;
+    if !matches!(grouping, Grouping::Lock | Grouping::Site) {
+        // The largest part comes first, and so names the lock.
+        rows.sort_by_key(|row| (row.key, Reverse(row.times.total_ns.saturating_add(row.cpu_ns))));
+        rows = rows.chunk_by(|a, b| a.key == b.key).map(combine).collect();
     }
-    // The largest part comes first, and so names the lock.
-    rows.sort_by_key(|row| (row.key, Reverse(row.times.total_ns)));
-    let combine = |parts: &[Row]| match parts {
-        [only] => only.clone(),
-        _ => Row { times: Durations::sum(parts.iter().map(|part| &part.times)), ..parts[0].clone() },
-    };
-    rows.chunk_by(|a, b| a.key == b.key).map(combine).collect()
+    // A screen has room for one total. The means are of the waits alone, so this comes last.
+    for row in rows.iter_mut().filter(|row| row.cpu_ns > 0) {
+        sums::add(&mut row.times.total_ns, row.cpu_ns);
+        row.times.sampled = true;
+    }
+    rows
 }
 
-/// A screen has room for one total, so the CPU time that a lock burns is in it.
-fn with_cpu(wait: &Durations, cpu_ns: Option<u64>) -> Durations {
-    let total_ns = wait.total_ns.saturating_add(cpu_ns.unwrap_or(0));
-    Durations { total_ns, sampled: wait.sampled || total_ns > wait.total_ns, ..wait.clone() }
+fn combine(parts: &[Row]) -> Row {
+    let cpu_ns = sums::total(parts.iter().map(|part| part.cpu_ns));
+    match parts {
+        [only] => only.clone(),
+        _ => Row { times: Durations::sum(parts.iter().map(|part| &part.times)), cpu_ns, ..parts[0].clone() },
+    }
 }
 
 /// One lock's part in each row.
 fn rows_of(lock: &Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
     let lock_id = lock.id;
-    let row = |key, name: &Text, detail: &Text, times| Row {
+    let row = |key, name: &Text, detail: &Text, (times, cpu_ns)| Row {
         key,
         name: name.clone(),
         detail: detail.clone(),
@@ -104,6 +109,7 @@ fn rows_of(lock: &Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
         space: lock.space,
         kind: lock.kind,
         times,
+        cpu_ns,
         mean_hold: None,
         utilization: None,
         rate: 0.0,
@@ -112,10 +118,9 @@ fn rows_of(lock: &Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
         running_share: 0.0,
     };
     let pick = |wait: &Durations, cpu_ns: Option<u64>, hold: Option<&Durations>| match measure {
-        Measure::Wait => {
-            Some(with_cpu(wait, cpu_ns)).filter(|wait| wait.total_ns > 0 || wait.count > Some(0))
-        }
-        Measure::Hold => hold.cloned(),
+        Measure::Wait => (wait.total_ns > 0 || wait.count.max(cpu_ns) > Some(0))
+            .then(|| (wait.clone(), cpu_ns.unwrap_or(0))),
+        Measure::Hold => Some((hold?.clone(), 0)),
     };
     let mean = |hold: Option<&Durations>| hold.and_then(|hold| Some((hold.mean_ns?, hold.sampled)));
     let callers = lock.callers.iter();
@@ -125,7 +130,8 @@ fn rows_of(lock: &Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
         Grouping::Lock => {
             let hold = lock.hold.as_ref().map(|hold| &hold.times);
             let Some(times) = pick(&lock.wait, lock.cpu_ns, hold) else { return Vec::new() };
-            let top = callers.min_by_key(|(_, times)| Reverse(times.total_ns));
+            let top =
+                callers.min_by_key(|(_, (times, cpu_ns))| Reverse(times.total_ns.saturating_add(*cpu_ns)));
             let top = top.map(|(caller, _)| caller.function.clone()).unwrap_or_default();
             let utilization = lock.hold.as_ref().and_then(|hold| hold.utilization);
             let row = row(Key::new(lock_id), &lock.label, &top, times);
@@ -142,13 +148,13 @@ fn rows_of(lock: &Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
         }
         Grouping::Holder => Vec::from_iter(lock.holders.iter().map(|holder| {
             let times = Durations { total_ns: holder.blamed_ns, ..Durations::default() };
-            row(Key::new(&holder.function), &holder.function, &lock.label, times)
+            row(Key::new(&holder.function), &holder.function, &lock.label, (times, 0))
         })),
         Grouping::Thread => Vec::from_iter(lock.threads.iter().map(|thread| {
             let (count, total_ns, sampled) = (Some(thread.count), thread.total_ns, lock.wait.sampled);
             let mean_ns = total_ns.checked_div(thread.count);
             let times = Durations { count, total_ns, mean_ns, sampled, ..Durations::default() };
-            row(Key::new(thread.waiter.id), &thread.waiter.label().into(), &lock.label, times)
+            row(Key::new(thread.waiter.id), &thread.waiter.label().into(), &lock.label, (times, 0))
         })),
     }
 }

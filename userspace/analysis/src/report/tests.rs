@@ -86,7 +86,7 @@ fn holding_processes_are_ranked_and_named_unless_there_is_only_the_waiters_own()
     assert_eq!(lock.holders[0].processes, [own.clone(), other.clone()]);
     let rows = lock.holding_processes.iter().map(|row| (&row.process, row.blamed_ns / MS));
     assert!(rows.eq([(&other, 600), (&own, 400)]));
-    says(shared, "behind f. Of 2 processes that held it, backup (pid 9) caused the most waiting, 600 ms.");
+    says(shared, "behind f. Of the processes that held it, backup (pid 9) caused the most waiting, 600 ms.");
     says(held(&[(&[], other.clone(), 1000)]), "of the waiting is behind backup (pid 9).");
     says(held(&[(&["f"], other, 1000)]), "is behind f in backup (pid 9).");
     says(held(&[(&["f"], own, 1000)]), "is behind f.");

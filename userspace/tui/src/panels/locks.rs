@@ -7,6 +7,7 @@ use crate::app::{App, Source, Window};
 use crate::theme;
 use lockscope_analysis::browse::{Grouping, Measure, Order, Query, Row, rates};
 use lockscope_model::Space;
+use lockscope_model::generics::shortened;
 use lockscope_model::report::Durations;
 use lockscope_views::text;
 use lockscope_views::units::{self, UNKNOWN, duration, fractional_duration, marked, or_unknown, share};
@@ -108,6 +109,7 @@ fn columns<'a>(app: &'a App, visible: &[Row]) -> Vec<Column<'a, Row>> {
     let kinds = kinds + if kernel { "kernel ".len() } else { "user ".len() };
     let (total, style) = match (query.grouping, query.measure) {
         (Grouping::Holder, _) => ("Blame/s", theme::WAIT),
+        _ if visible.iter().any(|row| row.cpu_ns > 0) => ("Cost/s", theme::WAIT),
         (_, Measure::Wait) => ("Wait/s", theme::WAIT),
         (_, Measure::Hold) => ("Held/s", theme::HOLD),
     };
@@ -117,9 +119,10 @@ fn columns<'a>(app: &'a App, visible: &[Row]) -> Vec<Column<'a, Row>> {
     // By site, the columns of lockstat are the last to give way.
     let rank = |usual, by_site| if query.grouping == Grouping::Site { by_site } else { usual };
     let mut columns = vec![
-        Column::growing(name, (NAME_WIDTH, names), |row: &Row, _| row.name.to_string().into())
+        Column::growing(name, (NAME_WIDTH, names), |row: &Row, _| shortened(&row.name).into_owned().into())
             .sorted(arrow(Order::Name)),
-        Column::growing(detail, (16, details), |row: &Row, _| row.detail.to_string().into()).rank(rank(4, 0)),
+        Column::growing(detail, (16, details), |row: &Row, _| shortened(&row.detail).into_owned().into())
+            .rank(rank(4, 0)),
         Column::growing("Kind", (kinds, kinds), |row: &Row, _| {
             Span::styled(format!("{} {}", row.space, row.kind), theme::FAINT)
         })

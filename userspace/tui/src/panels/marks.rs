@@ -1,6 +1,7 @@
 //! Small pieces that several panels draw: bars, sparklines, frames and paragraphs.
 
 use crate::theme;
+use lockscope_model::generics::shortened;
 use lockscope_views::text;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -49,7 +50,8 @@ pub fn panel(title: &str, remark: Span, width: u16) -> Block<'static> {
 
 /// A name in at most `width` columns. A long one loses its middle, as paths and types differ at their ends.
 pub fn shorten(name: &str, width: usize) -> String {
-    let name = text::safe(name);
+    let name = shortened(name);
+    let name = text::safe(&name);
     if text::width(&name) <= width || width < 12 {
         return text::fit(&name, width);
     }

@@ -137,6 +137,7 @@ pub fn help(app: &App, width: usize) -> Lines {
     };
     let columns = [
         ("Wait/s", "time spent waiting each second, over all threads; 2 s means two threads always wait"),
+        ("Cost/s", "the same, plus the CPU time that goes to taking and releasing the lock"),
         ("indv cuml", "the row's share of the table's time, and the running sum of those shares"),
         ("Hold Busy", "the mean hold, and the share of time that the lock or its busiest member is held"),
         ("Trend", "the row's time in recent intervals, from zero to its own peak"),

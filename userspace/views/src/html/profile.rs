@@ -62,7 +62,7 @@ fn cards(report: &Report) -> Markup {
     let top = report.costly().min_by_key(|lock| std::cmp::Reverse(lock.cost_ns()));
     let longest =
         report.locks.iter().filter_map(|lock| Some((lock.wait.max_ns?, lock))).max_by_key(|(ns, _)| *ns);
-    let name = |lock: Option<&Lock>| lock.map_or_else(String::new, |lock| text::fit(&lock.name, 60));
+    let name = |lock: Option<&Lock>| lock.map_or_else(String::new, |lock| text::fit(&lock.label, 60));
     let top_share = top.and_then(|lock| ratio(lock.cost_ns(), report.cost_ns()));
     page::cards([
         ("Waiting", marked(duration(all_ns), report.is_sampled()), &extent),
@@ -162,7 +162,7 @@ fn timeline(profile: &Profile) -> Option<Markup> {
         .map(|mark| ((start / step).ceil() + f64::from(mark)) * step)
         .filter(|ns| *ns <= start + span);
     chart.label(marks.map(|ns| ((ns - start) / span, format!("{} s", ns / 1e9))).collect());
-    let names = top.iter().map(|lock| text::fit(&lock.name, 48)).enumerate();
+    let names = top.iter().map(|lock| text::fit(&lock.label, 48)).enumerate();
     let other =
         (profile.report.waited_for().count() > top.len()).then(|| (COLOURS, "other locks".to_owned()));
     let legend = chart::legend(names.chain(other));
