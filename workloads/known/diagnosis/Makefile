@@ -7,6 +7,8 @@ all: $(patsubst %.c,$(OUT)/%,$(wildcard *.c)) $(patsubst %.cpp,$(OUT)/%,$(wildca
 	$(OUT)/allocate-musl $(OUT)/allocate-musl-static $(patsubst %,$(OUT)/%,$(wildcard *.py *.sql))
 
 $(OUT)/libraries: LDLIBS = -lcrypto -lsqlite3 -ldl
+$(OUT)/backoffice: LDLIBS = -lsqlite3
+$(OUT)/histogram: LDLIBS = -fopenmp
 
 $(OUT)/%: %.c $(HEADERS)
 	$(CC) $(CFLAGS) -o $@ $< $(LDLIBS)
