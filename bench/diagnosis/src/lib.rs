@@ -118,6 +118,13 @@ mod tests {
     }
 
     #[test]
+    fn a_scripts_file_lock_is_the_users_own() {
+        let all = situation::all().unwrap();
+        let report = kept(all.iter().find(|it| it.name == "delivery-under-flock").unwrap());
+        assert!(report.findings[0].remedy.as_ref().unwrap().starts_with("Move the blocking call"));
+    }
+
+    #[test]
     fn no_remedy_asks_for_a_change_to_packaged_code() {
         for situation in situation::all().unwrap().iter().filter(|it| it.package.is_some()) {
             for remedy in kept(situation).findings.iter().filter_map(|finding| finding.remedy.as_ref()) {

@@ -28,9 +28,19 @@ pub(super) fn spinning(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let place = places::within(lock.chief_stack().and_then(places::place));
     let text =
         format!("Threads spin on {}{place} for {}.{}", lock.label, of_cpu(run, spun_ns), places::blame(lock));
-    Some(Diagnosis::new(Kind::Spinning, spun_ns, text).change(
-        "Take the lock less often, or for less time. Where the holder can be preempted, use a lock that sleeps.",
-    ))
+    let mut diagnosis = Diagnosis::new(Kind::Spinning, spun_ns, text);
+    // Spinning alone does not tell whether the holder works or has lost its CPU.
+    let ready = run.report.time.as_ref().map(|time| time.runnable_ns).filter(|&ns| ns >= spun_ns / 2);
+    let Some(ready_ns) = ready else {
+        return Some(
+            diagnosis.change("Take the lock less often or for less time, or split the data under it."),
+        );
+    };
+    diagnosis.text += &format!(
+        " A mean of {:.1} threads wait for a CPU, so a holder can lose its own while the others spin.",
+        run.mean_threads(ready_ns)
+    );
+    Some(diagnosis.change("Run no more busy threads than there are CPUs, or use a lock that sleeps."))
 }
 
 fn burnt_ns(run: &Run, lock: &Lock) -> Option<u64> {

@@ -97,7 +97,7 @@ fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
         return vec![queue];
     }
     let mut found: Vec<_> = RULES.iter().filter(|_| matters).filter_map(|rule| rule(run, lock)).collect();
-    found.extend(burn);
+    found.extend(burn.filter(|_| found.iter().all(|diagnosis| diagnosis.kind != Kind::HotShard)));
     if found.iter().all(|diagnosis| !matches!(diagnosis.kind, Kind::TooFewShards | Kind::BurnsCpu)) {
         found.extend(waiters::rare_long_wait(run, lock));
     }

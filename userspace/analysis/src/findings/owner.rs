@@ -4,7 +4,11 @@ use super::diagnosis::Kind;
 use super::places;
 use lockscope_model::places::{file_name, is_packaged};
 use lockscope_model::report::Lock;
-use lockscope_model::{Space, WaitSource};
+use lockscope_model::{Space, WaitSource, pattern};
+
+/// These take locks for the user's own code.
+const INTERPRETERS: [&str; 9] =
+    ["python*", "libpython*", "perl*", "libperl*", "ruby*", "libruby*", "php*", "libjvm.so", "flock"];
 
 /// What can be done from outside, or null for a lock in the user's own code.
 pub(super) fn remedy_for_users(lock: &Lock, kind: Kind) -> Option<String> {
@@ -16,6 +20,9 @@ pub(super) fn remedy_for_users(lock: &Lock, kind: Kind) -> Option<String> {
         Space::Kernel => "the kernel",
         Space::User => file_name(lock.file.as_ref().filter(|path| is_packaged(path))?),
     };
+    if INTERPRETERS.iter().any(|name| pattern::matches(name, owner)) {
+        return None;
+    }
     let from = places::way_in(lock).map(|way| format!(", and is reached from {way}")).unwrap_or_default();
     let is_library = owner.contains(".so");
     let (from, step) = match (kind, lock.space) {

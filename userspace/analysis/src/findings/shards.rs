@@ -3,7 +3,7 @@
 use super::diagnosis::{Diagnosis, Kind};
 use super::holder::{Holding, LONG_HOLD_NS};
 use super::run::Run;
-use super::{advice, command, places};
+use super::{advice, burn, command, places};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Instance, Lock};
 use lockscope_model::sums::share;
@@ -54,13 +54,15 @@ pub(super) fn hot_shard(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         return None;
     }
     let text = format!(
-        "{} takes {} of the waiting on the {size}{} locks of {}: {}.{}",
+        "{}{} takes {} of the waiting on the {size}{} locks of {}: {}.{}{}",
+        if member.name.starts_with("0x") { "The one at " } else { "" },
         member.name,
         units::share(share),
         if advice::is_exact(run.advice, lock) { "" } else { " or more" },
         lock.label,
         run.cost(member.wait.total_ns),
         places::blame(lock),
+        burn::aside(run, lock),
     );
     Some(Diagnosis::new(Kind::HotShard, lock.wait.total_ns, text).change(
         "More shards will not help: one key, or a poor hash, sends the load to one member. \
@@ -73,9 +75,6 @@ fn saturation(run: &Run, lock: &Lock, size: u64) -> Option<String> {
     let queue = run.mean_threads(lock.wait.total_ns) / size as f64;
     let hold = lock.hold.as_ref();
     let Some(utilization) = hold.and_then(|hold| hold.utilization) else {
-        if lock.wait_source == WaitSource::Timer {
-            return (queue >= 0.25).then(|| "threads spin on it".to_owned());
-        }
         // With no view of the holder, only many short waits rule out a holder that sleeps.
         let rate = units::per_second(lock.wait.count?, run.report.duration_ns)?;
         let busy = queue >= 0.1 && rate / size as f64 >= 1000.0 && lock.wait.p50_ns? <= 200_000;

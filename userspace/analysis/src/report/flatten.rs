@@ -184,7 +184,11 @@ fn label(lock: &Lock) -> Text {
 
 /// A program can export a library's variable, so the code that takes a lock says more than its address.
 fn file(identity: &LockIdentity, lock: &Lock) -> Option<Text> {
-    let by_code = lock.chief_stack().and_then(Stack::taking_module);
+    let by_code = lock.chief_stack().and_then(|stack| match lock.kind {
+        // The C library only makes the system call.
+        LockKind::File => stack.caller()?.module(),
+        _ => stack.taking_module(),
+    });
     let module = by_code.or(identity.address.as_ref().map(|address| &*address.module));
     module.filter(|_| lock.space == Space::User).map(|module| module.path.clone())
 }
