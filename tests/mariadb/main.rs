@@ -86,6 +86,8 @@ fn row_locks_rank_first_and_agree_with_the_server() {
             let waits = |latch: &Value| latch["modes"][mode]["total_ns"].as_u64() > Some(0);
             assert!(locks.iter().filter(is_latch).any(waits), "no latch was waited for to {mode}");
         }
+        let label = &locks.iter().find(is_latch).unwrap()["label"];
+        assert!(label.as_str().unwrap().contains(" in "), "{label} names no function");
         let unknown = locks.iter().filter(|lock| lock["kind"] == "futex");
         let unknown_ns: f64 = unknown.map(|lock| number(&lock["wait"]["total_ns"])).sum();
         assert_times(

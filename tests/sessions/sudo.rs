@@ -71,6 +71,8 @@ fn every_file_belongs_to_the_caller() {
         assert_eq!(home.owner_and_mode("out/file").0, UID, "{line}");
         fs::remove_file(home.path("out/file")).unwrap();
     }
+    home.sudo("check --runs 2 --baseline true --candidate true --keep-recordings runs").output().unwrap();
+    assert_eq!([home.owner_and_mode("runs").0, home.owner_and_mode("runs/baseline-1.lsr").0], [UID; 2]);
     // The journals of those sweeps went here.
     assert_eq!([home.owner_and_mode(".local").0, home.owner_and_mode(".local/state/lockscope").0], [UID; 2]);
 

@@ -47,6 +47,18 @@ fn a_sync_that_has_moved_under_a_lock_is_explained_in_every_format() {
 }
 
 #[test]
+fn kept_recordings_have_no_arguments_and_replace_none() {
+    let scratch = Scratch::new();
+    let line = "check --runs 2 --baseline 'true hunter2' --candidate 'true hunter2' --keep-recordings runs";
+    scratch.command(line).output().unwrap();
+    let report = scratch.json(0, "report --arguments show runs/candidate-2.lsr");
+    assert!(report["target"].is_string() && !report.to_string().contains("hunter2"), "{report}");
+    let again = scratch.command(line).output().unwrap();
+    assert_eq!(again.status.code(), Some(2));
+    assert!(text(&again.stderr).contains("has recordings already"), "{}", text(&again.stderr));
+}
+
+#[test]
 fn a_deadlock_is_the_candidates_regression_and_the_baselines_failure() {
     let (scratch, program) = (Scratch::new(), known_program("findings", "deadlock"));
     let [sound, stuck] =
@@ -74,6 +86,14 @@ fn a_program_that_only_waits_long_is_no_deadlock() {
     );
     let said = text(&scratch.command(&line).output().unwrap().stderr);
     assert!(said.contains("ran past --timeout") && !said.contains("deadlocked"), "{said}");
+}
+
+#[test]
+fn a_holder_that_awaits_another_process_is_no_deadlock() {
+    let program = known_program("findings", "deadlock");
+    let line = format!("tune --warmup 0 --runs 1 --param n=1 -- {} awaits-child", program.display());
+    let sweep = Scratch::new().json(0, &line).to_string();
+    assert!(sweep.contains("checking_lock") && !sweep.contains("are blocked"), "{sweep}");
 }
 
 #[test]

@@ -13,6 +13,9 @@ use std::process::{Command, ExitCode};
 /// A fix must gain this much in the median pair, or the cause is not proven.
 const LEAST_GAIN: f64 = 1.15;
 
+/// Its name, and which situations are in it.
+type Group = (&'static str, fn(&Situation) -> bool);
+
 #[derive(Parser)]
 struct Args {
     #[arg(long)]
@@ -73,7 +76,7 @@ pub fn run() -> Result<ExitCode> {
         );
         scores.push((situation, score));
     }
-    let groups: [(&str, fn(&Situation) -> bool); 4] = [
+    let groups: [Group; 4] = [
         ("with a fault", |it| !it.is_healthy()),
         ("of those, in packaged code", |it| !it.is_healthy() && it.package.is_some()),
         ("of those, held out", |it| !it.is_healthy() && it.held_out),

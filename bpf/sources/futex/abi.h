@@ -23,7 +23,7 @@ enum futex_metric {
 	METRIC_FUTEX_WAIT = FIRST_OF(futex),
 	/* The same key, for a call that returned without sleeping. */
 	METRIC_FUTEX_CALL,
-	/* lock: futex word; aux: thread id; detail: 1 for waits that timed out. */
+	/* lock: futex word; aux: thread id; detail: an enum wait_end. */
 	METRIC_FUTEX_THREAD,
 	/* lock: futex word; stack: the waker's; detail: its thread id; aux: 1 if it only passes on an event.
 	 */
@@ -40,6 +40,13 @@ enum futex_metric {
 	METRIC_FUTEX_CPU,
 	/* Only user space makes these: for how long a lock's owner was watched. The key is that of a wait. */
 	METRIC_WATCHED,
+};
+
+enum wait_end {
+	WAIT_IN_TIME,
+	WAIT_TIMED_OUT,
+	/* A shared word may be released from outside the target, unseen. */
+	WAIT_END_UNKNOWN,
 };
 
 /* One of a lock function. */
@@ -95,6 +102,7 @@ struct {
 	enum futex_metric futex_metric;
 	enum holder_state holder_state;
 	struct lock_instruction lock_instruction;
+	enum wait_end wait_end;
 	struct wait_site wait_site;
 	struct ledger_choice ledger_choice;
 	struct watch_list watch_list;

@@ -38,7 +38,7 @@ __noinline int report_futex_wait(struct futex_thread *state, struct sample *samp
 {
 	__u64 since, resumed_at, until;
 	struct futex_wait *wait;
-	bool has_timed_out;
+	__u8 end;
 
 	if (!state || !sample)
 		return 0;
@@ -62,9 +62,9 @@ __noinline int report_futex_wait(struct futex_thread *state, struct sample *samp
 	sample->holder_stack = wait->culprit.stack;
 	sample->guesses = resumed_at ? wait->guesses : 0;
 	sample->part_ns = resumed_at ? wait->runnable_ns : 0;
-	/* A shared word may be released from outside the target, unseen. */
-	has_timed_out = wait->has_deadline && wait->op & FUTEX_PRIVATE_FLAG && wait->woken_at &&
-			!wait->woken_by_release;
+	end = wait->has_deadline && wait->woken_at && !wait->woken_by_release ? WAIT_TIMED_OUT : WAIT_IN_TIME;
+	if (!(wait->op & FUTEX_PRIVATE_FLAG))
+		end = WAIT_END_UNKNOWN;
 	/* After the copy: if the claim holds, the thread has not begun another wait in the meantime. */
 	if (!claim(&wait->reported_until, since, resumed_at ? 0 : now))
 		return 0;
@@ -76,7 +76,7 @@ __noinline int report_futex_wait(struct futex_thread *state, struct sample *samp
 	sample->key = (struct row_key){
 		.space = state->thread.space,
 		.lock = sample->key.lock,
-		.detail = has_timed_out,
+		.detail = end,
 		.aux = state->thread.tid,
 		.metric = METRIC_FUTEX_THREAD,
 	};

@@ -33,6 +33,16 @@ pub fn has_any(info: &TraceInfo) -> bool {
     launched(info).len() > 1
 }
 
+/// For a recording that is passed on. Findings then suggest no command that would launch the program.
+pub fn without(info: &TraceInfo) -> TraceInfo {
+    let is_launched = info.target_arguments.first().is_some_and(|first| first == "--");
+    TraceInfo {
+        target: if is_launched { program_only(&info.target) } else { info.target.clone() },
+        target_arguments: info.target_arguments.iter().take_while(|word| *word != "--").cloned().collect(),
+        ..info.clone()
+    }
+}
+
 pub fn withhold(report: &mut Report, info: &TraceInfo) {
     if info.target_arguments.first().is_some_and(|first| first == "--") {
         report.target = program_only(&report.target);

@@ -22,6 +22,11 @@ pub struct Region {
     pub name: String,
 }
 
+/// `process` is its directory in `/proc`.
+pub(crate) fn has_ended(process: &Path) -> bool {
+    process.join("exe").metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
+
 impl Region {
     fn new(map: MemoryMap) -> Option<Self> {
         let executable = map.perms.contains(MMPermissions::EXECUTE);
@@ -53,7 +58,7 @@ impl Region {
         self.files(process).next()
     }
 
-    /// All such paths. The last still serves when the process has ended.
+    /// All such paths. The last serves only once the process has ended.
     pub(crate) fn files(&self, process: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
         // Only the first needs CAP_SYS_ADMIN; the others may lead to another file by now.
         let exact = process.join(format!("map_files/{:x}-{:x}", self.start, self.end));
@@ -63,7 +68,7 @@ impl Region {
         paths.into_iter().flatten().enumerate().filter_map(|(index, path)| {
             let file = path.metadata().ok().filter(|file| index == 0 || file.ino() == self.inode)?;
             let device = u64::from(libc::major(file.dev())) << 32 | u64::from(libc::minor(file.dev()));
-            (path.starts_with("/proc") || device == self.device).then_some((path, file))
+            (path.starts_with("/proc") || device == self.device && has_ended(process)).then_some((path, file))
         })
     }
 

@@ -3,7 +3,7 @@
 use crate::debug::DebugSearch;
 use crate::elf::{Bytes, Elf};
 use crate::image::Image;
-use crate::maps::{Region, VDSO, read_regions};
+use crate::maps::{Region, VDSO, has_ended, read_regions};
 use rustc_hash::FxHashMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -27,10 +27,6 @@ impl Code {
         let Region { name, shared, .. } = &self.region;
         self.file.is_none() && !shared && name.starts_with('/') && !name.starts_with("/memfd:")
     }
-}
-
-fn is_gone(error: io::Error) -> bool {
-    error.kind() == io::ErrorKind::NotFound
 }
 
 #[derive(Clone, Default)]
@@ -65,7 +61,7 @@ impl AddressSpace {
         });
         let code: Arc<[Code]> = code.collect();
         // The process has ended meanwhile, and its files are not to blame.
-        if code.iter().any(Code::is_unreadable) && directory.join("exe").metadata().is_err_and(is_gone) {
+        if code.iter().any(Code::is_unreadable) && has_ended(&directory) {
             return Err(io::Error::from_raw_os_error(libc::ESRCH));
         }
         self.code = code;

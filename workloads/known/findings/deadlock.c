@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
 /* Two accounts and two transfers. The scenes that get stuck print a line first, and never end. */
 #include "scene.h"
+#include <semaphore.h>
+#include <sys/mman.h>
 
 static pthread_mutex_t checking_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t savings_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -64,6 +66,24 @@ NAMED void give_up(int thread)
 	keep_frame();
 }
 
+/* For seconds every thread is blocked, until another process lets the holder go on. */
+static void awaits_child(int thread)
+{
+	sem_t *done;
+
+	if (thread)
+		return same_order(thread);
+	done = mmap(NULL, sizeof *done, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	sem_init(done, 1, 0);
+	if (!fork()) {
+		usleep(3500000);
+		_exit(sem_post(done));
+	}
+	pthread_mutex_lock(&checking_lock);
+	sem_wait(done);
+	pthread_mutex_unlock(&checking_lock);
+}
+
 static void make_barrier(void)
 {
 	pthread_barrier_init(&both_hold_one, NULL, 2);
@@ -72,11 +92,9 @@ static void make_barrier(void)
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{"opposite-order", opposite_order, 2, 2},
-		{"same-order", same_order, 2, 2},
-		{"missed-unlock", missed_unlock, 2, 2},
-		{"leaked", give_up, 2, 2},
-		{0},
+		{"opposite-order", opposite_order, 2, 2}, {"same-order", same_order, 2, 2},
+		{"missed-unlock", missed_unlock, 2, 2},   {"leaked", give_up, 2, 2},
+		{"awaits-child", awaits_child, 2, 2},     {0},
 	};
 	return play(scenes, make_barrier, argc, argv);
 }

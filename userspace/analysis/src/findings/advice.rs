@@ -7,7 +7,7 @@ use lockscope_model::pattern;
 use lockscope_model::places::file_name;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
-use lockscope_model::{LockId, LockKind, Space, TraceInfo};
+use lockscope_model::{Frame, LockId, LockKind, Space, TraceInfo};
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;
 
@@ -48,6 +48,8 @@ pub struct Advice {
     #[serde(default, deserialize_with = "one_or_many")]
     findings: Vec<Kind>,
     remedy: String,
+    /// In place of `remedy`, where the code that leads to the lock is a package's too.
+    for_operators: Option<String>,
     shards: Option<Shards>,
     tune: Option<Sweep>,
 }
@@ -145,16 +147,21 @@ impl Advice {
     fn covers(&self, lock: &Lock) -> bool {
         let stack = lock.chief_stack();
         // Frames further out, such as `main`, say nothing about the lock.
-        let near = stack
-            .into_iter()
-            .flat_map(|stack| stack.frames().iter().take(stack.caller_index().unwrap_or(0) + 2));
+        let near = stack.into_iter().flat_map(|stack| {
+            let caller = stack.caller_index().unwrap_or(0);
+            let is_of_files =
+                |frame: &Frame| frame.module().is_some_and(|it| listed(&self.files, file_name(&it.path)));
+            // With `files`, the functions are theirs, and a caller's may have any name.
+            let near = stack.frames().iter().enumerate().take(caller + 2);
+            near.filter(move |(at, frame)| *at < caller || self.files.is_empty() || is_of_files(frame))
+        });
         self.space.is_none_or(|space| space == lock.space)
             && (self.files.is_empty()
                 || lock.file.as_ref().is_some_and(|path| listed(&self.files, file_name(path))))
             && (self.kinds.is_empty() || self.kinds.contains(&lock.kind))
             && (listed(&self.locks, &lock.name)
                 || self.locks.contains(&lock.id.to_string())
-                || near.into_iter().any(|frame| listed(&self.functions, &frame.function)))
+                || near.into_iter().any(|(_, frame)| listed(&self.functions, &frame.function)))
             && (self.through.is_empty() || share_through(lock, &self.through) >= Some(SHARE_THROUGH))
             && self
                 .mostly_over_ms
@@ -222,7 +229,10 @@ pub(super) fn apply(run: &Run, found: &mut [(&Lock, Diagnosis)]) {
         let advice = covering(run.advice, lock).find(|advice| advice.answers(diagnosis.kind));
         let count =
             || shards(run.advice, run.info, lock).map_or("unknown".to_owned(), |count| count.to_string());
-        let remedy = advice.map(|advice| advice.remedy.trim().replace("{shards}", &count()));
+        let remedy = advice.map(|advice| {
+            let for_operators = advice.for_operators.as_ref().filter(|_| owner::has_packaged_caller(lock));
+            for_operators.unwrap_or(&advice.remedy).trim().replace("{shards}", &count())
+        });
         let from_outside =
             || owner::remedy_for_users(lock, diagnosis.kind).filter(|_| diagnosis.needs_source);
         let Some(remedy) = remedy.or_else(from_outside) else { continue };

@@ -5,7 +5,7 @@ use super::run::Run;
 use super::{advice, burn, places};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::Lock;
-use lockscope_model::sums::share;
+use lockscope_model::sums::{share, total};
 use lockscope_model::{Space, units};
 
 /// The remedy comes with the rest of the advice.
@@ -35,13 +35,17 @@ pub(super) fn diagnosis(run: &Run, lock: &Lock) -> Option<Diagnosis> {
 
 /// A kernel lock that lockscope holds as it reads a process, which no change to the program would relieve.
 pub(super) fn held_by_tracer(run: &Run, lock: &Lock) -> Option<Diagnosis> {
-    let chief = &lock.holding_processes.first().filter(|_| lock.space == Space::Kernel)?.process;
-    (chief.pid.to_string() == *run.info.settings.get("tracer_pid")?).then(|| {
+    let chief = lock.holding_processes.first().filter(|_| lock.space == Space::Kernel)?;
+    let known_ns = total(lock.holding_processes.iter().map(|holder| holder.blamed_ns));
+    let part = share(chief.blamed_ns, known_ns).filter(|&part| part >= 0.5)?;
+    (chief.process.pid.to_string() == *run.info.settings.get("tracer_pid")?).then(|| {
         let text = format!(
-            "Waiting for {} costs {}. Its chief known holder is lockscope, which reads each new process's \
-             mappings, so this is a cost of tracing.",
+            "Waiting for {} costs {}. A holder is known for {} of it, and {} of that is behind lockscope, which \
+             reads each new process's mappings. So this is likely a cost of tracing.",
             lock.label,
             run.cost(lock.wait.total_ns),
+            units::duration(known_ns),
+            units::share(part),
         );
         Diagnosis::new(Kind::Tracing, lock.wait.total_ns, text)
     })

@@ -51,10 +51,17 @@ pub(super) fn path(stack: &Stack) -> String {
     outer.take(2).fold(within(place(stack)), |path, (_, frame)| format!("{path} < {}", frame.function))
 }
 
+/// The user stack that leads to the lock most.
+pub(super) fn way(lock: &Lock) -> Option<&Stack> {
+    match lock.space {
+        Space::Kernel => Some(&lock.user_callers.first()?.stacks.first()?.stack),
+        Space::User => lock.chief_stack(),
+    }
+}
+
 /// `save (db.c:7), through fsync`: the program's function that leads to the lock most, and what it calls.
 pub(super) fn way_in(lock: &Lock) -> Option<String> {
-    let origin = || Some(&lock.user_callers.first()?.stacks.first()?.stack);
-    let stack = if lock.space == Space::Kernel { origin() } else { lock.chief_stack() }?;
+    let stack = way(lock)?;
     let through = library_call(stack).filter(|_| lock.space == Space::Kernel).or(stack.library_entry());
     Some(place(stack)? + &through.map(|call| format!(", through {call}")).unwrap_or_default())
 }

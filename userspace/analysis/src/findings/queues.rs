@@ -2,6 +2,7 @@
 
 use super::diagnosis::{Diagnosis, Kind};
 use super::holder::Holding;
+use super::owner;
 use super::run::{Run, waiters_of};
 use super::{command, places};
 use lockscope_model::report::Lock;
@@ -59,10 +60,12 @@ pub(super) fn send_queue(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         units::share(sending(lock)?.fraction()),
         run.cost(lock.wait.total_ns),
     );
-    Some(Diagnosis::new(Kind::SendQueue, 0, text).remedy(
-        "A connection carries one reply at a time, so open more connections or send fewer, larger replies. \
-         If these locks guard more than a connection, move the send out of them.",
-    ))
+    let mut remedy =
+        "A connection carries one reply at a time, so open more connections or ask for fewer, larger replies.".to_owned();
+    if !owner::has_packaged_caller(lock) {
+        remedy += " If these locks guard more than a connection, move the send out of them.";
+    }
+    Some(Diagnosis::new(Kind::SendQueue, 0, text).remedy(remedy))
 }
 
 /// A sentence, with its leading blank, for a single lock in a server whose other locks are per connection.

@@ -1,13 +1,15 @@
 //! Each rule, and the nearest case in which it must stay silent.
 
+mod shipped;
+
 use super::{Advice, command};
 use crate::report::fixture::*;
 use crate::report::{Options, build};
 use lockscope_model::HolderState::{Asleep, AwaitingInput, AwaitingLock, Preempted, Running};
 use lockscope_model::report::{Finding, Report};
 use lockscope_model::{
-    Access, Activity, Blame, BlameSource, BlindSpot, HoldSource, LockKind, LockStats, OpenWait, Process,
-    Role, Snapshot, Space, Stack, TraceInfo, Waiter, WaiterId, WorstWait,
+    Access, Activity, BlindSpot, HoldSource, LockKind, LockStats, OpenWait, Role, Snapshot, Space, Stack,
+    Waiter, WaiterId, WorstWait,
 };
 use std::sync::Arc;
 
@@ -193,64 +195,6 @@ fn a_lock_whose_waits_are_all_long_has_no_rare_ones() {
     expect(vec![mutex("slow", 4, 30 * MS)], &["contended"]);
     let brief = Snapshot { duration_ns: 60 * SECOND, ..snapshot(vec![mutex("slow", 4, 30 * MS)]) };
     says(&report_of(&brief).findings[0].text, "The longest wait, for slow, took 30");
-}
-
-fn burning(mut lock: LockStats, cpu_ns: u64) -> LockStats {
-    lock.sites[0].cpu_ns = Some(cpu_ns);
-    lock
-}
-
-#[test]
-fn burnt_cpu_time_ranks_with_waiting_and_the_findings_follow() {
-    let sleeper = || sampled(mutex("log", 50, 4 * MS), vec![activity(Asleep, "commit", 900)]);
-    let beside = |cpu_ns| vec![sleeper(), burning(mutex("table", 0, 0), cpu_ns)];
-    says(&expect(beside(900 * MS), &["burns-cpu", "sleeps-while-holding"]).text, "table burns 900 ms, 45.0%");
-    expect(beside(100 * MS), &["sleeps-while-holding"]);
-}
-
-#[test]
-fn places_in_a_kernel_class_or_in_one_variable_are_no_shards() {
-    let mut of_cpus = class(busy("queue"), Some(16), &[10, 90]);
-    Arc::make_mut(&mut of_cpus.identity).space = Space::Kernel;
-    expect(vec![of_cpus], &["contended"]);
-    expect(vec![class(busy("runtime"), None, &[5, 95])], &["too-few-shards"]);
-}
-
-#[test]
-fn inner_locks_add_up_and_are_named() {
-    let inner = ["slabs", "lru", "stats"].map(|name| mutex(name, 1, US));
-    let awaits = |lock: &LockStats| Activity {
-        inner_lock: Some(lock.identity.id),
-        ..activity(AwaitingLock, "f", 170)
-    };
-    let outer = slow(
-        inner.iter().map(awaits).chain([activity(Preempted, "f", 400), activity(Running, "f", 90)]).collect(),
-    );
-    let nested = expect([outer].into_iter().chain(inner).collect(), &["nested-lock"]);
-    says(&nested.text, "lru (17.0%), slabs (17.0%), stats (17.0%)");
-}
-
-#[test]
-fn without_a_cause_the_holders_doings_stand_in_for_a_remedy() {
-    let running = ["parse", "copy", "hash"].map(|function| activity(Running, function, 30));
-    let activities = [&running[..], &[activity(Preempted, "f", 10)]].concat();
-    let vague = expect(vec![sampled(mutex("slow", 100, 4 * MS), activities)], &["contended"]);
-    says(&vague.text, "running in copy (30.0%)");
-    assert_eq!(vague.remedy, None);
-}
-
-#[test]
-fn a_kernel_lock_that_the_tracer_holds_is_not_the_programs_fault() {
-    let held_by = |pid| {
-        let mut lock = mutex("mmap_lock", 100, 4 * MS);
-        Arc::make_mut(&mut lock.identity).space = Space::Kernel;
-        let (process, source) = (Some(Process { pid, name: "reader".into() }), BlameSource::Waker);
-        lock.holders.push(Blame { stack: Stack::of_functions(&["m_start"]), process, source, blamed_ns: MS });
-        let info = TraceInfo { settings: [("tracer_pid".into(), "7".into())].into(), ..info(&[]) };
-        build(&info, &snapshot(vec![lock]), &Options::default())
-    };
-    assert_eq!((kinds(&held_by(7)), &held_by(7).findings[0].remedy), (vec!["tracing"], &None));
-    assert_eq!(kinds(&held_by(8)), ["address-space"]);
 }
 
 fn blocked(name: &str, waited_ns: u64, waiters: &[(u32, Option<u32>)]) -> LockStats {

@@ -8,7 +8,7 @@ use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, looks, parse
 use lockscope_model::trials::{Check, Params, SCHEMA_VERSION, Thresholds, Verdict};
 use lockscope_runner::files::{Destination, input};
 use lockscope_runner::this_machine;
-use lockscope_runner::trials::{Job, Runner, StoredBaseline, Template};
+use lockscope_runner::trials::{Job, Recordings, Runner, StoredBaseline, Template};
 use lockscope_views::{data, html, trials as views};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -112,7 +112,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     outputs.admit(args.save.as_deref(), &inputs)?;
     outputs.spare_all(&inputs.files(&args.against))?;
     let store = args.save.as_deref().map(Destination::open).transpose()?;
-    let runner = Runner { recordings: args.keep_recordings.clone(), ..args.trials.runner(Vec::new())? };
+    let keep = |folder| {
+        Recordings::open(folder, &["baseline", "candidate"], args.trials.arguments.shows_everywhere())
+    };
+    let recordings = args.keep_recordings.as_deref().map(keep).transpose()?;
+    let runner = Runner { recordings, ..args.trials.runner(Vec::new())? };
     args.save.as_deref().map(StoredBaseline::check_replaceable).transpose()?;
     let load = |path: &PathBuf| {
         StoredBaseline::load(path, &runner, !args.trials.no_trace)

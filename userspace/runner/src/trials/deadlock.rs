@@ -1,10 +1,12 @@
 //! Notices that a trial will never end. `/proc` tells that at almost no cost, and only then a trace names the locks.
 
 use crate::capture::Processes;
+use crate::machine::status_of;
 use crate::{Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
 use lockscope_model::merge::Merger;
-use rustc_hash::{FxHashMap, FxHashSet};
+use procfs::process::{MMPermissions, Process};
+use rustc_hash::FxHashMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -15,7 +17,7 @@ const FINDINGS_QUOTED: usize = 3;
 /// Where glibc's mutex keeps its owner.
 const OWNER_OFFSET: u64 = 8;
 
-/// A futex call without a timeout, which only another thread of the process can end.
+/// A futex call without a timeout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Blocked {
     word: u64,
@@ -40,11 +42,12 @@ impl Blocked {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Sign {
-    /// Each of these threads waits for a mutex that the next one holds.
-    Cycle(Vec<u32>),
-    /// All threads wait, and some for a lock.
-    Standstill,
+struct Sign {
+    /// Each of the threads waits for a mutex that the next one holds. Otherwise they are all of the process's.
+    is_cycle: bool,
+    threads: Vec<u32>,
+    /// Of each thread. While these stay the same, none has woken.
+    sleeps: Vec<u64>,
 }
 
 fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
@@ -80,9 +83,22 @@ fn sign_in(pid: u32) -> Option<Sign> {
         let owner = Processes::read_memory(pid, call.filter(|it| it.is_glibc_mutex)?.word + OWNER_OFFSET, 4);
         Some((tid, Processes::visible_tid(pid, u32::from_ne_bytes(owner.try_into().ok()?))?))
     });
-    let all_blocked: Option<Vec<Blocked>> = calls.iter().map(|(_, call)| *call).collect();
-    let is_still = all_blocked.is_some_and(|calls| calls.iter().any(|call| call.is_like_lock));
-    cycle(&owners.collect()).map(Sign::Cycle).or(is_still.then_some(Sign::Standstill))
+    let cycle = cycle(&owners.collect());
+    let is_cycle = cycle.is_some();
+    let threads = cycle.or_else(|| {
+        let (threads, calls): (Vec<_>, Vec<_>) = calls.iter().copied().unzip();
+        let calls: Vec<Blocked> = calls.into_iter().collect::<Option<_>>()?;
+        (calls.iter().any(|call| call.is_like_lock) && !awaits_other_process(pid, &calls)?).then_some(threads)
+    })?;
+    let sleeps_of = |tid| status_of(format!("{pid}/task/{tid}"))?.voluntary_ctxt_switches;
+    Some(Sign { is_cycle, sleeps: threads.iter().map(sleeps_of).collect::<Option<_>>()?, threads })
+}
+
+/// The call's flags do not tell, as glibc joins a thread with a shared futex call.
+fn awaits_other_process(pid: u32, calls: &[Blocked]) -> Option<bool> {
+    let maps = Process::new(pid as i32).ok()?.maps().ok()?;
+    let mut shared = maps.iter().filter(|map| map.perms.contains(MMPermissions::SHARED));
+    Some(shared.any(|map| calls.iter().any(|call| (map.address.0..map.address.1).contains(&call.word))))
 }
 
 /// What a short trace says of the waits that do not end.
@@ -107,7 +123,8 @@ pub(super) struct Watchdog<'a> {
     next_look: Duration,
     /// Threads are read one after another, so a sign counts only if the last look saw it too.
     last_signs: FxHashMap<u32, Sign>,
-    cleared: FxHashSet<u32>,
+    /// Standstills in which a trace found no lock stuck.
+    cleared: FxHashMap<u32, Sign>,
 }
 
 impl<'a> Watchdog<'a> {
@@ -124,18 +141,19 @@ impl<'a> Watchdog<'a> {
         let signs = pids.into_iter().filter_map(|pid| Some((pid, sign_in(pid)?))).collect();
         let earlier = std::mem::replace(&mut self.last_signs, signs);
         let mut lasting = self.last_signs.iter().filter(|(pid, sign)| earlier.get(pid) == Some(sign));
-        let (&pid, sign) =
-            lasting.find(|(pid, sign)| **sign != Sign::Standstill || self.cleared.insert(**pid))?;
-        match (self.trace.and_then(|trace| stuck_in(pid, trace)), sign) {
-            (Some(stuck), Sign::Cycle(_)) => Some(stuck),
-            (Some(stuck), Sign::Standstill) => {
-                Some(format!("All threads of process {pid} are blocked. {stuck}"))
-            }
-            (None, Sign::Cycle(threads)) => Some(format!(
-                "In process {pid}, each of the threads {threads:?} waits for a mutex that the next one holds. \
-                 `lockscope stat` names them."
+        let (&pid, sign) = lasting.find(|(pid, sign)| self.cleared.get(pid) != Some(sign))?;
+        match (self.trace.and_then(|trace| stuck_in(pid, trace)), sign.is_cycle) {
+            (Some(stuck), true) => Some(stuck),
+            (Some(stuck), false) => Some(format!("All threads of process {pid} are blocked. {stuck}")),
+            (None, true) => Some(format!(
+                "In process {pid}, each of the threads {:?} waits for a mutex that the next one holds. \
+                 `lockscope stat` names them.",
+                sign.threads
             )),
-            (None, Sign::Standstill) => None,
+            (None, false) => {
+                self.cleared.insert(pid, sign.clone());
+                None
+            }
         }
     }
 }

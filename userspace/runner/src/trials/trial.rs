@@ -6,9 +6,8 @@ use super::error::{TrialError, failed};
 use super::fallback::Fallback;
 use super::process::{self, Capture, Cut, Limits, Ran};
 use super::readings::Readings;
+use super::recordings::Recordings;
 use super::setting::Setting;
-use crate::files::Destination;
-use crate::recorder::Recorder;
 use crate::session::LoadedProbes;
 use crate::{Caller, Ended, Error, Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
@@ -59,8 +58,7 @@ pub struct Runner {
     pub trace: TraceOptions,
     /// Whether a deadlock in an untraced trial may be traced.
     pub may_trace: bool,
-    /// A folder for the recordings of the traced trials.
-    pub recordings: Option<PathBuf>,
+    pub recordings: Option<Recordings>,
     pub report: report::Options,
     pub readings: Readings,
     pub hooks: Hooks,
@@ -238,11 +236,8 @@ impl Runner {
         let info = session.info().clone();
         let (finished, loaded) = session.finish_and_keep_probes()?;
         self.probes.set(loaded);
-        if let Some(folder) = &self.recordings {
-            let file = Destination::open_creating(&folder.join(format!("{}-{}.lsr", job.label, round + 1)))?;
-            let mut recorder = Recorder::new(file, &info)?;
-            recorder.save(&finished.snapshot)?;
-            recorder.finish()?;
+        if let Some(recordings) = &self.recordings {
+            recordings.keep(&job.label, round, &info, &finished.snapshot)?;
         }
         let mut merger = Merger::default();
         merger.add(&finished.snapshot);

@@ -12,7 +12,7 @@ use lockscope_model::{
     Access, Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Role, Site, Stack, Timing,
     WaitSource, WaiterId,
 };
-use lockscope_probe::abi::futex_metric as m;
+use lockscope_probe::abi::{futex_metric as m, wait_end};
 use lockscope_symbols::{FutexWait, LockUse, SpaceId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -263,7 +263,11 @@ pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, joi
             }
             m::METRIC_FUTEX_THREAD => {
                 lock.threads.push(totals.of_thread(key.space, key.measure.aux));
-                *lock.timeouts.get_or_insert(0) += key.measure.detail * totals.timing.count;
+                match wait_end(key.measure.detail as u32) {
+                    wait_end::WAIT_IN_TIME => _ = lock.timeouts.get_or_insert(0),
+                    wait_end::WAIT_TIMED_OUT => *lock.timeouts.get_or_insert(0) += totals.timing.count,
+                    _ => {}
+                }
             }
             _ => {
                 let awaited = key.trace.as_ref().and_then(|trace| awaited_at.get(trace).copied());
