@@ -30,7 +30,11 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         unexplained(report),
         cards(report),
         section("Thread time", "Where all the time of the target's threads went.", thread_time(report)),
-        section("Findings", "By the time at stake.", page::joined(report.findings.iter().map(finding))),
+        section(
+            "Findings",
+            "In the order of their locks.",
+            page::joined(report.findings.iter().map(finding)),
+        ),
         section(
             "Locks",
             "A ~ marks an estimate from a sample, and a dash what was not measured.",
@@ -64,6 +68,9 @@ fn cards(report: &Report) -> Markup {
         report.locks.iter().filter_map(|lock| Some((lock.wait.max_ns?, lock))).max_by_key(|(ns, _)| *ns);
     let name = |lock: Option<&Lock>| lock.map_or_else(String::new, |lock| text::fit(&lock.label, 60));
     let top_share = top.and_then(|lock| ratio(lock.cost_ns(), report.cost_ns()));
+    let burnt = Some(report.burnt_ns()).filter(|&ns| ns > 0);
+    let extent =
+        extent + &burnt.map(|ns| format!("; ~{} of CPU time besides", duration(ns))).unwrap_or_default();
     page::cards([
         ("Waiting", marked(duration(all_ns), report.is_sampled()), &extent),
         ("Top lock's share", or_unknown(top_share, share), &name(top)),
