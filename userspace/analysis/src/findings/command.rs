@@ -36,8 +36,12 @@ fn tune(name: &str, values: &[u64], command: &[String]) -> Option<String> {
 
 /// Sweeps an environment variable.
 pub(super) fn tune_variable(info: &TraceInfo, name: &str, values: &[u64]) -> Option<String> {
-    // An assignment of the command's own, as after `env`, would override the sweep.
+    // An assignment of the command's own, as after `env`, would override the sweep. None can be taken out of a script.
     let assignment = format!("{name}=");
+    let is_script = |word: &String| word.contains(&assignment) && word.contains(char::is_whitespace);
+    if launched(info)?.iter().any(is_script) {
+        return None;
+    }
     let rest = launched(info)?.iter().filter(|word| !word.starts_with(&assignment)).cloned();
     let mut command = vec!["env".to_owned(), format!("{assignment}{{{name}}}")];
     command.extend(rest);

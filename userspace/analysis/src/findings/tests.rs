@@ -367,3 +367,10 @@ fn commands_keep_every_argument_as_text() {
     assert_eq!(sweep(&["--pid", "7", "--", "client", "--shards", "1"]), None);
     assert_eq!(command::stat(&info(&["--pid", "7"]), &[]).unwrap(), "lockscope stat --duration 10s --pid 7");
 }
+
+#[test]
+fn no_sweep_is_offered_for_a_variable_that_a_script_sets() {
+    let sweep = |script| command::tune_variable(&info(&["--", "sh", "-c", script]), "ARENAS", &[1, 2]);
+    assert_eq!(sweep("ARENAS=1 ./server"), None);
+    says(&sweep("./server -v").unwrap(), "sh -c './server -v'");
+}
