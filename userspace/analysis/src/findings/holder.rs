@@ -136,9 +136,13 @@ fn listed(shares: &[(String, f64)]) -> String {
 
 /// A sentence, with its leading blank, on all that the holders were seen to do.
 pub(super) fn doings(run: &Run, lock: &Lock) -> Option<String> {
-    let doings = Holding::of(lock)?.by_share(|activity| {
+    let holding = Holding::of(lock)?;
+    // Together, as each alone could fall off the list.
+    let inner = holding.by_share(|activity| Some(inner_lock(run, activity)?.label.to_string()));
+    let inner = inner.iter().take(LISTED).map(|(label, _)| label).join(" or ");
+    let doings = holding.by_share(|activity| {
         Some(match (activity.state, inner_lock(run, activity)) {
-            (_, Some(inner)) => format!("waiting for {}", inner.label),
+            (_, Some(_)) => format!("waiting for {inner}"),
             (HolderState::Running, _) => format!("running{}", within(places::function(&activity.stack))),
             (HolderState::Preempted, _) => "ready without a CPU".to_owned(),
             _ => format!("asleep{}", within(activity.syscall.as_ref())),

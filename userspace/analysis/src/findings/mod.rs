@@ -101,7 +101,9 @@ fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
     if found.iter().all(|diagnosis| !matches!(diagnosis.kind, Kind::TooFewShards | Kind::BurnsCpu)) {
         found.extend(waiters::rare_long_wait(run, lock));
     }
-    if found.is_empty() && matters {
+    // A small burn does not explain far more waiting.
+    let is_aside = |it: &Diagnosis| it.kind == Kind::BurnsCpu && it.at_stake_ns < lock.wait.total_ns / 2;
+    if matters && found.iter().all(is_aside) {
         found.push(waiters::contended(run, lock));
     }
     // A lock that is full of one long computation is saturated by that.

@@ -17,6 +17,12 @@ fn burnt_cpu_time_ranks_with_waiting_and_the_findings_follow() {
 }
 
 #[test]
+fn a_small_burn_does_not_stand_in_for_the_cause_of_the_waiting() {
+    expect(vec![burning(mutex("item", 500, 4 * MS), 300 * MS)], &["contended", "burns-cpu"]);
+    expect(vec![burning(mutex("item", 100, 4 * MS), 900 * MS)], &["burns-cpu"]);
+}
+
+#[test]
 fn places_in_a_kernel_class_or_in_one_variable_are_no_shards() {
     let mut of_cpus = class(busy("queue"), Some(16), &[10, 90]);
     Arc::make_mut(&mut of_cpus.identity).space = Space::Kernel;
