@@ -144,7 +144,8 @@ static __always_inline __u32 settle_share(__u32 stream, __u32 share, __u64 ns)
 		thinner->long_ns = least(long_ns + long_ns / 16 + 1, ALWAYS_LONG_NS);
 		return SHARE_THINNED | 1;
 	}
-	if (weight_of(share))
+	/* By the second draw: a limit that followed the picks would favour them among waits that overlap. */
+	if (thinner->left == thinner->second_pick)
 		thinner->long_ns = long_ns - long_ns / 16;
 	return share;
 }

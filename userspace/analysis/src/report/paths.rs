@@ -25,6 +25,10 @@ fn own_frames(stack: &Stack) -> Option<Vec<&Frame>> {
         return None;
     }
     let (inner, outer) = stack.frames().split_at(stack.caller_index()?);
+    // Code in no known file ends a stack, and all of it has one name.
+    if *outer.first()?.function == *Stack::UNKNOWN_CALLER {
+        return None;
+    }
     let is_library = |frame: &&Frame| {
         frame.inlined
             && ["std::", "core::", "alloc::", "_"].iter().any(|start| frame.function.starts_with(start))
@@ -50,4 +54,16 @@ pub(super) fn compare<'a>(one: &'a Stack, other: &Stack) -> Paths<'a> {
         one[depth..].iter().filter(|frame| !frame.inlined).count() > THREAD_START_FRAMES
     };
     if shared.next().is_some_and(is_deep) { Paths::Unknown } else { Paths::Apart }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stacks_of_a_process_that_could_not_be_read_show_nothing() {
+        let unread = Stack::of_functions(&[Stack::UNKNOWN_CALLER]);
+        assert_eq!(compare(&unread, &unread), Paths::Unknown);
+        assert_eq!(compare(&Stack::of_functions(&["take"]), &Stack::of_functions(&["give"])), Paths::Apart);
+    }
 }
