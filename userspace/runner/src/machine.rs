@@ -34,6 +34,12 @@ pub(crate) fn status_of(task: impl std::fmt::Display) -> Option<Status> {
     Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
 }
 
+/// None if the process is gone.
+pub(crate) fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 /// Up to a clock tick too high; null if there is no such process.
 pub(crate) fn age_of(pid: u32) -> Option<Duration> {
     let ticks = Process::new(pid as i32).ok()?.stat().ok()?.starttime;

@@ -9,6 +9,7 @@ use crate::primitives::is_lock_code;
 use crate::products::Product;
 use crate::unwind::{UnwindRule, UnwindTables, scan};
 use crate::x86;
+use lockscope_model::places::file_name;
 use lockscope_model::{FileAddress, Module};
 use rustc_hash::FxHashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -49,12 +50,12 @@ impl Image {
     /// `root` leads into the file system of a process that maps the file.
     pub fn new(elf: Elf, path: &str, root: Option<PathBuf>, search: Arc<DebugSearch>) -> Self {
         let module = Module { path: path.into(), build_id: elf.build_id.as_deref().map(Into::into) };
-        let build = (path.rsplit('/').next(), (&elf.bytes.head, elf.bytes.length));
+        let build = (Some(file_name(path)), (&elf.bytes.head, elf.bytes.length));
         Self {
             key: BuildHasherDefault::<DefaultHasher>::new().hash_one(build),
             debug: DebugFiles::new(search, path.into(), root),
             module: Arc::new(module),
-            product: path.rsplit('/').next().and_then(Product::of),
+            product: Product::of(file_name(path)),
             elf,
             is_requested: false.into(),
             is_read: false.into(),
@@ -71,7 +72,7 @@ impl Image {
     }
 
     pub fn file_name(&self) -> &str {
-        self.module.path.rsplit('/').next().unwrap_or_default()
+        file_name(&self.module.path)
     }
 
     /// The name of a shared library without its version; `None` for a program.

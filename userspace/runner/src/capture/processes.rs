@@ -5,7 +5,7 @@ use lockscope_model::{Process, Text};
 use lockscope_probe::{ProcessChange, monotonic_ns, pid_of};
 use lockscope_symbols::{SpaceId, Symbolizer};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
@@ -127,9 +127,8 @@ impl Processes {
         if ids(pid).is_none_or(|ids| ids.len() == 1) {
             return Some(own_tid);
         }
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?;
-        let mut tids = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        tids.find(|&tid| ids(tid).is_some_and(|ids| ids.last() == Some(&(own_tid as i32))))
+        machine::threads_of(pid)
+            .find(|&tid| ids(tid).is_some_and(|ids| ids.last() == Some(&(own_tid as i32))))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Notices that a trial will never end. `/proc` tells that at almost no cost, and only then a trace names the locks.
 
 use crate::capture::Processes;
-use crate::machine::status_of;
+use crate::machine::{status_of, threads_of};
 use crate::{Scope, Session, Target, TraceOptions};
 use lockscope_analysis::report;
 use lockscope_model::merge::Merger;
@@ -48,11 +48,6 @@ struct Sign {
     threads: Vec<u32>,
     /// Of each thread. While these stay the same, none has woken.
     sleeps: Vec<u64>,
-}
-
-fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 fn with_descendants(mut pids: Vec<u32>) -> Vec<u32> {

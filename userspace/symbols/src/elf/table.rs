@@ -2,6 +2,7 @@
 
 use super::records::{c_string, records, text_at};
 use crate::names::readable;
+use lockscope_model::places::file_name;
 use object::LittleEndian as Le;
 use object::elf::{self, Sym64};
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -41,7 +42,7 @@ impl Symbol<'_> {
 
     /// The C or C++ file of a local symbol. Other compilers put a hash there.
     pub fn source_file(&self) -> Option<String> {
-        let file = self.source.as_deref()?.rsplit('/').next()?;
+        let file = file_name(self.source.as_deref()?);
         matches!(file.rsplit_once('.')?.1, "c" | "cc" | "cpp" | "cxx").then(|| file.to_owned())
     }
 }

@@ -70,8 +70,7 @@ fn frames(stack: &Stack, from_caller: bool, width: usize) -> Lines {
     let room = width.saturating_sub(INDENT + 2);
     let lines = shown.iter().take(FRAMES).enumerate().map(|(depth, frame)| {
         let function = marks::shorten(&frame.function, room);
-        let file = frame.file.as_deref().map(|path| path.rsplit('/').next().unwrap_or(path));
-        let place = file.zip(frame.line).map(|(file, line)| format!("  {file}:{line}")).unwrap_or_default();
+        let place = frame.source_line().map(|line| format!("  {line}")).unwrap_or_default();
         let place = place + if frame.inlined { "  inlined" } else { "" };
         let place = Span::styled(text::fit(&place, room - text::width(&function)), theme::FAINT);
         let branch =

@@ -1,5 +1,6 @@
 //! What a stack shows of SQLite, also where the library is stripped.
 
+use lockscope_model::places::file_name;
 use lockscope_model::{Frame, Stack};
 
 /// For a conflict inside a process that writes to several at once.
@@ -17,7 +18,7 @@ const WAITING_FUNCTIONS: [&str; 7] = [
 ];
 
 fn is_sqlite(frame: &Frame) -> bool {
-    let file = frame.address.as_ref().and_then(|address| address.module.path.rsplit('/').next());
+    let file = frame.module().map(|module| file_name(&module.path));
     frame.function.starts_with("sqlite3")
         || &*frame.function == "unixSleep"
         || file.is_some_and(|file| file.starts_with("libsqlite3.so"))
