@@ -88,14 +88,7 @@ static __always_inline __u32 owner_of_sleep(struct task_state *state, struct tas
 #define SET_THREAD(name) state->name.thread = thread;
 static __always_inline void identify(struct task_state *state, struct task_struct *task)
 {
-	struct pid *pid = BPF_CORE_READ(task, thread_pid);
-	struct upid *innermost = number_at_level(pid, BPF_CORE_READ(pid, level));
-	__u64 image = mix(BPF_CORE_READ(task, group_leader, start_time), task->self_exec_id);
-	struct thread thread = {
-		.space = image << 32 | visible_id(leader_of(task)),
-		.tid = visible_id(number_of(task)),
-		.own_tid = BPF_CORE_READ(innermost, nr),
-	};
+	struct thread thread = thread_from(task);
 
 	state->space = thread.space;
 	EACH_SOURCE(SET_THREAD)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common.h"
+#include "scope.h"
 
 /* The first member of each `struct NAME_thread`. The engine fills it in, and the rest starts as zeros. */
 struct thread {
@@ -14,6 +14,19 @@ struct thread {
 	/* In the thread's own PID namespace, as a lock's owner field has it. */
 	__u32 own_tid;
 };
+
+static __always_inline struct thread thread_from(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *innermost = number_at_level(pid, BPF_CORE_READ(pid, level));
+	__u64 image = mix(BPF_CORE_READ(task, group_leader, start_time), task->self_exec_id);
+
+	return (struct thread){
+		.space = image << 32 | visible_id(leader_of(task)),
+		.tid = visible_id(number_of(task)),
+		.own_tid = BPF_CORE_READ(innermost, nr),
+	};
+}
 
 /* Each sleep has one owner, the source with the highest claim, which reports all of its time. */
 enum claim {

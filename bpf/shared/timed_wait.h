@@ -35,6 +35,8 @@ struct timed_wait {
 	__u32 ledger;
 	__u32 share;
 	__u32 flags;
+	/* The source may count here the retries of which it is not certain. */
+	__u32 guesses;
 };
 
 static __always_inline bool is_off_cpu(const struct timed_wait *wait)
@@ -67,6 +69,7 @@ static __always_inline void begin_timed_wait(struct timed_wait *wait, struct tas
 	wait->started_at = now;
 	wait->runnable_ns = wait->holder_stack = 0;
 	wait->flags = flags;
+	wait->guesses = 0;
 	wait->share = flags ? SHARE_EXACT : draw_share(timed_stream(wait, STREAM_WAITS), now);
 	fall_asleep(wait, task, 0, now);
 	/* Last, because it shows the wait to the task walk. */
@@ -151,6 +154,7 @@ __noinline int report_timed_wait(struct timed_wait *wait, struct sample *sample,
 	sample->new_ns = elapsed(since, until);
 	sample->holder_stack = wait->holder_stack;
 	sample->part_ns = resumed_at ? wait->runnable_ns : 0;
+	sample->guesses = resumed_at ? wait->guesses : 0;
 	/* After the copy: if the claim holds, the thread has not begun another wait in the meantime. */
 	if (!claim(&wait->reported_until, since, resumed_at ? 0 : now))
 		return 0;
@@ -240,6 +244,11 @@ __noinline int record_waker(const struct timed_wait *wait, __u64 detail, __u64 n
 	return record_sum(&sample);
 }
 
+static __always_inline __u32 share_of_blame(const struct timed_wait *wait, __u64 ns)
+{
+	return ns ? share_of(timed_stream(wait, STREAM_RELEASES), ns, wait->woken_at) : 0;
+}
+
 /*
  * After timed_wait_waking: the current thread has released the lock, and answers for all the waiting since
  * the last release. `space` is its own, or 0 outside the target, where it has no stack.
@@ -248,7 +257,7 @@ static __always_inline void blame_timed_waker(struct timed_wait *wait, __u64 spa
 {
 	struct ledger *ledger = ledger_at(wait->ledger);
 	__u64 ns = ledger ? ledger_take(&ledger->word, wait->woken_at) : 0;
-	__u32 share = ns ? share_of(timed_stream(wait, STREAM_RELEASES), ns, wait->woken_at) : 0;
+	__u32 share = share_of_blame(wait, ns);
 
 	if (!weight_of(share))
 		return;

@@ -5,6 +5,7 @@
 #include "shared/kernel_stacks.h"
 #include "shared/source.h"
 #include "shared/tables.h"
+#include "shared/uprobes.h"
 #include "shared/user_stacks.h"
 
 enum header_metric {
@@ -176,49 +177,21 @@ __noinline int take_header_event(void)
 	return run_ends(run);
 }
 
-extern void bpf_preempt_disable(void) __weak __ksym;
-extern void bpf_preempt_enable(void) __weak __ksym;
-
-/* This field came with the verifier that lets a global function be called with preemption off. */
-struct bpf_subprog_info {
-	bool might_sleep : 1;
-} __attribute__((preserve_access_index));
-
-/* Always 0, which the compiler must not know. */
-const volatile __u32 makes_tail_call = 0;
-DEFINE_MAP(no_programs, BPF_MAP_TYPE_PROG_ARRAY, __u32, __u32, 1);
-
-/*
- * From Linux 6.13, large frames lie on a stack of which each CPU has one for each program. Nothing keeps a
- * uprobe's program from being preempted by another run of itself, which would overwrite the pointers there.
- * So preemption goes off. In 6.13 and 6.14 it cannot, but there a program that has a tail call, even one
- * that never runs, keeps its frames on the thread's stack.
- */
-static __always_inline int header_probe_fired(void *context)
-{
-	if (makes_tail_call)
-		bpf_tail_call(context, &no_programs, 0);
-	if (bpf_core_field_exists(struct bpf_subprog_info, might_sleep)) {
-		bpf_preempt_disable();
-		take_header_event();
-		bpf_preempt_enable();
-	} else {
-		take_header_event();
-	}
-	return 0;
-}
+DEFINE_NO_PROGRAMS(no_header_programs);
 
 /* One link for all the probes of a file detaches in one grace period, and not in one for each. */
 SEC("?uprobe.multi")
 int on_header_probes(void *context)
 {
-	return header_probe_fired(context);
+	WITH_OWN_FRAMES(context, no_header_programs, take_header_event());
+	return 0;
 }
 
 SEC("?uprobe")
 int on_header_probe(void *context)
 {
-	return header_probe_fired(context);
+	WITH_OWN_FRAMES(context, no_header_programs, take_header_event());
+	return 0;
 }
 
 /* Apart from the program, so that its frame and the unwinder's are never on the stack together. */

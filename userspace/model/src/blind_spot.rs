@@ -32,10 +32,6 @@ pub enum BlindSpot {
     },
 
     // Unmodified programs.
-    GoProgram {
-        file: String,
-    },
-    Jvm,
     StaticAndStripped {
         file: String,
     },
@@ -55,6 +51,14 @@ pub enum BlindSpot {
     },
     UncertainRetries,
     ReusedAddress,
+
+    // Go, Java and Python.
+    UnknownRuntime {
+        file: String,
+        cause: String,
+    },
+    VirtualThreads,
+    GoroutineTime,
 
     // Databases.
     UnknownPostgresql {
@@ -146,9 +150,9 @@ impl BlindSpot {
         self.describe().hides_waiting
     }
 
-    /// False for a caveat that holds for every trace on a kernel, and changes no figure.
+    /// False for a caveat that is the same in every trace of its kind, and changes no figure.
     pub fn bears_on_comparisons(&self) -> bool {
-        !matches!(self, Self::NoKernelVariables)
+        !matches!(self, Self::NoKernelVariables | Self::GoroutineTime)
     }
 
     /// As it is displayed, but without the mark of a caveat.
@@ -188,15 +192,6 @@ impl BlindSpot {
                  `--overhead off` records every wait."
             )),
 
-            Self::GoProgram { file } => blind(format!(
-                "{file} is a Go program: goroutines wait for sync.Mutex and channels without a system call, \
-                 so those waits are invisible. Use Go's mutex profile for them."
-            )),
-            Self::Jvm => blind(
-                "A JVM parks threads on condition variables, so waits for Java monitors and \
-                 java.util.concurrent locks are filed as idle, without Java frames. Use Java Flight Recorder \
-                 for them.",
-            ),
             Self::StaticAndStripped { file } => blind(format!(
                 "{file} is both static and stripped, so its futex waits are unclassified and its heap locks \
                  share rows. Give its symbols with --debug-dir."
@@ -221,6 +216,19 @@ impl BlindSpot {
             ),
             Self::ReusedAddress => caveat(
                 "some locks took turns at one address, so their lists of holders and threads are incomplete.",
+            ),
+
+            Self::UnknownRuntime { file, cause } => blind(format!(
+                "The locks of the language runtime in {file} are not read ({cause}), so waits for them are \
+                 invisible, pass for idle or have no names. Use the language's own profiler for them."
+            )),
+            Self::VirtualThreads => blind(
+                "The JVM runs virtual threads. One that waits for a lock mostly leaves its carrier thread, and \
+                 such waits are invisible. Use Java Flight Recorder for them.",
+            ),
+            Self::GoroutineTime => caveat(
+                "a goroutine that waits leaves its thread to others, so its waiting is no part of thread time, \
+                 and can be many times as much. Divided by the trace's length, it is the mean number that wait.",
             ),
 
             Self::UnknownPostgresql { file, cause } => blind(format!(

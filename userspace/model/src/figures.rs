@@ -2,7 +2,7 @@
 
 use crate::report::{Bucket, Caller, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
-use crate::{Histogram, Stack, Statement, StatementSide, units};
+use crate::{Histogram, Stack, Statement, StatementSide, WaitSource, units};
 
 impl Report {
     /// The idle waits too.
@@ -17,6 +17,15 @@ impl Report {
 
     pub fn wait_ns(&self) -> u64 {
         total(self.locks.iter().map(|lock| lock.wait.total_ns))
+    }
+
+    /// How much this waiting is: `31.0% of thread time`. Goroutines wait without a thread, so where they do, it
+    /// is `3.20 waiting on average`.
+    pub fn extent(&self, ns: u64) -> Option<String> {
+        if self.waited_for().any(|lock| lock.wait_source == WaitSource::Goroutines) {
+            return Some(format!("{:.2} waiting on average", units::ratio(ns, self.duration_ns)?));
+        }
+        Some(format!("{} of thread time", units::share(units::ratio(ns, self.thread_time_ns?)?)))
     }
 
     /// The CPU time that is charged to the locks.

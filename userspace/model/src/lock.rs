@@ -103,6 +103,8 @@ named_enum!(WaitSource {
     Tracepoint = "tracepoint",
     /// Timer samples of spinning: a total, with no count and no distribution.
     Timer = "timer",
+    /// Probes in Go's runtime. The waiters are goroutines, so their waiting is no thread time.
+    Goroutines = "goroutines",
 });
 
 named_enum!(HoldSource {

@@ -1,13 +1,16 @@
 //! Turns the rows of `bpf/shared/timed_wait.h` into locks.
 
 use crate::capture::{Capture, RowKey, Rows, Shape, Totals};
-use crate::claims::Named;
+use crate::claims::{LockKey, Named};
 use crate::join::Join;
-use lockscope_model::{Blame, BlameSource, Instance, Phases, Process, Role, Site, WaitSource};
+use lockscope_model::{Blame, BlameSource, BlindSpot, Instance, Phases, Process, Role, Site, WaitSource};
 use lockscope_probe::abi::timed_row;
 use lockscope_probe::{Key, Measure, Row, Single, WaitEnd};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+
+/// Past one guess about a retry in so many waits, a lock's figures are marked as estimates.
+const WAITS_PER_HARMLESS_GUESS: u64 = 100;
 
 /// The timed waits of one source, by the metric of their first row.
 #[derive(Clone, Copy)]
@@ -50,12 +53,14 @@ impl TimedWaits {
         let (mut waits, mut details): (Rows, Rows) =
             rows.into_iter().partition(|(key, _)| self.row_of(key.measure) == timed_row::TIMED_ROW_WAIT);
         waits.sort_by_key(|(_, totals)| Reverse(totals.timing.total_ns));
-        let mut names = FxHashMap::default();
+        let (mut names, mut guesses) = (FxHashMap::default(), FxHashMap::<LockKey, u64>::default());
         for (key, totals) in &waits {
             let named = name(key, capture);
             add_waits(key, totals, &named, capture, join);
             names.entry((key.space, key.measure.lock)).or_insert(named.key());
+            *guesses.entry(named.key()).or_default() += totals.guesses;
         }
+        guesses.into_iter().for_each(|(id, guesses)| mark_estimates(join, id, guesses));
         details.retain(|(key, totals)| {
             let Some(lock) = names.get(&(key.space, key.measure.lock)).and_then(|id| join.own.get_mut(id))
             else {
@@ -84,6 +89,18 @@ impl TimedWaits {
             false
         });
         details
+    }
+}
+
+pub(crate) fn mark_estimates(join: &mut Join, id: LockKey, guesses: u64) {
+    let Some(lock) = join.own.get_mut(&id) else { return };
+    if guesses * WAITS_PER_HARMLESS_GUESS <= lock.sites.iter().map(|site| site.wait.count).sum() {
+        return;
+    }
+    let members = lock.instances.iter_mut().map(|member| &mut member.wait);
+    lock.sites.iter_mut().map(|site| &mut site.wait).chain(members).for_each(|wait| wait.sampled = true);
+    if lock.identity.role != Role::Idle {
+        join.snapshot.blind_spots.insert(BlindSpot::UncertainRetries);
     }
 }
 

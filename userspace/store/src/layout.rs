@@ -97,7 +97,7 @@ codes! {
     }
     Role { Contention = 0, Idle = 1, Unclassified = 2, Io = 3, Unexplained = 4 }
     Access { Exclusive = 0, Read = 1, Write = 2 }
-    WaitSource { ProbeHeader = 0, Scheduler = 1, Syscall = 2, Tracepoint = 3, Timer = 4 }
+    WaitSource { ProbeHeader = 0, Scheduler = 1, Syscall = 2, Tracepoint = 3, Timer = 4, Goroutines = 5 }
     HoldSource { ProbeHeader = 0, Fentry = 1, ContendedRelease = 2, OwnerSamples = 3 }
     BlameSource { Waker = 0, ContendedRelease = 1, OwnerField = 2, PreviousAcquirer = 3, Event = 4 }
     HolderState { Running = 0, Preempted = 1, Asleep = 2, AwaitingInput = 3, AwaitingLock = 4, AwaitingReply = 5 }

@@ -135,7 +135,7 @@ fn library<'a, 'b>(steps: &'a [Step<'b>]) -> &'a [Step<'b>] {
 
 fn by_stack(steps: &[Step<'_>], call: FutexCall, inlined: impl Fn(&Step<'_>) -> Vec<Rule>) -> FutexWait {
     let Some(innermost) = steps.first() else { return by_value(None, call) };
-    if innermost.place.is_some_and(|(image, _)| image.is_go()) && innermost.function.libc.is_none() {
+    if innermost.place.is_some_and(|(image, _)| image.elf.is_go()) && innermost.function.libc.is_none() {
         return go_runtime(call);
     }
     // `syscall()` makes the calls of other libraries, which follow rules of their own.

@@ -102,10 +102,6 @@ impl Image {
         })
     }
 
-    pub fn is_go(&self) -> bool {
-        self.elf.section(".go.buildinfo").is_some() || self.elf.section(".note.go.buildid").is_some()
-    }
-
     pub fn is_static_and_stripped(&self) -> bool {
         let imports_nothing = self.elf.section(".dynstr").is_none_or(|names| names.size <= 1);
         imports_nothing && self.symbol_tables().all(|table| table.functions().next().is_none())
@@ -161,7 +157,7 @@ impl Image {
         let from_tables =
             self.tables().and_then(|tables| tables.rule(address.wrapping_sub(after_call.into())));
         // Go switches stacks in ways that its code does not show.
-        let from_code = || (!self.is_go()).then(|| scan(&self.elf, address, after_call)).flatten();
+        let from_code = || (!self.elf.is_go()).then(|| scan(&self.elf, address, after_call)).flatten();
         from_tables.or_else(from_code).unwrap_or(UnwindRule::End)
     }
 

@@ -2,6 +2,7 @@
 
 use crate::elf::Elf;
 use crate::elf::records::{c_string, records};
+use crate::maps::Region;
 use object::LittleEndian as Le;
 use object::elf::{Rela64, SHN_UNDEF, Sym64};
 use std::path::Path;
@@ -21,13 +22,22 @@ impl Program {
         Some(Self { elf, symbols, names, constants })
     }
 
+    /// The address in the file of a symbol that it exports.
+    pub fn export(&self, name: &str) -> Option<u64> {
+        let mut defined = records::<Sym64<Le>>(&self.symbols).filter(|it| it.st_shndx.get(Le) != SHN_UNDEF);
+        let symbol = defined.find(|it| c_string(&self.names, it.st_name.get(Le) as usize) == name.as_bytes());
+        Some(symbol?.st_value.get(Le))
+    }
+
+    /// What to add to that to get an address in a process, given a region of its code.
+    pub fn bias(&self, region: &Region) -> Option<u64> {
+        self.elf.bias(region)
+    }
+
     /// How far an exported symbol lies from the start of the code, which is `startcode` in `/proc/PID/stat`.
     pub fn past_start_of_code(&self, name: &str) -> Option<u64> {
-        let mut defined = records::<Sym64<Le>>(&self.symbols).filter(|it| it.st_shndx.get(Le) != SHN_UNDEF);
-        let symbol =
-            defined.find(|it| c_string(&self.names, it.st_name.get(Le) as usize) == name.as_bytes())?;
         let code = self.elf.segments.iter().filter(|segment| segment.executable);
-        Some(symbol.st_value.get(Le).wrapping_sub(code.map(|segment| segment.address).min()?))
+        Some(self.export(name)?.wrapping_sub(code.map(|segment| segment.address).min()?))
     }
 
     /// The read-only data, which has the program's strings.

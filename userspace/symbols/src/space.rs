@@ -159,18 +159,7 @@ impl Files {
 
     fn place(&mut self, process: &Path, region: &Region) -> Option<(Arc<Image>, u64)> {
         let image = self.image(process, region)?;
-        let end = region.offset.saturating_add(region.end - region.start);
-        // lld starts a segment in the middle of a page, so the region may begin before it.
-        let segment = image.elf.segments.iter().find(|segment| {
-            segment.executable
-                && segment.offset < end
-                && region.offset < segment.offset.saturating_add(segment.file_size)
-        })?;
-        let bias = region
-            .start
-            .wrapping_sub(region.offset)
-            .wrapping_add(segment.offset)
-            .wrapping_sub(segment.address);
+        let bias = image.elf.bias(region)?;
         Some((image, bias))
     }
 

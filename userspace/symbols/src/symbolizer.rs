@@ -6,7 +6,7 @@ use crate::code::{Code, Function, Step, taker};
 use crate::debug::DebugSearch;
 use crate::frames::Stacks;
 use crate::lock_code::{Listing, LockInstruction};
-use crate::locks::{LockUse, Locks, NamedLocks};
+use crate::locks::{LockUse, Locks, NamedLock, NamedLocks};
 use crate::names::plain;
 use crate::primitives::{Primitive, Rule};
 use crate::read_ahead::ReadAhead;
@@ -137,6 +137,11 @@ impl Symbolizer {
         self.code.wrappers.contains(function)
     }
 
+    /// For a function of Go, Java or Python, to which the built-in list does not apply.
+    pub fn is_runtime_wrapper(&self, function: &str) -> bool {
+        self.code.wrappers.contains_foreign(function)
+    }
+
     /// Whether `ip` is inside a lock or unlock primitive.
     pub fn is_lock_code(&mut self, space: SpaceId, ip: u64) -> bool {
         self.function(space, ip).is_some_and(|function| function.lock_code)
@@ -216,10 +221,9 @@ impl Symbolizer {
                 let (file, function, waits) = (file.clone(), missing.function.clone(), missing.sees.clone()?);
                 Some(BlindSpot::UnknownBuild { file, function, waits })
             }));
-            if image.is_go() {
-                spots.insert(BlindSpot::GoProgram { file });
-            } else if image.library() == Some("libjvm") {
-                spots.insert(BlindSpot::Jvm);
+            if image.elf.is_go() {
+                let cause = "Go is read in programs, and not in libraries".to_owned();
+                spots.extend(image.library().map(|_| BlindSpot::UnknownRuntime { file, cause }));
             } else if image.is_static_and_stripped() {
                 spots.insert(BlindSpot::StaticAndStripped { file });
             } else if !cfg!(target_arch = "x86_64")
@@ -231,6 +235,19 @@ impl Symbolizer {
         }
         spots.extend(space.unreadable().map(|path| BlindSpot::UnreadableFile { file: path.to_string() }));
         spots.into_iter().collect()
+    }
+
+    /// Null unless the lock lies in a variable that has a symbol.
+    pub fn name_static(
+        &mut self,
+        space: SpaceId,
+        address: u64,
+        kind: LockKind,
+        role: Role,
+    ) -> Option<NamedLock> {
+        let (image, address) = self.spaces.get(&space)?.locate_variable(address)?;
+        image.variable(address)?;
+        Some(self.locks.name_static(image, address, FutexWait { role, ..FutexWait::new(kind) }))
     }
 
     /// The result is parallel to `uses`. Classes persist from call to call.

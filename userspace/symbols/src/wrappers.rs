@@ -58,6 +58,10 @@ impl Wrappers {
             || self.patterns.iter().any(|pattern| matches(pattern, &path))
             || Rule::of(&path).is_some()
     }
+
+    pub fn contains_foreign(&self, function: &str) -> bool {
+        ends_in_lock(function) || self.configured().iter().any(|pattern| matches(pattern, &plain(function)))
+    }
 }
 
 fn configuration_files() -> impl Iterator<Item = PathBuf> {

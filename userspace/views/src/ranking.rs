@@ -29,21 +29,16 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
 }
 
 fn headline(report: &Report) -> String {
-    let part = |ns, whole: Option<u64>, of| {
-        whole
-            .and_then(|whole| ratio(ns, whole))
-            .map(|part| format!(", {} of {of}", share(part)))
-            .unwrap_or_default()
-    };
     let (waited_ns, burnt_ns) = (report.wait_ns(), report.burnt_ns());
     let mut line = format!(
         "# {} of waiting for locks in {}{}\n",
         marked(duration(waited_ns), report.is_sampled()),
         duration(report.duration_ns),
-        part(waited_ns, report.thread_time_ns, "thread time"),
+        report.extent(waited_ns).map(|extent| format!(", {extent}")).unwrap_or_default(),
     );
     if burnt_ns > 0 {
-        let of_cpu = part(burnt_ns, report.cpu_time_ns, "CPU time");
+        let of_cpu = report.cpu_time_ns.and_then(|all_ns| ratio(burnt_ns, all_ns));
+        let of_cpu = of_cpu.map(|part| format!(", {} of CPU time", share(part))).unwrap_or_default();
         line += &format!("# ~{} of CPU time in taking and releasing them{of_cpu}\n", duration(burnt_ns));
     }
     line

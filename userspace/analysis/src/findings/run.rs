@@ -2,7 +2,6 @@
 
 use super::advice::Advice;
 use lockscope_model::report::{Lock, Report};
-use lockscope_model::sums::share;
 use lockscope_model::{Role, Scale, TraceInfo, units};
 
 /// What every rule may look at.
@@ -39,8 +38,8 @@ impl<'a> Run<'a> {
 
     /// `1.20 s (31.0% of thread time)`.
     pub fn cost(&self, ns: u64) -> String {
-        match self.report.thread_time_ns.and_then(|all| share(ns, all)) {
-            Some(share) => format!("{} ({} of thread time)", units::duration(ns), units::share(share)),
+        match self.report.extent(ns) {
+            Some(extent) => format!("{} ({extent})", units::duration(ns)),
             None => units::duration(ns),
         }
     }

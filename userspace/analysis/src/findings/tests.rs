@@ -260,7 +260,7 @@ fn locks_are_cleared_only_when_nothing_could_hide_them() {
         (snapshot((0..100).map(|n| mutex(&n.to_string(), 10, MS)).collect()), "spread thinly over 100 locks"),
         (dropped, "99.0% of the waiting was dropped"),
         (uncounted, "50 events lost"),
-        (Snapshot { blind_spots: [BlindSpot::Jvm].into(), ..quiet() }, "1 blind spot may hide"),
+        (Snapshot { blind_spots: [BlindSpot::VirtualThreads].into(), ..quiet() }, "1 blind spot may hide"),
         (Snapshot { lock_cpu_ns: Some(SECOND), ..quiet() }, "50.0% of CPU time"),
         (Snapshot { lock_cpu_ns: None, ..quiet() }, "not measured"),
     ] {

@@ -43,11 +43,16 @@ fn is_same_function(a: &Frame, b: &Frame) -> bool {
     a.function == b.function && start(a).zip(start(b)).is_none_or(|(a, b)| a == b)
 }
 
+/// A frame of Java or Python has a line, and no address.
+fn is_same_call(a: &Frame, b: &Frame) -> bool {
+    (&a.address, a.line) == (&b.address, b.line)
+}
+
 pub(super) fn compare<'a>(one: &'a Stack, other: &Stack) -> Paths<'a> {
     let (Some(one), Some(other)) = (own_frames(one), own_frames(other)) else { return Paths::Unknown };
     let in_other = |frame| other.iter().position(|theirs| is_same_function(frame, theirs));
     let mut shared = one.iter().enumerate().filter_map(|(depth, frame)| Some([depth, in_other(frame)?]));
-    if let Some(depths) = shared.clone().find(|&[a, b]| one[a].address != other[b].address) {
+    if let Some(depths) = shared.clone().find(|&[a, b]| !is_same_call(one[a], other[b])) {
         return Paths::Fork { function: &one[depths[0]].function, depths };
     }
     let is_deep = |[depth, _]: [usize; 2]| {

@@ -2,7 +2,7 @@
 
 use lockscope_model::report::{Lock, Report, Time};
 use lockscope_model::sums::total;
-use lockscope_model::{LockKind, Role, Scale, Snapshot};
+use lockscope_model::{LockKind, Role, Scale, Snapshot, WaitSource};
 
 /// A sum of sampled waits is within this share of the truth.
 const SAMPLING_ERROR: f64 = 0.05;
@@ -29,7 +29,8 @@ fn take_from(left_ns: &mut u64, ns: u64) -> u64 {
 /// `rows` are the snapshot's locks, with their roles settled.
 pub(super) fn divide(snapshot: &Snapshot, rows: &[Lock]) -> Option<Time> {
     let (thread_ns, cpu_ns, asleep) = (snapshot.thread_time_ns?, snapshot.cpu_time_ns?, snapshot.asleep?);
-    let sum = |role, part: fn(&Lock) -> u64| total(rows.iter().filter(|row| row.role == role).map(part));
+    let rows = || rows.iter().filter(|row| row.wait_source != WaitSource::Goroutines);
+    let sum = |role, part: fn(&Lock) -> u64| total(rows().filter(|row| row.role == role).map(part));
     let accounted_ns = total([cpu_ns, asleep.idle_ns, asleep.io_ns, asleep.in_rows_ns]);
 
     // Estimates can add up to a little more than there is. Then those that matter least give way.
@@ -50,12 +51,15 @@ pub(super) fn divide(snapshot: &Snapshot, rows: &[Lock]) -> Option<Time> {
         let gap = (left_ns as f64 / margin_ns.max(1) as f64).min(SAMPLING_ERROR);
         parts.map(|(role, ns)| ns + take_from(&mut left_ns, (sampled_ns(role) as f64 * gap) as u64))
     };
-    let (unexplained_ns, sampled) = (unknown_ns + left_ns, rows.iter().any(|row| row.wait.sampled));
+    let (unexplained_ns, sampled) = (unknown_ns + left_ns, rows().any(|row| row.wait.sampled));
     Some(Time { thread_ns, running_ns, runnable_ns, lock_ns, idle_ns, io_ns, unexplained_ns, sampled })
 }
 
 pub(super) fn hidden_sleep_ns(report: &Report) -> Option<u64> {
-    let unclassified = report.locks.iter().filter(|lock| lock.role == Role::Unclassified);
+    let unclassified = report
+        .locks
+        .iter()
+        .filter(|lock| lock.role == Role::Unclassified && lock.wait_source != WaitSource::Goroutines);
     let ns = report.time?.unexplained_ns.saturating_sub(total(unclassified.map(asleep_ns)));
     Scale::of(report).is_much_unexplained(ns).then_some(ns)
 }

@@ -105,7 +105,7 @@ fn keep_if_worst(worst: &mut Vec<WorstWait>, wait: &WorstWait) {
 fn wait_fidelity(source: WaitSource) -> u8 {
     match source {
         WaitSource::Timer => 0,
-        WaitSource::Scheduler => 1,
+        WaitSource::Scheduler | WaitSource::Goroutines => 1,
         WaitSource::Syscall | WaitSource::Tracepoint => 2,
         WaitSource::ProbeHeader => 3,
     }

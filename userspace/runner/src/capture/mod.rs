@@ -33,6 +33,7 @@ pub(crate) struct Capture<'a> {
     /// Unless the kernel hides its addresses. Without them, no program that takes one may be attached.
     pub has_kernel_stacks: bool,
     pub processes: Processes,
+    pub stacks: Stacks,
     pub claims: Claims,
     pub tally: Tally,
     pub rates: Rates,
@@ -42,6 +43,9 @@ pub(crate) struct Capture<'a> {
 impl Capture<'_> {
     pub fn stack(&mut self, trace: Option<&Trace>) -> Stack {
         let Some(trace) = trace else { return Stack::default() };
+        if let Some(stack) = &trace.named {
+            return stack.clone();
+        }
         if trace.space == 0 {
             return self.kernel_symbols.stack(&trace.addresses).stack;
         }

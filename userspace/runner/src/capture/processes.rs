@@ -3,10 +3,8 @@
 use crate::machine;
 use lockscope_model::{Process, Text};
 use lockscope_probe::{ProcessChange, monotonic_ns, pid_of};
-use lockscope_symbols::{SpaceId, Symbolizer};
+use lockscope_symbols::{Memory, ProcessMemory, SpaceId, Symbolizer};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 struct Sighting {
@@ -114,11 +112,7 @@ impl Processes {
 
     /// As many of the bytes as are mapped.
     pub fn read_memory(pid: u32, address: u64, length: usize) -> Vec<u8> {
-        let mut bytes = vec![0; length];
-        let read =
-            File::open(format!("/proc/{pid}/mem")).and_then(|memory| memory.read_at(&mut bytes, address));
-        bytes.truncate(read.unwrap_or(0));
-        bytes
+        ProcessMemory::open(pid).up_to(address, length)
     }
 
     /// Our id of the thread that process `pid` itself knows as `own_tid`.

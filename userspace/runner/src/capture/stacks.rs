@@ -1,6 +1,7 @@
 //! Turns the programs' stack ids into addresses, and teaches the programs to unwind.
 
 use super::processes::Processes;
+use lockscope_model::Stack;
 use lockscope_probe::{Probes, UserStack, abi, is_used_once, pid_of};
 use lockscope_symbols::{Registers, SpaceId, Symbolizer, UnwindRule, Unwound};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,6 +20,18 @@ pub(crate) struct Trace {
     /// The code that the process had mapped then.
     pub layout: SpaceId,
     pub addresses: Arc<[u64]>,
+    /// In place of addresses, from a source that has to read the names while the process lives.
+    pub named: Option<Stack>,
+}
+
+impl Trace {
+    pub fn native(space: u64, layout: SpaceId, addresses: Arc<[u64]>) -> Self {
+        Self { space, layout, addresses, named: None }
+    }
+
+    pub fn named(space: u64, layout: SpaceId, stack: Stack) -> Self {
+        Self { space, layout, addresses: Arc::default(), named: Some(stack) }
+    }
 }
 
 #[derive(Default)]
@@ -71,8 +84,7 @@ fn unwind(stack: &UserStack, symbols: &mut Symbolizer, probes: &mut Probes<'_>) 
 impl Stacks {
     pub fn add_user(&mut self, stack: &UserStack, symbols: &mut Symbolizer, probes: &mut Probes<'_>) {
         let Unwound { addresses, rules } = unwind(stack, symbols, probes);
-        let mut trace =
-            Trace { space: stack.space, layout: SpaceId(stack.layout), addresses: addresses.into() };
+        let mut trace = Trace::native(stack.space, SpaceId(stack.layout), addresses.into());
         if let Some(taught) = self.taught.get(&trace) {
             trace = taught.clone();
         } else if is_used_once(stack.id) {

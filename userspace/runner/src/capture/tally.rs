@@ -213,7 +213,7 @@ mod tests {
         let (end, began_before_trace) = (Some(end), false);
         row.single =
             Some(Single { end, started_at: 1, ns, began_before_trace, holder_stack: 0, pid: 7, tid: 8 });
-        let trace = Trace { space: 7, layout: lockscope_symbols::SpaceId(7), addresses: [address].into() };
+        let trace = Trace::native(7, lockscope_symbols::SpaceId(7), [address].into());
         tally.add(row, Shape::Wait { by_address: true, needs_stack: true }, Some(trace), None);
     }
 

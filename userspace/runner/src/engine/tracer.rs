@@ -40,7 +40,6 @@ struct Clock {
 pub(super) struct Tracer<'a> {
     sources: Vec<Box<dyn Source>>,
     pub capture: Capture<'a>,
-    stacks: Stacks,
     scouting: Scouting,
     budget: Budget,
     clock: Clock,
@@ -63,13 +62,13 @@ impl<'a> Tracer<'a> {
             kernel_symbols,
             has_kernel_stacks: false,
             processes: Processes::default(),
+            stacks: Stacks::default(),
             claims: Claims::default(),
             tally: Tally::default(),
             rates: Rates::first(budget),
             started_at: 0,
         };
-        let mut tracer =
-            Self { sources, capture, stacks: Stacks::default(), scouting, budget, clock: Clock::default() };
+        let mut tracer = Self { sources, capture, scouting, budget, clock: Clock::default() };
         tracer.begin().map(|()| tracer)
     }
 
@@ -146,17 +145,16 @@ impl<'a> Tracer<'a> {
     }
 
     fn handle(&mut self, event: Event) {
-        let Capture { symbols, processes, probes, .. } = &mut self.capture;
+        let Capture { symbols, processes, probes, stacks, .. } = &mut self.capture;
         match event {
             Event::Sample(row) => self.add(row),
             Event::UserStack(stack) => {
                 self.scouting.hand_over(symbols);
                 processes.add_layout(stack.space, SpaceId(stack.layout), symbols);
-                self.stacks.add_user(&stack, symbols, probes);
+                stacks.add_user(&stack, symbols, probes);
             }
             Event::KernelStack { id, return_addresses } => {
-                self.stacks
-                    .add(id, Trace { space: 0, layout: SpaceId(0), addresses: return_addresses.into() });
+                stacks.add(id, Trace::native(0, SpaceId(0), return_addresses.into()));
             }
             Event::Process { space, name, change, at } => {
                 processes.apply(space, name, change, at, symbols);
@@ -173,8 +171,8 @@ impl<'a> Tracer<'a> {
     }
 
     fn add(&mut self, row: Row) {
-        let (measure, trace) = (row.key.measure, self.stacks.get(row.key.stack));
-        let holder = row.single.and_then(|single| self.stacks.get(single.holder_stack));
+        let (measure, trace) = (row.key.measure, self.capture.stacks.get(row.key.stack));
+        let holder = row.single.and_then(|single| self.capture.stacks.get(single.holder_stack));
         if let Some(source) =
             self.sources.iter_mut().find(|source| source.number() == source_of(measure.metric))
         {
@@ -197,6 +195,7 @@ impl<'a> Tracer<'a> {
         self.take_retired_rows()?;
         self.capture.tally.begin_walk();
         self.capture.probes.walk_tasks(walk)?;
+        self.tell_all(News::Visiting);
         self.capture.probes.retire_tables();
         let now = monotonic_ns();
         self.clock.drained_at = now;
@@ -204,7 +203,7 @@ impl<'a> Tracer<'a> {
         self.read_events()?;
 
         self.tell_all(News::Walked { at: now });
-        self.stacks.age(&self.capture.processes, &mut self.capture.probes);
+        self.capture.stacks.age(&self.capture.processes, &mut self.capture.probes);
         if self.capture.kernel_symbols.notice_new_modules() {
             self.tell_all(News::ModuleLoaded);
         }
@@ -267,17 +266,17 @@ impl<'a> Tracer<'a> {
             join.end_turn();
         }
         let mut snapshot = join.finish();
-        let Capture { symbols, processes, claims, .. } = capture;
+        let Capture { symbols, processes, claims, stacks, .. } = capture;
         snapshot.blind_spots.extend(privileges::closed_processes(processes.alive()));
         snapshot
             .blind_spots
             .extend(processes.spaces().flat_map(|space| symbols.blind_spots(processes.layout(space))));
 
         self.scouting.hand_over(symbols);
-        self.stacks.forget_spaces(&gone);
+        stacks.forget_spaces(&gone);
         claims.forget_spaces(&gone);
         gone.iter().for_each(|&space| processes.forget(space, symbols));
-        processes.forget_old_layouts(self.stacks.layouts(), symbols);
+        processes.forget_old_layouts(stacks.layouts(), symbols);
         if !gone.is_empty() {
             machine::return_free_memory();
         }

@@ -21,4 +21,4 @@ macro_rules! register {
     };
 }
 
-register!(files, futex, header, kernel, postgres, sleeps);
+register!(files, futex, header, kernel, postgres, runtimes, sleeps);

@@ -7,6 +7,7 @@ pub mod table;
 
 pub use bytes::{Bytes, Excerpt};
 
+use crate::maps::Region;
 use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::{CompressedData, CompressionFormat, LittleEndian as Le};
 use records::{build_id_in, records, text_at};
@@ -125,6 +126,28 @@ impl Elf {
         let segment = self.segment_at(address)?;
         let left = segment.file_size - address.wrapping_sub(segment.address);
         self.bytes.read(self.file_offset(address)?, length.min(left))
+    }
+
+    /// What to take from an address in a process to get one in the file, given a region of its code.
+    pub fn bias(&self, region: &Region) -> Option<u64> {
+        let end = region.offset.saturating_add(region.end - region.start);
+        // lld starts a segment in the middle of a page, so the region may begin before it.
+        let segment = self.segments.iter().find(|segment| {
+            segment.executable
+                && segment.offset < end
+                && region.offset < segment.offset.saturating_add(segment.file_size)
+        })?;
+        Some(
+            region
+                .start
+                .wrapping_sub(region.offset)
+                .wrapping_add(segment.offset)
+                .wrapping_sub(segment.address),
+        )
+    }
+
+    pub fn is_go(&self) -> bool {
+        self.section(".go.buildinfo").is_some() || self.section(".note.go.buildid").is_some()
     }
 
     pub fn has_variable_at(&self, address: u64) -> bool {

@@ -79,6 +79,11 @@ impl Locks {
         NamedLocks { locks: locks.collect(), aliases }
     }
 
+    pub fn name_static(&mut self, image: &Image, address: u64, wait: FutexWait) -> NamedLock {
+        let name = || statics::name(image, address, wait, &mut self.owners);
+        self.statics.get_or_insert_with((image.key, address, wait.kind), name)
+    }
+
     fn place(
         &mut self,
         space: &AddressSpace,
@@ -111,8 +116,7 @@ impl Locks {
         let in_code = site.as_ref().filter(|_| key.is_none());
         let in_code = in_code.and_then(|(site, image)| Some((image, self.classes.argument(*site).address?)));
         if let Some((image, address)) = variable.or(in_code) {
-            let name = || statics::name(image, address, wait, &mut self.owners);
-            return Naming::Done(self.statics.get_or_insert_with((image.key, address, wait.kind), name));
+            return Naming::Done(self.name_static(image, address, wait));
         }
         match site.map(|(site, _)| site).or_else(|| self.classes.taker(key?, wait.kind)) {
             Some(site) => {

@@ -59,8 +59,8 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 fn cards(report: &Report) -> Markup {
     let all_ns = report.wait_ns();
-    let extent = match report.thread_time_ns.and_then(|ns| ratio(all_ns, ns)) {
-        Some(part) => format!("{} of thread time", share(part)),
+    let extent = match report.extent(all_ns) {
+        Some(extent) => extent,
         None => format!("in {} waits", count(total(report.locks.iter().filter_map(|lock| lock.wait.count)))),
     };
     let top = report.costly().min_by_key(|lock| std::cmp::Reverse(lock.cost_ns()));

@@ -179,8 +179,7 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
         trials.iter_mut().filter_map(|trial| trial.profile.as_mut()).for_each(spoil);
         gate.judge(&evidence).verdict
     };
-    let blind: fn(&mut Profile) =
-        |profile| profile.blind_spots.push(BlindSpot::GoProgram { file: "shop".to_owned() });
+    let blind: fn(&mut Profile) = |profile| profile.blind_spots.push(BlindSpot::VirtualThreads);
     let faults = [
         blind,
         |profile| profile.lost_wait_ns = 50_000_000,
@@ -193,7 +192,7 @@ fn a_trace_that_cannot_vouch_for_the_locks_is_never_a_pass() {
     let accepting =
         |given: &str| verdict(&Gate { accepted_blind_spots: vec![given.to_owned()], ..gate() }, blind);
     assert_eq!(
-        ["Go's", "go-program", "jvm"].map(accepting),
+        ["Flight Recorder", "virtual-threads", "unknown-runtime"].map(accepting),
         [Verdict::Pass, Verdict::Pass, Verdict::Inconclusive]
     );
     assert_eq!(gate().judge(&Evidence { cut_short: true, ..clean.clone() }).verdict, Verdict::Inconclusive);

@@ -25,9 +25,6 @@ struct Use {
     stack: Stack,
 }
 
-/// Past one guess about a retry in so many waits, a lock's figures are marked as estimates.
-const WAITS_PER_HARMLESS_GUESS: u64 = 100;
-
 impl Use {
     fn sighting(&self) -> Sighting<'_> {
         let address = self.wait.lock_address.unwrap_or(self.key.measure.lock);
@@ -54,8 +51,7 @@ impl Use {
 fn classify(key: &RowKey, capture: &mut Capture<'_>) -> Option<FutexWait> {
     match metric(key.measure) {
         m::METRIC_FUTEX_WAIT | m::METRIC_FUTEX_CALL | m::METRIC_WATCHED => {
-            let lost =
-                || Trace { space: key.space, layout: capture.layout(key), addresses: Default::default() };
+            let lost = || Trace::native(key.space, capture.layout(key), Default::default());
             let wait = calls::classify_fully(
                 key.measure,
                 &key.trace.clone().unwrap_or_else(lost),
@@ -166,18 +162,6 @@ fn add_waits(used: &Use, to: &Named, burn: &Burn, capture: &mut Capture<'_>, joi
     lock.sites.push(site);
 }
 
-fn mark_estimates(join: &mut Join, id: LockKey, guesses: u64) {
-    let Some(lock) = join.own.get_mut(&id) else { return };
-    if guesses * WAITS_PER_HARMLESS_GUESS <= lock.sites.iter().map(|site| site.wait.count).sum() {
-        return;
-    }
-    let members = lock.instances.iter_mut().map(|member| &mut member.wait);
-    lock.sites.iter_mut().map(|site| &mut site.wait).chain(members).for_each(|wait| wait.sampled = true);
-    if lock.identity.role != Role::Idle {
-        join.snapshot.blind_spots.insert(BlindSpot::UncertainRetries);
-    }
-}
-
 /// A sample goes to the lock that a wait, or a contended sample, has named at its address.
 fn add_cpu(rows: &mut Rows, words: &Words, burn: &Burn, capture: &mut Capture<'_>, join: &mut Join) {
     let is_sample = |key: &RowKey| matches!(metric(key.measure), m::METRIC_LOCK_CPU | m::METRIC_FUTEX_CPU);
@@ -227,7 +211,7 @@ pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, joi
         }
         words.add(member, to, *span, &used.stack);
     }
-    guesses.into_iter().for_each(|(id, guesses)| mark_estimates(join, id, guesses));
+    guesses.into_iter().for_each(|(id, guesses)| timed_waits::mark_estimates(join, id, guesses));
 
     add_cpu(&mut details, &words, burn, capture, join);
     let mut unjudged = FxHashSet::default();

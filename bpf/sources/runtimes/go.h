@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Go's stacks, and the sleeps of its threads: for want of work, or for one of the runtime's own locks. */
+#pragma once
+
+#include "reader.h"
+
+/* From a frame pointer: the return address, then the slots to which the function spills its arguments. */
+#define GO_RETURN_ADDRESS 8
+#define GO_FIRST_ARGUMENT 16
+#define GO_SECOND_ARGUMENT 24
+
+static __always_inline bool find_first_go_frame(struct reader *reader, struct task_struct *task, __u64 unused)
+{
+	struct registers registers;
+
+	/* Or clang's callers pass nothing for it, which the verifier refuses. */
+	barrier_var(unused);
+	read_registers(&registers, registers_of(task));
+	reader->fp = registers.fp;
+	return true;
+}
+
+DEFINE_STEP(leave_go_frame)
+{
+	__u64 return_address = word_at(task, reader->fp + GO_RETURN_ADDRESS);
+
+	if (!return_address)
+		return true;
+	add_frame(reader, index, return_address, 0);
+	reader->fp = word_at(task, reader->fp);
+	return !reader->fp;
+}
+
+DEFINE_STACK_ID(go)
+
+/* `seen->word` is 0 for a sleep that is no futex wait. */
+static __always_inline void look_at_go(struct sighting *seen, const struct runtime *runtime,
+				       struct task_struct *task)
+{
+	const struct go_layout *go = &runtime->go;
+	struct registers at;
+	__u64 outer_fp;
+
+	read_registers(&at, registers_of(task));
+	if (!lies_in(&go->futex, at.ip) && !lies_in(&go->usleep, at.ip))
+		return;
+	seen->sort = IN_GO_SCHEDULER;
+	if (!seen->word)
+		return;
+	/* From Go 1.24 a waiter sleeps one call deeper, on a word of its own. */
+	outer_fp = word_at(task, at.fp);
+	if (lies_in(&go->lock, word_at(task, at.fp + GO_RETURN_ADDRESS)))
+		seen->lock = seen->word;
+	else if (lies_in(&go->lock, word_at(task, outer_fp + GO_RETURN_ADDRESS)))
+		seen->lock = word_at(task, word_at(task, outer_fp) + GO_FIRST_ARGUMENT);
+	if (!seen->lock)
+		return;
+	seen->sort = IN_GO_RUNTIME_LOCK;
+	seen->place = at.sp;
+}

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Reads a runtime's structures, and walks its stacks. `task` is null for the current thread. Only a program
+ * that may sleep can read another, so each function is inlined, and each loop exists in both forms.
+ */
+#pragma once
+
+#include "abi.h"
+
+/* By space. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 16384);
+	__type(key, __u64);
+	__type(value, struct runtime);
+} known_runtimes SEC(".maps");
+
+/* Spares the lookup in most traces. */
+volatile __u32 knows_runtimes;
+
+static __always_inline const struct runtime *runtime_of(__u64 space)
+{
+	return bpf_map_lookup_elem(&known_runtimes, &space);
+}
+
+/* What a runtime says of a thread's sleep. */
+struct sighting {
+	__u64 lock;
+	__u64 lock_class;
+	/* The futex, which is seldom the lock. */
+	__u64 word;
+	/* The same for each sleep of one wait. */
+	__u64 place;
+	/* The runtime's record of the thread that has the lock, or 0. */
+	__u64 holder;
+	__u32 sort;
+};
+
+/* The runtime's own record of a thread. */
+struct identity {
+	__u64 record;
+	/* Sleeps since it was last found. */
+	__u32 misses;
+};
+
+/* A new thread is soon on its runtime's list, but the runtime's helpers never are. */
+static __always_inline bool is_worth_a_search(struct identity *identity)
+{
+	__u32 misses = identity->misses++;
+
+	identity->record = 0;
+	return misses < 8 || !(misses & (misses - 1));
+}
+
+#define MOST_THREADS_SEARCHED 32768
+
+struct reader {
+	struct task_struct *task;
+	const struct runtime *runtime;
+	__u64 sp, fp, pc;
+	/* What a search has found, or the hash of the frames so far. */
+	__u64 result;
+	/* Null unless the frames are to be sent. */
+	struct runtime_stack_event *event;
+};
+
+/* 0 where nothing is mapped. */
+static __always_inline __u64 number_at(struct task_struct *task, __u64 address, __u32 size)
+{
+	__u64 value = 0;
+
+	if (task)
+		bpf_copy_from_user_task(&value, size, (void *)address, task, 0);
+	else
+		bpf_probe_read_user(&value, size, (void *)address);
+	return value;
+}
+
+static __always_inline __u64 word_at(struct task_struct *task, __u64 address)
+{
+	return number_at(task, address, sizeof(__u64));
+}
+
+static __always_inline bool lies_in(const struct address_range *range, __u64 address)
+{
+	return address - range->start < range->end - range->start;
+}
+
+/* Begins the body of a loop, which returns true to end it. */
+#define DEFINE_STEP(name)                                                                                    \
+	static __always_inline bool name(__u32 index, struct reader *reader, struct task_struct *task);      \
+	static long name##_here(__u32 index, struct reader *reader)                                          \
+	{                                                                                                    \
+		return name(index, reader, NULL) ? 1 : 0;                                                    \
+	}                                                                                                    \
+	static long name##_there(__u32 index, struct reader *reader)                                         \
+	{                                                                                                    \
+		struct task_struct *task = reader->task;                                                     \
+                                                                                                             \
+		__builtin_assume(task);                                                                      \
+		return name(index, reader, task) ? 1 : 0;                                                    \
+	}                                                                                                    \
+	static __always_inline bool name(__u32 index, struct reader *reader, struct task_struct *task)
+
+#define REPEAT(times, name, reader, task) bpf_loop(times, (task) ? name##_there : name##_here, reader, 0)
+
+static __always_inline void add_frame(struct reader *reader, __u32 index, __u64 code, __u64 position)
+{
+	struct runtime_stack_event *event = reader->event;
+
+	reader->result = mix(mix(reader->result, code), position);
+	if (!event)
+		return;
+	event->frames[below(MAX_RUNTIME_FRAMES, index)] = (struct runtime_frame){code, position};
+	event->depth = index + 1;
+}
+
+static __always_inline struct runtime_stack_event *reserve_stack(__u64 space, __u64 lock_class)
+{
+	struct runtime_stack_event *event = NULL;
+
+	if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BACKLOG_FOR_WAIT_STACKS)
+		event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+	if (!event) {
+		count(COUNTER_LOST_STACKS, 1);
+		return NULL;
+	}
+	event->type = EVENT_RUNTIME_STACK;
+	event->depth = 0;
+	event->space = space;
+	event->lock_class = lock_class;
+	return event;
+}
+
+/*
+ * Defines LANGUAGE_stack_id, which gives 0 for a stack that is lost. A first walk only hashes the frames.
+ * If they are new a second one sends them, and at once, as their names are in the process's memory.
+ */
+#define DEFINE_STACK_ID(language)                                                                            \
+	static __always_inline __u64 language##_stack_id(struct task_struct *task, __u64 space,              \
+							 __u64 record, __u64 lock_class)                     \
+	{                                                                                                    \
+		struct reader reader = {.task = task, .runtime = runtime_of(space)};                         \
+		struct runtime_stack_event *event;                                                           \
+		__u64 id;                                                                                    \
+                                                                                                             \
+		if (!find_first_##language##_frame(&reader, task, record)) {                                 \
+			count(COUNTER_LOST_STACKS, 1);                                                       \
+			return 0;                                                                            \
+		}                                                                                            \
+		reader.result = mix(mix(0, space), lock_class);                                              \
+		struct registers first = {.ip = reader.pc, .sp = reader.sp, .fp = reader.fp};                \
+		REPEAT(MAX_RUNTIME_FRAMES, leave_##language##_frame, &reader, task);                         \
+		id = reader.result & ~(__u64)STACK_USED_ONCE;                                                \
+		if (was_announced(id))                                                                       \
+			return id;                                                                           \
+		event = reader.event = reserve_stack(space, lock_class);                                     \
+		if (!event)                                                                                  \
+			return 0;                                                                            \
+		reader.pc = first.ip, reader.sp = first.sp, reader.fp = first.fp;                            \
+		reader.result = mix(mix(0, space), lock_class);                                              \
+		REPEAT(MAX_RUNTIME_FRAMES, leave_##language##_frame, &reader, task);                         \
+		id = event->id = reader.result & ~(__u64)STACK_USED_ONCE;                                    \
+		bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);                                              \
+		set_announced(id);                                                                           \
+		return id;                                                                                   \
+	}                                                                                                    \
+	__noinline __u64 current_##language##_stack_id(__u64 space, __u64 record, __u64 lock_class)          \
+	{                                                                                                    \
+		return language##_stack_id(NULL, space, record, lock_class);                                 \
+	}
+
+static __always_inline const struct pt_regs *registers_of(struct task_struct *task)
+{
+	return user_registers(task ?: bpf_get_current_task_btf());
+}

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+"""Usage: shop.py SCENE. It prints "ready" once its idle pools sleep, and plays the scene after a line of input,
+or at the end of it."""
+
+import collections
+import json
+import os
+import queue
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+HOLD_S = 0.008
+LOAD_S = 3
+truth = collections.Counter()
+
+
+def await_line():
+    print("ready", flush=True)
+    sys.stdin.readline()
+
+
+def start(job):
+    thread = threading.Thread(target=job, daemon=True)
+    thread.start()
+    return thread
+
+
+def play(name, rounds, jobs):
+    """Each of the jobs runs so many times on a thread of its own. They give how long they waited."""
+    waits = []
+
+    def repeat(job):
+        for _ in range(rounds):
+            waits.append(job())
+            time.sleep(0.001)
+
+    for thread in [start(lambda job=job: repeat(job)) for job in jobs]:
+        thread.join()
+    truth[name] += sum(waits)
+
+
+class Store:
+    def __init__(self, lock):
+        self.lock = lock
+
+    def put(self):
+        began = time.monotonic_ns()
+        with self.lock:
+            return time.monotonic_ns() - began
+
+    def compact(self):
+        began = time.monotonic_ns()
+        with self.lock:
+            waited = time.monotonic_ns() - began
+            time.sleep(HOLD_S)
+        return waited
+
+
+def ledger():
+    """One slow holder among four quick users."""
+    for name, lock in [("Lock", threading.Lock()), ("RLock", threading.RLock())]:
+        store = Store(lock)
+        play(name, 80, [store.compact] + 4 * [store.put])
+
+
+class Connections:
+    """A lock that is built on a condition."""
+
+    def __init__(self):
+        self.free, self.changed = 2, threading.Condition()
+
+    def take(self):
+        with self.changed:
+            while not self.free:
+                self.changed.wait()
+            self.free -= 1
+
+    def give(self):
+        with self.changed:
+            self.free += 1
+            self.changed.notify()
+
+    def query(self):
+        began = time.monotonic_ns()
+        self.take()
+        waited = time.monotonic_ns() - began
+        time.sleep(HOLD_S)
+        self.give()
+        return waited
+
+
+def pooled():
+    play("ns", 60, 6 * [Connections().query])
+
+
+def crunch():
+    while True:
+        sum(range(200))
+
+
+def serve():
+    """Each sleep gives up the GIL, as I/O does."""
+    began = time.monotonic_ns()
+    for _ in range(300):
+        time.sleep(0.0001)
+    return time.monotonic_ns() - began
+
+
+def convoy():
+    alone = serve()
+    start(crunch)
+    truth["ns"] = serve() - alone
+
+
+def computing():
+    """Threads that all compute wait for the GIL too, but in no convoy."""
+    start(crunch)
+    start(crunch)
+    time.sleep(1.5)
+
+
+def stuck():
+    """A thread waits from before the trace to its end."""
+    store = Store(threading.Lock())
+    store.lock.acquire()
+    start(store.put)
+    time.sleep(0.1)
+    await_line()
+    time.sleep(1.5)
+
+
+def forked():
+    if os.fork():
+        os.wait()
+        os._exit(0)
+    ledger()
+
+
+def load(threads, step):
+    """For benchmarks."""
+    end = time.monotonic() + LOAD_S
+
+    def work():
+        operations = 0
+        while time.monotonic() < end:
+            step()
+            operations += 1
+        return operations
+
+    play("operations", 1, threads * [work])
+
+
+def uncontended():
+    load(1, Store(threading.Lock()).put)
+
+
+def take_turns(steps):
+    """The call inside the lock gives up the GIL, so the others queue."""
+    lock = threading.Lock()
+
+    def step():
+        with lock:
+            os.sched_yield()
+            sum(range(steps))
+
+    load(4, step)
+
+
+def paced():
+    take_turns(10_000)
+
+
+def storm():
+    take_turns(10)
+
+
+def start_idle_pools():
+    """They get a little work all the time."""
+    executor, orders, never = ThreadPoolExecutor(2), queue.Queue(), threading.Event()
+
+    def feed():
+        while not never.wait(0.05):
+            executor.submit(orders.put, None)
+
+    def consume():
+        while True:
+            orders.get()
+
+    for job in [feed, consume, consume, never.wait, queue.SimpleQueue().get]:
+        start(job)
+    time.sleep(0.1)
+
+
+start_idle_pools()
+if sys.argv[1] != "stuck":
+    await_line()
+globals()[sys.argv[1]]()
+print(json.dumps(truth), flush=True)
+os._exit(0)
