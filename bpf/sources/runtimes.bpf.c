@@ -186,7 +186,8 @@ __noinline int note_runtime_switch(struct runtimes_thread *state, bool is_ours)
 	/* Had it got the lock, its release would have woken another waiter. With none, that does not show. */
 	is_guess = state->was_woken_by_release && ledger && !has_waiters(ledger);
 	if (is_ours && looks_like_retry(state, now) && retry_timed_wait(&state->wait, task, now)) {
-		state->wait.guesses += is_guess;
+		/* A condition variable has two words. A sleep on any other is for its mutex. */
+		state->wait.guesses += is_guess && (state->seen.word ^ state->awaited.word) < 8;
 		await_seen_lock(state);
 		return 0;
 	}

@@ -37,6 +37,8 @@ enum runtime_wait {
 	IN_GO_SEMAPHORE,
 	/* The class is the object's, or with its lowest bit set the one that a Class object stands for. */
 	IN_JAVA_MONITOR,
+	/* In Object.wait, with the class as above. */
+	IN_JAVA_WAIT,
 	/* The class is that of the object that LockSupport.park was given. */
 	IN_JAVA_PARK,
 	IN_PYTHON_GIL,
@@ -44,11 +46,18 @@ enum runtime_wait {
 	IN_PYTHON_LOCK,
 };
 
-/* The low byte of a probe's cookie. The rest is where a goroutine has its number. */
 enum go_probe {
 	GO_PARKS,
 	GO_RESUMES,
 	GO_READIES,
+};
+
+/* The cookie of a probe. The slots count from the stack pointer, and the id from a goroutine's start. */
+struct go_cookie {
+	__u16 probe;
+	__u16 semaphore_slot;
+	__u16 retry_slot;
+	__u16 goroutine_id;
 };
 
 struct go_layout {
@@ -93,13 +102,13 @@ struct java_layout {
 	__u32 last_fp;
 	__u32 last_pc;
 	__u32 pending_monitor;
+	__u32 waiting_monitor;
 	__u32 monitor_object;
 	__u32 thread_object;
 	__u32 park_blocker;
 	__u32 block_blob;
 	__u32 frame_size;
 	__u32 compile_id;
-	__u32 unused;
 };
 
 struct python_layout {
@@ -168,6 +177,7 @@ struct {
 	enum language language;
 	enum runtime_wait runtime_wait;
 	enum go_probe go_probe;
+	struct go_cookie go_cookie;
 	struct runtime runtime;
 	struct runtime_stack_event runtime_stack_event;
 	struct java_thread_event java_thread_event;

@@ -26,7 +26,7 @@ static __always_inline __u64 current_stack_id(enum runtime_wait sort, __u64 spac
 {
 	if (sort == IN_GO_RUNTIME_LOCK)
 		return current_go_stack_id(space, record, lock_class);
-	if (sort == IN_JAVA_MONITOR || sort == IN_JAVA_PARK)
+	if (sort == IN_JAVA_MONITOR || sort == IN_JAVA_WAIT || sort == IN_JAVA_PARK)
 		return current_java_stack_id(space, record, lock_class);
 	return sort == IN_GO_SCHEDULER ? 0 : current_python_stack_id(space, record, lock_class);
 }
@@ -94,7 +94,7 @@ __noinline int blame_runtime_waker(struct runtimes_thread *sleeper)
 {
 	struct runtimes_thread *waker = sleeper ? releaser_of(sleeper) : NULL;
 	__u64 ns, record;
-	__u32 share, tid = 0;
+	__u32 share, sort, tid = 0;
 
 	if (!waker)
 		return 0;
@@ -109,9 +109,10 @@ __noinline int blame_runtime_waker(struct runtimes_thread *sleeper)
 	if (!weight_of(share))
 		return 0;
 	record = find_current_record(waker);
+	sort = sleeper->awaited.sort;
 	/* Who wakes whom tells a lock from a queue, where the runtime does not. */
-	if (sleeper->awaited.sort == IN_JAVA_PARK || sleeper->awaited.sort == IN_PYTHON_LOCK)
+	if (sort == IN_JAVA_WAIT || sort == IN_JAVA_PARK || sort == IN_PYTHON_LOCK)
 		tid = waker->thread.tid;
-	sleeper->wait.holder_stack = current_stack_id(sleeper->awaited.sort, waker->thread.space, record, 0);
+	sleeper->wait.holder_stack = current_stack_id(sort, waker->thread.space, record, 0);
 	return record_waker(&sleeper->wait, tid, ns, share);
 }

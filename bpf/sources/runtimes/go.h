@@ -4,10 +4,9 @@
 
 #include "reader.h"
 
-/* From a frame pointer: the return address, then the slots to which the function spills its arguments. */
+/* From a frame pointer: the return address, then the slot to which the function spills its first argument. */
 #define GO_RETURN_ADDRESS 8
 #define GO_FIRST_ARGUMENT 16
-#define GO_SECOND_ARGUMENT 24
 
 static __always_inline bool find_first_go_frame(struct reader *reader, struct task_struct *task, __u64 unused)
 {

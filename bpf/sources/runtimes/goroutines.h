@@ -45,7 +45,7 @@ static __always_inline struct goroutine *goroutine_at(__u64 space, __u64 address
 	return bpf_map_lookup_elem(&goroutines, &key);
 }
 
-static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 space, __u64 number_address)
+static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 space, __u64 address, struct go_cookie cookie)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct timed_wait *wait = &goroutine->wait;
@@ -54,15 +54,15 @@ static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 sp
 	bool is_retry;
 
 	read_registers(&at, user_registers(task));
-	semaphore = word_at(NULL, at.fp + GO_FIRST_ARGUMENT);
+	semaphore = word_at(NULL, at.sp + cookie.semaphore_slot);
 	/* Only a goroutine that has waited already asks for the front of the queue. */
-	is_retry = number_at(NULL, at.fp + GO_SECOND_ARGUMENT, 1) && semaphore == wait->key.lock;
+	is_retry = number_at(NULL, at.sp + cookie.retry_slot, 1) && semaphore == wait->key.lock;
 	/* A file can have two sets of probes for a moment. */
 	if (is_off_cpu(wait) || (is_retry && retry_timed_wait(wait, task, now)))
 		return;
 	end_timed_wait(wait, &goroutine->as_thread, task);
 	goroutine->as_thread.space = wait->key.space = space;
-	goroutine->as_thread.tid = word_at(NULL, number_address);
+	goroutine->as_thread.tid = word_at(NULL, address + cookie.goroutine_id);
 	wait->key.lock = semaphore;
 	wait->key.stack = current_go_stack_id(space, 0, 0);
 	wait->key.aux = IN_GO_SEMAPHORE;
@@ -94,10 +94,11 @@ static __always_inline __u64 go_register(__u32 number)
 	return saved_register(user_registers(bpf_get_current_task_btf()), number);
 }
 
-__noinline int take_go_event(__u64 cookie)
+__noinline int take_go_event(__u64 packed_cookie)
 {
 	struct runtimes_thread *state = runtimes_thread_of(bpf_get_current_task_btf());
-	enum go_probe probe = (__u8)cookie;
+	struct go_cookie cookie = *(struct go_cookie *)&packed_cookie;
+	enum go_probe probe = cookie.probe;
 	struct goroutine *goroutine;
 	__u64 run, address;
 
@@ -112,7 +113,7 @@ __noinline int take_go_event(__u64 cookie)
 	if (!goroutine)
 		count(COUNTER_LOST_SAMPLES, probe == GO_PARKS);
 	else if (probe == GO_PARKS)
-		park_goroutine(goroutine, state->thread.space, address + (cookie >> 8));
+		park_goroutine(goroutine, state->thread.space, address, cookie);
 	else if (probe == GO_READIES)
 		ready_goroutine(goroutine, state->thread.space);
 	else

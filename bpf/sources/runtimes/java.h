@@ -84,15 +84,18 @@ static __always_inline void look_at_java(struct sighting *seen, __u64 thread, co
 					 struct task_struct *task)
 {
 	const struct java_layout *java = &runtime->java;
-	__u64 object;
+	__u64 entered, monitor, object;
 
 	seen->place = word_at(task, thread + java->last_sp);
 	if (!seen->place)
 		return;
-	seen->lock = word_at(task, thread + java->pending_monitor);
-	if (seen->lock) {
-		object = object_in_handle(java, task, seen->lock + java->monitor_object);
-		seen->sort = IN_JAVA_MONITOR;
+	entered = word_at(task, thread + java->pending_monitor);
+	monitor = entered ?: word_at(task, thread + java->waiting_monitor);
+	if (monitor) {
+		object = object_in_handle(java, task, monitor + java->monitor_object);
+		seen->sort = entered ? IN_JAVA_MONITOR : IN_JAVA_WAIT;
+		/* The waiting for a notification must not be blamed on the monitor's holders. */
+		seen->lock = entered ?: monitor + 1;
 		seen->lock_class = class_of_object(java, task, object);
 		if (seen->lock_class == java->class_of_classes)
 			seen->lock_class = word_at(task, object + java->mirrored_class) | 1;

@@ -193,7 +193,8 @@ def start_idle_pools():
     time.sleep(0.1)
 
 
-start_idle_pools()
+if sys.argv[1] != "computing":
+    start_idle_pools()
 if sys.argv[1] != "stuck":
     await_line()
 globals()[sys.argv[1]]()

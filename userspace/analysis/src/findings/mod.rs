@@ -4,6 +4,7 @@ mod advice;
 mod burn;
 mod command;
 mod diagnosis;
+mod gil;
 mod holder;
 mod known;
 mod owner;
@@ -90,7 +91,10 @@ fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
     if (matters || burn.is_some())
         && let Some(known) = known::held_by_tracer(run, lock).or_else(|| known::diagnosis(run, lock))
     {
-        return vec![known];
+        // A convoy that is most of the waiting is the whole story.
+        let convoy = gil::convoy(run, lock);
+        let is_news = convoy.as_ref().is_none_or(|convoy| convoy.at_stake_ns < known.at_stake_ns / 2);
+        return is_news.then_some(known).into_iter().chain(convoy).collect();
     }
     let queues = [queues::send_queue, queues::futex_bucket, queues::shared_resource];
     if matters && let Some(queue) = queues.iter().find_map(|rule| rule(run, lock)) {

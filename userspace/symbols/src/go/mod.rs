@@ -24,6 +24,9 @@ pub struct GoProbes {
     pub parks: Vec<u64>,
     pub resumes: Vec<u64>,
     pub readies: Vec<u64>,
+    /// From the stack pointer as a goroutine parks: its semaphore, and whether it has waited already.
+    pub semaphore_slot: u64,
+    pub retry_slot: u64,
     /// The offset of a goroutine's number.
     pub goroutine_id: u64,
 }
@@ -74,12 +77,18 @@ impl Listing {
         loads.filter(|it| it.is_ip_rel_memory_operand()).map(Instruction::ip_rel_memory_address)
     }
 
-    /// Whether it stores `register` at `offset` from the stack pointer before it comes to `call`.
-    fn spills(&self, register: Register, offset: u64, call: u64) -> bool {
-        self.instructions.iter().take_while(|it| it.ip() < call).any(|it| {
+    /// Where from the stack pointer it first stores `register`, if that is before it comes to `call`.
+    fn slot_of(&self, register: Register, call: u64) -> Option<u64> {
+        let mut stores = self.instructions.iter().take_while(|it| it.ip() < call);
+        let store = stores.find(|it| {
             (it.mnemonic(), it.memory_base(), it.op1_register()) == (Mnemonic::Mov, Register::RSP, register)
-                && it.memory_displacement64() == offset
-        })
+        });
+        store.map(Instruction::memory_displacement64)
+    }
+
+    /// The same for its first argument, if that is in its own slot, just above the return address.
+    fn slot_of_first_argument(&self, elf: &Elf, call: u64) -> Option<u64> {
+        self.slot_of(Register::RAX, call).filter(|&slot| self.function.frame_size(elf, call) == slot.checked_sub(8))
     }
 }
 
@@ -89,7 +98,9 @@ const PARKS: &str = "runtime.acquireSudog";
 const RESUMES: &str = "runtime.releaseSudog";
 const READIES: &str = "runtime.readyWithTime";
 const NEW_GOROUTINE: &str = "runtime.malg";
-const SLEEPERS: [&str; 3] = ["runtime.futex", "runtime.usleep", "runtime.lock2"];
+const LOCK: &str = "runtime.lock2";
+const SLEEPS_ON_OWN_WORD: &str = "runtime.semasleep";
+const SLEEPERS: [&str; 2] = ["runtime.futex", "runtime.usleep"];
 
 impl GoProgram {
     /// Null for a file that is not Go's. The error says what is not understood. `name` is the file's own path.
@@ -102,33 +113,31 @@ impl GoProgram {
             return Err("Go is read on x86-64 only".to_owned());
         }
         let data = Data::read(&elf);
-        let wanted = [&[ACQUIRE, RELEASE, PARKS, RESUMES, READIES, NEW_GOROUTINE][..], &SLEEPERS].concat();
+        let wanted = [&[ACQUIRE, RELEASE, PARKS, RESUMES, READIES, NEW_GOROUTINE, LOCK, SLEEPS_ON_OWN_WORD][..], &SLEEPERS].concat();
         let mut functions = Functions::find(&elf, &data, &wanted)
             .ok_or("its table of functions is not that of Go 1.19 or a later one that is known")?;
         let listing = |name| Listing::of(&elf, &functions, name);
         let (acquire, release) = (listing(ACQUIRE)?, listing(RELEASE)?);
         let (parks, resumes) = (acquire.calls(&functions, PARKS)?, acquire.calls(&functions, RESUMES)?);
         let readies = release.calls(&functions, READIES)?;
-        // The probe finds the arguments just above the return address.
-        let keeps_arguments = |&call: &u64| {
-            acquire.function.frame_size(&elf, call).is_some_and(|size| {
-                acquire.spills(Register::RAX, size + 8, call) && acquire.spills(Register::BL, size + 16, call)
-            })
-        };
-        if !parks.iter().all(keeps_arguments) {
-            return Err("its semaphores keep their arguments elsewhere".to_owned());
+        let slots = acquire.slot_of_first_argument(&elf, parks[0]).zip(acquire.slot_of(Register::BL, parks[0]));
+        let (semaphore_slot, retry_slot) = slots.ok_or("its semaphores keep their arguments elsewhere")?;
+        let lock = listing(LOCK)?;
+        let sleeps = lock.calls(&functions, SLEEPS_ON_OWN_WORD).unwrap_or_default();
+        if sleeps.iter().any(|&call| lock.slot_of_first_argument(&elf, call).is_none()) {
+            return Err("its own locks keep their arguments elsewhere".to_owned());
         }
         let queues = Queues::find(&elf, &data, &acquire, &listing(PARKS)?, &listing(NEW_GOROUTINE)?)
             .ok_or("its goroutines are not laid out as in Go 1.19 or a later one that is known")?;
-        let [futex, usleep, lock] = SLEEPERS.map(|name| listing(name).map(|it| it.function.code));
+        let [futex, usleep] = SLEEPERS.map(|name| listing(name).map(|it| it.function.code));
         let in_file = |calls: Vec<u64>| calls.into_iter().filter_map(|call| elf.file_offset(call)).collect();
         let (parks, resumes, readies) = (in_file(parks), in_file(resumes), in_file(readies));
         functions.find_inlined_calls(&elf, &acquire.function);
         Ok(Self {
-            probes: GoProbes { parks, resumes, readies, goroutine_id: queues.goroutine_id },
+            probes: GoProbes { parks, resumes, readies, semaphore_slot, retry_slot, goroutine_id: queues.goroutine_id },
             futex: futex?,
             usleep: usleep?,
-            lock: lock?,
+            lock: lock.function.code,
             module: Arc::new(Module { path: name.into(), build_id: elf.build_id.as_deref().map(Into::into) }),
             elf,
             functions,

@@ -8,7 +8,7 @@ use crate::capture::{Capture, RowKey, Rows, Totals};
 use crate::claims::Named;
 use crate::join::Join;
 use lockscope_model::{
-    Access, BlindSpot, LockIdentity, LockKind, Role, Space, Stack, WaitSource, Waiter, WaiterId, WaiterKind,
+    Access, BlindSpot, Frame, LockIdentity, LockKind, Role, Space, Stack, WaitSource, Waiter, WaiterId, WaiterKind,
 };
 use lockscope_probe::abi::{access, runtime_wait, timed_row};
 use lockscope_probe::pid_of;
@@ -21,8 +21,8 @@ fn stack_of(key: &RowKey) -> Stack {
     key.trace.as_ref().and_then(|trace| trace.named.clone()).unwrap_or_default()
 }
 
-fn place_of(stack: &Stack) -> Option<Place> {
-    taker(stack).map(|taker| (taker.function.clone(), taker.line))
+fn place_of(taker: &Frame, lock_type: &str) -> Place {
+    (taker.function.clone(), taker.line, lock_type.to_owned())
 }
 
 fn meaning_of(key: &RowKey, processes: &Processes) -> Meaning {
@@ -47,11 +47,11 @@ fn settle(rows: &mut Rows, processes: &mut Processes) {
             Access::Write => access::ACCESS_WRITE.0,
         };
         // Address 0 is a row that was merged for lack of room.
-        if let (Role::Contention, 1.., Some(process), Some(taker), Some(place)) =
-            (meaning.role, key.measure.lock, processes.get(&key.space), taker(&stack), place_of(&stack))
+        if let (Role::Contention, true, 1.., Some(process), Some(taker)) =
+            (meaning.role, meaning.is_class, key.measure.lock, processes.get(&key.space), taker(&stack))
         {
-            let lock = (key.measure.lock.wrapping_sub(meaning.offset), meaning.name);
-            let used = Use { lock, span: totals.span, place, owner: process.language.owner(taker) };
+            let (address, place) = (key.measure.lock.wrapping_sub(meaning.offset), place_of(taker, &meaning.name));
+            let used = Use { address, span: totals.span, place, owner: process.language.owner(taker) };
             uses.entry(key.space).or_default().push(used);
         }
     }
@@ -71,13 +71,13 @@ fn name(key: &RowKey, processes: &Processes, capture: &mut Capture<'_>) -> Named
         return variable.into();
     }
     let process = processes.get(&key.space);
-    let owner = process.zip(taker(&stack)).filter(|_| is_class).map(|(process, taker)| {
-        let shared = place_of(&stack).filter(|_| role == Role::Contention);
-        let shared = shared.and_then(|place| process.owners.of(&place));
-        shared.map_or_else(|| process.language.owner(taker), str::to_owned)
+    // A queue or a future says more with the program's own function than with the library's.
+    let frame = if role == Role::Contention { taker(&stack) } else { stack.caller() };
+    let owner = process.zip(frame).filter(|_| is_class).map(|(process, frame)| {
+        process.owners.of(&place_of(frame, &name)).map_or_else(|| process.language.owner(frame), str::to_owned)
     });
     let name = match owner {
-        Some(owner) if name.strip_suffix(".class").unwrap_or(&name) != owner => format!("{name}@{owner}"),
+        Some(owner) if !owner.split(['.', '$']).any(|part| part == name) && owner != name => format!("{name}@{owner}"),
         _ => name,
     };
     let has_members = role == Role::Contention && process.is_some_and(|it| it.language.has_fixed_addresses());

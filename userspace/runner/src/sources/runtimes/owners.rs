@@ -3,13 +3,12 @@
 use lockscope_model::{Span, Text};
 use rustc_hash::FxHashMap;
 
-/// A function and a line.
-pub(super) type Place = (Text, Option<u32>);
+/// A function, a line, and the type of the lock that is taken there.
+pub(super) type Place = (Text, Option<u32>, String);
 
 /// Waits for the lock at one address, from one place.
 pub(super) struct Use {
-    /// With its type, as the address alone may have served another since.
-    pub lock: (u64, String),
+    pub address: u64,
     pub span: Span,
     pub place: Place,
     /// The type or function that has the place.
@@ -27,8 +26,8 @@ fn overlap(one: Span, other: Span) -> bool {
 impl Owners {
     /// Places that wait at one address at one time share the owner that comes first in the alphabet.
     pub fn settle(&mut self, mut uses: Vec<Use>) {
-        uses.sort_by_cached_key(|it| (it.lock.clone(), !self.0.contains_key(&it.place), it.owner.clone()));
-        let mut of_locks: Vec<_> = uses.chunk_by(|one, other| one.lock == other.lock).collect();
+        uses.sort_by_cached_key(|it| (it.address, it.place.2.clone(), !self.0.contains_key(&it.place), it.owner.clone()));
+        let mut of_locks: Vec<_> = uses.chunk_by(|one, other| (one.address, &one.place.2) == (other.address, &other.place.2)).collect();
         of_locks.sort_by_key(|uses| std::cmp::Reverse(uses.len()));
         for uses in of_locks {
             for used in uses {
@@ -50,13 +49,13 @@ mod tests {
 
     fn used(address: u64, owner: &str, first_at: u64) -> Use {
         let span = Span { first_at, last_at: first_at + 10 };
-        Use { lock: (address, "Lock".to_owned()), span, place: (owner.into(), None), owner: owner.to_owned() }
+        Use { address, span, place: (owner.into(), None, String::new()), owner: owner.to_owned() }
     }
 
     fn owners_after(intervals: Vec<Vec<Use>>) -> [String; 2] {
         let mut owners = Owners::default();
         intervals.into_iter().for_each(|uses| owners.settle(uses));
-        ["Cart", "Shop"].map(|place| owners.of(&(place.into(), None)).unwrap().to_owned())
+        ["Cart", "Shop"].map(|place| owners.of(&(place.into(), None, String::new())).unwrap().to_owned())
     }
 
     #[test]

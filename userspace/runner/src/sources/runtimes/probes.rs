@@ -1,10 +1,10 @@
 //! The probes on Go's semaphores, and the programs that look at what was there before the trace.
 
 use crate::capture::Capture;
-use lockscope_probe::abi::go_probe;
+use lockscope_probe::abi::{go_cookie, go_probe};
 use lockscope_probe::libbpf::{self, Iter, Link, UprobeOpts};
 use lockscope_probe::{Plain, attach};
-use lockscope_symbols::GoProbes;
+use lockscope_symbols::{GoProbes, little_endian};
 use rustc_hash::FxHashMap;
 use std::io::Read;
 use std::path::Path;
@@ -60,8 +60,13 @@ impl Probes {
         ];
         let calls = order.into_iter().flat_map(|(probe, calls)| calls.iter().map(move |&call| (probe, call)));
         let links = calls.map(|(probe, call)| {
-            let options =
-                UprobeOpts { cookie: sites.goroutine_id << 8 | u64::from(probe.0), ..Default::default() };
+            let cookie = go_cookie {
+                probe: probe.0 as u16,
+                semaphore_slot: sites.semaphore_slot as u16,
+                retry_slot: sites.retry_slot as u16,
+                goroutine_id: sites.goroutine_id as u16,
+            };
+            let options = UprobeOpts { cookie: little_endian(cookie.bytes()), ..Default::default() };
             let pid = only_for.map_or(-1, |pid| pid as i32);
             programs.on_go_probe.attach_uprobe_with_opts(pid, file, call as usize, options)
         });

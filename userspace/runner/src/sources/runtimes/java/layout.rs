@@ -95,6 +95,7 @@ pub(super) fn read(vm: Vm<'_>) -> Result<java_layout, Unread> {
         last_fp: in_anchor("JavaFrameAnchor::_last_Java_fp")?,
         last_pc: in_anchor("JavaFrameAnchor::_last_Java_pc")?,
         pending_monitor: offset("JavaThread::_current_pending_monitor")?,
+        waiting_monitor: offset("JavaThread::_current_waiting_monitor")?,
         monitor_object: offset("ObjectMonitor::_object")?,
         thread_object: offset("JavaThread::_threadObj")?,
         park_blocker: vm.field(thread_class, "parkBlocker").ok_or_else(|| missing("Thread.parkBlocker"))?

@@ -18,7 +18,11 @@ const FIRST_WITH_VIRTUAL_THREADS: u64 = 21;
 
 const CONCURRENT: &str = "java.util.concurrent.";
 /// The starts of their names.
-const LOCK_FUNCTIONS: [&str; 4] = [
+const LOCK_FUNCTIONS: [&str; 8] = [
+    "java.lang.Object.wait",
+    "java.util.concurrent.ForkJoinPool.managedBlock",
+    "java.util.concurrent.ForkJoinPool.unmanagedBlock",
+    "java.util.concurrent.ForkJoinPool.compensatedBlock",
     "java.util.concurrent.locks.",
     "java.util.concurrent.Semaphore",
     "jdk.internal.misc.Unsafe.",
@@ -143,6 +147,9 @@ impl Language for Java {
     fn meaning(&self, sort: runtime_wait, lineage: &[String], stack: &Stack) -> Meaning {
         if sort == runtime_wait::IN_JAVA_PARK {
             return self.meaning_of_park(lineage, stack);
+        }
+        if sort == runtime_wait::IN_JAVA_WAIT {
+            return Meaning::condition("Object.wait", stack, self);
         }
         let class = lineage.first().map_or("monitor", String::as_str);
         // One of the JDK's classes, such as Object, says little without the class that locks it.

@@ -13,7 +13,7 @@ const TEXT_FLAGS: u64 = 32;
 const IS_ASCII: u64 = 1 << 6;
 const LONGEST_TEXT: u64 = 1024;
 /// The file of the frames that the interpreter puts between those of a program.
-const SHIM: &str = "<interpreter trampoline>";
+const SHIM: &str = "<shim>";
 
 fn text(memory: &impl Memory, python: &Python, string: u64) -> Option<String> {
     let (flags, offsets) = (memory.number(string, TEXT_FLAGS, 1)?, &python.offsets);
