@@ -7,6 +7,8 @@ bench-programs: test-tools build
 	mkdir -p $(BENCH_PROGRAMS)
 	$(MAKE) -s -C workloads/known/bench OUT=$(BENCH_PROGRAMS)
 	$(MAKE) -s -C workloads/known/kernel OUT=$(BENCH_PROGRAMS) $(BENCH_PROGRAMS)/mmap_storm
+	$(MAKE) -s -C workloads/known/runtimes OUT=$(BENCH_PROGRAMS) $(BENCH_PROGRAMS)/shop $(BENCH_PROGRAMS)/shop.jar
+	cp workloads/known/runtimes/shop.py $(BENCH_PROGRAMS)
 
 bench: bench-programs
 	cargo build --release --locked --package lockscope-bench --example overhead

@@ -23,27 +23,28 @@ static __always_inline __u64 awaited_word(struct task_struct *task)
 											  : 0;
 }
 
-/* `record` is the runtime's, of the thread. */
-static __always_inline void look_at_sleep(struct sighting *seen, __u64 record, const struct runtime *runtime,
+static __always_inline void look_at_sleep(struct sighting *seen, struct identity *identity,
+					  const struct thread *thread, const struct runtime *runtime,
 					  struct task_struct *task)
 {
+	*seen = (struct sighting){.word = awaited_word(task ?: bpf_get_current_task_btf())};
 	if (runtime->language == LANGUAGE_GO)
-		look_at_go(seen, runtime, task);
-	else if (runtime->language == LANGUAGE_PYTHON)
-		look_at_python(seen, record, runtime, task);
-	else if (record)
-		look_at_java(seen, record, runtime, task);
+		return look_at_go(seen, runtime, task);
+	if (!seen->word)
+		return;
+	find_record(identity, thread, runtime, task);
+	if (runtime->language == LANGUAGE_PYTHON)
+		look_at_python(seen, identity, runtime, task);
+	else if (identity->record)
+		look_at_java(seen, identity->record, runtime, task);
 }
 
 __noinline int look_at_current_sleep(struct runtimes_thread *state)
 {
 	const struct runtime *runtime = state ? runtime_of(state->thread.space) : NULL;
 
-	if (!runtime)
-		return 0;
-	state->seen = (struct sighting){.word = awaited_word(bpf_get_current_task_btf())};
-	if (state->seen.word || runtime->language == LANGUAGE_GO)
-		look_at_sleep(&state->seen, find_current_record(state), runtime, NULL);
+	if (runtime)
+		look_at_sleep(&state->seen, &state->identity, &state->thread, runtime, NULL);
 	return 0;
 }
 
@@ -95,23 +96,15 @@ int find_runtime_sleepers(struct bpf_iter__task *walk)
 		return 0;
 	id = task->pid;
 	early.cpu_ns = task->se.sum_exec_runtime;
-	early.seen.word = awaited_word(task);
-	if (runtime->language == LANGUAGE_GO) {
-		look_at_go(&early.seen, runtime, task);
-		if (early.seen.lock)
-			early.stack = go_stack_id(task, thread.space, 0, 0);
-	} else if (early.seen.word && runtime->language == LANGUAGE_PYTHON) {
-		look_at_python(&early.seen, find_python_thread(&identity, &thread, runtime, task), runtime,
-			       task);
-		if (early.seen.sort)
-			early.stack =
-				python_stack_id(task, thread.space, identity.record, early.seen.lock_class);
-	} else if (early.seen.word && find_java_thread(&identity, &thread, runtime, task)) {
-		look_at_java(&early.seen, identity.record, runtime, task);
-		if (early.seen.sort)
-			early.stack =
-				java_stack_id(task, thread.space, identity.record, early.seen.lock_class);
-	}
+	look_at_sleep(&early.seen, &identity, &thread, runtime, task);
+	if (early.seen.lock && runtime->language == LANGUAGE_GO)
+		early.stack = go_stack_id(task, thread.space, 0, 0, false);
+	else if (early.seen.lock && runtime->language == LANGUAGE_JAVA)
+		early.stack =
+			java_stack_id(task, thread.space, identity.record, early.seen.lock_class, false);
+	else if (early.seen.lock)
+		early.stack =
+			python_stack_id(task, thread.space, identity.record, early.seen.lock_class, false);
 	bpf_map_update_elem(&early_sleeps, &id, &early, BPF_ANY);
 	return 0;
 }
@@ -175,7 +168,7 @@ static __always_inline bool looks_like_retry(const struct runtimes_thread *state
 __noinline int note_runtime_switch(struct runtimes_thread *state, bool is_ours)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 now = bpf_ktime_get_ns(), stack;
+	__u64 now = bpf_ktime_get_ns();
 	struct ledger *ledger;
 	bool is_guess;
 
@@ -195,9 +188,10 @@ __noinline int note_runtime_switch(struct runtimes_thread *state, bool is_ours)
 	end_timed_wait(&state->wait, &state->thread, task);
 	if (!is_ours)
 		return 0;
-	stack = current_stack_id(state->seen.sort, state->thread.space, state->identity.record,
-				 state->seen.lock_class);
-	begin_runtime_wait(state, task, stack, 0, now);
+	begin_runtime_wait(state, task, 0, 0, now);
+	state->wait.key.stack =
+		current_stack_id(state->seen.sort, state->thread.space, state->identity.record,
+				 state->seen.lock_class, !weight_of(state->wait.share));
 	return 0;
 }
 

@@ -6,6 +6,7 @@ mod idle_header;
 mod kernel;
 mod loads;
 mod profilers;
+mod runtimes;
 mod speeds;
 mod traps;
 mod verdict;
@@ -25,6 +26,9 @@ enum Case {
     Nbdkit,
     Dbench,
     MutexStorm,
+    Go,
+    Java,
+    Python,
     Cache,
     CacheSpin,
     CacheCrowded,
@@ -36,7 +40,7 @@ struct Bench {
     lockscope: PathBuf,
     #[arg(long)]
     perf: PathBuf,
-    /// The folder with mmap_storm and the builds of workloads/known/bench
+    /// The folder with the programs that `make bench-programs` builds
     #[arg(long)]
     programs: PathBuf,
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(2..))]
@@ -49,6 +53,7 @@ pub fn run() -> Result<()> {
     let bench = Bench::parse();
     let traps = traps::Traps::measure()?;
     println!("{traps}");
+    let program = |name| bench.programs.join(name).display().to_string();
     for case in if bench.cases.is_empty() { Case::value_variants() } else { &bench.cases } {
         let stolen = accounts::MachineTime::now()?;
         match case {
@@ -60,6 +65,11 @@ pub fn run() -> Result<()> {
             Case::Nbdkit => loads::nbdkit(&bench, &traps),
             Case::Dbench => loads::dbench(&bench, &traps),
             Case::MutexStorm => loads::mutex_storm(&bench, &traps),
+            Case::Go => runtimes::measure(&bench, &traps, "Go", &[&program("shop")]),
+            Case::Java => runtimes::measure(&bench, &traps, "Java", &["java", "-jar", &program("shop.jar")]),
+            Case::Python => {
+                runtimes::measure(&bench, &traps, "Python", &["/usr/bin/python3", &program("shop.py")])
+            }
             Case::Cache => cache::compare(&bench, &traps, &Options { threads: Some(2), spin: false }),
             Case::CacheSpin => cache::compare(&bench, &traps, &Options { threads: Some(2), spin: true }),
             Case::CacheCrowded => cache::compare(&bench, &traps, &Options { threads: Some(32), spin: false }),

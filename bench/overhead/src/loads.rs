@@ -28,7 +28,7 @@ fn run_loop(bench: &Bench, name: &str, milliseconds: &str) -> Result<f64> {
     rate_of(Command::new(bench.programs.join("loops")).args([name, milliseconds]), LOOP_RATE)
 }
 
-struct Background(Child);
+pub struct Background(pub Child);
 
 impl Drop for Background {
     fn drop(&mut self) {
@@ -37,19 +37,19 @@ impl Drop for Background {
     }
 }
 
-struct Load<'a> {
-    title: &'a str,
+pub struct Load<'a> {
+    pub title: &'a str,
     /// The process that lockscope traces, with its descendants.
-    target: u32,
-    limit_percent: f64,
+    pub target: u32,
+    pub limit_percent: f64,
     /// Off where any probe shifts the throughput.
-    throughput_counts: bool,
-    beside_bpftrace: bool,
-    run: &'a dyn Fn() -> Result<f64>,
+    pub throughput_counts: bool,
+    pub beside_bpftrace: bool,
+    pub run: &'a dyn Fn() -> Result<f64>,
 }
 
 impl<'a> Load<'a> {
-    fn new(title: &'a str, limit_percent: f64, run: &'a dyn Fn() -> Result<f64>) -> Self {
+    pub fn new(title: &'a str, limit_percent: f64, run: &'a dyn Fn() -> Result<f64>) -> Self {
         let target = std::process::id();
         Self { title, target, limit_percent, throughput_counts: true, beside_bpftrace: false, run }
     }
@@ -92,7 +92,7 @@ impl<'a> Load<'a> {
         Ok(())
     }
 
-    fn measure(&self, bench: &Bench, traps: &Traps) -> Result<()> {
+    pub fn measure(&self, bench: &Bench, traps: &Traps) -> Result<()> {
         println!("{}", self.title);
         if self.throughput_counts {
             self.compare_throughput(bench)?;

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 /// A profiler starts its command once it is tracing. This one says so, and lasts until its input ends.
@@ -18,9 +19,13 @@ pub struct Profiler {
 
 impl Profiler {
     pub fn lockscope(bench: &Bench, target: &[String]) -> Result<Self> {
-        Self::start(
-            Command::new(&bench.lockscope).args(["stat", "-o", "/dev/null"]).args(target).args(WAITER),
-        )
+        Self::lockscope_into(bench, target, Path::new("/dev/null"))
+    }
+
+    /// It writes its report, as JSON, when it is dropped.
+    pub fn lockscope_into(bench: &Bench, target: &[String], report: &Path) -> Result<Self> {
+        let mut stat = Command::new(&bench.lockscope);
+        Self::start(stat.args(["stat", "--format", "json", "-o"]).arg(report).args(target).args(WAITER))
     }
 
     pub fn perf(bench: &Bench) -> Result<Self> {

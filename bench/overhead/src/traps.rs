@@ -10,17 +10,18 @@ use std::time::{Duration, Instant};
 pub struct Traps {
     tracepoint_ns: f64,
     timer_ns: f64,
+    uprobe_ns: f64,
     /// What the kernel accounts to an empty program: the time of reading its own clock.
     accounting_ns: f64,
 }
 
 impl std::fmt::Display for Traps {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { tracepoint_ns, timer_ns, accounting_ns } = self;
+        let Self { tracepoint_ns, timer_ns, uprobe_ns, accounting_ns } = self;
         write!(
             out,
-            "Reaching a program takes {tracepoint_ns:.0} ns from a tracepoint, {timer_ns:.0} ns from a timer. \
-             An empty one is accounted {accounting_ns:.0} ns."
+            "Reaching a program takes {tracepoint_ns:.0} ns from a tracepoint, {timer_ns:.0} ns from a timer, \
+             {uprobe_ns:.0} ns from a uprobe. An empty one is accounted {accounting_ns:.0} ns."
         )
     }
 }
@@ -28,12 +29,16 @@ impl std::fmt::Display for Traps {
 impl Traps {
     pub fn measure() -> Result<Self> {
         let (tracepoint_ns, accounting_ns) = empty_program_ns()?;
-        Ok(Self { tracepoint_ns, timer_ns: timer_ns()?, accounting_ns })
+        Ok(Self { tracepoint_ns, timer_ns: timer_ns()?, uprobe_ns: uprobe_ns()?, accounting_ns })
     }
 
     /// The profiler's share of the CPU time that the machine used.
     pub fn share_of(&self, account: &Account) -> f64 {
-        let trap_ns = |name: &str| if name == "on_timer" { self.timer_ns } else { self.tracepoint_ns };
+        let trap_ns = |name: &str| match name {
+            "on_timer" => self.timer_ns,
+            "on_go_probe" => self.uprobe_ns,
+            _ => self.tracepoint_ns,
+        };
         let true_ns =
             |(name, runs): (&String, &Runs)| runs.ns + runs.count * (trap_ns(name) - self.accounting_ns);
         (account.programs.iter().map(true_ns).sum::<f64>() + account.process_ns) / account.machine_ns
@@ -73,6 +78,37 @@ fn empty_program_ns() -> Result<(f64, f64)> {
     let account = Account::of(std::process::id(), || attach().map(|_attached| work()))?;
     let runs = account.program("empty")?;
     Ok((delay_ns(attach, work)?, runs.ns / runs.count))
+}
+
+/// The kernel emulates its first instruction, a jump, as it does the calls that Go's probes are on.
+#[unsafe(naked)]
+extern "C" fn probed() {
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!("jmp 2f", "2: ret");
+    #[cfg(target_arch = "aarch64")]
+    std::arch::naked_asm!("b 2f", "2: ret");
+}
+
+fn uprobe_ns() -> Result<f64> {
+    const CALLS: u32 = 5000;
+    let address = probed as *const () as u64;
+    let (_, regions) = lockscope_symbols::read_regions(std::process::id())?;
+    let region = regions.iter().find(|region| region.contains(address)).context("no code")?;
+    let mut probe = sys::perf_event_attr {
+        type_: std::fs::read_to_string("/sys/bus/event_source/devices/uprobe/type")?.trim().parse()?,
+        size: size_of::<sys::perf_event_attr>() as u32,
+        ..Default::default()
+    };
+    probe.__bindgen_anon_3.uprobe_path = c"/proc/self/exe".as_ptr() as u64;
+    probe.__bindgen_anon_4.probe_offset = address - region.start + region.offset;
+    // SAFETY: the attributes are initialised and outlive the call, and the path is static.
+    let attach =
+        || owned(unsafe { libc::syscall(libc::SYS_perf_event_open, &raw const probe, 0, -1, -1, 0) } as i32);
+    delay_ns(attach, || {
+        let began = Instant::now();
+        (0..CALLS).for_each(|_| probed());
+        began.elapsed().as_nanos() as f64 / f64::from(CALLS)
+    })
 }
 
 /// The time that goes missing from a loop which only reads the clock.

@@ -22,13 +22,13 @@ static __always_inline __u64 take_blame(const struct timed_wait *wait)
 }
 
 static __always_inline __u64 current_stack_id(enum runtime_wait sort, __u64 space, __u64 record,
-					      __u64 lock_class)
+					      __u64 lock_class, bool is_spare)
 {
 	if (sort == IN_GO_RUNTIME_LOCK)
-		return current_go_stack_id(space, record, lock_class);
+		return current_go_stack_id(space, record, lock_class, is_spare);
 	if (sort == IN_JAVA_MONITOR || sort == IN_JAVA_WAIT || sort == IN_JAVA_PARK)
-		return current_java_stack_id(space, record, lock_class);
-	return sort == IN_GO_SCHEDULER ? 0 : current_python_stack_id(space, record, lock_class);
+		return current_java_stack_id(space, record, lock_class, is_spare);
+	return sort == IN_GO_SCHEDULER ? 0 : current_python_stack_id(space, record, lock_class, is_spare);
 }
 
 /*
@@ -55,20 +55,24 @@ static __always_inline void blame_last_gil_holder(struct runtimes_thread *state)
 	share = share_of_blame(wait, ns);
 	if (!weight_of(share))
 		return;
-	wait->holder_stack = current_python_stack_id(state->thread.space, holder, 0);
+	wait->holder_stack = current_python_stack_id(state->thread.space, holder, 0, false);
 	record_waker(wait, 0, ns, share);
 }
 
-/* The runtime's record of the current thread, or 0. */
+static __always_inline __u64 find_record(struct identity *identity, const struct thread *thread,
+					 const struct runtime *runtime, struct task_struct *task)
+{
+	if (runtime->language == LANGUAGE_JAVA)
+		return find_java_thread(identity, thread, runtime, task);
+	return runtime->language == LANGUAGE_PYTHON ? find_python_thread(identity, thread, runtime, task) : 0;
+}
+
+/* Global, so that its frame and that of a stack's walk are never on the stack together. */
 __noinline __u64 find_current_record(struct runtimes_thread *state)
 {
 	const struct runtime *runtime = state ? runtime_of(state->thread.space) : NULL;
 
-	if (!runtime || runtime->language == LANGUAGE_GO)
-		return 0;
-	if (runtime->language == LANGUAGE_JAVA)
-		return find_java_thread(&state->identity, &state->thread, runtime, NULL);
-	return find_python_thread(&state->identity, &state->thread, runtime, NULL);
+	return runtime ? find_record(&state->identity, &state->thread, runtime, NULL) : 0;
 }
 
 /* The current thread, if it is waking the sleeper's word. A timeout wakes from whichever happens to run. */
@@ -113,6 +117,6 @@ __noinline int blame_runtime_waker(struct runtimes_thread *sleeper)
 	/* Who wakes whom tells a lock from a queue, where the runtime does not. */
 	if (sort == IN_JAVA_WAIT || sort == IN_JAVA_PARK || sort == IN_PYTHON_LOCK)
 		tid = waker->thread.tid;
-	sleeper->wait.holder_stack = current_stack_id(sort, waker->thread.space, record, 0);
+	sleeper->wait.holder_stack = current_stack_id(sort, waker->thread.space, record, 0, false);
 	return record_waker(&sleeper->wait, tid, ns, share);
 }

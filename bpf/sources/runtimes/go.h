@@ -2,10 +2,9 @@
 /* Go's stacks, and the sleeps of its threads: for want of work, or for one of the runtime's own locks. */
 #pragma once
 
-#include "reader.h"
+#include "stacks.h"
 
-/* From a frame pointer: the return address, then the slot to which the function spills its first argument. */
-#define GO_RETURN_ADDRESS 8
+/* From a frame pointer: the slot to which its function spills its first argument. */
 #define GO_FIRST_ARGUMENT 16
 
 static __always_inline bool find_first_go_frame(struct reader *reader, struct task_struct *task, __u64 unused)
@@ -21,16 +20,16 @@ static __always_inline bool find_first_go_frame(struct reader *reader, struct ta
 
 DEFINE_STEP(leave_go_frame)
 {
-	__u64 return_address = word_at(task, reader->fp + GO_RETURN_ADDRESS);
+	struct frame_link link = reader->fp ? link_at(task, reader->fp) : (struct frame_link){};
 
-	if (!return_address)
+	if (!link.return_address)
 		return true;
-	add_frame(reader, index, return_address, 0);
-	reader->fp = word_at(task, reader->fp);
-	return !reader->fp;
+	add_frame(reader, index, link.return_address, 0);
+	reader->fp = link.fp;
+	return false;
 }
 
-DEFINE_STACK_ID(go)
+DEFINE_STACK_ID(go, 4)
 
 /* `seen->word` is 0 for a sleep that is no futex wait. */
 static __always_inline void look_at_go(struct sighting *seen, const struct runtime *runtime,
@@ -38,7 +37,7 @@ static __always_inline void look_at_go(struct sighting *seen, const struct runti
 {
 	const struct go_layout *go = &runtime->go;
 	struct registers at;
-	__u64 outer_fp;
+	struct frame_link link;
 
 	read_registers(&at, registers_of(task));
 	if (!lies_in(&go->futex, at.ip) && !lies_in(&go->usleep, at.ip))
@@ -47,11 +46,14 @@ static __always_inline void look_at_go(struct sighting *seen, const struct runti
 	if (!seen->word)
 		return;
 	/* From Go 1.24 a waiter sleeps one call deeper, on a word of its own. */
-	outer_fp = word_at(task, at.fp);
-	if (lies_in(&go->lock, word_at(task, at.fp + GO_RETURN_ADDRESS)))
+	link = link_at(task, at.fp);
+	if (lies_in(&go->lock, link.return_address)) {
 		seen->lock = seen->word;
-	else if (lies_in(&go->lock, word_at(task, outer_fp + GO_RETURN_ADDRESS)))
-		seen->lock = word_at(task, word_at(task, outer_fp) + GO_FIRST_ARGUMENT);
+	} else {
+		link = link_at(task, link.fp);
+		if (lies_in(&go->lock, link.return_address))
+			seen->lock = word_at(task, link.fp + GO_FIRST_ARGUMENT);
+	}
 	if (!seen->lock)
 		return;
 	seen->sort = IN_GO_RUNTIME_LOCK;

@@ -45,7 +45,8 @@ static __always_inline struct goroutine *goroutine_at(__u64 space, __u64 address
 	return bpf_map_lookup_elem(&goroutines, &key);
 }
 
-static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 space, __u64 address, struct go_cookie cookie)
+static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 space, __u64 address,
+					   struct go_cookie cookie)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct timed_wait *wait = &goroutine->wait;
@@ -64,11 +65,12 @@ static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 sp
 	goroutine->as_thread.space = wait->key.space = space;
 	goroutine->as_thread.tid = word_at(NULL, address + cookie.goroutine_id);
 	wait->key.lock = semaphore;
-	wait->key.stack = current_go_stack_id(space, 0, 0);
+	wait->key.stack = 0;
 	wait->key.aux = IN_GO_SEMAPHORE;
 	wait->key.metric = METRIC_GOROUTINE_WAIT;
 	wait->ledger_tag = ledger_tag(space, semaphore);
 	begin_timed_wait(wait, task, 0, now);
+	wait->key.stack = current_go_stack_id(space, 0, 0, !weight_of(wait->share));
 }
 
 /* The current goroutine has unlocked. */
@@ -85,7 +87,7 @@ static __always_inline void ready_goroutine(struct goroutine *goroutine, __u64 s
 	share = share_of_blame(wait, ns);
 	if (!weight_of(share))
 		return;
-	wait->holder_stack = current_go_stack_id(space, 0, 0);
+	wait->holder_stack = current_go_stack_id(space, 0, 0, false);
 	record_waker(wait, 0, ns, share);
 }
 

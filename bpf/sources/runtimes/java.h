@@ -2,12 +2,17 @@
 /* What a thread of HotSpot waits for, and its Java frames. */
 #pragma once
 
-#include "reader.h"
+#include "stacks.h"
 
-/* In words from the frame pointer of an interpreted frame, on x86-64. */
-#define INTERPRETED_SENDER_SP 1
-#define INTERPRETED_METHOD 3
-#define INTERPRETED_BYTECODE 8
+/* The fixed part of an interpreted frame on x86-64, which ends where its frame pointer points. */
+struct interpreted_frame {
+	__u64 bytecode;
+	__u64 unused[4];
+	__u64 method;
+	__u64 last_sp;
+	__u64 sender_sp;
+	struct frame_link link;
+};
 
 #define FREE_SEGMENT 0xff
 #define MOST_SEGMENT_HOPS 256
@@ -129,18 +134,19 @@ __noinline __u64 code_heap_of(const struct runtime *runtime, __u64 pc)
  */
 DEFINE_STEP(leave_native_frame)
 {
-	__u64 fp, pc;
+	struct frame_link link;
+	__u64 fp;
 
 	if (index % MOST_NATIVE_FRAMES == 0 && index)
 		reader->fp = word_at(task, reader->sp + (index / MOST_NATIVE_FRAMES - 1) * sizeof(__u64));
 	fp = reader->fp;
 	if (fp - reader->sp > MOST_NATIVE_BYTES || fp % 16)
 		return false;
-	pc = word_at(task, fp + 8);
-	reader->fp = word_at(task, fp);
-	if (code_heap_of(reader->runtime, pc) == MAX_CODE_HEAPS)
+	link = link_at(task, fp);
+	reader->fp = link.fp;
+	if (code_heap_of(reader->runtime, link.return_address) == MAX_CODE_HEAPS)
 		return false;
-	reader->pc = pc;
+	reader->pc = link.return_address;
 	reader->sp = fp + 16;
 	return true;
 }
@@ -196,12 +202,13 @@ static __always_inline __u64 take_blob(struct reader *reader, struct task_struct
 DEFINE_STEP(leave_java_frame)
 {
 	const struct java_layout *java = &reader->runtime->java;
-	__u64 pc = reader->pc, link = reader->fp, blob, words;
+	__u64 pc = reader->pc, blob, words;
+	struct interpreted_frame frame;
 
 	if (lies_in(&java->interpreter, pc)) {
-		add_frame(reader, index, word_at(task, link - 8 * INTERPRETED_METHOD),
-			  word_at(task, link - 8 * INTERPRETED_BYTECODE));
-		reader->sp = word_at(task, link - 8 * INTERPRETED_SENDER_SP);
+		read_memory(task, &frame, sizeof(frame), reader->fp + sizeof(frame.link) - sizeof(frame));
+		add_frame(reader, index, frame.method, frame.bytecode);
+		reader->sp = frame.sender_sp;
 	} else {
 		blob = take_blob(reader, task);
 		words = blob ? number_at(task, blob + java->frame_size, 4) : 0;
@@ -211,11 +218,11 @@ DEFINE_STEP(leave_java_frame)
 		add_frame(reader, index, blob | 1,
 			  word_at(task, blob + java->compile_id) << 32 | (pc - blob));
 		reader->sp += 8 * words;
-		link = reader->sp - 16;
+		read_memory(task, &frame.link, sizeof(frame.link), reader->sp - sizeof(frame.link));
 	}
-	reader->pc = word_at(task, link + 8);
-	reader->fp = word_at(task, link);
+	reader->pc = frame.link.return_address;
+	reader->fp = frame.link.fp;
 	return false;
 }
 
-DEFINE_STACK_ID(java)
+DEFINE_STACK_ID(java, 8)

@@ -4,7 +4,7 @@
 
 #include <linux/futex.h>
 
-#include "reader.h"
+#include "stacks.h"
 
 /* The GIL has its last holder, the condition variable that a release signals, and three more primitives. */
 #define GIL_HOLDER 8
@@ -17,7 +17,7 @@
 #define OBJECT_LOCK 16
 
 /* The native frames from a lock's method to the system call. */
-#define LOCK_CALL_BYTES 1024
+#define LOCK_CALL_SLOTS 128
 
 /* `fp` runs through the interpreter's list, and `pc` is the thread id to look for. */
 DEFINE_STEP(check_python_thread)
@@ -58,11 +58,12 @@ static __always_inline bool is_release_of_gil(const struct sighting *seen)
 	return seen->word - seen->lock - GIL_CONDITION < GIL_CONDITION_END - GIL_CONDITION;
 }
 
-/* `pc` is a semaphore. The method that waits for it has its object somewhere on the stack. */
+/* `pc` is a semaphore. The method that waits for it has its object in some slot, which `fp` runs through. */
 DEFINE_STEP(check_for_lock_object)
 {
-	__u64 object = word_at(task, reader->sp + index * sizeof(__u64));
+	__u64 object = word_at(task, reader->sp + reader->fp * sizeof(__u64));
 
+	reader->fp = (reader->fp + 1) % LOCK_CALL_SLOTS;
 	/* A read that fails is dear, and few words can be an object's address. */
 	if (object % 16 || object < 1 << 20 || object >> 48 || object - reader->sp < MAX_STACK_BYTES)
 		return false;
@@ -82,33 +83,36 @@ static __always_inline bool is_private_semaphore(struct task_struct *task, __u64
 	       number_at(task, word + 4, 4) - 1 < MOST_THREADS_SEARCHED;
 }
 
-static __always_inline void look_at_python_lock(struct sighting *seen, struct task_struct *task)
+static __always_inline void look_at_python_lock(struct sighting *seen, struct identity *identity,
+						struct task_struct *task)
 {
 	struct reader reader = {.task = task, .sp = registers_of(task)->sp, .pc = seen->word};
 
 	seen->sort = IN_PYTHON_LOCK;
 	seen->place = reader.sp;
 	/* From 3.13 a waiter has a semaphore on its own stack, just after the address of the lock. */
-	if (seen->word - reader.sp < LOCK_CALL_BYTES) {
+	if (seen->word - reader.sp < LOCK_CALL_SLOTS * sizeof(__u64)) {
 		seen->lock = word_at(task, seen->word - 8);
 		reader.result = seen->lock - OBJECT_LOCK;
 	} else {
 		seen->lock = seen->word;
-		REPEAT(LOCK_CALL_BYTES / sizeof(__u64), check_for_lock_object, &reader, task);
+		reader.fp = identity->object_slot;
+		REPEAT(LOCK_CALL_SLOTS, check_for_lock_object, &reader, task);
+		identity->object_slot = (reader.fp - 1) % LOCK_CALL_SLOTS;
 	}
 	if (reader.result && reader.result % 16 == 0)
 		seen->lock_class = word_at(task, reader.result + OBJECT_TYPE);
 }
 
-static __always_inline void look_at_python(struct sighting *seen, __u64 thread, const struct runtime *runtime,
-					   struct task_struct *task)
+static __always_inline void look_at_python(struct sighting *seen, struct identity *identity,
+					   const struct runtime *runtime, struct task_struct *task)
 {
 	if (is_word_of_gil(runtime, seen->word)) {
 		seen->sort = IN_PYTHON_GIL;
 		seen->lock = seen->place = runtime->python.gil;
 		seen->holder = word_at(task, seen->lock + GIL_HOLDER);
-	} else if (thread && is_private_semaphore(task, seen->word)) {
-		look_at_python_lock(seen, task);
+	} else if (identity->record && is_private_semaphore(task, seen->word)) {
+		look_at_python_lock(seen, identity, task);
 	}
 }
 
@@ -120,6 +124,7 @@ static __always_inline bool find_first_python_frame(struct reader *reader, struc
 	if (!reader->runtime)
 		return false;
 	python = &reader->runtime->python;
+	reader->sp = thread;
 	/* A thread that is starting has no frame, and one of a C library may have no record. */
 	reader->fp = thread ? word_at(task, thread + python->thread_frame) : 0;
 	if (python->has_frame_record && reader->fp)
@@ -140,4 +145,4 @@ DEFINE_STEP(leave_python_frame)
 	return false;
 }
 
-DEFINE_STACK_ID(python)
+DEFINE_STACK_ID(python, 3)

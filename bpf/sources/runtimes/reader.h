@@ -42,6 +42,8 @@ struct identity {
 	__u64 record;
 	/* Sleeps since it was last found. */
 	__u32 misses;
+	/* Python: the slot of its stack in which a lock's object was last found. */
+	__u32 object_slot;
 };
 
 /* A new thread is soon on its runtime's list, but the runtime's helpers never are. */
@@ -65,21 +67,40 @@ struct reader {
 	struct runtime_stack_event *event;
 };
 
-/* 0 where nothing is mapped. */
+/* Zeros where nothing is mapped. */
+static __always_inline void read_memory(struct task_struct *task, void *into, __u32 size, __u64 address)
+{
+	if (task)
+		bpf_copy_from_user_task(into, size, (void *)address, task, 0);
+	else
+		bpf_probe_read_user(into, size, (void *)address);
+}
+
 static __always_inline __u64 number_at(struct task_struct *task, __u64 address, __u32 size)
 {
 	__u64 value = 0;
 
-	if (task)
-		bpf_copy_from_user_task(&value, size, (void *)address, task, 0);
-	else
-		bpf_probe_read_user(&value, size, (void *)address);
+	read_memory(task, &value, size, address);
 	return value;
 }
 
 static __always_inline __u64 word_at(struct task_struct *task, __u64 address)
 {
 	return number_at(task, address, sizeof(__u64));
+}
+
+/* What a frame pointer points to. */
+struct frame_link {
+	__u64 fp;
+	__u64 return_address;
+};
+
+static __always_inline struct frame_link link_at(struct task_struct *task, __u64 address)
+{
+	struct frame_link link;
+
+	read_memory(task, &link, sizeof(link), address);
+	return link;
 }
 
 static __always_inline bool lies_in(const struct address_range *range, __u64 address)
@@ -104,72 +125,6 @@ static __always_inline bool lies_in(const struct address_range *range, __u64 add
 	static __always_inline bool name(__u32 index, struct reader *reader, struct task_struct *task)
 
 #define REPEAT(times, name, reader, task) bpf_loop(times, (task) ? name##_there : name##_here, reader, 0)
-
-static __always_inline void add_frame(struct reader *reader, __u32 index, __u64 code, __u64 position)
-{
-	struct runtime_stack_event *event = reader->event;
-
-	reader->result = mix(mix(reader->result, code), position);
-	if (!event)
-		return;
-	event->frames[below(MAX_RUNTIME_FRAMES, index)] = (struct runtime_frame){code, position};
-	event->depth = index + 1;
-}
-
-static __always_inline struct runtime_stack_event *reserve_stack(__u64 space, __u64 lock_class)
-{
-	struct runtime_stack_event *event = NULL;
-
-	if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BACKLOG_FOR_WAIT_STACKS)
-		event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
-	if (!event) {
-		count(COUNTER_LOST_STACKS, 1);
-		return NULL;
-	}
-	event->type = EVENT_RUNTIME_STACK;
-	event->depth = 0;
-	event->space = space;
-	event->lock_class = lock_class;
-	return event;
-}
-
-/*
- * Defines LANGUAGE_stack_id, which gives 0 for a stack that is lost. A first walk only hashes the frames.
- * If they are new a second one sends them, and at once, as their names are in the process's memory.
- */
-#define DEFINE_STACK_ID(language)                                                                            \
-	static __always_inline __u64 language##_stack_id(struct task_struct *task, __u64 space,              \
-							 __u64 record, __u64 lock_class)                     \
-	{                                                                                                    \
-		struct reader reader = {.task = task, .runtime = runtime_of(space)};                         \
-		struct runtime_stack_event *event;                                                           \
-		__u64 id;                                                                                    \
-                                                                                                             \
-		if (!find_first_##language##_frame(&reader, task, record)) {                                 \
-			count(COUNTER_LOST_STACKS, 1);                                                       \
-			return 0;                                                                            \
-		}                                                                                            \
-		reader.result = mix(mix(0, space), lock_class);                                              \
-		struct registers first = {.ip = reader.pc, .sp = reader.sp, .fp = reader.fp};                \
-		REPEAT(MAX_RUNTIME_FRAMES, leave_##language##_frame, &reader, task);                         \
-		id = reader.result & ~(__u64)STACK_USED_ONCE;                                                \
-		if (was_announced(id))                                                                       \
-			return id;                                                                           \
-		event = reader.event = reserve_stack(space, lock_class);                                     \
-		if (!event)                                                                                  \
-			return 0;                                                                            \
-		reader.pc = first.ip, reader.sp = first.sp, reader.fp = first.fp;                            \
-		reader.result = mix(mix(0, space), lock_class);                                              \
-		REPEAT(MAX_RUNTIME_FRAMES, leave_##language##_frame, &reader, task);                         \
-		id = event->id = reader.result & ~(__u64)STACK_USED_ONCE;                                    \
-		bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);                                              \
-		set_announced(id);                                                                           \
-		return id;                                                                                   \
-	}                                                                                                    \
-	__noinline __u64 current_##language##_stack_id(__u64 space, __u64 record, __u64 lock_class)          \
-	{                                                                                                    \
-		return language##_stack_id(NULL, space, record, lock_class);                                 \
-	}
 
 static __always_inline const struct pt_regs *registers_of(struct task_struct *task)
 {

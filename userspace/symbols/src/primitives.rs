@@ -116,7 +116,8 @@ impl Rule {
     pub fn under(self, outer: Self) -> Self {
         use Primitive::*;
         match (self.primitive, outer.primitive) {
-            (QueuedMutex, Condition | QueuedRead | QueuedWrite) | (Semaphore, Park) | (Write, Read) => outer,
+            (QueuedMutex, Condition | QueuedRead | QueuedWrite) | (Write, Read) => outer,
+            (PthreadCond | Semaphore, Park) => outer,
             (PthreadCond | Semaphore | Park, Mutex | QueuedMutex | Transaction | Io) => outer,
             (PthreadMutex, Mutex) => Self { class: outer.class, ..self },
             (inner, same) if inner == same => Self { class: outer.class.or(self.class), ..self },

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-"""Usage: shop.py SCENE. It prints "ready" once its idle pools sleep, and plays the scene after a line of input,
-or at the end of it."""
+"""Usage: shop.py SCENE. It prints "ready" once its idle pools sleep, and plays the scene for each line of input."""
 
 import collections
+import hashlib
 import json
 import os
 import queue
@@ -12,13 +12,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 HOLD_S = 0.008
-LOAD_S = 3
+LOAD_S = 1
 truth = collections.Counter()
-
-
-def await_line():
-    print("ready", flush=True)
-    sys.stdin.readline()
 
 
 def start(job):
@@ -121,13 +116,15 @@ def computing():
     time.sleep(1.5)
 
 
-def stuck():
+def get_stuck():
     """A thread waits from before the trace to its end."""
     store = Store(threading.Lock())
     store.lock.acquire()
     start(store.put)
     time.sleep(0.1)
-    await_line()
+
+
+def stuck():
     time.sleep(1.5)
 
 
@@ -156,24 +153,24 @@ def uncontended():
     load(1, Store(threading.Lock()).put)
 
 
-def take_turns(steps):
-    """The call inside the lock gives up the GIL, so the others queue."""
-    lock = threading.Lock()
+def take_turns(inside, outside):
+    """Hashing gives up the GIL, so the threads do meet at the lock."""
+    lock, inside, outside = threading.Lock(), bytes(inside), bytes(outside)
 
     def step():
         with lock:
-            os.sched_yield()
-            sum(range(steps))
+            hashlib.md5(inside)
+        hashlib.md5(outside)
 
     load(4, step)
 
 
 def paced():
-    take_turns(10_000)
+    take_turns(40_000, 60_000)
 
 
 def storm():
-    take_turns(10)
+    take_turns(2048, 3000)
 
 
 def start_idle_pools():
@@ -193,10 +190,13 @@ def start_idle_pools():
     time.sleep(0.1)
 
 
-if sys.argv[1] != "computing":
+if sys.argv[1] not in ("computing", "uncontended"):
     start_idle_pools()
-if sys.argv[1] != "stuck":
-    await_line()
-globals()[sys.argv[1]]()
-print(json.dumps(truth), flush=True)
+if sys.argv[1] == "stuck":
+    get_stuck()
+print("ready", flush=True)
+for _ in sys.stdin:
+    truth.clear()
+    globals()[sys.argv[1]]()
+    print(json.dumps(truth), flush=True)
 os._exit(0)

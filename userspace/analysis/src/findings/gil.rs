@@ -16,7 +16,11 @@ const WAITED_PER_BLAMED: u64 = 10;
 
 fn is_held_up(lock: &Lock, caller: &Caller) -> bool {
     let own = lock.holders.iter().filter(|holder| holder.function == caller.function);
-    let is_python = caller.stacks.first().and_then(|it| it.stack.caller()).is_some_and(|it| it.address.is_none() && it.file.is_some());
+    let is_python = caller
+        .stacks
+        .first()
+        .and_then(|it| it.stack.caller())
+        .is_some_and(|it| it.address.is_none() && it.file.is_some());
     is_python
         && caller.wait.count >= Some(FEWEST_WAITS)
         && caller.wait.p50_ns >= Some(LONG_TURN_NS)
@@ -24,7 +28,8 @@ fn is_held_up(lock: &Lock, caller: &Caller) -> bool {
 }
 
 pub(super) fn convoy(run: &Run, lock: &Lock) -> Option<Diagnosis> {
-    let held_up: Vec<_> = lock.callers.iter().filter(|caller| *lock.name == *GIL && is_held_up(lock, caller)).collect();
+    let held_up: Vec<_> =
+        lock.callers.iter().filter(|caller| *lock.name == *GIL && is_held_up(lock, caller)).collect();
     let (chief, ns) = (held_up.first()?, total(held_up.iter().map(|caller| caller.wait.total_ns)));
     let text = format!(
         "A convoy at the GIL costs {}: {} gives the GIL up, as for I/O, and then typically waits {} to get it \

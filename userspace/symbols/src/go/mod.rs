@@ -88,7 +88,8 @@ impl Listing {
 
     /// The same for its first argument, if that is in its own slot, just above the return address.
     fn slot_of_first_argument(&self, elf: &Elf, call: u64) -> Option<u64> {
-        self.slot_of(Register::RAX, call).filter(|&slot| self.function.frame_size(elf, call) == slot.checked_sub(8))
+        self.slot_of(Register::RAX, call)
+            .filter(|&slot| self.function.frame_size(elf, call) == slot.checked_sub(8))
     }
 }
 
@@ -113,14 +114,19 @@ impl GoProgram {
             return Err("Go is read on x86-64 only".to_owned());
         }
         let data = Data::read(&elf);
-        let wanted = [&[ACQUIRE, RELEASE, PARKS, RESUMES, READIES, NEW_GOROUTINE, LOCK, SLEEPS_ON_OWN_WORD][..], &SLEEPERS].concat();
+        let wanted = [
+            &[ACQUIRE, RELEASE, PARKS, RESUMES, READIES, NEW_GOROUTINE, LOCK, SLEEPS_ON_OWN_WORD][..],
+            &SLEEPERS,
+        ]
+        .concat();
         let mut functions = Functions::find(&elf, &data, &wanted)
             .ok_or("its table of functions is not that of Go 1.19 or a later one that is known")?;
         let listing = |name| Listing::of(&elf, &functions, name);
         let (acquire, release) = (listing(ACQUIRE)?, listing(RELEASE)?);
         let (parks, resumes) = (acquire.calls(&functions, PARKS)?, acquire.calls(&functions, RESUMES)?);
         let readies = release.calls(&functions, READIES)?;
-        let slots = acquire.slot_of_first_argument(&elf, parks[0]).zip(acquire.slot_of(Register::BL, parks[0]));
+        let slots =
+            acquire.slot_of_first_argument(&elf, parks[0]).zip(acquire.slot_of(Register::BL, parks[0]));
         let (semaphore_slot, retry_slot) = slots.ok_or("its semaphores keep their arguments elsewhere")?;
         let lock = listing(LOCK)?;
         let sleeps = lock.calls(&functions, SLEEPS_ON_OWN_WORD).unwrap_or_default();
@@ -134,7 +140,14 @@ impl GoProgram {
         let (parks, resumes, readies) = (in_file(parks), in_file(resumes), in_file(readies));
         functions.find_inlined_calls(&elf, &acquire.function);
         Ok(Self {
-            probes: GoProbes { parks, resumes, readies, semaphore_slot, retry_slot, goroutine_id: queues.goroutine_id },
+            probes: GoProbes {
+                parks,
+                resumes,
+                readies,
+                semaphore_slot,
+                retry_slot,
+                goroutine_id: queues.goroutine_id,
+            },
             futex: futex?,
             usleep: usleep?,
             lock: lock.function.code,

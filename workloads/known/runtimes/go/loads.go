@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const loadLength = 3 * time.Second
+const loadLength = time.Second
 
 func compute(steps int) uint64 {
 	value := uint64(steps)
@@ -47,5 +47,5 @@ func load(goroutines, locks, inside, outside int) {
 }
 
 func uncontended() { load(runtime.NumCPU(), runtime.NumCPU(), 50, 50) }
-func paced()       { load(4*runtime.NumCPU(), 1, 40_000, 60_000) }
+func paced()       { load(4*runtime.NumCPU(), 1, 16_000, 24_000) }
 func storm()       { load(64, 1, 1000, 1500) }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-// Usage: shop SCENE. It prints "ready" once its idle pool sleeps, and plays the scene after a line of input,
-// or at the end of it.
+// Usage: shop SCENE. It prints "ready" once its idle pool sleeps, and plays the scene for each line of input.
 package main
 
 import (
@@ -18,7 +17,7 @@ var scenes = map[string]func(){
 	"growing": growing, "uncontended": uncontended, "paced": paced, "storm": storm,
 }
 
-var input = bufio.NewReader(os.Stdin)
+var input = bufio.NewScanner(os.Stdin)
 
 var truth = struct {
 	sync.Mutex
@@ -29,11 +28,6 @@ func note(name string, amount int64) {
 	truth.Lock()
 	truth.figures[name] += amount
 	truth.Unlock()
-}
-
-func awaitLine() {
-	fmt.Println("ready")
-	_, _ = input.ReadString('\n')
 }
 
 // Each of the jobs runs so many times on a goroutine of its own. They give how long they waited.
@@ -68,9 +62,13 @@ func startIdlePool() {
 
 func main() {
 	startIdlePool()
-	if os.Args[1] != "stuck" {
-		awaitLine()
+	if os.Args[1] == "stuck" {
+		getStuck()
 	}
-	scenes[os.Args[1]]()
-	_ = json.NewEncoder(os.Stdout).Encode(truth.figures)
+	fmt.Println("ready")
+	for input.Scan() {
+		truth.figures = map[string]int64{}
+		scenes[os.Args[1]]()
+		_ = json.NewEncoder(os.Stdout).Encode(truth.figures)
+	}
 }

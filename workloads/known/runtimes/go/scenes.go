@@ -97,15 +97,19 @@ func profiled() {
 	}
 }
 
+var freed, kept *Store
+
 // Two goroutines wait from before the trace, one of them to the end.
-func stuck() {
-	freed, kept := new(Store), new(Store)
+func getStuck() {
+	freed, kept = new(Store), new(Store)
 	freed.mutex.Lock()
 	kept.mutex.Lock()
 	go freed.Put()
 	go kept.Compact()
 	time.Sleep(50 * time.Millisecond)
-	awaitLine()
+}
+
+func stuck() {
 	time.Sleep(300 * time.Millisecond)
 	freed.mutex.Unlock()
 	time.Sleep(1200 * time.Millisecond)
@@ -145,7 +149,7 @@ func descend(store *Store, depth int) int {
 // Until the next line of input, new goroutines grow their stacks and wait, while the collector shrinks them.
 func growing() {
 	done := make(chan bool)
-	go func() { awaitLine(); close(done) }()
+	go func() { input.Scan(); close(done) }()
 	for store, round := new(Store), 0; ; round++ {
 		depth := round * 37 % 400
 		job := func() time.Duration {

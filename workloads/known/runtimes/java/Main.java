@@ -15,8 +15,8 @@ import java.util.concurrent.TimeUnit;
 import java.util.stream.Collectors;
 
 /**
- * Usage: java -jar shop.jar SCENE. It prints "ready" once its idle pools sleep, and plays the scene after a line
- * of input, or at the end of it.
+ * Usage: java -jar shop.jar SCENE. It prints "ready" once its idle pools sleep, and plays the scene for each
+ * line of input.
  */
 public final class Main {
     private static final Map<String, Long> TRUTH = new ConcurrentHashMap<>();
@@ -28,9 +28,8 @@ public final class Main {
         TRUTH.merge(name, amount, Long::sum);
     }
 
-    static String awaitLine() throws Exception {
-        System.out.println("ready");
-        return INPUT.readLine();
+    static boolean awaitLine() throws Exception {
+        return INPUT.readLine() != null;
     }
 
     /** Each of the jobs runs so many times on a thread of its own. They give how long they waited. */
@@ -64,12 +63,16 @@ public final class Main {
 
     public static void main(String[] arguments) throws Exception {
         startIdlePools();
-        if (!arguments[0].equals("stuck")) {
-            awaitLine();
+        if (arguments[0].equals("stuck")) {
+            Scenes.getStuck();
         }
-        Scenes.class.getDeclaredMethod(arguments[0]).invoke(null);
-        var figures = TRUTH.entrySet().stream().map(it -> "\"" + it.getKey() + "\": " + it.getValue());
-        System.out.println(figures.collect(Collectors.joining(", ", "{", "}")));
+        System.out.println("ready");
+        while (awaitLine()) {
+            TRUTH.clear();
+            Scenes.class.getDeclaredMethod(arguments[0]).invoke(null);
+            var figures = TRUTH.entrySet().stream().map(it -> "\"" + it.getKey() + "\": " + it.getValue());
+            System.out.println(figures.collect(Collectors.joining(", ", "{", "}")));
+        }
         System.exit(0);
     }
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 package com.shop;
 
-import static com.shop.Main.awaitLine;
 import static com.shop.Main.note;
 import static com.shop.Main.play;
 
@@ -23,7 +22,7 @@ import jdk.jfr.consumer.RecordingFile;
 
 final class Scenes {
     private static final long HOLD_MILLIS = 8;
-    private static final long LOAD_NANOS = 3_000_000_000L;
+    private static final long LOAD_NANOS = 1_000_000_000L;
 
     private Scenes() {}
 
@@ -86,13 +85,15 @@ final class Scenes {
     }
 
     /** A thread waits from before the trace to its end. */
-    static void stuck() throws Exception {
+    static void getStuck() throws Exception {
         var cart = new Cart();
         new Thread(new FutureTask<>(() -> cart.checkOut(Long.MAX_VALUE))).start();
         Thread.sleep(100);
         new Thread(cart::add, "last-in-the-longest-queue").start();
         Thread.sleep(100);
-        awaitLine();
+    }
+
+    static void stuck() throws Exception {
         Thread.sleep(1500);
     }
 

@@ -8,7 +8,8 @@ use crate::capture::{Capture, RowKey, Rows, Totals};
 use crate::claims::Named;
 use crate::join::Join;
 use lockscope_model::{
-    Access, BlindSpot, Frame, LockIdentity, LockKind, Role, Space, Stack, WaitSource, Waiter, WaiterId, WaiterKind,
+    Access, BlindSpot, Frame, LockIdentity, LockKind, Role, Space, Stack, WaitSource, Waiter, WaiterId,
+    WaiterKind,
 };
 use lockscope_probe::abi::{access, runtime_wait, timed_row};
 use lockscope_probe::pid_of;
@@ -50,7 +51,8 @@ fn settle(rows: &mut Rows, processes: &mut Processes) {
         if let (Role::Contention, true, 1.., Some(process), Some(taker)) =
             (meaning.role, meaning.is_class, key.measure.lock, processes.get(&key.space), taker(&stack))
         {
-            let (address, place) = (key.measure.lock.wrapping_sub(meaning.offset), place_of(taker, &meaning.name));
+            let (address, place) =
+                (key.measure.lock.wrapping_sub(meaning.offset), place_of(taker, &meaning.name));
             let used = Use { address, span: totals.span, place, owner: process.language.owner(taker) };
             uses.entry(key.space).or_default().push(used);
         }
@@ -74,10 +76,15 @@ fn name(key: &RowKey, processes: &Processes, capture: &mut Capture<'_>) -> Named
     // A queue or a future says more with the program's own function than with the library's.
     let frame = if role == Role::Contention { taker(&stack) } else { stack.caller() };
     let owner = process.zip(frame).filter(|_| is_class).map(|(process, frame)| {
-        process.owners.of(&place_of(frame, &name)).map_or_else(|| process.language.owner(frame), str::to_owned)
+        process
+            .owners
+            .of(&place_of(frame, &name))
+            .map_or_else(|| process.language.owner(frame), str::to_owned)
     });
     let name = match owner {
-        Some(owner) if !owner.split(['.', '$']).any(|part| part == name) && owner != name => format!("{name}@{owner}"),
+        Some(owner) if !owner.split(['.', '$']).any(|part| part == name) && owner != name => {
+            format!("{name}@{owner}")
+        }
         _ => name,
     };
     let has_members = role == Role::Contention && process.is_some_and(|it| it.language.has_fixed_addresses());

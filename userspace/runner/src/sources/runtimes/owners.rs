@@ -26,8 +26,12 @@ fn overlap(one: Span, other: Span) -> bool {
 impl Owners {
     /// Places that wait at one address at one time share the owner that comes first in the alphabet.
     pub fn settle(&mut self, mut uses: Vec<Use>) {
-        uses.sort_by_cached_key(|it| (it.address, it.place.2.clone(), !self.0.contains_key(&it.place), it.owner.clone()));
-        let mut of_locks: Vec<_> = uses.chunk_by(|one, other| (one.address, &one.place.2) == (other.address, &other.place.2)).collect();
+        uses.sort_by_cached_key(|it| {
+            (it.address, it.place.2.clone(), !self.0.contains_key(&it.place), it.owner.clone())
+        });
+        let mut of_locks: Vec<_> = uses
+            .chunk_by(|one, other| (one.address, &one.place.2) == (other.address, &other.place.2))
+            .collect();
         of_locks.sort_by_key(|uses| std::cmp::Reverse(uses.len()));
         for uses in of_locks {
             for used in uses {
