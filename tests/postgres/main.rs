@@ -11,7 +11,7 @@ use server::{Cluster, Server};
 use std::io::Read;
 use std::process::Stdio;
 
-const NO_MICROMAMBA: &str = "micromamba is not installed, so conda-forge's PostgreSQL is not at hand";
+use lockscope_testkit::NO_MICROMAMBA;
 
 /// Runs lockscope with these arguments for as long as `scene` takes.
 fn trace_during(cluster: &Cluster, arguments: &[&str], scene: impl FnOnce()) {

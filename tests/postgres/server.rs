@@ -1,6 +1,6 @@
 //! A server of the test's own, on a Unix socket, with every setting as `initdb` leaves it.
 
-use lockscope_testkit::{KillOnDrop, repository, succeed, text, wait_until};
+use lockscope_testkit::{KillOnDrop, succeed, text, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io::{BufRead, BufReader, Write};
@@ -29,9 +29,7 @@ pub fn distribution() -> PathBuf {
 
 /// Null without micromamba.
 pub fn conda_forge() -> Option<PathBuf> {
-    Command::new("micromamba").arg("--version").output().ok()?;
-    let printed = succeed(Command::new(repository().join("scripts/postgresql.sh")).arg("18")).stdout;
-    Some(text(&printed).trim().into())
+    lockscope_testkit::conda_forge("postgresql", "18")
 }
 
 pub struct Cluster {

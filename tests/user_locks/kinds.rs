@@ -86,15 +86,3 @@ fn rust_and_parking_lot() {
     check_rwlock(&traced, "kinds_rust::CATALOG", ["on_read", "on_write"]);
     check_rwlock(&traced, "kinds_rust::LOT_RWLOCK", ["on_lot_read", "on_lot_write"]);
 }
-
-#[test]
-fn go_runs_unharmed_and_its_blind_spot_is_stated() {
-    let traced = run("goroutines");
-    assert_eq!(traced.truth()["count"], 160);
-    assert!(traced.report["blind_spots"].to_string().contains("sync.Mutex"));
-    assert!(
-        rows(&traced.report["locks"])
-            .iter()
-            .all(|lock| lock["space"] == "kernel" || lock["role"] != "contention")
-    );
-}

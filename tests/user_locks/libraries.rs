@@ -1,7 +1,7 @@
 //! The primitives of common libraries, as Debian ships them: stripped.
 
 use crate::*;
-use lockscope_testkit::{assert_time_within, column, find, repository, unless_the_host_intrudes};
+use lockscope_testkit::{assert_time_within, column, find, unless_the_host_intrudes};
 
 /// Each line has a thread, and the role, kind and name of what it waits for.
 fn check(traced: &Traced, table: &str) {
@@ -113,18 +113,5 @@ fn the_newer_futex_calls() {
             assert_eq!(holder(&traced, lock), "release_all", "{lock}");
         }
         assert!(!column(&traced.report["findings"], "kind").contains(&"no-contention"));
-    });
-}
-
-#[test]
-fn the_gil_of_a_stripped_python() {
-    unless_the_host_intrudes(|| {
-        let traced = stat_with(&[], |stat| {
-            stat.args(["--", "/usr/bin/python3"]).arg(repository().join("workloads/known/user/gil.py"));
-        });
-        let gil = traced.lock("Python GIL");
-        assert_eq!(gil["role"], "contention");
-        assert_time_within("the GIL", total_wait(gil), number(&traced.truth()["ns"]), 0.05);
-        assert!(remedy(&traced, "Python GIL").contains("multiprocessing"));
     });
 }

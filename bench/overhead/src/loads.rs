@@ -45,13 +45,23 @@ pub struct Load<'a> {
     /// Off where any probe shifts the throughput.
     pub throughput_counts: bool,
     pub beside_bpftrace: bool,
+    /// Whether a first run in each turn is left out, in which the profiler reads the target's symbols.
+    pub warms_up: bool,
     pub run: &'a dyn Fn() -> Result<f64>,
 }
 
 impl<'a> Load<'a> {
     pub fn new(title: &'a str, limit_percent: f64, run: &'a dyn Fn() -> Result<f64>) -> Self {
         let target = std::process::id();
-        Self { title, target, limit_percent, throughput_counts: true, beside_bpftrace: false, run }
+        Self {
+            title,
+            target,
+            limit_percent,
+            throughput_counts: true,
+            beside_bpftrace: false,
+            warms_up: false,
+            run,
+        }
     }
 
     fn lockscope(&self, bench: &Bench) -> Result<Profiler> {
@@ -63,6 +73,9 @@ impl<'a> Load<'a> {
         for round in 0..bench.rounds as usize {
             for arm in (round..round + rates.len()).map(|arm| arm % 3) {
                 let _profiler = (arm == 2).then(|| self.lockscope(bench)).transpose()?;
+                if self.warms_up {
+                    (self.run)()?;
+                }
                 rates[arm].push((self.run)()?);
             }
         }

@@ -42,7 +42,7 @@ pub fn measure(bench: &Bench, traps: &Traps, language: &str, command: &[&str]) -
         (0..3).try_for_each(|_| run().map(drop))?;
         let target = program.0.id();
         let title = format!("{language}, {scene}: {} waits a second", count_waits(bench, target, &run)?);
-        Load { target, ..Load::new(&title, limit_percent, &run) }.measure(bench, traps)?;
+        Load { target, warms_up: true, ..Load::new(&title, limit_percent, &run) }.measure(bench, traps)?;
     }
     Ok(())
 }

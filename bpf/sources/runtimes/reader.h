@@ -60,6 +60,7 @@ static __always_inline bool is_worth_a_search(struct identity *identity)
 struct reader {
 	struct task_struct *task;
 	const struct runtime *runtime;
+	__u64 space;
 	__u64 sp, fp, pc;
 	/* What a search has found, or the hash of the frames so far. */
 	__u64 result;

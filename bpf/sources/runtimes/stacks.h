@@ -70,7 +70,7 @@ static __always_inline __u64 id_of_frames(const struct reader *reader)
 	static __always_inline __u64 language##_stack_id(struct task_struct *task, __u64 space,              \
 							 __u64 record, __u64 lock_class, bool is_spare)      \
 	{                                                                                                    \
-		struct reader reader = {.task = task, .runtime = runtime_of(space)};                         \
+		struct reader reader = {.task = task, .runtime = runtime_of(space), .space = space};         \
 		struct runtime_stack_event *event;                                                           \
 		struct registers first;                                                                      \
 		__u64 inner, id;                                                                             \

@@ -41,6 +41,16 @@ pub fn known_program(group: &str, name: &str) -> PathBuf {
     program
 }
 
+pub const NO_MICROMAMBA: &str = "micromamba is not installed, so conda-forge's programs are not at hand";
+
+/// The folder of a package's programs, which are installed into the cache the first time. Null without micromamba.
+pub fn conda_forge(package: &str, version: &str) -> Option<PathBuf> {
+    Command::new("micromamba").arg("--version").output().ok()?;
+    let printed =
+        succeed(Command::new(repository().join("scripts/conda-forge.sh")).args([package, version])).stdout;
+    Some(text(&printed).trim().into())
+}
+
 /// Runs a command that must succeed.
 #[track_caller]
 pub fn succeed(command: &mut Command) -> Output {

@@ -129,9 +129,9 @@ def stuck():
 
 
 def forked():
+    """The child plays, and prints."""
     if os.fork():
-        os.wait()
-        os._exit(0)
+        threading.Event().wait()
     ledger()
 
 

@@ -54,8 +54,5 @@ $(OUT)/kinds-rust: rust/Cargo.toml rust/src/main.rs
 	cargo build --quiet --release --locked --manifest-path $< --target-dir $(OUT)/cargo
 	cp $(OUT)/cargo/release/kinds-rust $@
 
-$(OUT)/goroutines: goroutines.go
-	GOCACHE=$(abspath $(OUT))/go-cache CGO_ENABLED=0 go build -o $@ $<
-
 .SECONDARY:
 .DELETE_ON_ERROR:

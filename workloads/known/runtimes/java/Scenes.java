@@ -39,6 +39,23 @@ final class Scenes {
         slowAmongQuick("lock", 60, () -> Till.count(lock, HOLD_MILLIS), () -> Till.pay(lock));
     }
 
+    private static long shop(Cart cart, long holdMillis) throws InterruptedException {
+        return cart.checkOut(holdMillis);
+    }
+
+    private static long browse(Cart cart) {
+        return cart.add();
+    }
+
+    /** The same for a monitor, once the methods that take it are inlined into others. */
+    static void inlined() throws Exception {
+        var cart = new Cart();
+        for (int round = 0; round < 50_000; round++) {
+            note("warm-up", shop(cart, round % 1000 == 0 ? 1 : 0) + browse(cart));
+        }
+        slowAmongQuick("monitor", 120, () -> shop(cart, HOLD_MILLIS), () -> browse(cart));
+    }
+
     private static void readersAndWriter(String name, Lock read, Lock write) throws Exception {
         Callable<Long> reader = () -> {
             note(name + " read", Till.count(read, HOLD_MILLIS / 2));
