@@ -35,6 +35,13 @@ lint:
 	@$(CLANG_FORMAT) --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cc' '*.cpp')
 	@echo shellcheck
 	@shellcheck --external-sources $(call tracked,'*.sh' .ci/run)
+	@echo gofmt and go vet
+	@! gofmt -l $(call tracked,'*.go') | grep .
+	@go vet $(call tracked,'*.go')
+	@echo flake8
+	@flake8 --max-line-length 120 $(call tracked,'*.py')
+	@echo javac -Xlint
+	@javac -Xlint:all,-path -Werror -cp /usr/share/java/log4j-1.2.jar -d target/tmp/javac $(call tracked,'*.java')
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 
 format:

@@ -98,6 +98,8 @@ static __always_inline void futex_switched_out(struct futex_thread *state, struc
 		finish_wait(state, bpf_ktime_get_ns());
 	}
 	/* Reading the owners costs a cache miss for each, so most waits for a busy lock go without. */
+	if (futex_control.watches_locks && !is_ours && task_state && read_futex_call(&call, task))
+		share = draw_share(stream_of(state->thread.space, STREAM_ABSENCES), bpf_ktime_get_ns());
 	if (futex_control.watches_locks && weight_of(share))
 		note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, share);
 	if (futex_control.watches_locks)

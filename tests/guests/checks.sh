@@ -72,6 +72,22 @@ check_header() {
 	return "$status"
 }
 
+check_go() {
+	echo | trace go -- "$build/known/runtimes/shop" ledger
+}
+
+# trace_once_ready NAME COMMAND...: for a program that says when it is, and ends with its input.
+trace_once_ready() {
+	coproc program { exec "${@:2}"; }
+	local pid=$! input=${program[1]}
+	read -r _ <&"${program[0]}" && trace "$1" --pid "$pid" --duration 1s && exec {input}>&- && wait "$pid"
+}
+
+check_sleepers() {
+	trace_once_ready python /usr/bin/python3 workloads/known/runtimes/shop.py stuck &&
+		trace_once_ready java /usr/bin/java -Xint -XX:+UseSerialGC -jar "$build/known/runtimes/shop.jar" stuck
+}
+
 check_refusal() {
 	"$build/lockscope" doctor -o /out/doctor.json
 	! "$build/lockscope" stat -- true 2>/out/refusal.out

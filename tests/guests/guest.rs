@@ -35,6 +35,8 @@ impl Guest {
     pub fn run_lanes(lanes: [[Plan; 3]; 2]) -> [[Self; 3]; 2] {
         known_program("kernel", "mmap_storm");
         known_program("kernel", "map_storm");
+        known_program("runtimes", "shop");
+        known_program("runtimes", "shop.jar");
         for program in ["timed_locks", "timed_locks_lld", "timed_locks_cxx", "interrupter"] {
             known_program("header", program);
         }

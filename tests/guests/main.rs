@@ -8,6 +8,7 @@ mod guest;
 mod hazards;
 mod module;
 mod privileges;
+mod runtimes;
 mod types;
 
 use guest::{Guest, Plan};
@@ -20,7 +21,7 @@ const fn plain(kernel: &'static str) -> Plan {
 }
 
 /// The one kernel whose uprobes are perf events.
-const OLDEST: Plan = Plan { own_checks: &["least_privilege", "other_bpf"], ..plain("6.1") };
+const OLDEST: Plan = Plan { own_checks: &["least_privilege", "other_bpf", "go", "sleepers"], ..plain("6.1") };
 
 /// The one guest that knows itself for one, which is also the one with many CPUs.
 const CROWDED: Plan = Plan {
@@ -32,8 +33,11 @@ const CROWDED: Plan = Plan {
 };
 
 /// The one whose programs can be preempted and have stacks for each CPU, and which checks its own locking.
-const NEWEST: Plan =
-    Plan { own_checks: &["header", "other_bpf", "types", "cycles"], shared_checks: &[], ..plain("newest") };
+const NEWEST: Plan = Plan {
+    own_checks: &["header", "go", "other_bpf", "types", "cycles"],
+    shared_checks: &[],
+    ..plain("newest")
+};
 
 /// The one that tracing could hang.
 const UNSAFE: Plan = Plan { own_checks: &["refusal"], shared_checks: &[], ..plain("6.1-rt") };

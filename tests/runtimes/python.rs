@@ -1,7 +1,7 @@
 //! CPython: Debian's stripped build, and conda-forge's later ones.
 
 use crate::*;
-use lockscope_testkit::{NO_MICROMAMBA, conda_forge, skip, trace, unless_the_host_intrudes};
+use lockscope_testkit::{NO_MICROMAMBA, conda_forge, skip, succeed, text, trace, unless_the_host_intrudes};
 
 const GIL: &str = "Python GIL";
 const LOCK: &str = "threading.Lock@shop.Store";
@@ -35,6 +35,16 @@ fn check_interpreter(program: impl AsRef<OsStr>) {
     });
 }
 
+fn check_offsets(headers: &Path) {
+    let directory = tempfile::tempdir().unwrap();
+    let (program, mut compile) = (directory.path().join("offsets"), Command::new("cc"));
+    compile.arg("-I").arg(headers).arg("-I").arg(headers.join("internal")).arg("-o").arg(&program);
+    succeed(compile.arg(repository().join("workloads/known/runtimes/python_offsets.c")));
+    let row = text(&succeed(&mut Command::new(program)).stdout);
+    let table = repository().join("userspace/runner/src/sources/runtimes/python/offsets.rs");
+    assert!(std::fs::read_to_string(table).unwrap().contains(row.trim()), "{row}");
+}
+
 #[test]
 fn debians_python_agrees_with_its_own_clock() {
     check_interpreter(DEBIANS_PYTHON);
@@ -45,6 +55,7 @@ fn each_later_python_agrees_with_its_own_clock() {
     for version in ["3.12", "3.13", "3.14", "3.15"] {
         let Some(programs) = conda_forge("python", version) else { return skip(NO_MICROMAMBA) };
         check_interpreter(programs.join("python3"));
+        check_offsets(&programs.with_file_name("include").join(format!("python{version}")));
     }
 }
 

@@ -59,8 +59,9 @@ static __always_inline __u64 id_of_frames(const struct reader *reader)
 }
 
 /*
- * Defines LANGUAGE_stack_id, which gives 0 for a stack that is lost. A first walk only hashes the frames.
- * If they are new a second one sends them, and at once, as their names are in the process's memory.
+ * Defines LANGUAGE_stack_id, which gives 0 if the stack is lost or has no such frame. A first walk only
+ * hashes the frames. If they are new a second one sends them, and at once, as their names are in the
+ * process's memory.
  *
  * A wait that the sampler has left out needs a stack only if it turns out long. So that a storm costs the
  * same however deep its stacks are, only so many `inner_frames` of such a `spare` one are read, which reach
@@ -75,10 +76,8 @@ static __always_inline __u64 id_of_frames(const struct reader *reader)
 		struct registers first;                                                                      \
 		__u64 inner, id;                                                                             \
                                                                                                              \
-		if (!find_first_##language##_frame(&reader, task, record)) {                                 \
-			count(COUNTER_LOST_STACKS, 1);                                                       \
+		if (!find_first_##language##_frame(&reader, task, record))                                   \
 			return 0;                                                                            \
-		}                                                                                            \
 		first = (struct registers){.ip = reader.pc, .sp = reader.sp, .fp = reader.fp};               \
 		reader.result = mix(mix(0, space), lock_class);                                              \
 		REPEAT(inner_frames, leave_##language##_frame, &reader, task);                               \

@@ -166,7 +166,7 @@ def take_turns(inside, outside):
 
 
 def paced():
-    take_turns(40_000, 60_000)
+    take_turns(50_000, 30_000)
 
 
 def storm():

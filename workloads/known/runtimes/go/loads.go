@@ -19,8 +19,9 @@ func compute(steps int) uint64 {
 	return value
 }
 
-// For benchmarks: the goroutines share so many locks, and compute inside and outside them.
-func load(goroutines, locks, inside, outside int) {
+// For benchmarks: the goroutines share so many locks, and compute inside and outside them. Unless a
+// holder yields, it mostly takes its lock again before any other can.
+func load(goroutines, locks, inside, outside int, yields bool) {
 	mutexes := make([]struct {
 		sync.Mutex
 		_ [120]byte
@@ -35,6 +36,9 @@ func load(goroutines, locks, inside, outside int) {
 			for ; !isOver.Load(); operations++ {
 				mutex.Lock()
 				sum += compute(inside)
+				if yields {
+					runtime.Gosched()
+				}
 				mutex.Unlock()
 				sum += compute(outside)
 			}
@@ -46,6 +50,6 @@ func load(goroutines, locks, inside, outside int) {
 	play("ns", 1, jobs...)
 }
 
-func uncontended() { load(runtime.NumCPU(), runtime.NumCPU(), 50, 50) }
-func paced()       { load(4*runtime.NumCPU(), 1, 16_000, 24_000) }
-func storm()       { load(64, 1, 1000, 1500) }
+func uncontended() { load(runtime.NumCPU(), runtime.NumCPU(), 50, 50, false) }
+func paced()       { load(4*runtime.NumCPU(), 1, 40_000, 60_000, true) }
+func storm()       { load(64, 1, 1000, 1500, true) }

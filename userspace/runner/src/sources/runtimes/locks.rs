@@ -74,7 +74,7 @@ fn name(key: &RowKey, processes: &Processes, capture: &mut Capture<'_>) -> Named
     }
     let process = processes.get(&key.space);
     // A queue or a future says more with the program's own function than with the library's.
-    let frame = if role == Role::Contention { taker(&stack) } else { stack.caller() };
+    let frame = if role == Role::Idle { stack.caller() } else { taker(&stack) };
     let owner = process.zip(frame).filter(|_| is_class).map(|(process, frame)| {
         process
             .owners

@@ -1,0 +1,33 @@
+//! Go, Java and Python on other kernels.
+
+use crate::guest::Guest;
+use lockscope_testkit::{find, number};
+
+#[track_caller]
+fn check_waits(guest: &Guest, name: &str, lock: &str, caller: &str) -> serde_json::Value {
+    let traced = guest.traced(name);
+    assert!(
+        !traced.report["blind_spot_codes"].to_string().contains("unknown-runtime"),
+        "{}",
+        traced.report["blind_spots"]
+    );
+    assert!(number(&find(&traced.lock(lock)["callers"], "function", caller)["wait"]["total_ns"]) > 0.0);
+    traced.lock(lock).clone()
+}
+
+#[test]
+fn goroutines_are_timed_on_the_oldest_kernel_and_where_their_probes_can_be_preempted() {
+    for guest in [crate::oldest(), crate::newest()] {
+        let lock = check_waits(guest, "go", "sync.Mutex@main.Store", "main.(*Store).Put");
+        find(&lock["holders"], "function", "main.(*Store).Compact");
+    }
+}
+
+#[test]
+fn the_oldest_kernel_reads_threads_that_waited_before_the_trace() {
+    for (name, lock, caller) in
+        [("java", "com.shop.Cart", "com.shop.Cart.add"), ("python", "threading.Lock@shop.Store", "Store.put")]
+    {
+        assert_eq!(check_waits(crate::oldest(), name, lock, caller)["open"][0]["began_before_trace"], true);
+    }
+}
