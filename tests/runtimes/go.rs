@@ -29,7 +29,7 @@ fn check_build(program: &Path) {
         );
         assert_eq!(source_of(find(&lock["callers"], "function", USERS[0]), "go"), "store.mutex.Lock()");
         // It is inlined, and so shows only if the table of inlined calls was found.
-        find(&lock["callers"][0]["stacks"][0]["frames"], "function", "sync.(*Mutex).Lock");
+        find(&lock["callers"][0]["stacks"][0]["stack"], "function", "sync.(*Mutex).Lock");
         assert_eq!(
             (&lock["wait_source"], &lock["threads"][0]["waiter"]),
             (&"goroutines".into(), &"goroutine".into())

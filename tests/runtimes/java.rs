@@ -35,7 +35,7 @@ fn check_options(program: impl AsRef<OsStr>, options: &[&str]) {
             source_of(find(&till["holders"], "function", "com.shop.Till.count"), "java"),
             "lock.unlock();"
         );
-        find(&cart["callers"][0]["stacks"][0]["frames"], "function", "java.lang.Thread.run");
+        find(&cart["callers"][0]["stacks"][0]["stack"], "function", "java.lang.Thread.run");
         find(&cart["threads"], "thread", "customer-of-the-café-3");
         assert!(!codes(&traced).contains(&"virtual-threads"));
     });
@@ -113,6 +113,7 @@ fn a_thread_that_waited_before_the_trace_is_found() {
     unless_the_host_intrudes(|| {
         let traced = play(&mut java("/usr/bin/java", &[], "stuck"));
         assert_eq!(check_stuck(&traced, CART, "com.shop.Cart.add")["thread"], "last-in-the-longest-queue");
+        assert_eq!(find(&traced.report["findings"], "lock", CART)["kind"], "stuck");
     });
 }
 

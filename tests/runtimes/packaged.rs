@@ -69,7 +69,7 @@ fn log4j_formats_each_line_under_its_root_logger() {
         let traced = play(program.args(["/dev/null", "%d %l %m%n"]));
         let lock = assert_leads(&traced.report["locks"], "name", LOGGER);
         assert_leads(&lock["holders"], "function", "org.apache.log4j.Category.callAppenders");
-        find(&lock["callers"][0]["stacks"][0]["frames"], "function", "Logging.handleRequests");
+        find(&lock["callers"][0]["stacks"][0]["stack"], "function", "Logging.handleRequests");
         assert!(finding_for(&traced, LOGGER).contains("callAppenders (Category.java:"));
     });
 }

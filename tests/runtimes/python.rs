@@ -102,7 +102,9 @@ fn a_pool_that_is_built_on_a_condition_is_a_lock() {
 #[test]
 fn a_thread_that_waited_before_the_trace_is_found() {
     unless_the_host_intrudes(|| {
-        _ = check_stuck(&play(&mut python(DEBIANS_PYTHON, "stuck")), LOCK, "Store.put")
+        let traced = play(&mut python(DEBIANS_PYTHON, "stuck"));
+        check_stuck(&traced, LOCK, "Store.put");
+        assert_eq!(find(&traced.report["findings"], "lock", LOCK)["kind"], "stuck");
     });
 }
 

@@ -79,7 +79,8 @@ pub fn is_lock_type(of: &Entry<'_>) -> bool {
         sem_t mtx_t cnd_t GMutex mutex recursive_mutex timed_mutex recursive_timed_mutex shared_mutex \
         shared_timed_mutex condition_variable Mutex RwLock Condvar Barrier Once spinlock_t raw_spinlock_t \
         rwlock_t rw_semaphore percpu_rw_semaphore semaphore rt_mutex omp_lock_t omp_nest_lock_t rw_mutex latch \
-        counting_semaphore SharedMutexImpl srw_lock_impl srw_mutex_impl ssux_lock_impl sux_lock";
+        counting_semaphore SharedMutexImpl srw_lock_impl srw_mutex_impl ssux_lock_impl sux_lock \
+        sync.Mutex sync.RWMutex sync.Once sync.WaitGroup runtime.mutex";
     of.aliases().filter_map(|alias| base_name(&alias)).any(|name| NAMES.split(' ').any(|known| known == name))
 }
 
