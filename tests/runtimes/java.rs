@@ -73,6 +73,8 @@ fn a_method_that_is_inlined_waits_and_holds_under_its_own_name() {
         let traced = play(&mut java("/usr/bin/java", &["-Xbatch", "-XX:-TieredCompilation"], "inlined"));
         let cart = check_ledger(&traced, CART, "monitor", ["com.shop.Cart.add", "com.shop.Cart.checkOut"]);
         assert_eq!(source_of(&cart["callers"][0], "java"), "synchronized (this) {");
+        let holder = find(&cart["holders"][0]["stacks"][0]["stack"], "function", "com.shop.Scenes.shop");
+        assert!(holder["line"].is_null(), "only code that inlines the monitor has no line for this call");
     });
 }
 

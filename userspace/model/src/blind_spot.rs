@@ -150,9 +150,9 @@ impl BlindSpot {
         self.describe().hides_waiting
     }
 
-    /// False for a caveat that is the same in every trace of its kind, and changes no figure.
+    /// False for a caveat that holds for every trace on a kernel, and changes no figure.
     pub fn bears_on_comparisons(&self) -> bool {
-        !matches!(self, Self::NoKernelVariables | Self::GoroutineTime)
+        !matches!(self, Self::NoKernelVariables)
     }
 
     /// As it is displayed, but without the mark of a caveat.
@@ -228,7 +228,7 @@ impl BlindSpot {
             ),
             Self::GoroutineTime => caveat(
                 "a goroutine that waits leaves its thread to others, so its waiting is no part of thread time, \
-                 and can be many times as much. Divided by the trace's length, it is the mean number that wait.",
+                 and as a share of that can pass 100%. Divided by the trace's length, it is the mean number that wait.",
             ),
 
             Self::UnknownPostgresql { file, cause } => blind(format!(
