@@ -53,7 +53,7 @@ pub(super) fn capabilities(features: &Features, _: Option<&Snapshot>) -> Vec<Cap
         Capability::new(
             "uprobes",
             uprobe_refusal.is_none(),
-            "The probe header is not seen in programs",
+            "The probe header is not seen in programs, nor are the waits of goroutines",
             "Run lockscope with sudo or give it CAP_SYS_ADMIN, on a kernel built with CONFIG_UPROBE_EVENTS.",
         )
         .because(uprobe_refusal),
