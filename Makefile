@@ -41,7 +41,7 @@ lint:
 	@echo flake8
 	@flake8 --max-line-length 120 $(call tracked,'*.py')
 	@echo javac -Xlint
-	@javac -Xlint:all,-path -Werror -cp /usr/share/java/log4j-1.2.jar -d target/tmp/javac $(call tracked,'*.java')
+	@javac -Xlint:all,-path -Werror -cp /usr/share/java/log4j-1.2.jar:/usr/share/java/HikariCP.jar -d target/tmp/javac $(call tracked,'*.java')
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 
 format:

@@ -10,6 +10,8 @@
 #include "common.h"
 
 #define LEDGER_WAITER_BITS 16
+/* Goroutines can be more. This leaves room for one that joins on each CPU at the same time. */
+#define MOST_LEDGER_WAITERS 60000
 /* In units of 64 ns, the 48 high bits hold 100 days of waiting. */
 #define LEDGER_TIME_SHIFT 6
 

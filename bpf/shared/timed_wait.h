@@ -57,8 +57,12 @@ static __always_inline void fall_asleep(struct timed_wait *wait, struct task_str
 	wait->cpu_ns_at_departure = task->se.sum_exec_runtime;
 	wait->ledger = wait->ledger_tag ? open_ledger(wait->ledger_tag, now) : 0;
 	ledger = ledger_at(wait->ledger);
-	if (ledger)
+	if (ledger && (__u16)ledger->word >= MOST_LEDGER_WAITERS) {
+		count(COUNTER_LOST_BLAME, 1);
+		wait->ledger = 0;
+	} else if (ledger) {
 		ledger_join(&ledger->word, 1, now, owed_ns);
+	}
 	wait->woken_at = wait->resumed_at = 0;
 }
 

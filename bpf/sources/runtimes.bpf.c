@@ -66,6 +66,7 @@ struct early_sleep {
 	/* It is stale once the thread has run again. */
 	__u64 cpu_ns;
 	__u64 stack;
+	struct identity identity;
 	struct sighting seen;
 };
 
@@ -82,7 +83,6 @@ SEC("?iter.s/task")
 int find_runtime_sleepers(struct bpf_iter__task *walk)
 {
 	struct task_struct *task = walk->task;
-	struct identity identity = {};
 	struct early_sleep early = {};
 	const struct runtime *runtime;
 	struct thread thread;
@@ -96,15 +96,15 @@ int find_runtime_sleepers(struct bpf_iter__task *walk)
 		return 0;
 	id = task->pid;
 	early.cpu_ns = task->se.sum_exec_runtime;
-	look_at_sleep(&early.seen, &identity, &thread, runtime, task);
+	look_at_sleep(&early.seen, &early.identity, &thread, runtime, task);
 	if (early.seen.lock && runtime->language == LANGUAGE_GO)
 		early.stack = go_stack_id(task, thread.space, 0, 0, false);
 	else if (early.seen.lock && runtime->language == LANGUAGE_JAVA)
-		early.stack =
-			java_stack_id(task, thread.space, identity.record, early.seen.lock_class, false);
+		early.stack = java_stack_id(task, thread.space, early.identity.record, early.seen.lock_class,
+					    false);
 	else if (early.seen.lock)
-		early.stack =
-			python_stack_id(task, thread.space, identity.record, early.seen.lock_class, false);
+		early.stack = python_stack_id(task, thread.space, early.identity.record,
+					      early.seen.lock_class, false);
 	bpf_map_update_elem(&early_sleeps, &id, &early, BPF_ANY);
 	return 0;
 }
@@ -116,6 +116,7 @@ static __always_inline void recall_early_sleep(struct runtimes_thread *state, st
 
 	if (!early || early->cpu_ns != task->se.sum_exec_runtime)
 		return;
+	state->identity = early->identity;
 	state->seen = early->seen;
 	state->early_stack = early->stack;
 }
@@ -224,6 +225,8 @@ static __always_inline void runtimes_waking(struct runtimes_thread *state, void 
 static __always_inline bool runtimes_visited(struct runtimes_thread *state, struct task_struct *task,
 					     __u64 now)
 {
+	if (knows_runtimes)
+		note_go_process(state->thread.space, task, true, now);
 	/* It must see its wait out, or the ledger would keep a waiter for ever. */
 	return timed_wait_visited(&state->wait, &state->thread, task, now) && state->wait.ledger;
 }
@@ -240,7 +243,7 @@ static __always_inline void runtimes_ending(struct runtimes_thread *state, struc
 	end_timed_wait(&state->wait, &state->thread, task);
 	state->identity = (struct identity){};
 	state->awaited = (struct sighting){};
-	note_end_of_goroutines(state->thread.space, task, now);
+	note_go_process(state->thread.space, task, false, now);
 }
 
 HOOKS(runtimes) = {

@@ -122,7 +122,9 @@ fn the_runtimes_own_lock_in_a_channel_has_the_programs_function() {
 #[test]
 fn a_lock_that_nobody_waits_for_gets_the_all_clear() {
     unless_the_host_intrudes(|| {
-        let findings = &play(&mut go("shop", "uncontended")).report["findings"];
+        let traced = play(&mut go("shop", "uncontended"));
+        let findings = &traced.report["findings"];
+        assert!(codes(&traced).contains(&"go-channels"));
         assert_times(column(findings, "kind") == ["no-contention"], findings);
     });
 }

@@ -1,6 +1,8 @@
-//! The target never crashes, stops or changes its result.
+//! The target never crashes, stops or changes its result, and an awkward moment or file spoils no trace.
 
 use crate::*;
+use lockscope_symbols::{GoProgram, Memory, ProcessMemory};
+use lockscope_testkit::succeed;
 
 #[test]
 fn a_hundred_attachments_leave_growing_stacks_and_a_busy_jvm_right() {
@@ -27,4 +29,69 @@ fn a_hundred_attachments_leave_growing_stacks_and_a_busy_jvm_right() {
         assert!(truth["wrong"] == 0 && number(&truth["rounds"]) >= 20.0, "{truth}");
         program.finish();
     }
+}
+
+/// Whether the process has the very bytes of its program wherever it cannot write.
+fn runs_unchanged(pid: u32, program: &Path) -> bool {
+    let (bytes, memory) = (std::fs::read(program).unwrap(), ProcessMemory::of(pid));
+    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    let first = maps.lines().filter(|line| line.ends_with(program.to_str().unwrap())).take(2);
+    first
+        .map(|line| {
+            let fields: Vec<_> =
+                line.split([' ', '-']).filter_map(|it| u64::from_str_radix(it, 16).ok()).collect();
+            let (start, length, offset) = (fields[0], (fields[1] - fields[0]) as usize, fields[2] as usize);
+            memory.up_to(start, length) == bytes[offset..][..length]
+        })
+        .eq([true, true])
+}
+
+#[test]
+fn a_program_that_is_overwritten_in_place_gets_none_of_the_old_ones_breakpoints() {
+    let probed = [
+        (known_program("runtimes", "shop"), "ledger", "sync.Mutex@main.Store"),
+        (known_program("header", "timed_locks"), "mutex 4 5000000 100000 25", "ledger"),
+    ];
+    for (old, arguments, lock) in probed {
+        let directory = tempfile::tempdir().unwrap();
+        let program = directory.path().join("server");
+        succeed(Command::new("cp").arg(old).arg(&program));
+        let traced = stat(std::process::id(), || {
+            succeed(Command::new("sh").arg("-c").arg(format!("echo | \"$0\" {arguments}")).arg(&program));
+            succeed(Command::new("cp").arg(DEBIANS_PYTHON).arg(&program));
+            let new = Running::start(Command::new(&program).args(["-uc", "print('ready'); input()"]));
+            assert!(runs_unchanged(new.pid(), &program), "{lock}");
+            String::new()
+        });
+        assert_ne!(traced.lock(lock)["wait_source"], "scheduler");
+    }
+}
+
+#[test]
+fn attaching_amid_a_storm_leaves_no_goroutine_waiting_for_ever() {
+    let mut program = Running::start(&mut go("shop", "storm"));
+    (0..2).for_each(|_| program.prompt());
+    let traced = stat(program.pid(), || program.line() + &program.line() + &program.play());
+    assert_eq!(traced.lock("sync.Mutex@main.load")["wait"]["unfinished"], 0);
+}
+
+/// Each try spoils another stretch of the file, and reads all that a trace would.
+#[test]
+fn a_damaged_go_program_is_refused_or_read_without_a_panic() {
+    const TRIES: usize = 300;
+    let bytes = std::fs::read(known_program("runtimes", "shop-stripped-pie")).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let (path, stretch, mut refused) = (directory.path().join("shop"), bytes.len() / TRIES, 0);
+    for (number, start) in (stretch..bytes.len() - stretch).step_by(stretch).enumerate() {
+        let mut damaged = bytes.clone();
+        damaged[start..][..stretch].iter_mut().step_by(1 + number % 7).for_each(|byte| *byte = 0xff);
+        std::fs::write(&path, damaged).unwrap();
+        match GoProgram::open(&path, "shop") {
+            Some(Ok(program)) => {
+                (program.lock.start..).step_by(4099).take(100).for_each(|pc| _ = program.frames(pc))
+            }
+            _ => refused += 1,
+        }
+    }
+    assert!((1..TRIES / 2).contains(&refused), "{refused}");
 }

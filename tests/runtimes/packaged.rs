@@ -102,3 +102,23 @@ fn waitress_serves_quick_pages_in_a_convoy_behind_a_report() {
         find(&traced.report["idle"], "name", "threading.Condition@task.ThreadedTaskDispatcher");
     });
 }
+
+#[test]
+fn an_exhausted_hikari_pool_is_a_lock_and_the_queue_of_acceptors_is_none() {
+    unless_the_host_intrudes(|| {
+        let directory = tempfile::tempdir().unwrap();
+        let jars =
+            ["HikariCP", "h2", "slf4j-api", "slf4j-nop"].map(|name| format!("/usr/share/java/{name}.jar"));
+        let mut program = Command::new("/usr/bin/java");
+        let traced = play(
+            program
+                .args(["-cp", &jars.join(":")])
+                .arg(driver("Pooled.java"))
+                .arg(directory.path().join("socket")),
+        );
+        let pool = assert_leads(&traced.report["locks"], "name", "HikariCP pool");
+        assert_time_within("the pool", total_wait(pool), number(&traced.truth()["ns"]), 0.05);
+        find(&pool["holders"][0]["stacks"][0]["stack"], "function", "Pooled.query");
+        check_only_locks_are_ranked(&traced, &["HikariCP pool"], &["accept queue"]);
+    });
+}

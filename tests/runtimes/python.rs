@@ -60,6 +60,17 @@ fn each_later_python_agrees_with_its_own_clock() {
 }
 
 #[test]
+fn a_bundled_threading_module_is_known_too() {
+    let directory = tempfile::tempdir().unwrap();
+    let original =
+        succeed(Command::new(DEBIANS_PYTHON).args(["-c", "import threading; print(threading.__file__)"]));
+    std::fs::copy(text(&original.stdout).trim(), directory.path().join("threading.py")).unwrap();
+    unless_the_host_intrudes(|| {
+        check_locks(&play(python(DEBIANS_PYTHON, "ledger").env("PYTHONPATH", directory.path())))
+    });
+}
+
+#[test]
 fn a_forked_worker_is_read_as_its_parent_is() {
     unless_the_host_intrudes(|| check_locks(&play(&mut python(DEBIANS_PYTHON, "forked"))));
 }

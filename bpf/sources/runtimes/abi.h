@@ -161,6 +161,13 @@ struct java_thread_event {
 	__u64 java_thread;
 };
 
+/* One that a walk over the tasks does not find has ended, or has left the target. */
+struct go_process {
+	__u64 alive_until;
+	/* The visit to the goroutines for which it counts as alive, from 1. */
+	__u64 visit;
+};
+
 struct goroutine_key {
 	__u64 space;
 	__u64 address;
@@ -181,6 +188,7 @@ struct {
 	struct runtime runtime;
 	struct runtime_stack_event runtime_stack_event;
 	struct java_thread_event java_thread_event;
+	struct go_process go_process;
 	struct goroutine_key goroutine_key;
 	struct goroutine goroutine;
 } exported_runtimes_types;

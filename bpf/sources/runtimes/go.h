@@ -14,6 +14,7 @@ static __always_inline bool find_first_go_frame(struct reader *reader, struct ta
 	/* Or clang's callers pass nothing for it, which the verifier refuses. */
 	barrier_var(unused);
 	read_registers(&registers, registers_of(task));
+	reader->sp = registers.sp;
 	reader->fp = registers.fp;
 	return true;
 }

@@ -18,8 +18,10 @@ struct {
 	__type(value, struct goroutine);
 } goroutines SEC(".maps");
 
-/* By space: when a process with goroutines ended, or 0. */
-DEFINE_MAP(go_process_ends, BPF_MAP_TYPE_LRU_HASH, __u64, __u64, 4096);
+/* By space. */
+DEFINE_MAP(go_processes, BPF_MAP_TYPE_LRU_HASH, __u64, struct go_process, 4096);
+
+static __u64 goroutine_visits;
 
 static const struct goroutine new_goroutine;
 
@@ -36,11 +38,12 @@ static __always_inline struct goroutine *goroutine_at(__u64 space, __u64 address
 {
 	struct goroutine_key key = {space, address};
 	struct goroutine *goroutine = bpf_map_lookup_elem(&goroutines, &key);
-	__u64 never = 0;
+	struct go_process process;
 
 	if (goroutine)
 		return goroutine;
-	bpf_map_update_elem(&go_process_ends, &space, &never, BPF_NOEXIST);
+	process = (struct go_process){bpf_ktime_get_ns(), goroutine_visits + 1};
+	bpf_map_update_elem(&go_processes, &space, &process, BPF_NOEXIST);
 	bpf_map_update_elem(&goroutines, &key, &new_goroutine, BPF_NOEXIST);
 	return bpf_map_lookup_elem(&goroutines, &key);
 }
@@ -98,7 +101,8 @@ static __always_inline __u64 go_register(__u32 number)
 
 __noinline int take_go_event(__u64 packed_cookie)
 {
-	struct runtimes_thread *state = runtimes_thread_of(bpf_get_current_task_btf());
+	/* The leader's, so that all of a process joins the target at one moment. */
+	struct runtimes_thread *state = runtimes_thread_of(bpf_get_current_task_btf()->group_leader);
 	struct go_cookie cookie = *(struct go_cookie *)&packed_cookie;
 	enum go_probe probe = cookie.probe;
 	struct goroutine *goroutine;
@@ -134,22 +138,28 @@ int on_go_probe(void *context)
 	return 0;
 }
 
-static __always_inline void note_end_of_goroutines(__u64 space, struct task_struct *task, __u64 now)
+/* For any thread, as it is visited or ends. A Go program's first thread lives as long as the rest. */
+static __always_inline void note_go_process(__u64 space, struct task_struct *task, bool is_alive, __u64 now)
 {
-	if (!(task->flags & PF_EXITING) || !BPF_CORE_READ(task, signal, live.counter))
-		bpf_map_update_elem(&go_process_ends, &space, &now, BPF_EXIST);
+	struct go_process *process =
+		task->pid == task->tgid ? bpf_map_lookup_elem(&go_processes, &space) : NULL;
+
+	if (process)
+		*process = (struct go_process){now, is_alive ? goroutine_visits + 1 : 0};
 }
 
 static long visit_goroutine(void *map, const struct goroutine_key *listed, struct goroutine *goroutine,
 			    void *unused)
 {
-	__u64 now = bpf_ktime_get_ns(), *end, ended_at;
+	__u64 now = bpf_ktime_get_ns(), ended_at = now;
+	struct go_process *process;
 	struct timed_wait *wait = &goroutine->wait;
 	struct goroutine_key key = *listed;
 	struct sample sample = {};
 
-	end = bpf_map_lookup_elem(&go_process_ends, &key.space);
-	ended_at = end ? *end : now;
+	process = bpf_map_lookup_elem(&go_processes, &key.space);
+	if (process)
+		ended_at = process->visit < goroutine_visits ? process->alive_until : 0;
 	if (ended_at && is_off_cpu(wait)) {
 		wait->flags |= SAMPLE_ABANDONED;
 		resume_timed_wait(wait, elapsed(ended_at, now));
@@ -170,7 +180,9 @@ static long visit_goroutine(void *map, const struct goroutine_key *listed, struc
 SEC("?iter/task")
 int visit_goroutines(struct bpf_iter__task *walk)
 {
-	if (!walk->task)
-		bpf_for_each_map_elem(&goroutines, visit_goroutine, NULL, 0);
+	if (walk->task)
+		return 0;
+	goroutine_visits++;
+	bpf_for_each_map_elem(&goroutines, visit_goroutine, NULL, 0);
 	return 0;
 }

@@ -10,14 +10,19 @@ static __always_inline bool has_stack(const struct java_layout *java, struct tas
 	return word_at(task, thread + java->stack_base) - sp < word_at(task, thread + java->stack_size);
 }
 
-/* `fp` runs backwards through the list, which has the newest threads last. */
+/* Threads are mostly looked for in the order of their list, so a search begins where the last one ended. */
+static __u32 last_java_thread;
+
+/* `fp` is the list, and `pc` its length. */
 DEFINE_STEP(check_java_thread)
 {
-	__u64 thread = word_at(task, reader->fp -= sizeof(__u64));
+	__u32 place = (reader->first + index) % (__u32)reader->pc;
+	__u64 thread = word_at(task, reader->fp + place * sizeof(__u64));
 
 	if (!has_stack(&reader->runtime->java, task, thread, reader->sp))
 		return false;
 	reader->result = thread;
+	last_java_thread = place;
 	return true;
 }
 
@@ -34,8 +39,9 @@ static __always_inline __u64 find_java_thread(struct identity *identity, const s
 	if (!is_worth_a_search(identity))
 		return 0;
 	list = word_at(task, java->thread_list);
-	length = number_at(task, list + java->list_length, 4);
-	reader.fp = word_at(task, list + java->list_threads) + length * sizeof(__u64);
+	reader.first = last_java_thread;
+	reader.pc = length = number_at(task, list + java->list_length, 4);
+	reader.fp = word_at(task, list + java->list_threads);
 	REPEAT(least(length, MOST_THREADS_SEARCHED), check_java_thread, &reader, task);
 	if (!reader.result)
 		return 0;

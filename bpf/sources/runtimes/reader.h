@@ -60,7 +60,11 @@ static __always_inline bool is_worth_a_search(struct identity *identity)
 struct reader {
 	struct task_struct *task;
 	const struct runtime *runtime;
-	__u64 space;
+	union {
+		/* Of a stack, and of a search. */
+		__u64 space;
+		__u32 first;
+	};
 	__u64 sp, fp, pc;
 	/* What a search has found, or the hash of the frames so far. */
 	__u64 result;

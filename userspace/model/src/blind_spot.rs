@@ -59,6 +59,7 @@ pub enum BlindSpot {
     },
     VirtualThreads,
     GoroutineTime,
+    GoChannels,
 
     // Databases.
     UnknownPostgresql {
@@ -225,6 +226,10 @@ impl BlindSpot {
             Self::VirtualThreads => blind(
                 "The JVM runs virtual threads. One that waits for a lock mostly leaves its carrier thread, and \
                  such waits are invisible. Use Java Flight Recorder for them.",
+            ),
+            Self::GoChannels => caveat(
+                "waits for Go's channels and sync.Cond count as idle, and are not timed. That includes those for \
+                 a pool that is built on them, such as that of database/sql.",
             ),
             Self::GoroutineTime => caveat(
                 "a goroutine that waits leaves its thread to others, so its waiting is no part of thread time, \

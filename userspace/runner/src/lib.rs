@@ -16,6 +16,7 @@ mod launch;
 mod machine;
 pub mod paths;
 mod privileges;
+mod probed_file;
 pub mod recorder;
 pub mod replay;
 mod resolve;

@@ -1,6 +1,7 @@
 //! Reads structures from a process or a file. Any byte may be wrong, so every read can fail, and is bounded.
 
 use crate::elf::Elf;
+use std::cell::OnceCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -54,18 +55,22 @@ impl Memory for Elf {
 }
 
 /// Reading it neither stops the process nor changes it. A process that has gone has no bytes.
-pub struct ProcessMemory(Option<File>);
+pub struct ProcessMemory {
+    pid: u32,
+    file: OnceCell<Option<File>>,
+}
 
 impl ProcessMemory {
-    pub fn open(pid: u32) -> Self {
-        Self(File::open(format!("/proc/{pid}/mem")).ok())
+    pub fn of(pid: u32) -> Self {
+        Self { pid, file: OnceCell::new() }
     }
 }
 
 impl Memory for ProcessMemory {
     fn up_to(&self, address: u64, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];
-        let read = self.0.as_ref().and_then(|file| file.read_at(&mut bytes, address).ok());
+        let file = self.file.get_or_init(|| File::open(format!("/proc/{}/mem", self.pid)).ok());
+        let read = file.as_ref().and_then(|file| file.read_at(&mut bytes, address).ok());
         bytes.truncate(read.unwrap_or(0));
         bytes
     }

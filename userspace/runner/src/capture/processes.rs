@@ -112,7 +112,7 @@ impl Processes {
 
     /// As many of the bytes as are mapped.
     pub fn read_memory(pid: u32, address: u64, length: usize) -> Vec<u8> {
-        ProcessMemory::open(pid).up_to(address, length)
+        ProcessMemory::of(pid).up_to(address, length)
     }
 
     /// Our id of the thread that process `pid` itself knows as `own_tid`.

@@ -57,7 +57,10 @@ impl<'a> Data<'a> {
         let field = |words: &[u64]| {
             // A byte of flags, and the length.
             let name = self.elf.exactly(words[0].checked_add(2)?, self.elf.number(words[0], 1, 1)?)?;
-            Some((String::from_utf8(name).ok()?, words[FIELD_OFFSET as usize / 8]))
+            Some((
+                String::from_utf8(name).ok()?,
+                u32::try_from(words[FIELD_OFFSET as usize / 8]).ok()?.into(),
+            ))
         };
         words.chunks_exact(FIELD_SIZE as usize / 8).map(field).collect()
     }

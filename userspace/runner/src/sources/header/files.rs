@@ -2,13 +2,13 @@
 
 use crate::capture::Capture;
 use crate::privileges;
+use crate::probed_file::{FileId, FileVersion, Lease, ProbedFile, version_of};
 use lockscope_model::BlindSpot;
 use lockscope_probe::libbpf::{self, Link, UprobeMultiOpts, UprobeOpts};
 use lockscope_symbols::{ProbeSite, read_regions};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// Files without probes are remembered only to save reading them again.
@@ -17,15 +17,12 @@ const REMEMBERED_FILES: usize = 16384;
 const PROBE: &str = "event";
 const PRECISE_PROBE: &str = "precise_event";
 
-type FileId = (u64, u64);
-
 #[derive(Default)]
 pub(super) struct Files {
-    pub links: Vec<Link>,
+    /// Null for a file whose probes were refused.
+    pub probed: FxHashMap<FileId, Option<ProbedFile>>,
     pub blind_spots: BTreeSet<BlindSpot>,
-    attached: FxHashSet<FileId>,
-    /// With the change time, because a rebuild can reuse an inode.
-    without_probes: FxHashSet<(FileId, i64, i64)>,
+    without_probes: FxHashSet<FileVersion>,
 }
 
 /// In every process that runs this file; the program ignores those outside the target.
@@ -56,9 +53,8 @@ impl Files {
 
     pub fn attach(&mut self, file: &Path, name: &Path, late: bool, capture: &Capture<'_>) {
         let Some(metadata) = fs::metadata(file).ok().filter(fs::Metadata::is_file) else { return };
-        let id = (metadata.dev(), metadata.ino());
-        let version = (id, metadata.ctime(), metadata.ctime_nsec());
-        if self.attached.contains(&id) || self.without_probes.contains(&version) {
+        let version @ (id, ..) = version_of(&metadata);
+        if self.probed.contains_key(&id) || self.without_probes.contains(&version) {
             return;
         }
         let mut sites = lockscope_symbols::probe_sites(file).unwrap_or_default();
@@ -73,20 +69,25 @@ impl Files {
             return;
         }
         let name = || name.display().to_string();
+        let lease = Lease::take(file);
         match link(file, &sites, capture) {
             Ok(links) => {
-                self.links.extend(links);
+                self.probed.insert(id, Some(ProbedFile { _links: links, lease }));
                 self.blind_spots.extend(late.then(|| BlindSpot::HeaderFoundLate { file: name() }));
                 self.blind_spots.extend(is_precise.then(|| BlindSpot::HeaderTimedAll { file: name() }));
             }
             // Its process has just ended; the next one that runs it gets another try.
-            Err(_) if !file.exists() => return,
+            Err(_) if !file.exists() => {}
             Err(cause) => {
                 let (cause, lacks_sys_admin) =
                     (format!("cannot attach a uprobe: {cause:#}"), privileges::lacks_sys_admin());
                 self.blind_spots.insert(BlindSpot::HeaderNotTraced { file: name(), cause, lacks_sys_admin });
+                self.probed.insert(id, None);
             }
         }
-        self.attached.insert(id);
+    }
+
+    pub fn give_way_to_writers(&mut self) {
+        self.probed.retain(|_, file| !file.as_ref().is_some_and(ProbedFile::is_about_to_change));
     }
 }

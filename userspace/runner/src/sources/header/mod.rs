@@ -82,7 +82,7 @@ impl Source for Header {
     }
 
     fn detach(&mut self) {
-        self.files.links.clear();
+        self.files.probed.clear();
         self.module_link = None;
     }
 
@@ -126,6 +126,11 @@ impl Source for Header {
             }
             _ => {}
         }
+    }
+
+    fn catch_up(&mut self, _: &mut Capture<'_>) -> bool {
+        self.files.give_way_to_writers();
+        false
     }
 
     fn name(&mut self, rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {

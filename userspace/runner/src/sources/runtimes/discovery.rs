@@ -1,73 +1,47 @@
 //! Finds the runtimes among the target's processes, and tells the BPF programs how each is laid out.
 
+use super::files::{Files, Interpreter, JVM};
 use super::go::Go;
 use super::java::Java;
 use super::language::{Language, Unread};
-use super::probes::{self, FileId, Probes};
+use super::probes::{self, Probes};
 use super::process::Process;
 use super::python::Python;
 use crate::capture::Capture;
+use crate::probed_file::version_of;
 use lockscope_model::BlindSpot;
 use lockscope_model::places::file_name;
 use lockscope_probe::libbpf::{MapCore, MapFlags};
 use lockscope_probe::{Plain, ProcessChange, Scope, monotonic_ns, pid_of};
-use lockscope_symbols::{GoProgram, ProcessMemory, Program, Region, SpaceId, read_regions};
+use lockscope_symbols::{GoProgram, ProcessMemory, SpaceId, read_regions};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
-use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::{fs, mem};
 
 /// For so long after its exec, a runtime that is starting is looked at every few milliseconds.
 const EAGER_NS: u64 = 3_000_000_000;
-/// Files are remembered only to save reading them again.
-const REMEMBERED_FILES: usize = 4096;
-
-/// With the change time, because a rebuild can reuse an inode.
-type FileVersion = (FileId, i64, i64);
-
-fn version_of(file: &Metadata) -> FileVersion {
-    ((file.dev(), file.ino()), file.ctime(), file.ctime_nsec())
-}
-
-fn remembered<T: Clone>(
-    files: &mut FxHashMap<FileVersion, T>,
-    file: &Metadata,
-    read: impl FnOnce() -> T,
-) -> T {
-    if files.len() >= REMEMBERED_FILES {
-        files.clear();
-    }
-    files.entry(version_of(file)).or_insert_with(read).clone()
-}
-
-/// A file that has a JVM or a Python interpreter, as a process has mapped it.
-#[derive(Clone)]
-struct Interpreter {
-    name: String,
-    program: Rc<Program>,
-    bias: u64,
-}
-
-const JVM: &str = "libjvm.so";
 
 #[derive(Default)]
 pub(super) struct Discovery {
     pub processes: FxHashMap<u64, Process>,
-    pub blind_spots: BTreeSet<BlindSpot>,
+    /// Each lasts as long as its space.
+    pub blind_spots: BTreeSet<(u64, BlindSpot)>,
+    files: Files,
     probes: Probes,
-    go_programs: FxHashMap<FileVersion, Option<Result<Rc<GoProgram>, String>>>,
-    interpreters: FxHashMap<FileVersion, Option<Rc<Program>>>,
     /// Since when, and with its interpreter once that is mapped.
     starting: FxHashMap<u64, (u64, Option<Interpreter>)>,
     /// Looked at just before the first walk, which announces them.
     listed: FxHashSet<u64>,
+    /// Children of a process in which no runtime was known. It may have had one that was not found yet.
+    forked: FxHashSet<u64>,
+    /// Their goroutines may wait already, and can be added once the probes see them resume.
+    new_go_processes: Vec<(u64, Go)>,
 }
 
 impl Discovery {
     pub fn begin(&mut self, capture: &mut Capture<'_>) {
-        self.blind_spots.clear();
         for program in capture.plan.programs.clone() {
             self.probe_go(&program, &program.to_string_lossy(), None, capture);
         }
@@ -84,7 +58,10 @@ impl Discovery {
         self.listed = probes::list_processes(capture).into_iter().collect();
         self.listed.clone().into_iter().for_each(|space| self.examine(space, true, capture));
         if !self.processes.is_empty() && probes::find_sleepers(capture).is_none() {
-            self.doubt("A runtime", "the kernel did not let the waits that began before the trace be read");
+            let cause = "the kernel did not let the waits that began before the trace be read";
+            Vec::from_iter(self.processes.keys().copied())
+                .into_iter()
+                .for_each(|it| self.doubt(it, "the target", cause));
         }
     }
 
@@ -93,15 +70,26 @@ impl Discovery {
             ProcessChange::Forked { parent, .. } => {
                 if let Some(language) = self.processes.get(&parent).map(|parent| parent.language.clone()) {
                     self.add(space, language, capture);
+                } else if let Some(starting) = self.starting.get(&parent).cloned() {
+                    self.starting.insert(space, starting);
+                } else {
+                    self.forked.insert(space);
                 }
             }
             ProcessChange::Executed { previous } => {
-                self.starting.remove(&previous);
+                self.notice(previous, ProcessChange::Exited, capture);
                 self.examine(space, false, capture);
             }
-            ProcessChange::MappedCode if !self.listed.remove(&space) => self.examine(space, true, capture),
-            ProcessChange::MappedCode => {}
-            ProcessChange::Exited => _ = self.starting.remove(&space),
+            ProcessChange::MappedCode if self.listed.remove(&space) => {}
+            ProcessChange::MappedCode => {
+                self.forked.remove(&space);
+                self.examine(space, true, capture);
+            }
+            ProcessChange::Exited => {
+                self.starting.remove(&space);
+                self.forked.remove(&space);
+                self.probes.forget_user(space);
+            }
         }
     }
 
@@ -111,8 +99,12 @@ impl Discovery {
         self.processes.get_mut(&space)
     }
 
-    /// Gives whether any is still worth a look very soon.
-    pub fn look_at_starting(&mut self, capture: &mut Capture<'_>) -> bool {
+    /// Only after the first walk. Gives whether a runtime is worth another look very soon.
+    pub fn catch_up(&mut self, capture: &mut Capture<'_>) -> bool {
+        self.probes.give_way_to_writers();
+        for (space, go) in mem::take(&mut self.new_go_processes) {
+            self.processes.entry(space).and_modify(|process| go.add_parked(space, process, capture));
+        }
         let now = monotonic_ns();
         let young = self.starting.iter().filter(|(_, (since, _))| now - since < EAGER_NS);
         let young: Vec<_> = young.map(|(&space, _)| space).collect();
@@ -122,26 +114,28 @@ impl Discovery {
 
     pub fn visit(&mut self, capture: &mut Capture<'_>) {
         self.probes.visit_goroutines();
+        mem::take(&mut self.forked).into_iter().for_each(|space| self.examine(space, true, capture));
         Vec::from_iter(self.starting.keys().copied())
             .into_iter()
             .for_each(|it| self.read_interpreter(it, capture));
-        if !self.blind_spots.contains(&BlindSpot::VirtualThreads)
-            && self.processes.values().any(Process::has_virtual_threads)
-        {
-            self.blind_spots.insert(BlindSpot::VirtualThreads);
-        }
+        self.processes.values_mut().for_each(Process::look_for_virtual_threads);
     }
 
     pub fn forget_ended(&mut self, capture: &Capture<'_>) {
         let known: FxHashSet<_> = capture.processes.spaces().collect();
         for (space, _) in self.processes.extract_if(|space, _| !known.contains(space)) {
             let _ = capture.probes.skeleton.maps.known_runtimes.delete(space.bytes());
+            self.probes.forget_user(space);
         }
         self.starting.retain(|space, _| known.contains(space));
+        self.blind_spots.retain(|(space, _)| known.contains(space));
+        self.probes.drop_unused();
+        self.files.close_unused();
     }
 
-    fn doubt(&mut self, file: &str, cause: &str) {
-        self.blind_spots.insert(BlindSpot::UnknownRuntime { file: file.to_owned(), cause: cause.to_owned() });
+    fn doubt(&mut self, space: u64, file: &str, cause: &str) {
+        let (file, cause) = (file_name(file).to_owned(), cause.to_owned());
+        self.blind_spots.insert((space, BlindSpot::UnknownRuntime { file, cause }));
     }
 
     /// Mappings are dear to read. Unless `has_new_code`, only a program with a telling name has them read.
@@ -153,38 +147,37 @@ impl Discovery {
         let Ok(path) = fs::read_link(&file) else { return };
         let path = path.to_string_lossy();
         let path = path.strip_suffix(" (deleted)").unwrap_or(&path);
-        let only_for = (capture.plan.scope == Scope::Pid(pid)).then_some(pid);
-        if let Some(program) = self.probe_go(&file, path, only_for, capture) {
+        if let Some(program) = self.probe_go(&file, path, Some(space), capture) {
             self.add_go(space, program, path, capture);
         } else if file_name(path) == "java" || file_name(path).starts_with("python") {
             self.starting.entry(space).or_insert((monotonic_ns(), None));
             self.read_interpreter(space, capture);
-        } else if has_new_code && let Some(interpreter) = self.find_interpreter(pid) {
+        } else if has_new_code && let Some(interpreter) = self.files.interpreter_of(pid) {
             self.starting.entry(space).or_insert((monotonic_ns(), Some(interpreter)));
             self.read_interpreter(space, capture);
         }
     }
 
+    /// Null unless it is a Go program that is understood, and has its probes.
     fn probe_go(
         &mut self,
         file: &Path,
         name: &str,
-        only_for: Option<u32>,
+        user: Option<u64>,
         capture: &mut Capture<'_>,
     ) -> Option<Rc<GoProgram>> {
         let metadata = fs::metadata(file).ok()?;
-        let read = || GoProgram::open(file, name).map(|program| program.map(Rc::new));
-        let program = remembered(&mut self.go_programs, &metadata, read)?;
-        let program = program.inspect_err(|cause| self.doubt(file_name(name), cause)).ok()?;
-        capture.probes.globals().knows_runtimes = 1;
-        match self.probes.attach((version_of(&metadata).0, file), &program.probes, only_for, capture) {
-            // If its process has just ended, the next one that runs it gets another try.
-            Err(cause) if file.exists() => {
-                self.doubt(file_name(name), &format!("cannot attach a uprobe: {cause:#}"))
-            }
-            _ => {}
+        let probed = self.files.go_program(file, &metadata, name)?.and_then(|program| {
+            capture.probes.globals().knows_runtimes = 1;
+            self.probes
+                .attach((version_of(&metadata).0, file), &program.probes, user, capture)
+                .map(|()| program)
+        });
+        // A process that has just ended has no waits to miss.
+        if let (Err(cause), Some(space), true) = (&probed, user, file.exists()) {
+            self.doubt(space, name, cause);
         }
-        Some(program)
+        probed.ok()
     }
 
     fn add_go(&mut self, space: u64, program: Rc<GoProgram>, path: &str, capture: &mut Capture<'_>) {
@@ -194,49 +187,37 @@ impl Discovery {
         let go = Go { program, bias };
         // For the names of its variables, which are needed after it has gone.
         capture.processes.add_layout(space, SpaceId(space), &mut capture.symbols);
-        go.add_parked(space, self.add(space, Rc::new(go.clone()), capture), capture);
-    }
-
-    fn find_interpreter(&mut self, pid: u32) -> Option<Interpreter> {
-        let (directory, regions) = read_regions(pid).ok()?;
-        let mut open = |region: &Region| {
-            let name = file_name(&region.name);
-            (name == JVM || name.trim_start_matches("lib").starts_with("python")).then_some(())?;
-            let (path, metadata) = region.file(&directory)?;
-            let program =
-                remembered(&mut self.interpreters, &metadata, || Program::open(&path).map(Rc::new))?;
-            (name == JVM || program.export("Py_Initialize").is_some()).then_some(())?;
-            Some(Interpreter { name: name.to_owned(), bias: program.bias(region)?, program })
-        };
-        regions.iter().filter(|region| region.executable).find_map(&mut open)
+        self.add(space, Rc::new(go.clone()), capture);
+        self.blind_spots.insert((space, BlindSpot::GoChannels));
+        self.new_go_processes.push((space, go));
     }
 
     fn read_interpreter(&mut self, space: u64, capture: &mut Capture<'_>) {
         let Some((since, known)) = self.starting.remove(&space) else { return };
-        let found = known.or_else(|| self.find_interpreter(pid_of(space)));
+        let found = known.or_else(|| self.files.interpreter_of(pid_of(space)));
         let read = found.as_ref().ok_or(Unread::Starting).and_then(|Interpreter { name, program, bias }| {
             let export = |symbol: &str| Some(program.export(symbol)?.wrapping_add(*bias));
-            let memory = ProcessMemory::open(pid_of(space));
+            let memory = ProcessMemory::of(pid_of(space));
             Ok(match name == JVM {
                 true => Rc::new(Java::read(&memory, export)?) as Rc<dyn Language>,
                 false => Rc::new(Python::read(&memory, export)?),
             })
         });
         match (read, found) {
-            (Ok(language), _) => _ = self.add(space, language, capture),
-            (Err(Unread::Unknown(cause)), Some(interpreter)) => self.doubt(&interpreter.name, &cause),
+            (Ok(language), _) => self.add(space, language, capture),
+            (Err(Unread::Unknown(cause)), Some(interpreter)) => self.doubt(space, &interpreter.name, &cause),
             // Should it map an interpreter after all, that is new code.
             (Err(_), None) if monotonic_ns() - since >= EAGER_NS => {}
             (Err(_), found) => _ = self.starting.insert(space, (since, found)),
         }
     }
 
-    fn add(&mut self, space: u64, language: Rc<dyn Language>, capture: &mut Capture<'_>) -> &mut Process {
+    fn add(&mut self, space: u64, language: Rc<dyn Language>, capture: &mut Capture<'_>) {
         let known = &capture.probes.skeleton.maps.known_runtimes;
         if known.update(space.bytes(), language.layout().bytes(), MapFlags::ANY).is_err() {
-            self.doubt("A runtime", "the target has too many processes that run one");
+            self.doubt(space, "the target", "too many of its processes run one");
         }
         capture.probes.globals().knows_runtimes = 1;
-        self.processes.entry(space).or_insert_with(|| Process::new(space, language))
+        self.processes.entry(space).or_insert_with(|| Process::new(space, language));
     }
 }

@@ -119,7 +119,7 @@ impl Go {
     /// After the probes are attached. A goroutine that has met one since has an entry, and keeps it.
     pub fn add_parked(&self, space: u64, process: &mut Process, capture: &mut Capture<'_>) {
         let mut stacks = FxHashSet::default();
-        for parked in self.program.parked(&ProcessMemory::open(pid_of(space)), self.bias) {
+        for parked in self.program.parked(&ProcessMemory::of(pid_of(space)), self.bias) {
             let stack = FxBuildHasher.hash_one((space, &parked.return_addresses)) << 1;
             if stacks.insert(stack) {
                 let frames =
@@ -148,7 +148,8 @@ impl Go {
             };
             let (maps, key) =
                 (&capture.probes.skeleton.maps, abi::goroutine_key { space, address: parked.address });
-            let _ = maps.go_process_ends.update(space.bytes(), 0u64.bytes(), MapFlags::NO_EXIST);
+            let process = abi::go_process { alive_until: now, visit: 0 };
+            let _ = maps.go_processes.update(space.bytes(), process.bytes(), MapFlags::NO_EXIST);
             let _ = maps.goroutines.update(key.bytes(), goroutine.bytes(), MapFlags::NO_EXIST);
         }
     }

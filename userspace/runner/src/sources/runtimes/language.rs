@@ -78,7 +78,8 @@ pub(super) trait Language {
         None
     }
 
-    fn has_virtual_threads(&self, _memory: &ProcessMemory) -> bool {
+    /// Whether this thread, or else any, carries virtual threads.
+    fn has_carrier(&self, _memory: &ProcessMemory, _record: Option<u64>) -> bool {
         false
     }
 }

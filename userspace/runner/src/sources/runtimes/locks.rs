@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 type Processes = FxHashMap<u64, Process>;
 
-fn stack_of(key: &RowKey) -> Stack {
+fn named_stack(key: &RowKey) -> Stack {
     key.trace.as_ref().and_then(|trace| trace.named.clone()).unwrap_or_default()
 }
 
@@ -28,7 +28,9 @@ fn place_of(taker: &Frame, lock_type: &str) -> Place {
 
 fn meaning_of(key: &RowKey, processes: &Processes) -> Meaning {
     match processes.get(&key.space) {
-        Some(process) => process.meaning(runtime_wait(key.measure.aux), key.measure.detail, &stack_of(key)),
+        Some(process) => {
+            process.meaning(runtime_wait(key.measure.aux), key.measure.detail, &named_stack(key))
+        }
         None => Meaning::new("semaphore", LockKind::Futex, Role::Unclassified),
     }
 }
@@ -41,7 +43,7 @@ fn is_wait(key: &RowKey) -> bool {
 fn settle(rows: &mut Rows, processes: &mut Processes) {
     let mut uses: FxHashMap<u64, Vec<Use>> = FxHashMap::default();
     for (key, totals) in rows.iter_mut().filter(|(key, _)| is_wait(key)) {
-        let (meaning, stack) = (meaning_of(key, processes), stack_of(key));
+        let (meaning, stack) = (meaning_of(key, processes), named_stack(key));
         key.measure.access = match meaning.access {
             Access::Exclusive => access::ACCESS_EXCLUSIVE.0,
             Access::Read => access::ACCESS_READ.0,
@@ -64,7 +66,7 @@ fn settle(rows: &mut Rows, processes: &mut Processes) {
 
 fn name(key: &RowKey, processes: &Processes, capture: &mut Capture<'_>) -> Named {
     let (Meaning { name, kind, role, offset, is_class, .. }, stack) =
-        (meaning_of(key, processes), stack_of(key));
+        (meaning_of(key, processes), named_stack(key));
     let address = key.measure.lock.checked_sub(offset).filter(|&address| is_class && address != 0);
     let layout = capture.layout(key);
     if let Some(variable) =

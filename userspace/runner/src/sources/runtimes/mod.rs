@@ -1,9 +1,11 @@
 //! The locks of Go, Java and Python, with stacks in their own language.
 
 mod discovery;
+mod files;
 mod go;
 mod java;
 mod language;
+mod libraries;
 mod locks;
 mod owners;
 mod probes;
@@ -17,7 +19,7 @@ use crate::join::Join;
 use crate::source::{News, Setup, Source};
 use crate::timed_waits::TimedWaits;
 use discovery::Discovery;
-use lockscope_model::Snapshot;
+use lockscope_model::{BlindSpot, Snapshot};
 use lockscope_probe::abi::{self, runtime_event, runtime_metric, source_number, timed_row};
 use lockscope_probe::{Features, Measure, Plain, Unloaded};
 
@@ -83,6 +85,7 @@ impl Source for Runtimes {
         match news {
             News::Starting => self.0.find_running(capture),
             News::Process { space, change, .. } => self.0.notice(space, change, capture),
+            News::Walked { .. } => _ = self.0.catch_up(capture),
             News::Visiting => self.0.visit(capture),
             News::Row(row, _) => waits_of(row.key.measure).notice(row, capture),
             News::Event(bytes) => _ = self.notice_event(bytes, capture),
@@ -91,12 +94,14 @@ impl Source for Runtimes {
     }
 
     fn catch_up(&mut self, capture: &mut Capture<'_>) -> bool {
-        self.0.look_at_starting(capture)
+        self.0.catch_up(capture)
     }
 
     fn name(&mut self, rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
         self.0.forget_ended(capture);
-        join.snapshot.blind_spots.extend(self.0.blind_spots.iter().cloned());
+        join.snapshot.blind_spots.extend(self.0.blind_spots.iter().map(|(_, spot)| spot.clone()));
+        let has_virtual_threads = self.0.processes.values().any(|process| process.has_virtual_threads);
+        join.snapshot.blind_spots.extend(has_virtual_threads.then_some(BlindSpot::VirtualThreads));
         locks::add(rows, &mut self.0.processes, capture, join)
     }
 }

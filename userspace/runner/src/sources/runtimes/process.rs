@@ -1,6 +1,7 @@
 //! A process whose runtime is understood, and what has been read from its memory.
 
 use super::language::{Language, Meaning, stack_of};
+use super::libraries;
 use super::owners::Owners;
 use crate::capture::{Capture, Trace};
 use lockscope_model::{Frame, Loss, Stack, Text};
@@ -17,6 +18,7 @@ pub(super) struct Process {
     pub language: Rc<dyn Language>,
     pub owners: Owners,
     pub thread_names: FxHashMap<u32, Text>,
+    pub has_virtual_threads: bool,
     space: u64,
     frames: FxHashMap<(u64, u64, bool), Vec<Frame>>,
     lineages: FxHashMap<u64, Vec<String>>,
@@ -25,12 +27,12 @@ pub(super) struct Process {
 impl Process {
     pub fn new(space: u64, language: Rc<dyn Language>) -> Self {
         let (owners, thread_names, frames, lineages) = Default::default();
-        Self { language, owners, thread_names, space, frames, lineages }
+        Self { language, owners, thread_names, has_virtual_threads: false, space, frames, lineages }
     }
 
     /// Not kept open, as a target may have more processes than we may have descriptors.
     fn memory(&self) -> ProcessMemory {
-        ProcessMemory::open(pid_of(self.space))
+        ProcessMemory::of(pid_of(self.space))
     }
 
     pub fn add_stack(&mut self, id: u64, raw: &[runtime_frame], lock_class: u64, capture: &mut Capture<'_>) {
@@ -56,15 +58,21 @@ impl Process {
         if self.thread_names.len() >= MOST_REMEMBERED {
             self.thread_names.clear();
         }
-        let name = self.language.thread_name(&self.memory(), record);
+        let memory = self.memory();
+        self.has_virtual_threads |= self.language.has_carrier(&memory, Some(record));
+        let name = self.language.thread_name(&memory, record);
         self.thread_names.extend(name.map(|name| (tid, name.into())));
     }
 
     pub fn meaning(&self, sort: runtime_wait, lock_class: u64, stack: &Stack) -> Meaning {
-        self.language.meaning(sort, self.lineages.get(&lock_class).map_or(&[], Vec::as_slice), stack)
+        let usual =
+            self.language.meaning(sort, self.lineages.get(&lock_class).map_or(&[], Vec::as_slice), stack);
+        libraries::meaning(&usual, stack).unwrap_or(usual)
     }
 
-    pub fn has_virtual_threads(&self) -> bool {
-        self.language.has_virtual_threads(&self.memory())
+    /// A carrier that is always busy never sleeps, and so is never announced.
+    pub fn look_for_virtual_threads(&mut self) {
+        self.has_virtual_threads =
+            self.has_virtual_threads || self.language.has_carrier(&self.memory(), None);
     }
 }

@@ -6,6 +6,7 @@ mod tables;
 mod vm;
 
 use super::language::{Language, Meaning, Unread, lock_functions};
+use itertools::Itertools;
 use lockscope_model::{Access, Frame, LockKind, Role, Stack};
 use lockscope_probe::abi::{self, runtime_wait};
 use lockscope_symbols::{Memory, ProcessMemory, little_endian};
@@ -168,12 +169,14 @@ impl Language for Java {
         vm.string(layout, vm.reference(layout, vm.thread_object(layout, record)?, self.thread_name?)?)
     }
 
-    fn has_virtual_threads(&self, memory: &ProcessMemory) -> bool {
+    fn has_carrier(&self, memory: &ProcessMemory, record: Option<u64>) -> bool {
         let (vm, layout) = (self.vm(memory), &self.layout);
-        let threads = (self.version >= FIRST_WITH_VIRTUAL_THREADS).then(|| self.threads(memory)).flatten();
+        let threads = (self.version >= FIRST_WITH_VIRTUAL_THREADS)
+            .then(|| record.map(|it| vec![it]).or_else(|| self.threads(memory)))
+            .flatten();
         let classes =
             threads.into_iter().flatten().filter_map(|it| vm.class_of(layout, vm.thread_object(layout, it)?));
-        let mut names = itertools::Itertools::unique(classes).filter_map(|class| vm.class_name(class));
+        let mut names = classes.unique().filter_map(|class| vm.class_name(class));
         names.any(|name| name == "jdk.internal.misc.CarrierThread")
     }
 }

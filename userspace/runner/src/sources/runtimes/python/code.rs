@@ -19,7 +19,7 @@ fn text(memory: &impl Memory, python: &Python, string: u64) -> Option<String> {
     let (flags, offsets) = (memory.number(string, TEXT_FLAGS, 1)?, &python.offsets);
     let width = Some(flags >> 2 & 7).filter(|width| width.is_power_of_two())?;
     // Any other string has its UTF-8 form and that form's length first, and in 3.11 one more length.
-    let more = if flags & IS_ASCII != 0 { 0 } else { offsets.ascii_text - 24 };
+    let more = if flags & IS_ASCII != 0 { 0 } else { offsets.ascii_text.checked_sub(24)? };
     let length = memory.word(string, LENGTH)?.min(LONGEST_TEXT);
     let bytes = memory.exactly(string + offsets.ascii_text + more, length * width)?;
     let character =

@@ -70,8 +70,12 @@ impl Language for Python {
         Vec::from_iter(code::frame(memory, self, frame))
     }
 
+    /// A bundled or zipped library has it in another folder.
     fn is_lock_code(&self, frame: &Frame) -> bool {
-        self.is_standard(frame) && frame.file.as_deref().is_some_and(|file| file.ends_with("/threading.py"))
+        frame
+            .file
+            .as_deref()
+            .is_some_and(|file| file_name(file) == "threading.py" && !file.contains("-packages/"))
     }
 
     fn is_standard(&self, frame: &Frame) -> bool {
