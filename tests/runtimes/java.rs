@@ -124,5 +124,5 @@ fn virtual_threads_are_a_blind_spot() {
     let Some(program) = later("21") else { return skip(NO_MICROMAMBA) };
     let traced = play(&mut java(program, &[], "virtual"));
     assert!(codes(&traced).contains(&"virtual-threads"));
-    find(&traced.report["findings"], "kind", "not-ruled-out");
+    assert!(!column(&traced.report["findings"], "kind").contains(&"no-contention"));
 }

@@ -81,7 +81,9 @@ impl Language for Python {
     fn is_standard(&self, frame: &Frame) -> bool {
         let file = frame.file.as_deref().unwrap_or_default();
         let is_in_library = ["/lib/python3.", "/lib64/python3."].iter().any(|folder| file.contains(folder));
-        file.starts_with("<frozen ") || is_in_library && !file.contains("-packages/")
+        self.is_lock_code(frame)
+            || file.starts_with("<frozen ")
+            || is_in_library && !file.contains("-packages/")
     }
 
     fn owner(&self, taker: &Frame) -> String {
