@@ -160,9 +160,14 @@ static __always_inline void begin_runtime_wait(struct runtimes_thread *state, st
 
 static __always_inline bool looks_like_retry(const struct runtimes_thread *state, __u64 now)
 {
+	const struct timed_wait *wait = &state->wait;
+	__u64 window_ns = RUNTIME_RETRY_NS;
+
+	/* After a timeout it may spin for longer. Should it have had the lock, the error is a hundredth. */
+	if (!state->was_woken_by_release)
+		window_ns += elapsed(wait->started_at, wait->resumed_at) / 100;
 	return state->seen.place && state->seen.place == state->awaited.place &&
-	       state->seen.lock == state->awaited.lock &&
-	       elapsed(state->wait.resumed_at, now) < RUNTIME_RETRY_NS;
+	       state->seen.lock == state->awaited.lock && elapsed(wait->resumed_at, now) < window_ns;
 }
 
 /* Global, so that the verifier does not multiply its paths by those of the other sources. */

@@ -88,6 +88,18 @@ check_sleepers() {
 		trace_once_ready java /usr/bin/java -Xint -XX:+UseSerialGC -jar "$build/known/runtimes/shop.jar" stuck
 }
 
+# overwrite NAME PROGRAM ARGUMENT...: runs a copy of it, and then Python from the same inode.
+overwrite() {
+	# shellcheck disable=SC2016 # the inner shell expands these
+	cp "$2" /tmp/server && trace "$1" -- sh -c 'echo | /tmp/server "$@" && cp /usr/bin/python3 /tmp/server &&
+		/tmp/server workloads/known/runtimes/unchanged.py' sh "${@:3}"
+}
+
+check_overwritten() {
+	overwrite overwritten-go "$build/known/runtimes/shop" ledger &&
+		overwrite overwritten-header "$build/known/header/timed_locks" mutex 4 5000000 100000 100
+}
+
 check_refusal() {
 	"$build/lockscope" doctor -o /out/doctor.json
 	! "$build/lockscope" stat -- true 2>/out/refusal.out

@@ -21,7 +21,8 @@ const fn plain(kernel: &'static str) -> Plan {
 }
 
 /// The one kernel whose uprobes are perf events.
-const OLDEST: Plan = Plan { own_checks: &["least_privilege", "other_bpf", "go", "sleepers"], ..plain("6.1") };
+const OLDEST: Plan =
+    Plan { own_checks: &["least_privilege", "other_bpf", "go", "sleepers", "overwritten"], ..plain("6.1") };
 
 /// The one guest that knows itself for one, which is also the one with many CPUs.
 const CROWDED: Plan = Plan {

@@ -25,9 +25,20 @@ fn goroutines_are_timed_on_the_oldest_kernel_and_where_their_probes_can_be_preem
 
 #[test]
 fn the_oldest_kernel_reads_threads_that_waited_before_the_trace() {
-    for (name, lock, caller) in
-        [("java", "com.shop.Cart", "com.shop.Cart.add"), ("python", "threading.Lock@shop.Store", "Store.put")]
-    {
-        assert_eq!(check_waits(crate::oldest(), name, lock, caller)["open"][0]["began_before_trace"], true);
+    let lock = check_waits(crate::oldest(), "python", "threading.Lock@shop.Store", "Store.put");
+    assert_eq!(lock["open"][0]["began_before_trace"], true);
+    // A monitor's waiter wakes on a timer, but the finalizer sleeps on.
+    check_waits(crate::oldest(), "java", "com.shop.Cart", "com.shop.Cart.add");
+    find(&crate::oldest().json("java")["idle"], "name", "Object.wait@java.lang.ref.ReferenceQueue");
+}
+
+/// Linux 7.3 does not set them either way, so this needs a guest.
+#[test]
+fn a_program_that_is_overwritten_in_place_gets_none_of_the_old_ones_breakpoints() {
+    for (name, source) in [("overwritten-go", "goroutines"), ("overwritten-header", "probe-header")] {
+        let traced = crate::oldest().traced(name);
+        find(&traced.report["locks"], "wait_source", source);
+        assert_eq!(traced.truth()["changed"], serde_json::json!([]), "{name}");
+        assert!(number(&traced.truth()["compared"]) > 1e6);
     }
 }

@@ -1,8 +1,7 @@
 //! The target never crashes, stops or changes its result, and an awkward moment or file spoils no trace.
 
 use crate::*;
-use lockscope_symbols::{GoProgram, Memory, ProcessMemory};
-use lockscope_testkit::succeed;
+use lockscope_symbols::GoProgram;
 
 #[test]
 fn a_hundred_attachments_leave_growing_stacks_and_a_busy_jvm_right() {
@@ -28,42 +27,6 @@ fn a_hundred_attachments_leave_growing_stacks_and_a_busy_jvm_right() {
         let truth: Value = serde_json::from_str(&program.play()).unwrap();
         assert!(truth["wrong"] == 0 && number(&truth["rounds"]) >= 20.0, "{truth}");
         program.finish();
-    }
-}
-
-/// Whether the process has the very bytes of its program wherever it cannot write.
-fn runs_unchanged(pid: u32, program: &Path) -> bool {
-    let (bytes, memory) = (std::fs::read(program).unwrap(), ProcessMemory::of(pid));
-    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
-    let first = maps.lines().filter(|line| line.ends_with(program.to_str().unwrap())).take(2);
-    first
-        .map(|line| {
-            let fields: Vec<_> =
-                line.split([' ', '-']).filter_map(|it| u64::from_str_radix(it, 16).ok()).collect();
-            let (start, length, offset) = (fields[0], (fields[1] - fields[0]) as usize, fields[2] as usize);
-            memory.up_to(start, length) == bytes[offset..][..length]
-        })
-        .eq([true, true])
-}
-
-#[test]
-fn a_program_that_is_overwritten_in_place_gets_none_of_the_old_ones_breakpoints() {
-    let probed = [
-        (known_program("runtimes", "shop"), "ledger", "sync.Mutex@main.Store"),
-        (known_program("header", "timed_locks"), "mutex 4 5000000 100000 25", "ledger"),
-    ];
-    for (old, arguments, lock) in probed {
-        let directory = tempfile::tempdir().unwrap();
-        let program = directory.path().join("server");
-        succeed(Command::new("cp").arg(old).arg(&program));
-        let traced = stat(std::process::id(), || {
-            succeed(Command::new("sh").arg("-c").arg(format!("echo | \"$0\" {arguments}")).arg(&program));
-            succeed(Command::new("cp").arg(DEBIANS_PYTHON).arg(&program));
-            let new = Running::start(Command::new(&program).args(["-uc", "print('ready'); input()"]));
-            assert!(runs_unchanged(new.pid(), &program), "{lock}");
-            String::new()
-        });
-        assert_ne!(traced.lock(lock)["wait_source"], "scheduler");
     }
 }
 
