@@ -1,6 +1,6 @@
 //! Waits in well-known libraries that mean the opposite of what their primitive does elsewhere.
 
-use super::language::Meaning;
+use super::language::{Meaning, taker};
 use lockscope_model::{LockKind, Role, Stack};
 
 /// A function, the wait's name, and its role.
@@ -19,7 +19,7 @@ const KNOWN: [(&str, &str, Role); 6] = [
 
 /// A pool's function is the caller, and waits in a standard queue. An idle one takes the lock itself.
 pub(super) fn meaning(usual: &Meaning, stack: &Stack) -> Option<Meaning> {
-    let frame = if usual.role == Role::Idle { stack.caller() } else { super::language::taker(stack) }?;
+    let frame = if usual.role == Role::Idle { stack.caller() } else { taker(stack) }?;
     let &(_, name, role) =
         KNOWN.iter().find(|(function, _, role)| *role != usual.role && *frame.function == **function)?;
     let kind = if role == Role::Idle { LockKind::Park } else { LockKind::Semaphore };
