@@ -103,8 +103,10 @@ impl Probes {
             self.visitor = Some(capture.probes.skeleton.progs.visit_goroutines.attach().map_err(refused)?);
         }
         let file = ProbedFile { _links: link(file, sites, only_for, capture).map_err(refused)?, lease };
-        self.sets.insert((id, only_for), Set { file, users: user.map(|user| [user].into_iter().collect()) });
-        self.sets.retain(|&(other, of), _| other != id || of.is_none() || only_for.is_some());
+        // Probes for the whole file take over from those for single processes, and with them their users.
+        let replaced = self.sets.extract_if(|&(other, _), _| other == id && only_for.is_none());
+        let users: FxHashSet<_> = replaced.filter_map(|((_, of), _)| of).chain(user).collect();
+        self.sets.insert((id, only_for), Set { file, users: (!users.is_empty()).then_some(users) });
         Ok(())
     }
 
