@@ -16,6 +16,9 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define THREAD_MEMBER(name) struct name##_thread name;
 struct task_state {
 	EACH_SOURCE(THREAD_MEMBER)
+	/* That of its latest time off the CPU. While it is not closed, the thread has a ticket. */
+	__u32 window;
+	__u32 ticket;
 	__u64 space;
 	__u64 alive_until;
 	__u64 cpu_ns;
@@ -91,7 +94,21 @@ static __always_inline void identify(struct task_state *state, struct task_struc
 	struct thread thread = thread_from(task);
 
 	state->space = thread.space;
+	thread.window = state->window;
 	EACH_SOURCE(SET_THREAD)
+}
+
+#define SET_WINDOW(name) state->name.thread.window = window;
+static __always_inline void set_window(struct task_state *state, struct task_struct *task, __u32 window)
+{
+	if (state->window == window)
+		return;
+	state->window = window;
+	EACH_SOURCE(SET_WINDOW)
+	if (window == WINDOW_CLOSED)
+		stop_following(&state->ticket);
+	else
+		follow(&state->ticket, task);
 }
 
 static __always_inline struct task_state *adopt(struct task_struct *task)
@@ -106,6 +123,8 @@ static __always_inline struct task_state *adopt(struct task_struct *task)
 		count(COUNTER_LOST_TASKS, 1);
 		return NULL;
 	}
+	if (!state->ticket)
+		state->window = WINDOW_CLOSED;
 	identify(state, task);
 	state->alive_until = bpf_ktime_get_ns();
 	state->cpu_ns = task->se.sum_exec_runtime;
@@ -168,6 +187,7 @@ int on_exec(__u64 *arguments)
 
 	if (state) {
 		NOTIFY(ending, task, bpf_ktime_get_ns());
+		set_window(state, task, WINDOW_CLOSED);
 		previous_space = state->space;
 		identify(state, task);
 	} else if (in_scope(task)) {
@@ -192,6 +212,7 @@ int on_exit(__u64 *arguments)
 		return 0;
 	now = bpf_ktime_get_ns();
 	NOTIFY(ending, task, now);
+	set_window(state, task, WINDOW_CLOSED);
 	count_time(state, task, now);
 	if (!BPF_CORE_READ(task, signal, live.counter))
 		announce(EVENT_EXIT, task, state->space, 0);
@@ -209,56 +230,87 @@ int on_mapping(__u64 *arguments)
 	return 0;
 }
 
+/* Gives whether the thread is followed, or was until now. */
+static __always_inline bool see_off(struct cpu_state *cpu, struct task_struct *task, __u64 *arguments)
+{
+	__u32 task_state = (__u8)arguments[0] ? 0 : arguments[3], owner = SHARED_CODE;
+	__u32 window = window_for(cpu, WINDOWED_SLEEPS, task_state ? stream_of_call(task) : 0);
+	struct task_state *state;
+
+	if (task_state)
+		compare_clocks(cpu, task);
+	if (window == WINDOW_CLOSED && !may_be_followed(task))
+		return false;
+	state = traced(task);
+	if (!state || task->flags & PF_EXITING || (window == WINDOW_CLOSED && !state->ticket))
+		return false;
+	set_window(state, task, window);
+	if (window != WINDOW_CLOSED) {
+		NOTIFY(switching, task, arguments);
+		owner = owner_of_sleep(state, task, task_state);
+	}
+	EACH_SOURCE(CALL_WITH_OWNER, switched_out, task, task_state)
+	return true;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
 	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-	struct task_state *state;
-	__u64 run;
+	struct cpu_state *cpu = this_cpu();
+	__u64 run = run_begins_on(cpu);
+	bool has_followed = cpu && may_be_traced(previous) && see_off(cpu, previous, arguments);
+	struct task_state *state = may_be_followed(next) ? traced(next) : NULL;
 
-	if (!may_be_traced(previous) && !may_be_traced(next))
-		return 0;
-	run = run_begins();
-	state = traced(previous);
-	if (state && !(previous->flags & PF_EXITING)) {
-		__u32 task_state = (__u8)arguments[0] ? 0 : arguments[3];
-		__u32 owner = owner_of_sleep(state, previous, task_state);
-
-		EACH_SOURCE(CALL_WITH_OWNER, switched_out, previous, task_state)
-	}
-	state = traced(next);
 	if (state)
 		NOTIFY(switched_in);
-	return run_ends(run);
+	return windowed_run_ends(run, has_followed || state);
 }
+
+#define TELL_OF_WAKER(name) has_followed |= name##_hooks.wakes && name##_hooks.wakes(cpu);
 
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
+	struct cpu_state *cpu = this_cpu();
+	__u64 run = run_begins_on(cpu);
 	struct task_state *state;
-	__u64 run;
+	bool has_followed = false;
 
-	if (!may_be_traced(task))
-		return 0;
-	run = run_begins();
-	state = traced(task);
+	if (cpu) {
+		EACH_SOURCE(TELL_OF_WAKER)
+	}
+	state = may_be_followed(task) ? traced(task) : NULL;
 	if (state)
 		NOTIFY(waking, arguments);
-	return run_ends(run);
+	return windowed_run_ends(run, has_followed || state);
+}
+
+static __always_inline bool may_be_found(struct task_struct *task)
+{
+	struct task_state *state;
+
+	if (control.walk != WALK_TO_LOOK)
+		return true;
+	state = traced(task);
+	return state && state->window == WINDOW_CLOSED && stalled_since(task, bpf_ktime_get_ns());
 }
 
 /* This and `visit` have frames of their own, as a whole chain of calls may use only 512 bytes of stack. */
-static __noinline int greet(struct task_struct *task, __u64 now)
+static __noinline int find(struct task_state *state, struct task_struct *task, __u64 since)
 {
-	struct task_state *state = in_scope(task) ? adopt(task) : NULL;
 	__u32 owner;
 
-	if (!state)
-		return 0;
+	set_window(state, task, WINDOW_OPEN);
 	owner = owner_of_sleep(state, task, task->__state);
-	EACH_SOURCE(CALL_WITH_OWNER, found, task, now)
+	EACH_SOURCE(CALL_WITH_OWNER, found, task, since)
 	return 0;
+}
+
+static __noinline int greet(struct task_struct *task)
+{
+	return in_scope(task) && adopt(task);
 }
 
 #define VISIT(name) must_stay |= name##_hooks.visited && name##_hooks.visited(&state->name, task, now);
@@ -282,29 +334,39 @@ static __noinline int notice_code(struct task_state *state, struct task_struct *
 	return 0;
 }
 
-/* User space runs this at the start and before each drain, to collect what no event has reported. */
+/* User space runs this to collect what no event has reported; see enum walk_purpose. */
 SEC("iter/task")
 int walk_tasks(struct bpf_iter__task *walk)
 {
 	struct task_struct *task = walk->task;
+	bool is_look = control.walk == WALK_TO_LOOK, is_new = false;
 	struct task_state *state;
-	__u64 now;
+	__u64 now, since;
 
 	if (!task || task->flags & PF_EXITING)
 		return 0;
-	now = bpf_ktime_get_ns();
 	/* Tasks enter a cgroup at any time, but any other target only by a fork. */
-	if ((control.first_walk || settings.scope == SCOPE_CGROUP) && !traced(task))
-		greet(task, now);
+	if ((control.walk == WALK_FIRST || (settings.scope == SCOPE_CGROUP && !is_look)) && !traced(task))
+		is_new = greet(task);
 	state = traced(task);
-	if (!state)
+	if (!state || (is_look && state->window == WINDOW_OPEN))
 		return 0;
-	if (task->pid == task->tgid)
+	now = bpf_ktime_get_ns();
+	since = is_look ? stalled_since(task, now) : now;
+	if (!since)
+		return 0;
+	if (is_new || (is_look && state->window == WINDOW_CLOSED))
+		find(state, task, since);
+	else if (is_look)
+		set_window(state, task, WINDOW_OPEN);
+	if (!is_look && task->pid == task->tgid)
 		notice_code(state, task);
-	if (control.first_walk)
+	if (control.walk == WALK_FIRST)
 		return 0;
 	count_time(state, task, now);
-	if (!visit(state, task, now) && settings.scope == SCOPE_CGROUP && !in_scope(task))
+	if (!visit(state, task, now) && settings.scope == SCOPE_CGROUP && !in_scope(task)) {
+		stop_following(&state->ticket);
 		bpf_task_storage_delete(&tasks, task);
+	}
 	return 0;
 }

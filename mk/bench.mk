@@ -17,8 +17,7 @@ bench: bench-programs
 	$(if $(CASES),,$(AS_ROOT) bench/start-up.sh target/release/lockscope "$$(scripts/guest/perf.sh)")
 	$(if $(CASES),,$(AS_ROOT) bench/sublist-waits.sh target/release/lockscope)
 
-bench-guest: bench-programs
-	$(AS_ROOT) scripts/guest/run.sh 6.12 bench/in-guest.sh target/release/lockscope $(BENCH_PROGRAMS)
+bench-guest: build
 	$(AS_ROOT) bench/many-cpus.sh target/release/lockscope
 
 bench-kernel-blame: bench-programs

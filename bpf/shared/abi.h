@@ -13,8 +13,14 @@ enum limits {
 	MAX_USER_FRAMES = 48,
 	MAX_STACK_BYTES = 32768,
 	THREAD_NAME_SIZE = 16,
-	/* The rate of a lock's events is counted in windows of 134 ms. */
-	THINNING_WINDOW_BITS = 27,
+	/* The rate of a lock's events is counted in periods of 134 ms. A round of windows is about as long.
+	 */
+	THINNING_PERIOD_BITS = 27,
+	/* The rounds of windows are dealt into so many groups, whose differences give the intervals. */
+	ROUND_GROUPS = 8,
+	/* Where a window has its round's group, and its weight. */
+	WINDOW_GROUP_SHIFT = 20,
+	WINDOW_WEIGHT_SHIFT = 24,
 	NUMBERS_PER_SOURCE = 16,
 	SYSTEM_CALLS = 512,
 };
@@ -36,6 +42,14 @@ enum scope {
 	SCOPE_ALL,
 };
 
+/* How a program is reached, which takes time that it cannot measure. */
+enum trap {
+	TRAP_TRACEPOINT,
+	TRAP_UPROBE,
+	TRAP_TIMER,
+	TRAPS,
+};
+
 /* Every process and thread id that leaves the kernel is in the profiler's PID namespace. */
 struct settings {
 	__u64 cgroup_id;
@@ -47,6 +61,12 @@ struct settings {
 	__u32 target_pid;
 	/* Set where reading user memory into anything but the thread's own kernel stack can take a lock. */
 	__u32 guards_user_reads;
+	/* For the times of the windows. */
+	__u32 seed;
+	/* The length of the kernel's tick, and the power of two of them that makes a round. */
+	__u32 tick_ns;
+	__u32 round_bits;
+	__u32 trap_ns[TRAPS];
 	__u32 unused;
 };
 
@@ -68,19 +88,33 @@ enum awaited {
 	AWAITS_IO,
 };
 
+/* Why user space walks over the tasks. */
+enum walk_purpose {
+	WALK_FIRST,
+	WALK_BEFORE_DRAIN,
+	/* To find the stalls that windows would miss. */
+	WALK_TO_LOOK,
+	WALK_LAST,
+};
+
 /* What changes while the programs run. */
 struct control {
+	/* Every sleep that was long by this time has been found. */
+	__u64 looked_at;
 	/* Its low bit picks the pair of tables to fill; user space drains the other pair. */
 	__u32 epoch;
 	/* A process forked by this thread is the launched command. */
 	__u32 launcher_tid;
-	/* Set for the first and last walk over the tasks. */
-	__u32 first_walk;
-	__u32 last_walk;
+	__u32 walk;
 	/* How many recent events a lock may have on one CPU before they are thinned. */
 	__u32 allowance;
+	/* How many a stream may have there in a round, before it is followed only in windows. */
+	__u32 followed_per_round;
+	/* The programs set this, and user space clears it. */
+	__u32 has_used_windows;
 	/* Changes when an unwind rule or an announcement is withdrawn, which empties their caches. */
 	__u32 generation;
+	__u32 unused;
 };
 
 /*
@@ -136,6 +170,8 @@ struct timing {
 	__u64 min_ns;
 	/* The longest waits so far, in descending order; only a wait that enters here is sent whole. */
 	__u64 worst_ns[WORST_PER_ROW];
+	/* The part of the total that comes from windows. */
+	__u64 in_round_groups_ns[ROUND_GROUPS];
 	__u32 buckets[HISTOGRAM_BUCKETS];
 };
 
@@ -190,7 +226,8 @@ struct sample {
 	__u64 holder_stack;
 	/* Sleeps of this wait of which it is not certain whether they began it or were retries. */
 	__u32 guesses;
-	__u32 unused;
+	/* 0 unless the weight includes that of a window. Then 1 more than the group of its round. */
+	__u32 round_group;
 	__u32 pid;
 	__u32 tid;
 	__u8 thread[THREAD_NAME_SIZE];
@@ -293,7 +330,10 @@ enum counter {
 	/* Runs of events for which one is recorded, and those of them that are longer than one. */
 	COUNTER_RUNS_OF_EVENTS,
 	COUNTER_THINNED_RUNS,
-	COUNTER_PROGRAM_NS,
+	/* The time of the programs with their traps: in the runs that windows can spare, and in all others.
+	 */
+	COUNTER_FOLLOWING_NS,
+	COUNTER_STEADY_NS,
 };
 
 /* The build gives Rust every type that a variable named exported_* has as a member. */
@@ -301,6 +341,8 @@ struct {
 	enum limits limits;
 	enum source_number source_number;
 	enum scope scope;
+	enum trap trap;
+	enum walk_purpose walk_purpose;
 	enum awaited awaited;
 	enum stack_id_bits stack_id_bits;
 	enum access access;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* What the sampler keeps on each CPU, and the timing of the programs themselves. */
+/* What the sampler and the windows keep on each CPU, and the timing of the programs themselves. */
 #pragma once
 
 #include "common.h"
 
 struct thinner {
-	__u32 window;
-	/* Events in this window before this run, and half as many for each window further back. */
+	__u32 period;
+	/* Events in this period before this run, and half as many for each period further back. */
 	__u32 seen;
 	__u16 run;
 	__u16 left;
@@ -27,9 +27,43 @@ struct thinner_slot {
 
 #define THINNER_SLOTS 512
 
+/* A stream's events in this round and the last. */
+struct rate {
+	__u32 round;
+	__u32 now;
+	__u32 last;
+};
+
+struct rate_slot {
+	__u32 leader;
+	__u32 lead;
+	struct rate of_leader;
+};
+
+#define RATE_SLOTS 128
+
+struct rates {
+	struct rate of_crowd;
+	struct rate_slot slots[RATE_SLOTS];
+};
+
+enum windowed {
+	WINDOWED_SLEEPS,
+	WINDOWED_SENDS,
+	WINDOWED_KERNEL_WAITS,
+	WINDOWED_SORTS,
+};
+
 /* One value, because the programs mostly run cold, and each further map costs them two cache misses. */
 struct cpu_state {
 	__s32 until_timed_run;
+	/* The kernel's tick, and its place in its round. */
+	__u32 tick;
+	__u32 round;
+	__u16 steps_since_opening;
+	__u32 clocks_compared_in;
+	__u64 scheduler_lag_ns;
+	struct rates rates[WINDOWED_SORTS];
 	struct thinner_slot thinners[THINNER_SLOTS];
 };
 
@@ -45,19 +79,41 @@ static __always_inline struct cpu_state *this_cpu(void)
 /* A clock read costs more than most runs, so a program times only one run in so many. */
 #define TIMED_RUN_PERIOD 61
 
-static __always_inline __u64 run_begins(void)
+static __always_inline __u64 run_begins_on(struct cpu_state *cpu)
 {
-	struct cpu_state *cpu = this_cpu();
-
 	if (!cpu || --cpu->until_timed_run > 0)
 		return 0;
 	cpu->until_timed_run = TIMED_RUN_PERIOD;
 	return bpf_ktime_get_ns();
 }
 
-static __always_inline int run_ends(__u64 began_at)
+static __always_inline __u64 run_begins(void)
+{
+	return run_begins_on(this_cpu());
+}
+
+/* The time between two readings of the clock includes one reading, which the other runs do without. */
+__noinline int count_timed_run(__u64 began_at, __u32 counter, __u32 trap_ns)
+{
+	__u64 ended_at = bpf_ktime_get_ns(), reading_ns = bpf_ktime_get_ns() - ended_at;
+
+	count(counter,
+	      (elapsed(began_at + reading_ns, ended_at) + trap_ns) * TIMED_RUN_PERIOD + 3 * reading_ns);
+	return 0;
+}
+
+static __always_inline int run_ends(__u64 began_at, enum trap trap)
 {
 	if (began_at)
-		count(COUNTER_PROGRAM_NS, (bpf_ktime_get_ns() - began_at) * TIMED_RUN_PERIOD);
+		count_timed_run(began_at, COUNTER_STEADY_NS, settings.trap_ns[trap]);
+	return 0;
+}
+
+/* For the program of a tracepoint that returns at once outside the windows. */
+static __always_inline int windowed_run_ends(__u64 began_at, bool has_followed)
+{
+	if (began_at)
+		count_timed_run(began_at, has_followed ? COUNTER_FOLLOWING_NS : COUNTER_STEADY_NS,
+				settings.trap_ns[TRAP_TRACEPOINT]);
 	return 0;
 }

@@ -113,7 +113,9 @@ struct css_set {
 };
 
 struct sched_entity {
+	__u64 exec_start;
 	__u64 sum_exec_runtime;
+	__u64 prev_sum_exec_runtime;
 };
 
 struct task_io_accounting {
@@ -133,6 +135,7 @@ struct task_struct {
 	void *stack;
 	unsigned int flags;
 	int on_cpu;
+	int wake_cpu;
 	unsigned int in_iowait : 1;
 	int pid;
 	int tgid;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "common.h"
+#include "windows.h"
 
 #define LEDGER_WAITER_BITS 16
 /* Goroutines can be more. This leaves room for one that joins on each CPU at the same time. */
@@ -93,6 +93,14 @@ static __always_inline __u64 ledger_take(__u64 *from, __u64 now)
 		return 0;
 	__sync_fetch_and_add(from, -units);
 	return (__u64)units >> LEDGER_WAITER_BITS << LEDGER_TIME_SHIFT;
+}
+
+/* `ns` has the window of the waiter that is woken, unless it is a stall: then most waiters count in full. */
+__noinline __u32 window_of_blame(__u32 window, __u32 place, __u64 ns)
+{
+	struct ledger *ledger = window == WINDOW_OPEN ? NULL : ledger_at(place);
+
+	return ledger && ns / ((__u16)ledger->word + 1) >= STALLED_NS ? WINDOW_OPEN : window;
 }
 
 static __always_inline struct ledger_shelf *shelf_of(__u64 tag, __u32 *first_place)

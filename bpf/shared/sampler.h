@@ -8,13 +8,15 @@
  */
 #pragma once
 
-#include "cpu.h"
+#include "windows.h"
 
 /* No event of this length is ever left out. */
 #define ALWAYS_LONG_NS (1 << 24)
 
-/* What becomes of an event: the number that it stands for, which is 0 if it is left out, and this flag. */
-#define SHARE_THINNED (1 << 16)
+/*
+ * A share is what becomes of an event. Its low bits are the number that it stands for in its window, which
+ * is 0 if it is left out.
+ */
 #define SHARE_EXACT 1
 
 /* Each sort of event has a rate of its own, and slots of its own. */
@@ -34,7 +36,6 @@ static __always_inline __u32 stream_of(__u64 lock, enum stream sort)
 	return (mix(0, lock) >> 32) * STREAM_SORTS + sort;
 }
 
-#define GREATEST_LEAD 7
 #define FIRST_LONG_NS 16384
 
 /* Each CPU thins by itself, so no cache line is shared. */
@@ -74,17 +75,17 @@ static __always_inline struct thinner *vote(struct thinner_slot *slot, __u32 str
 #define LONGEST_RUN 1024
 
 /* Sets the length of the next run from the number of recent events, and picks one of it. */
-__noinline __u32 begin_run(struct thinner *thinner, __u32 window)
+__noinline __u32 begin_run(struct thinner *thinner, __u32 period)
 {
 	__u32 run, seen;
 
 	if (!thinner)
 		return 1;
 	seen = thinner->seen + thinner->run - thinner->left;
-	if (thinner->window != window)
-		seen = window - thinner->window == 1 ? seen / 2 : 0;
+	if (thinner->period != period)
+		seen = period - thinner->period == 1 ? seen / 2 : 0;
 	run = least(1 + seen / control.allowance, LONGEST_RUN);
-	thinner->window = window;
+	thinner->period = period;
 	thinner->seen = seen;
 	thinner->run = run;
 	thinner->left = 0;
@@ -99,14 +100,14 @@ __noinline __u32 begin_run(struct thinner *thinner, __u32 window)
 
 static __always_inline __u32 weight_of(__u32 share)
 {
-	return share & (SHARE_THINNED - 1);
+	return (share & (SHARE_THINNED - 1)) * weight_of_window(share);
 }
 
 /* An event's share before its length is known. Inline, as a call costs as much as all the rest. */
 static __always_inline __u32 draw_share(__u32 stream, __u64 now)
 {
 	struct thinner_slot *slot = slot_of(stream);
-	__u32 window = now >> THINNING_WINDOW_BITS, left;
+	__u32 period = now >> THINNING_PERIOD_BITS, left;
 	struct thinner *thinner;
 
 	if (!slot)
@@ -114,8 +115,8 @@ static __always_inline __u32 draw_share(__u32 stream, __u64 now)
 	thinner = vote(slot, stream);
 	/* A copy, so that an interrupt cannot take it below zero. */
 	left = *(volatile __u16 *)&thinner->left;
-	if (!left || thinner->window != window) {
-		left = begin_run(thinner, window);
+	if (!left || thinner->period != period) {
+		left = begin_run(thinner, period);
 		if (left <= 1)
 			return SHARE_EXACT;
 	}
@@ -142,7 +143,7 @@ static __always_inline __u32 settle_share(__u32 stream, __u32 share, __u64 ns)
 	long_ns = thinner->long_ns ?: FIRST_LONG_NS;
 	if (ns >= long_ns) {
 		thinner->long_ns = least(long_ns + long_ns / 16 + 1, ALWAYS_LONG_NS);
-		return SHARE_THINNED | 1;
+		return SHARE_THINNED | window_of_share(share) | 1;
 	}
 	/* By the second draw: a limit that followed the picks would favour them among waits that overlap. */
 	if (thinner->left == thinner->second_pick)
@@ -162,4 +163,5 @@ static __always_inline void set_share(struct sample *sample, __u32 share)
 	sample->weight = weight_of(share);
 	if (share & SHARE_THINNED)
 		sample->flags |= SAMPLE_THINNED;
+	sample->round_group = share & WINDOW_BITS ? 1 + (share >> WINDOW_GROUP_SHIFT) % ROUND_GROUPS : 0;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "following.h"
 #include "scope.h"
 
 /* The first member of each `struct NAME_thread`. The engine fills it in, and the rest starts as zeros. */
@@ -13,6 +14,8 @@ struct thread {
 	__u32 tid;
 	/* In the thread's own PID namespace, as a lock's owner field has it. */
 	__u32 own_tid;
+	/* That of its latest time off the CPU; see windows.h. */
+	__u32 window;
 };
 
 static __always_inline struct thread thread_from(struct task_struct *task)
@@ -51,19 +54,41 @@ enum claim {
 	static const struct {                                                                                \
 		/* Before `found` and `switched_out`, if the thread is asleep or about to be. */             \
 		enum claim (*claims)(struct name##_thread *, struct task_struct *, __u32 task_state);        \
-		/* The thread was there before the trace, and may be waiting already. */                     \
-		void (*found)(struct name##_thread *, struct task_struct *, bool is_ours, __u64 now);        \
-		/* `task_state` is 0 if it was preempted. */                                                 \
+		/* The thread may be waiting already: since before the trace, or outside a window. */        \
+		void (*found)(struct name##_thread *, struct task_struct *, bool is_ours, __u64 since);      \
+		/* Before `claims`, for what needs the context of the tracepoint. */                         \
+		void (*switching)(struct name##_thread *, struct task_struct *, void *context);              \
+		/* `task_state` is 0 if it was preempted. If its window is closed, nothing may begin, */     \
+		/* and no further switch is told until a window is open. */                                  \
 		void (*switched_out)(struct name##_thread *, struct task_struct *, bool is_ours,             \
 				     __u32 task_state);                                                      \
 		void (*switched_in)(struct name##_thread *);                                                 \
 		/* The current thread is the waker. */                                                       \
 		void (*waking)(struct name##_thread *, void *context);                                       \
+		/* The current thread wakes any other. It need not be of the target, or be followed. */      \
+		/* True if it was worth a closer look. */                                                    \
+		bool (*wakes)(struct cpu_state *);                                                           \
 		/* Before each drain, to report open waits. True keeps a thread that has left the target. */ \
 		bool (*visited)(struct name##_thread *, struct task_struct *, __u64 now);                    \
 		/* At its exit, or an exec. */                                                               \
 		void (*ending)(struct name##_thread *, struct task_struct *, __u64 now);                     \
 	} name##_hooks
+
+/* For a wait that `found` begins. */
+static __always_inline __u32 flags_of_found_wait(void)
+{
+	return control.walk == WALK_TO_LOOK ? SAMPLE_THINNED : SAMPLE_BEGAN_BEFORE_TRACE;
+}
+
+/* For a source's own walk, which reads what `found` will need: whether `found` may follow. */
+static __always_inline bool may_be_found(struct task_struct *task);
+
+/* A sleep in a window stands for others, unless a look finds it stalled. So no drain may have a part of it.
+ */
+static __always_inline bool is_left_for_its_end(const struct thread *thread)
+{
+	return thread->window != WINDOW_OPEN && control.walk != WALK_LAST;
+}
 
 /* NAME_thread_of(task) is null for a task outside the target. */
 #define DECLARE_THREAD_OF(name)                                                                              \

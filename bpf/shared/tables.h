@@ -94,6 +94,9 @@ __noinline int record_timing(struct sample *sample)
 	if (!row)
 		return send_sample(sample);
 	add_to_sum(&row->sum, sample);
+	if (sample->round_group)
+		__sync_fetch_and_add(&row->in_round_groups_ns[below(ROUND_GROUPS, sample->round_group - 1)],
+				     sample->new_ns * sample->weight);
 	/* Unlocked: a race leaves a duration that did occur. */
 	if (sample->ns < row->min_ns - 1)
 		row->min_ns = sample->ns ?: 1;

@@ -49,6 +49,12 @@ static __always_inline __u32 timed_stream(const struct timed_wait *wait, enum st
 	return stream_of(mix(wait->key.lock, wait->key.metric), sort);
 }
 
+/* A wait of which the task walk has had a part stands for itself. */
+static __always_inline __u32 window_of_wait(const struct timed_wait *wait)
+{
+	return wait->reported_until == wait->started_at ? window_of_share(wait->share) : WINDOW_OPEN;
+}
+
 static __always_inline void fall_asleep(struct timed_wait *wait, struct task_struct *task, __u64 owed_ns,
 					__u64 now)
 {
@@ -66,15 +72,16 @@ static __always_inline void fall_asleep(struct timed_wait *wait, struct task_str
 	wait->woken_at = wait->resumed_at = 0;
 }
 
-/* From `switched_out` after end_timed_wait, or from `found` with SAMPLE_BEGAN_BEFORE_TRACE. */
-static __always_inline void begin_timed_wait(struct timed_wait *wait, struct task_struct *task, __u32 flags,
-					     __u64 now)
+/* From `switched_out` after end_timed_wait, or from `found` with flags_of_found_wait(). */
+static __always_inline void begin_timed_wait(struct timed_wait *wait, const struct thread *thread,
+					     struct task_struct *task, __u32 flags, __u64 now)
 {
 	wait->started_at = now;
 	wait->runnable_ns = wait->holder_stack = 0;
 	wait->flags = flags;
 	wait->guesses = 0;
-	wait->share = flags ? SHARE_EXACT : draw_share(timed_stream(wait, STREAM_WAITS), now);
+	wait->share =
+		flags ? SHARE_EXACT : draw_share(timed_stream(wait, STREAM_WAITS), now) | thread->window;
 	fall_asleep(wait, task, 0, now);
 	/* Last, because it shows the wait to the task walk. */
 	PUBLISH(wait->reported_until, now);
@@ -220,9 +227,13 @@ static __always_inline bool timed_wait_visited(struct timed_wait *wait, const st
 	/* It is back unseen, and its next switch will tell since when. */
 	if (!wait->resumed_at && task->se.sum_exec_runtime > wait->cpu_ns_at_departure)
 		return true;
-	if (control.last_walk || elapsed(wait->resumed_at, now) > SETTLED_NS) {
+	if (!wait->resumed_at && is_left_for_its_end(thread))
+		return true;
+	if (control.walk == WALK_LAST || elapsed(wait->resumed_at, now) > SETTLED_NS) {
 		set_thread(&sample, thread, task);
-		report_timed_wait(wait, &sample, now, SHARE_EXACT);
+		report_timed_wait(wait, &sample, now,
+				  SHARE_EXACT | (wait->resumed_at ? window_of_wait(wait)
+								  : window_of_share(thread->window)));
 	}
 	return wait->reported_until;
 }
@@ -250,7 +261,10 @@ __noinline int record_waker(const struct timed_wait *wait, __u64 detail, __u64 n
 
 static __always_inline __u32 share_of_blame(const struct timed_wait *wait, __u64 ns)
 {
-	return ns ? share_of(timed_stream(wait, STREAM_RELEASES), ns, wait->woken_at) : 0;
+	if (!ns)
+		return 0;
+	return share_of(timed_stream(wait, STREAM_RELEASES), ns, wait->woken_at) |
+	       window_of_blame(window_of_wait(wait), wait->ledger, ns);
 }
 
 /*

@@ -39,7 +39,9 @@ __noinline int note_departure_for_files(struct files_thread *state, bool is_ours
 
 	if (!state)
 		return 0;
-	if (state->hold.range.inode)
+	if (state->thread.window != WINDOW_OPEN)
+		state->hold.has_gaps = true;
+	else if (state->hold.range.inode)
 		file_holder_leaves(&state->hold, state->thread.space, task_state);
 	end_timed_wait(&state->page_wait, &state->thread, task);
 	notice_unseen_return(&state->wait, task);
@@ -114,10 +116,10 @@ static __always_inline void files_found(struct files_thread *state, struct task_
 		return;
 	read_system_call(&call, user_registers(task));
 	if (!blocks_on_file(&call))
-		return begin_sleep_for_file(state, task, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
+		return begin_sleep_for_file(state, task, stack, flags_of_found_wait(), now);
 	describe_found_call(state, number_of(task), &call);
 	state->wait.key.stack = stack;
-	begin_timed_wait(&state->wait, task, SAMPLE_BEGAN_BEFORE_TRACE, now);
+	begin_timed_wait(&state->wait, &state->thread, task, flags_of_found_wait(), now);
 }
 
 static __always_inline bool files_visited(struct files_thread *state, struct task_struct *task, __u64 now)
@@ -126,9 +128,13 @@ static __always_inline bool files_visited(struct files_thread *state, struct tas
 
 	if (!state->wait.reported_until)
 		return must_stay;
-	if (state->awaits_retry && !control.last_walk &&
+	if (!state->wait.resumed_at && is_left_for_its_end(&state->thread))
+		return true;
+	if (state->awaits_retry && control.walk != WALK_LAST &&
 	    elapsed(state->wait.started_at, now) < RETRY_AWAITED_NS)
 		return true;
+	if (control.walk == WALK_TO_LOOK)
+		state->wait.share = SHARE_EXACT;
 	charge_for_sleep(state, now);
 	if (!state->wait.resumed_at)
 		report_file_owner(state, now);
@@ -150,6 +156,7 @@ static __always_inline void files_ending(struct files_thread *state, struct task
 HOOKS(files) = {
 	.claims = files_claims,
 	.found = files_found,
+	.switching = files_switching,
 	.switched_out = files_switched_out,
 	.switched_in = files_switched_in,
 	.waking = files_waking,
@@ -170,7 +177,7 @@ static __always_inline int on_lock_call(__u64 *arguments)
 	state->asked = FILE_RANGE_OF(READ_DIRECTLY, arguments[0], request);
 	state->asked_in = (__u64)request;
 	note_lock_call(state, arguments[2]);
-	return run_ends(run);
+	return run_ends(run, TRAP_TRACEPOINT);
 }
 
 SEC("?tp_btf/flock_lock_inode")

@@ -79,11 +79,12 @@ static __always_inline void futex_switched_out(struct futex_thread *state, struc
 {
 	struct futex_wait *wait = &state->wait;
 	__u64 now, stack = 0;
-	__u32 share = SHARE_EXACT;
+	__u32 window = state->thread.window, share = SHARE_EXACT | window;
+	bool watches_locks = futex_control.watches_locks && window != WINDOW_CLOSED;
 	struct futex_call call;
 
 	catch_up(state, task);
-	if (task_state)
+	if (task_state && window != WINDOW_CLOSED)
 		state->cpu_ns_at_event =
 			is_ours || awaited_by(task) == AWAITS_EVENTS ? task->se.sum_exec_runtime | 1 : 0;
 	if (is_ours && read_futex_call(&call, task)) {
@@ -98,12 +99,15 @@ static __always_inline void futex_switched_out(struct futex_thread *state, struc
 		finish_wait(state, bpf_ktime_get_ns());
 	}
 	/* Reading the owners costs a cache miss for each, so most waits for a busy lock go without. */
-	if (futex_control.watches_locks && !is_ours && task_state && read_futex_call(&call, task))
-		share = draw_share(stream_of(state->thread.space, STREAM_ABSENCES), bpf_ktime_get_ns());
-	if (futex_control.watches_locks && weight_of(share))
+	if (watches_locks && !is_ours && task_state && read_futex_call(&call, task))
+		share = draw_share(stream_of(state->thread.space, STREAM_ABSENCES), bpf_ktime_get_ns()) |
+			window;
+	if (watches_locks && weight_of(share))
 		note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, share);
-	if (futex_control.watches_locks)
+	if (watches_locks)
 		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
+	if (window == WINDOW_CLOSED)
+		state->sent_under = 0;
 }
 
 static __always_inline void futex_switched_in(struct futex_thread *state)
@@ -122,7 +126,7 @@ static __always_inline void futex_waking(struct futex_thread *state, void *conte
 	blame_waker(state, state->wait.woken_at);
 }
 
-/* A thread that was blocked before it was traced will have no switch to begin its wait. */
+/* A thread that was blocked before it was followed will have no switch to begin its wait. */
 static __always_inline void futex_found(struct futex_thread *state, struct task_struct *task, bool is_ours,
 					__u64 now)
 {
@@ -137,23 +141,25 @@ static __always_inline void futex_found(struct futex_thread *state, struct task_
 	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		return;
 	state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
-	begin_futex_wait(state, &call, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
+	begin_futex_wait(state, &call, stack, flags_of_found_wait(), now);
 }
 
 static __always_inline void report_wait(struct futex_thread *state, struct task_struct *task, __u64 now)
 {
+	__u32 window = state->wait.resumed_at ? window_of_futex_wait(&state->wait)
+					      : window_of_share(state->thread.window);
 	struct sample sample = {};
 
 	set_thread(&sample, &state->thread, task);
-	report_futex_wait(state, &sample, now, SHARE_EXACT);
+	report_futex_wait(state, &sample, now, SHARE_EXACT | window);
 }
 
 static __always_inline bool futex_visited(struct futex_thread *state, struct task_struct *task, __u64 now)
 {
 	if (run_unseen_ns(state, task))
 		return true;
-	if (state->wait.reported_until &&
-	    (control.last_walk || elapsed(state->wait.resumed_at, now) > SETTLED_NS))
+	if (state->wait.reported_until && (state->wait.resumed_at || !is_left_for_its_end(&state->thread)) &&
+	    (control.walk == WALK_LAST || elapsed(state->wait.resumed_at, now) > SETTLED_NS))
 		report_wait(state, task, now);
 	if (state->absence.reported_until)
 		report_absence(state, now, true);
@@ -176,6 +182,7 @@ HOOKS(futex) = {
 	.switched_out = futex_switched_out,
 	.switched_in = futex_switched_in,
 	.waking = futex_waking,
+	.wakes = note_send,
 	.visited = futex_visited,
 	.ending = futex_ending,
 };
@@ -224,5 +231,5 @@ int on_syscall_exit(__u64 *arguments)
 	};
 	set_thread(&sample, &state->thread, task);
 	record_timing(&sample);
-	return run_ends(run);
+	return run_ends(run, TRAP_TRACEPOINT);
 }

@@ -174,7 +174,7 @@ __noinline int take_header_event(void)
 
 		read_user_record(user_stack_id(state->thread.space), now);
 	}
-	return run_ends(run);
+	return run_ends(run, TRAP_UPROBE);
 }
 
 DEFINE_NO_PROGRAMS(no_header_programs);
@@ -222,5 +222,5 @@ int on_module_probe(__u64 *arguments)
 	if (is_of_interest(header_thread_of(task), task))
 		read_kernel_record(arguments[0],
 				   without_marks(marked_kernel_stack(arguments, UNWINDER_RELEASES, 0)));
-	return run_ends(run);
+	return run_ends(run, TRAP_TRACEPOINT);
 }

@@ -11,7 +11,7 @@ struct early_wait {
 	struct backend_wait wait;
 };
 
-/* By the kernel's task id, for the first walk, which cannot read the backends itself. */
+/* By the kernel's task id, for the engine's walks, which cannot read the backends themselves. */
 DEFINE_MAP(early_waits, BPF_MAP_TYPE_LRU_HASH, __u32, struct early_wait, 8192);
 
 SEC("?iter.s/task")
@@ -23,7 +23,7 @@ int find_sleeping_backends(struct bpf_iter__task *walk)
 	struct early_wait early;
 	__u32 id;
 
-	if (!task || task->pid != task->tgid)
+	if (!task || task->pid != task->tgid || !may_be_found(task))
 		return 0;
 	image = image_of(task);
 	server = bpf_map_lookup_elem(&postgres_servers, &image);
@@ -43,6 +43,7 @@ static __always_inline void recall_early_wait(struct postgres_thread *state, str
 	__u32 id = task->pid;
 	struct early_wait *early = bpf_map_lookup_elem(&early_waits, &id);
 
+	state->said.event = 0;
 	if (early && early->cpu_ns == task->se.sum_exec_runtime)
 		state->said = early->wait;
 }
@@ -150,7 +151,7 @@ __noinline int note_wait_event(struct postgres_thread *state, bool is_preempted,
 	    !retry_timed_wait(&state->wait, task, now)) {
 		end_wait_event(state, task);
 		choose_event_row(state, 0);
-		begin_timed_wait(&state->wait, task, 0, now);
+		begin_timed_wait(&state->wait, &state->thread, task, 0, now);
 		if (event_needs_stack(state->said.event))
 			state->wait.key.stack = stack_of_event(state, state->said.event, state->wait.share);
 	}
@@ -166,10 +167,11 @@ static __always_inline void postgres_switched_out(struct postgres_thread *state,
 {
 	if (!is_backend(state, task))
 		return;
-	if (reads_statements) {
-		state->statement_charged_until = 0;
+	state->statement_charged_until = 0;
+	if (state->thread.window == WINDOW_CLOSED)
+		return end_wait_event(state, task);
+	if (reads_statements)
 		note_statement(state);
-	}
 	/* pg_stat_activity also counts a backend that is preempted inside a wait event. */
 	if (!task_state)
 		ask_backend(state);
@@ -193,7 +195,7 @@ static __always_inline void postgres_found(struct postgres_thread *state, struct
 	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		return;
 	choose_event_row(state, stack);
-	begin_timed_wait(&state->wait, task, SAMPLE_BEGAN_BEFORE_TRACE, now);
+	begin_timed_wait(&state->wait, &state->thread, task, flags_of_found_wait(), now);
 	begin_charging_statement(state, now);
 }
 
@@ -214,9 +216,9 @@ static __always_inline bool postgres_visited(struct postgres_thread *state, stru
 					     __u64 now)
 {
 	if (is_off_cpu(&state->wait) && task->se.sum_exec_runtime == state->wait.cpu_ns_at_departure) {
-		if (reads_statements && state->statement_charged_until)
+		if (reads_statements && state->statement_charged_until && state->thread.window == WINDOW_OPEN)
 			charge_statement_so_far(state, now);
-		if (control.last_walk)
+		if (control.walk == WALK_LAST)
 			record_unreleased(state, now);
 	}
 	/* It must see its wait out, or the ledger would keep a waiter for ever. */

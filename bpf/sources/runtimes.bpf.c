@@ -70,7 +70,7 @@ struct early_sleep {
 	struct sighting seen;
 };
 
-/* By the kernel's task id, for the first walk, which cannot read the threads itself. */
+/* By the kernel's task id, for the engine's walks, which cannot read the threads themselves. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -88,7 +88,7 @@ int find_runtime_sleepers(struct bpf_iter__task *walk)
 	struct thread thread;
 	__u32 id;
 
-	if (!task || !(task->__state & TASK_INTERRUPTIBLE))
+	if (!task || !(task->__state & TASK_INTERRUPTIBLE) || !may_be_found(task))
 		return 0;
 	thread = thread_from(task);
 	runtime = runtime_of(thread.space);
@@ -114,11 +114,14 @@ static __always_inline void recall_early_sleep(struct runtimes_thread *state, st
 	__u32 id = task->pid;
 	struct early_sleep *early = bpf_map_lookup_elem(&early_sleeps, &id);
 
-	if (!early || early->cpu_ns != task->se.sum_exec_runtime)
+	if (!early)
 		return;
-	state->identity = early->identity;
-	state->seen = early->seen;
-	state->early_stack = early->stack;
+	if (early->cpu_ns == task->se.sum_exec_runtime) {
+		state->identity = early->identity;
+		state->seen = early->seen;
+		state->early_stack = early->stack;
+	}
+	bpf_map_delete_elem(&early_sleeps, &id);
 }
 
 static __always_inline enum claim runtimes_claims(struct runtimes_thread *state, struct task_struct *task,
@@ -155,7 +158,7 @@ static __always_inline void begin_runtime_wait(struct runtimes_thread *state, st
 	wait->key.aux = state->seen.sort;
 	wait->key.metric = METRIC_RUNTIME_THREAD_WAIT;
 	wait->ledger_tag = state->seen.lock ? ledger_tag(state->thread.space, state->seen.lock) : 0;
-	begin_timed_wait(wait, task, flags, now);
+	begin_timed_wait(wait, &state->thread, task, flags, now);
 }
 
 static __always_inline bool looks_like_retry(const struct runtimes_thread *state, __u64 now)
@@ -212,7 +215,7 @@ static __always_inline void runtimes_found(struct runtimes_thread *state, struct
 					   bool is_ours, __u64 now)
 {
 	if (is_ours && !state->wait.reported_until && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
-		begin_runtime_wait(state, task, state->early_stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
+		begin_runtime_wait(state, task, state->early_stack, flags_of_found_wait(), now);
 }
 
 static __always_inline void runtimes_switched_in(struct runtimes_thread *state)
@@ -244,7 +247,7 @@ static __always_inline void runtimes_ending(struct runtimes_thread *state, struc
 	if (!state->was_woken_by_release && state->awaited.word && awaited_word(task) == state->awaited.word)
 		state->wait.flags |= SAMPLE_ABANDONED;
 	/* Whatever the sampler would say, so that the report has each wait that never ended. */
-	state->wait.share = SHARE_EXACT;
+	state->wait.share = SHARE_EXACT | window_of_share(state->wait.share);
 	end_timed_wait(&state->wait, &state->thread, task);
 	state->identity = (struct identity){};
 	state->awaited = (struct sighting){};

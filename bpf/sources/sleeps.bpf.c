@@ -16,6 +16,7 @@ struct sleeps_thread {
 	__u64 counted_until;
 	__u64 cpu_ns_at_departure;
 	__u32 counter;
+	__u32 weight;
 	__u16 awaits_input;
 	__u16 doubted_inputs;
 	struct timed_wait wait;
@@ -34,6 +35,7 @@ static __always_inline void begin_count(struct sleeps_thread *state, struct task
 		state->counter = COUNTER_IDLE_NS;
 	else
 		state->counter = sort == SLEEP_IO ? COUNTER_IO_NS : COUNTER_SLEEP_IN_ROWS_NS;
+	state->weight = weight_of_window(state->thread.window);
 	state->cpu_ns_at_departure = task->se.sum_exec_runtime;
 	PUBLISH(state->counted_until, now);
 }
@@ -43,7 +45,7 @@ static __always_inline void end_count(struct sleeps_thread *state, __u64 ago_ns)
 	__u64 since = state->counted_until ? __sync_lock_test_and_set(&state->counted_until, 0) : 0;
 
 	if (since)
-		count(state->counter, elapsed(since, bpf_ktime_get_ns() - ago_ns));
+		count(state->counter, elapsed(since, bpf_ktime_get_ns() - ago_ns) * state->weight);
 }
 
 static __always_inline void begin_row(struct sleeps_thread *state, struct task_struct *task,
@@ -68,7 +70,7 @@ static __always_inline void begin_row(struct sleeps_thread *state, struct task_s
 		/* The same for all that have the pipe open. */
 		wait->ledger_tag = ledger_tag(METRIC_SLEEP, (__u64)BPF_CORE_READ(file, private_data));
 	}
-	begin_timed_wait(wait, task, flags, now);
+	begin_timed_wait(wait, &state->thread, task, flags, now);
 }
 
 /* Kernel threads have no part in thread time. */
@@ -116,7 +118,7 @@ static __always_inline void sleeps_switched_out(struct sleeps_thread *state, str
 	state->awaits_input = false;
 	if (is_ours)
 		note_own_sleep(state, task_state, bpf_ktime_get_ns());
-	else if (task_state && task->mm)
+	else if (task_state && task->mm && state->thread.window != WINDOW_CLOSED)
 		begin_count(state, task, SLEEP_UNKNOWN, bpf_ktime_get_ns());
 }
 
@@ -143,7 +145,7 @@ static __always_inline void sleeps_found(struct sleeps_thread *state, struct tas
 		return;
 	begin_count(state, task, sort, now);
 	if (is_ours && needs_stack(sort))
-		begin_row(state, task, sort, stack, SAMPLE_BEGAN_BEFORE_TRACE, now);
+		begin_row(state, task, sort, stack, flags_of_found_wait(), now);
 }
 
 static __always_inline void sleeps_switched_in(struct sleeps_thread *state)
@@ -185,8 +187,10 @@ static __always_inline bool sleeps_visited(struct sleeps_thread *state, struct t
 
 	/* A thread that has run is back unseen, and its next switch will tell since when. */
 	if (task->se.sum_exec_runtime == state->cpu_ns_at_departure && since < now &&
-	    claim(&state->counted_until, since, now))
-		count(counter, now - since);
+	    !is_left_for_its_end(&state->thread) && claim(&state->counted_until, since, now)) {
+		state->weight = weight_of_window(state->thread.window);
+		count(counter, (now - since) * state->weight);
+	}
 	timed_wait_visited(&state->wait, &state->thread, task, now);
 	return false;
 }

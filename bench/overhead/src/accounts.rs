@@ -7,7 +7,7 @@ use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Runs {
@@ -20,6 +20,8 @@ pub struct Account {
     /// By the program's name, of which the kernel keeps 15 characters.
     pub programs: BTreeMap<String, Runs>,
     pub process_ns: f64,
+    /// The CPU time that the machine used, and all that it had.
+    pub busy_ns: f64,
     pub machine_ns: f64,
 }
 
@@ -36,14 +38,17 @@ impl Account {
 
         let ids = programs_held_by(profiler)?;
         let (before, process_before, machine_before) = (programs(&ids), process_ns()?, MachineTime::now()?);
+        let began = Instant::now();
         load()?;
+        let machine_ns =
+            began.elapsed().as_nanos() as f64 * std::thread::available_parallelism()?.get() as f64;
         let (mut programs, machine) = (programs(&ids), MachineTime::now()?);
         for (name, runs) in &mut programs {
             let earlier = before.get(name).copied().unwrap_or_default();
             *runs = Runs { count: runs.count - earlier.count, ns: runs.ns - earlier.ns };
         }
-        let machine_ns = machine.busy_ns - machine_before.busy_ns;
-        Ok(Self { programs, process_ns: process_ns()? - process_before, machine_ns })
+        let busy_ns = machine.busy_ns - machine_before.busy_ns;
+        Ok(Self { programs, process_ns: process_ns()? - process_before, busy_ns, machine_ns })
     }
 
     pub fn program(&self, name: &str) -> Result<Runs> {

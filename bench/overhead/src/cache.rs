@@ -133,10 +133,11 @@ fn set_urgent(urgent: bool) {
     unsafe { libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &priority) };
 }
 
-pub fn compare(bench: &Bench, traps: &Traps, options: &Options) -> Result<()> {
-    let (threads, locks) = (options.threads(), if options.spin { "spinlocks" } else { "mutexes" });
-    println!("The reference cache with {threads} threads and {locks}, under `stat -A`");
-    let mut load = experiment::find("multilist")?.start(options)?;
+pub fn compare(bench: &Bench, traps: &Traps) -> Result<()> {
+    let options = Options { threads: Some(2), spin: false };
+    let threads = options.threads();
+    println!("The reference cache with {threads} threads, under `stat -A`");
+    let mut load = experiment::find("multilist")?.start(&options)?;
     // Turns must end on time while the cache keeps every CPU busy.
     set_urgent(true);
     compare_sublists(bench, &mut *load, threads)?;

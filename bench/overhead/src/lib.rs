@@ -7,31 +7,29 @@ mod kernel;
 mod loads;
 mod profilers;
 mod runtimes;
+mod server;
+mod servers;
 mod speeds;
 mod traps;
 mod verdict;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use lockscope_arc::experiment::Options;
 use std::path::PathBuf;
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Case {
+    Postgresql,
+    Mariadb,
+    Memcached,
+    Nbdkit,
+    Nats,
+    H2,
+    Storms,
+    RuntimeStorms,
     KernelWaits,
     Header,
-    Uncontended,
-    Calls,
-    Switches,
-    Nbdkit,
-    Dbench,
-    MutexStorm,
-    Go,
-    Java,
-    Python,
     Cache,
-    CacheSpin,
-    CacheCrowded,
 }
 
 #[derive(Parser)]
@@ -45,6 +43,9 @@ struct Bench {
     programs: PathBuf,
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(2..))]
     rounds: u32,
+    /// Of the traces that give a server's cost and its locks
+    #[arg(long, default_value_t = 30)]
+    seconds: u32,
     /// All by default
     cases: Vec<Case>,
 }
@@ -53,26 +54,15 @@ pub fn run() -> Result<()> {
     let bench = Bench::parse();
     let traps = traps::Traps::measure()?;
     println!("{traps}");
-    let program = |name| bench.programs.join(name).display().to_string();
     for case in if bench.cases.is_empty() { Case::value_variants() } else { &bench.cases } {
         let stolen = accounts::MachineTime::now()?;
         match case {
+            Case::Storms => loads::storms(&bench, &traps),
+            Case::RuntimeStorms => runtimes::storms(&bench, &traps),
             Case::KernelWaits => kernel::waits(&bench),
             Case::Header => idle_header::compare(&bench),
-            Case::Uncontended => loads::uncontended(&bench, &traps),
-            Case::Calls => loads::calls(&bench, &traps),
-            Case::Switches => loads::switches(&bench, &traps),
-            Case::Nbdkit => loads::nbdkit(&bench, &traps),
-            Case::Dbench => loads::dbench(&bench, &traps),
-            Case::MutexStorm => loads::mutex_storm(&bench, &traps),
-            Case::Go => runtimes::measure(&bench, &traps, "Go", &[&program("shop")]),
-            Case::Java => runtimes::measure(&bench, &traps, "Java", &["java", "-jar", &program("shop.jar")]),
-            Case::Python => {
-                runtimes::measure(&bench, &traps, "Python", &["/usr/bin/python3", &program("shop.py")])
-            }
-            Case::Cache => cache::compare(&bench, &traps, &Options { threads: Some(2), spin: false }),
-            Case::CacheSpin => cache::compare(&bench, &traps, &Options { threads: Some(2), spin: true }),
-            Case::CacheCrowded => cache::compare(&bench, &traps, &Options { threads: Some(32), spin: false }),
+            Case::Cache => cache::compare(&bench, &traps),
+            server => servers::measure(&bench, &traps, &format!("{server:?}").to_lowercase()),
         }?;
         println!("  the host took {:.1}% of the CPU time", 100.0 * stolen.stolen_share_since()?);
     }

@@ -4,6 +4,7 @@ use crate::Bench;
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::Value;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -22,8 +23,19 @@ impl Profiler {
         Self::lockscope_into(bench, target, Path::new("/dev/null"))
     }
 
+    /// Traces while `work` runs, which gets the profiler's process id.
+    pub fn report<T>(
+        bench: &Bench,
+        target: &[String],
+        work: impl FnOnce(u32) -> Result<T>,
+    ) -> Result<(T, Value)> {
+        let report = tempfile::NamedTempFile::new()?;
+        let result = work(Self::lockscope_into(bench, target, report.path())?.pid())?;
+        Ok((result, serde_json::from_slice(&std::fs::read(report.path())?)?))
+    }
+
     /// It writes its report, as JSON, when it is dropped.
-    pub fn lockscope_into(bench: &Bench, target: &[String], report: &Path) -> Result<Self> {
+    fn lockscope_into(bench: &Bench, target: &[String], report: &Path) -> Result<Self> {
         let mut stat = Command::new(&bench.lockscope);
         Self::start(stat.args(["stat", "--format", "json", "-o"]).arg(report).args(target).args(WAITER))
     }

@@ -34,6 +34,15 @@ impl Traps {
 
     /// The profiler's share of the CPU time that the machine used.
     pub fn share_of(&self, account: &Account) -> f64 {
+        self.cost_ns(account) / account.busy_ns
+    }
+
+    /// Of all its CPU time, as the budget has it.
+    pub fn share_of_machine(&self, account: &Account) -> f64 {
+        self.cost_ns(account) / account.machine_ns
+    }
+
+    fn cost_ns(&self, account: &Account) -> f64 {
         let trap_ns = |name: &str| match name {
             "on_timer" => self.timer_ns,
             "on_go_probe" => self.uprobe_ns,
@@ -41,7 +50,7 @@ impl Traps {
         };
         let true_ns =
             |(name, runs): (&String, &Runs)| runs.ns + runs.count * (trap_ns(name) - self.accounting_ns);
-        (account.programs.iter().map(true_ns).sum::<f64>() + account.process_ns) / account.machine_ns
+        account.programs.iter().map(true_ns).sum::<f64>() + account.process_ns
     }
 }
 

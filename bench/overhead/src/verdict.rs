@@ -55,6 +55,15 @@ pub fn median(what: &str, values: &[f64], limit: Option<f64>) -> Result<()> {
     Ok(())
 }
 
+/// Prints a figure of one run.
+pub fn figure(what: &str, value: f64) {
+    println!("  {what:<44} {value:.3}");
+}
+
+pub fn at_most(what: &str, value: f64, limit: f64) {
+    println!("  {what:<44} {value:.3}  at most {limit}: {:?}", judge(value, value, &(f64::MIN..=limit)));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -69,6 +69,8 @@ struct file_owner_event {
 
 /* Where the function that wakes a page's waiters lies. */
 volatile __u64 page_wake_function;
+/* While this is 0, the verifier skips the search for pages. */
+const volatile __u32 sees_pages = 0;
 
 struct {
 	enum files_metric files_metric;

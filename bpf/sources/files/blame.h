@@ -6,10 +6,11 @@
 
 __noinline int record_file_owner(const struct timed_wait *wait, const struct file_owner *owner, __u64 ns)
 {
-	struct sample sample = {.ns = ns, .new_ns = ns, .weight = 1};
+	struct sample sample = {.ns = ns, .new_ns = ns};
 
 	if (!wait || !owner || !owner->threads || !ns)
 		return 0;
+	set_share(&sample, SHARE_EXACT | window_of_wait(wait));
 	sample.key.space = wait->key.space;
 	sample.key.lock = wait->key.lock;
 	sample.key.aux = owner->pid;
@@ -43,7 +44,7 @@ __noinline int charge_file_owner(struct files_thread *state, struct file_owner *
 	ledger = ledger_at(state->wait.ledger);
 	if (!ledger || !owner->threads)
 		return 0;
-	if (control.last_walk || !has_waiters(ledger) ||
+	if (control.walk == WALK_LAST || !has_waiters(ledger) ||
 	    !BPF_CORE_READ((struct task_struct *)taker, bpf_storage))
 		record_file_owner(&state->wait, owner, ledger_take(&ledger->word, now));
 	return 0;

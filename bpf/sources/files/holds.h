@@ -4,9 +4,13 @@
 
 #include "state.h"
 
-static __always_inline void begin_file_hold(struct file_hold *hold, const struct file_range *range)
+static __always_inline void begin_file_hold(struct files_thread *holder, const struct file_range *range)
 {
-	*hold = (struct file_hold){.range = *range, .began_at = bpf_ktime_get_ns()};
+	holder->hold = (struct file_hold){
+		.range = *range,
+		.began_at = bpf_ktime_get_ns(),
+		.has_gaps = holder->thread.window != WINDOW_OPEN,
+	};
 }
 
 static __always_inline bool is_same_sleep(const struct holder_sleep *one, const struct holder_sleep *other)
@@ -81,7 +85,8 @@ __noinline int record_file_hold(const struct file_hold *hold, const struct timed
 	sample.key.metric = METRIC_FILE_HOLD;
 	set_share(&sample, share);
 	record_timing(&sample);
-
+	if (hold->has_gaps)
+		return 0;
 	sample.key.metric = METRIC_FILE_ACTIVITY;
 	sample.key.stack = 0;
 	sample.key.detail = -1;
@@ -99,7 +104,9 @@ __noinline int record_file_hold(const struct file_hold *hold, const struct timed
 static __always_inline void end_file_hold(struct files_thread *holder, struct timed_wait *wait)
 {
 	__u64 now = wait->woken_at;
-	__u32 share = share_of(timed_stream(wait, STREAM_ABSENCES), elapsed(holder->hold.began_at, now), now);
+	__u32 share =
+		share_of(timed_stream(wait, STREAM_ABSENCES), elapsed(holder->hold.began_at, now), now) |
+		window_of_wait(wait);
 
 	holder->hold.range.inode = 0;
 	if (!weight_of(share))

@@ -74,25 +74,20 @@ __noinline __u64 contended_page(__u64 from)
 	return flags >> bpf_core_enum_value(enum pageflags, PG_uptodate) & 1 ? search.page : 0;
 }
 
-/* It runs before the engine's program, whose hooks have no context from which to take a kernel stack. */
-SEC("?tp_btf/sched_switch")
-int on_io_switch(__u64 *arguments)
+static __always_inline void files_switching(struct files_thread *state, struct task_struct *task,
+					    void *context)
 {
-	struct task_struct *task = (void *)arguments[1];
-	struct files_thread *state;
-	__u64 run, page, stack;
+	bool is_preempted = (__u8) * (__u64 *)context;
+	__u64 page, stack;
 
-	if (!task->bpf_storage || !BPF_CORE_READ_BITFIELD(task, in_iowait) || (__u8)arguments[0])
-		return 0;
-	run = run_begins();
-	state = files_thread_of(task);
-	page = state ? contended_page(number_of(arguments)) : 0;
-	if (state && page) {
-		stack = marked_kernel_stack(arguments, UNWINDER_SCHEDULER, 0);
-		state->page_stack = stack & MARKS_OF_BPF ? 0 : without_marks(stack);
-		state->locked_page = page;
-	}
-	return run_ends(run);
+	if (!sees_pages || !page_wake_function || is_preempted || !BPF_CORE_READ_BITFIELD(task, in_iowait))
+		return;
+	page = contended_page(number_of(context));
+	if (!page)
+		return;
+	stack = marked_kernel_stack(context, UNWINDER_SCHEDULER, 0);
+	state->page_stack = stack & MARKS_OF_BPF ? 0 : without_marks(stack);
+	state->locked_page = page;
 }
 
 __noinline int begin_page_wait(struct files_thread *state)
@@ -102,7 +97,8 @@ __noinline int begin_page_wait(struct files_thread *state)
 	state->page_wait.key = (struct row_key){
 		.space = state->thread.space, .stack = state->page_stack, .metric = METRIC_PAGE_WAIT};
 	state->page_wait.ledger_tag = ledger_tag(METRIC_PAGE_WAIT, state->locked_page & ~PAGE_IS_FREE);
-	begin_timed_wait(&state->page_wait, bpf_get_current_task_btf(), 0, bpf_ktime_get_ns());
+	begin_timed_wait(&state->page_wait, &state->thread, bpf_get_current_task_btf(), 0,
+			 bpf_ktime_get_ns());
 	if (state->locked_page & PAGE_IS_FREE)
 		wake_up(&state->page_wait, state->page_wait.started_at);
 	return 0;
@@ -113,7 +109,7 @@ static __always_inline void blame_page_waker(struct timed_wait *wait, void *cont
 {
 	struct ledger *ledger = ledger_at(wait->ledger);
 	__u64 ns = ledger ? ledger_take(&ledger->word, wait->woken_at) : 0, stack;
-	__u32 share = ns ? share_of(timed_stream(wait, STREAM_RELEASES), ns, wait->woken_at) : 0;
+	__u32 share = share_of_blame(wait, ns);
 
 	if (!weight_of(share))
 		return;

@@ -30,6 +30,8 @@ struct file_hold {
 	/* 0 while it runs. */
 	__u64 left_at;
 	bool is_asleep;
+	/* Windows have hidden some of its sleeps. */
+	bool has_gaps;
 	__u64 asleep_ns;
 	__u64 preempted_ns;
 	/* The latest sleep, and the place that has had the most. */

@@ -85,7 +85,7 @@ static __always_inline void note_blocked_call(struct files_thread *state, struct
 	end_file_wait(state, task);
 	describe_blocked_call(state, number_of(task), call);
 	state->wait.key.stack = user_stack_id_within(state->thread.space, BACKLOG_FOR_WAIT_STACKS);
-	begin_timed_wait(&state->wait, task, 0, now);
+	begin_timed_wait(&state->wait, &state->thread, task, 0, now);
 }
 
 /* A sleep follows the failed try, if there is one, or else a conflict inside the process. */
@@ -123,7 +123,7 @@ static __always_inline void begin_sleep_for_file(struct files_thread *state, str
 	state->wait.ledger_tag = 0;
 	state->awaits_retry = state->cause.file && (!is_of_sqlite(&state->cause.range) ||
 						    is_needed_by_sqlite(&state->cause.range));
-	begin_timed_wait(&state->wait, task, flags, now);
+	begin_timed_wait(&state->wait, &state->thread, task, flags, now);
 }
 
 /*
@@ -221,7 +221,7 @@ __noinline int note_lock_call(struct files_thread *state, int result)
 		state->refusal.cpu_ns = task->se.sum_exec_runtime;
 		describe_file_owner(&state->refusal.owner, taker_in_way_of(asked));
 	} else if (!result && asked->access == ACCESS_WRITE && !is_of_sqlite(asked)) {
-		begin_file_hold(&state->hold, asked);
+		begin_file_hold(state, asked);
 	}
 	return 0;
 }

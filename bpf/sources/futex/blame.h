@@ -83,8 +83,12 @@ static __always_inline bool is_mutex_wait(const struct futex_wait *wait)
 static __always_inline bool passes_on_event(const struct futex_thread *waker, struct task_struct *task,
 					    __u64 waited_ns)
 {
-	return waker->cpu_ns_at_event &&
-	       2 * elapsed(waker->cpu_ns_at_event, task->se.sum_exec_runtime) < waited_ns;
+	__u64 since = waker->cpu_ns_at_event;
+
+	/* Outside a window, its last sleep is taken to be like the last that was seen. */
+	if (since && waker->thread.window == WINDOW_CLOSED)
+		since = task->se.prev_sum_exec_runtime;
+	return since && 2 * elapsed(since, task->se.sum_exec_runtime) < waited_ns;
 }
 
 __noinline __u64 charge_waker(const struct futex_thread *sleeper, const struct thread *waker, __u64 ns,
@@ -162,7 +166,8 @@ static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 		ns = elapsed(waker->unreleased_ns, ns);
 		waker->unreleased_ns = 0;
 	}
-	share = share_of(stream_of(wait->ledger, STREAM_RELEASES), ns, now);
+	share = share_of(stream_of(wait->ledger, STREAM_RELEASES), ns, now) |
+		window_of_blame(window_of_futex_wait(wait), wait->ledger, ns);
 	if (weight_of(share))
 		stack = charge_waker(sleeper, &waker->thread, ns, share);
 	find_culprit(futex_history_of(ledger), &wait->culprit, wait->started_at, stack, now);

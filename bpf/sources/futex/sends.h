@@ -7,30 +7,37 @@
 
 #include "holders.h"
 
-static __always_inline int note_send(void)
+/* Global, so that its frame is not part of the engine's. */
+__noinline int note_locks_of_sender(void)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct futex_thread *state;
+	struct futex_thread *state = futex_thread_of(bpf_get_current_task_btf());
 	struct absence held;
-	__u64 run;
 
-	if (!futex_control.watches_locks || !task->bpf_storage || awaited_by(task) != AWAITS_WRITE)
-		return 0;
-	run = run_begins();
-	state = futex_thread_of(task);
 	if (state && find_held_locks(state, &held))
 		state->sent_under = held.locks[0];
-	return run_ends(run);
+	return 0;
 }
 
-SEC("?tp_btf/sched_waking")
-int on_reader_woken(void *context)
+/* Gives whether it has looked at the sender. */
+static __always_inline bool note_send(struct cpu_state *cpu)
 {
-	return note_send();
+	struct task_struct *task;
+
+	if (!futex_control.watches_locks || settings.guards_user_reads)
+		return false;
+	task = bpf_get_current_task_btf();
+	if (!task->bpf_storage || awaited_by(task) != AWAITS_WRITE ||
+	    window_for(cpu, WINDOWED_SENDS, stream_of_call(task)) == WINDOW_CLOSED)
+		return false;
+	note_locks_of_sender();
+	return true;
 }
 
 SEC("?tp_btf/net_dev_queue")
 int on_packet_queued(void *context)
 {
-	return note_send();
+	struct cpu_state *cpu = this_cpu();
+	__u64 run = run_begins_on(cpu);
+
+	return windowed_run_ends(run, cpu && note_send(cpu));
 }

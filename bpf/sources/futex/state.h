@@ -65,6 +65,12 @@ struct futex_wait {
 	__u32 has_deadline;
 };
 
+/* As window_of_wait. */
+static __always_inline __u32 window_of_futex_wait(const struct futex_wait *wait)
+{
+	return wait->reported_until == wait->started_at ? window_of_share(wait->share) : WINDOW_OPEN;
+}
+
 #define NESTED_HOLDS 3
 
 /* A stretch off the CPU while holding watched locks. */
@@ -76,7 +82,7 @@ struct absence {
 	__u64 stack;
 	__u64 cause;
 	__u32 state;
-	/* That of the futex wait which it is, or else exact. */
+	/* That of the futex wait which it is, or else that of its window. */
 	__u32 share;
 };
 

@@ -74,7 +74,7 @@ static __always_inline __u64 sample_weight_ns(struct futex_thread *state, __u64 
 {
 	__u64 now = now_if_sampling_holders(), gap_ns = 0;
 
-	if (state->sampled_until && !state->cpu_ns_at_departure)
+	if (state->sampled_until && !state->cpu_ns_at_departure && state->thread.window != WINDOW_CLOSED)
 		gap_ns = elapsed(state->sampled_until, now);
 	state->sampled_until = now;
 	return gap_ns > 2 * period_ns ? gap_ns - gap_ns % period_ns : period_ns;
@@ -95,5 +95,5 @@ int on_timer(void *context)
 			sample_holder(state, sample_weight_ns(state, *period_ns));
 		sample_lock_code(&state->thread, task, *period_ns);
 	}
-	return run_ends(run);
+	return run_ends(run, TRAP_TIMER);
 }

@@ -26,7 +26,8 @@ static __always_inline void begin_futex_wait(struct futex_thread *state, const s
 		.value = reduced_futex_value(call->value),
 		.flags = flags,
 		.has_deadline = call->has_deadline,
-		.share = flags ? SHARE_EXACT : draw_share(futex_stream(state, call->address), now),
+		.share = flags ? SHARE_EXACT
+			       : draw_share(futex_stream(state, call->address), now) | state->thread.window,
 	};
 	join_futex_ledger(state, now, 0);
 	/* Last, because it shows the wait to the task walk. */

@@ -162,6 +162,14 @@ __noinline int blame_queue_waker(struct kernel_wait *sleeper, __u64 stack)
 			     elapsed(sleeper->started_at, bpf_ktime_get_ns()), SHARE_EXACT);
 }
 
+/* Several such must fit a ledger's word. */
+#define MOST_FOR_ONE_WAITER 4096
+
+static __always_inline __u32 picked_waiters(const struct kernel_wait *wait)
+{
+	return least(weight_of(wait->ledger_share), MOST_FOR_ONE_WAITER);
+}
+
 /* For a wait whose share in the ledger has a weight. */
 __noinline int join_kernel_ledger(struct kernel_wait *wait)
 {
@@ -176,7 +184,7 @@ __noinline int join_kernel_ledger(struct kernel_wait *wait)
 	if (wait->ledger_share == SHARE_EXACT)
 		ledger_join(&ledger->word, 1, wait->started_at, 0);
 	else
-		ledger_join(&ledger->picked_word, weight_of(wait->ledger_share), wait->started_at, 0);
+		ledger_join(&ledger->picked_word, picked_waiters(wait), wait->started_at, 0);
 	if (kernel_history_of(ledger)->kind != wait->kind)
 		kernel_history_of(ledger)->kind = wait->kind;
 	return 0;
@@ -191,7 +199,7 @@ __noinline int leave_kernel_ledger(const struct kernel_wait *wait, __u64 now)
 	if (wait->ledger_share == SHARE_EXACT)
 		ledger_leave(&ledger->word, 1, now);
 	else
-		ledger_leave(&ledger->picked_word, weight_of(wait->ledger_share), now);
+		ledger_leave(&ledger->picked_word, picked_waiters(wait), now);
 	return 0;
 }
 

@@ -78,11 +78,11 @@ static __always_inline int acquired(__u64 *arguments, __u32 kind)
 	struct kernel_thread *state = kernel_thread_of(task);
 
 	if (!is_of_interest(state, task) || !is_lock_wanted(address))
-		return run_ends(run);
+		return run_ends(run, TRAP_TRACEPOINT);
 	stack = marked_kernel_stack(arguments, UNWINDER_RELEASES, kind);
 	if (!(stack & MARKS_OF_BPF) && (stack & MARK_FLAG || !kernel_setup.holds_marked_callers))
 		begin_hold(holds_of(state, kind), address, kind, without_marks(stack));
-	return run_ends(run);
+	return run_ends(run, TRAP_TRACEPOINT);
 }
 
 __noinline int end_hold(struct kernel_hold *hold, __u32 kind, __u32 access)
@@ -127,7 +127,7 @@ static __always_inline int releasing(__u64 *arguments, __u32 kind, __u32 access)
 			break;
 		}
 	}
-	return run_ends(run);
+	return run_ends(run, TRAP_TRACEPOINT);
 }
 
 /* In an exit program the return value follows the arguments. */

@@ -76,7 +76,7 @@ int on_release(__u64 *arguments)
 	struct ledger *ledger = find_kernel_ledger(address);
 
 	if (!ledger)
-		return run_ends(run);
+		return run_ends(run, TRAP_TRACEPOINT);
 	/*
 	 * It was recorded as it got the lock, so this is not inside BPF. The setting spares the
 	 * verifier the call.
@@ -85,5 +85,5 @@ int on_release(__u64 *arguments)
 	    kernel_history_of(ledger)->acquirer_task == bpf_get_current_task())
 		sample_contended_hold(ledger, address);
 	note_release(arguments, KERNEL_BLAME_RELEASE, ledger, address);
-	return run_ends(run);
+	return run_ends(run, TRAP_TRACEPOINT);
 }

@@ -27,6 +27,8 @@ struct kernel_wait {
 	__u32 share;
 	/* Drawn apart: a waiter in the ledger makes the releaser take a stack, and so waits longer. */
 	__u32 ledger_share;
+	/* While its thread is followed for its sake, so that the wake-up shows the releaser. */
+	__u32 ticket;
 	__u16 flags;
 	__u8 kind;
 	__u8 access;
@@ -67,12 +69,22 @@ struct kernel_thread {
 /* A thread, a soft and a hard interrupt, and the inner lock of an rwlock. */
 #define NESTED_SPINS 4
 
+/* All that is kept of a spin outside the windows: enough to record it, should it turn out to be a stall. */
+struct passing_spin {
+	__u64 address;
+	__u32 flags;
+	__u32 began_in_tick;
+	int pid;
+};
+
 struct kernel_cpu {
+	struct passing_spin passing;
 	/* The kernel skips a program that already runs on this CPU, so no end of a wait would be seen. */
 	__u32 is_ending_wait;
 	/* Together, because every end looks through them. */
 	__u64 spin_addresses[NESTED_SPINS];
 	struct kernel_wait spins[NESTED_SPINS];
+	struct kernel_wait stalled_spin;
 };
 
 DEFINE_MAP(kernel_cpus, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct kernel_cpu, 1);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * Waits for kernel locks, from the contention tracepoints. Every wait is timed. One that is recorded also
- * gets details, a stack and a name: as it begins, when the thread could not go on anyway, or for a thinned
- * lock at its end, which runs with the lock held.
+ * Waits for kernel locks, from the contention tracepoints. Every wait is timed, if outside the windows only
+ * to find the stalls. One that is recorded also gets details, a stack and a name: as it begins, when the
+ * thread could not go on anyway, or for a thinned lock at its end, which runs with the lock held.
  *
  * A sleeping wait belongs to its thread. A spinning one belongs to its CPU, where interrupts nest them.
  */
@@ -35,6 +35,11 @@ static __always_inline __u32 kind_of_flags(__u32 flags)
 	if (flags & FLAG_PERCPU)
 		return KERNEL_PERCPU_RWSEM;
 	return has_readers ? KERNEL_RWSEM : KERNEL_SEMAPHORE;
+}
+
+static __always_inline bool only_spins(__u32 flags)
+{
+	return (flags & (FLAG_SPIN | FLAG_MUTEX)) == FLAG_SPIN;
 }
 
 /* Whether a lock is one of the parts of the lock that is being waited for, such as its wait_lock. */
@@ -176,26 +181,38 @@ static __always_inline bool add_details(void *context, struct kernel_wait *wait,
 	return true;
 }
 
-/* Gives whether the wait should have its details now. */
-static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 address, __u32 flags)
+/* To one that is left out. */
+static __always_inline void reset_wait(struct kernel_wait *wait, __u64 address, __u32 flags, __u64 began_at)
 {
-	__u32 stream = stream_of(address, STREAM_KERNEL_WAITS), kind = kind_of_flags(flags);
-	__u64 now;
-
-	abandon(wait);
 	wait->address = address;
-	now = bpf_ktime_get_ns();
-	wait->started_at = now;
-	wait->spinning_since = flags & FLAG_SPIN ? now : 0;
+	wait->started_at = began_at;
+	wait->spinning_since = flags & FLAG_SPIN ? began_at : 0;
 	wait->spinning_ns = 0;
-	wait->share = draw_share(stream, now);
-	wait->ledger_share = wait->share == SHARE_EXACT ? SHARE_EXACT : second_share(stream);
+	wait->share = wait->ledger_share = WINDOW_CLOSED;
 	wait->flags = flags;
-	wait->kind = kind;
+	wait->kind = kind_of_flags(flags);
 	/* FLAG_READ and FLAG_WRITE are ACCESS_READ and ACCESS_WRITE, one bit up. */
 	wait->access = flags >> 1 & 3;
 	wait->is_detailed = false;
 	wait->ledger = wait->owner_task = 0;
+}
+
+/* Gives whether the wait should have its details now. */
+static __always_inline bool begin_kernel_wait(struct kernel_wait *wait, __u64 address, __u32 flags,
+					      __u32 window)
+{
+	__u32 stream = stream_of(address, STREAM_KERNEL_WAITS);
+	__u64 now;
+
+	abandon(wait);
+	now = bpf_ktime_get_ns();
+	reset_wait(wait, address, flags, now);
+	if (window != WINDOW_CLOSED) {
+		__u32 share = draw_share(stream, now);
+
+		wait->share = share | window;
+		wait->ledger_share = (share == SHARE_EXACT ? SHARE_EXACT : second_share(stream)) | window;
+	}
 	if (weight_of(wait->share))
 		note_owner(wait);
 	if (weight_of(wait->ledger_share))
@@ -242,7 +259,7 @@ static __always_inline struct kernel_wait *place_wait(struct kernel_cpu *cpu, st
 	struct kernel_wait *sleep = state ? &state->wait : NULL;
 	__u64 slot;
 
-	if ((flags & (FLAG_SPIN | FLAG_MUTEX)) != FLAG_SPIN) {
+	if (!only_spins(flags)) {
 		if (!sleep || !sleep->reported_until)
 			return sleep;
 		if (sleep->address != address)
@@ -266,20 +283,47 @@ static __always_inline struct kernel_wait *place_wait(struct kernel_cpu *cpu, st
 	return NULL;
 }
 
+/* False if an interrupt has come during another such spin. One of another thread has ended unseen. */
+static __always_inline bool let_spin_pass(struct passing_spin *passing, struct task_struct *task,
+					  __u64 address, __u32 flags)
+{
+	if (passing->address && passing->address != address && passing->pid == task->pid)
+		return false;
+	*passing = (struct passing_spin){address, flags, bpf_jiffies64(), task->pid};
+	return true;
+}
+
+/* A rwlock that is being passed over has a spinlock inside. */
+static __always_inline bool is_inside_passing_spin(const struct passing_spin *passing, __u64 address)
+{
+	return address - passing->address == 4 && passing->flags & (FLAG_READ | FLAG_WRITE);
+}
+
 SEC("?raw_tp/contention_begin")
 int on_wait_begin(__u64 *arguments)
 {
-	__u64 run = run_begins(), address = arguments[0];
-	struct kernel_cpu *cpu = this_kernel_cpu();
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct kernel_thread *state = kernel_thread_of(task);
-	__u32 flags = arguments[1];
+	struct cpu_state *shared = this_cpu();
+	__u64 run = run_begins_on(shared), address = arguments[0];
+	struct kernel_cpu *cpu = this_kernel_cpu();
+	__u32 flags = arguments[1], window;
+	struct kernel_thread *state;
 	struct kernel_wait *wait;
 
-	wait = cpu && is_of_interest(state, task) ? place_wait(cpu, state, address, flags) : NULL;
-	if (wait && begin_kernel_wait(wait, address, flags))
+	if (!shared || !cpu || !is_of_interest(task->bpf_storage, task) ||
+	    is_inside_passing_spin(&cpu->passing, address))
+		return windowed_run_ends(run, false);
+	window = window_for(shared, WINDOWED_KERNEL_WAITS, address);
+	if (window == WINDOW_CLOSED && only_spins(flags) && !cpu->is_ending_wait &&
+	    let_spin_pass(&cpu->passing, task, address, flags))
+		return windowed_run_ends(run, false);
+	state = kernel_thread_of(task);
+	wait = is_of_interest(state, task) ? place_wait(cpu, state, address, flags) : NULL;
+	if (wait && window != WINDOW_CLOSED && !only_spins(flags))
+		follow(&wait->ticket, task);
+	if (wait && begin_kernel_wait(wait, address, flags, window))
 		add_details(arguments, wait, wait->started_at);
-	return run_ends(run);
+	return windowed_run_ends(run, window != WINDOW_CLOSED);
 }
 
 static __always_inline void record_own_wait(struct kernel_wait *wait, const struct kernel_thread *state,
@@ -328,14 +372,16 @@ static __always_inline void end_kernel_wait(__u64 *arguments, struct kernel_wait
 	__u64 now = bpf_ktime_get_ns();
 	__u32 share = wait->share;
 
-	if (share != SHARE_EXACT)
+	if (share != SHARE_EXACT && elapsed(wait->started_at, now) >= ALWAYS_LONG_NS)
+		share = SHARE_THINNED | 1;
+	else if (share != SHARE_EXACT && share != WINDOW_CLOSED)
 		share = settle_share(stream_of(wait->address, STREAM_KERNEL_WAITS), share,
 				     elapsed(wait->started_at, now));
 	if (!weight_of(share)) {
 		if (wait->ledger)
 			leave_kernel_ledger(wait, now);
 		/* It has no stack, but a lock with an acquirer to blame is none of those in a BPF map. */
-		if (settles && (wait->spinning_since || wait->ledger))
+		if (settles && share != WINDOW_CLOSED && (wait->spinning_since || wait->ledger))
 			settle_kernel_wait(wait, 0, now, share);
 		wait->reported_until = 0;
 	} else if (wait->is_detailed || add_details(arguments, wait, now)) {
@@ -343,33 +389,66 @@ static __always_inline void end_kernel_wait(__u64 *arguments, struct kernel_wait
 	}
 }
 
-SEC("?raw_tp/contention_end")
-int on_wait_end(__u64 *arguments)
+/* The passing spin has lasted for so many ticks, and becomes a wait if its thread is of interest. */
+__noinline int recall_stalled_spin(struct kernel_cpu *cpu, __u64 address, __u64 ticks)
 {
-	__u64 run = run_begins(), address = arguments[0], slot = 0;
-	struct kernel_cpu *cpu = this_kernel_cpu();
-	struct kernel_wait *wait = NULL;
-	struct kernel_thread *state;
+	struct task_struct *task = bpf_get_current_task_btf();
 
-	if (!cpu)
-		return run_ends(run);
-	cpu->is_ending_wait = 1;
-	barrier();
+	if (!cpu || cpu->passing.pid != task->pid || !is_of_interest(kernel_thread_of(task), task))
+		return 0;
+	reset_wait(&cpu->stalled_spin, address, cpu->passing.flags,
+		   bpf_ktime_get_ns() - ticks * settings.tick_ns);
+	cpu->stalled_spin.reported_until = cpu->stalled_spin.started_at;
+	return 0;
+}
+
+/* Null, or one that is over already, if there is nothing to end. */
+static __always_inline struct kernel_wait *wait_that_ends(struct kernel_cpu *cpu, __u64 address)
+{
+	struct kernel_thread *state;
+	__u64 slot = 0;
+
+	if (cpu->passing.address == address) {
+		__u64 ticks = (__u32)bpf_jiffies64() - cpu->passing.began_in_tick;
+
+		cpu->passing.address = 0;
+		if (ticks * settings.tick_ns < ALWAYS_LONG_NS)
+			return NULL;
+		recall_stalled_spin(cpu, address, ticks);
+		return &cpu->stalled_spin;
+	}
 	while (slot < NESTED_SPINS && cpu->spin_addresses[slot] != address)
 		slot++;
 	if (slot < NESTED_SPINS) {
-		wait = &cpu->spins[below(NESTED_SPINS, slot)];
 		cpu->spin_addresses[below(NESTED_SPINS, slot)] = 0;
-	} else {
-		state = kernel_thread_of(bpf_get_current_task_btf());
-		if (state && state->wait.address == address)
-			wait = &state->wait;
+		return &cpu->spins[below(NESTED_SPINS, slot)];
 	}
-	if (wait && wait->reported_until)
+	state = kernel_thread_of(bpf_get_current_task_btf());
+	return state && state->wait.address == address ? &state->wait : NULL;
+}
+
+SEC("?raw_tp/contention_end")
+int on_wait_end(__u64 *arguments)
+{
+	__u64 run = run_begins();
+	struct kernel_cpu *cpu = this_kernel_cpu();
+	struct kernel_wait *wait;
+	bool was_followed = false;
+
+	if (!cpu)
+		return 0;
+	cpu->is_ending_wait = 1;
+	barrier();
+	wait = wait_that_ends(cpu, arguments[0]);
+	if (wait)
+		stop_following(&wait->ticket);
+	if (wait && wait->reported_until) {
+		was_followed = wait->share != WINDOW_CLOSED;
 		end_kernel_wait(arguments, wait);
+	}
 	barrier();
 	cpu->is_ending_wait = 0;
-	return run_ends(run);
+	return windowed_run_ends(run, was_followed);
 }
 
 /*
@@ -390,10 +469,10 @@ int on_queue_switch(__u64 *arguments)
 	if (state && state->wait.reported_until && state->wait.kind == KERNEL_WAIT_QUEUE)
 		record_own_wait(&state->wait, state, previous, bpf_ktime_get_ns());
 	if (!state || (__u8)arguments[0] || !(__u32)arguments[3] || state->wait.reported_until)
-		return run_ends(run);
+		return run_ends(run, TRAP_TRACEPOINT);
 	stack = marked_kernel_stack(arguments, UNWINDER_SCHEDULER, KERNEL_WAIT_QUEUE);
 	if (!((stack & MARK_BITS) >> MARK_NUMBER_SHIFT))
-		return run_ends(run);
+		return run_ends(run, TRAP_TRACEPOINT);
 	now = bpf_ktime_get_ns();
 	state->wait = (struct kernel_wait){
 		.started_at = now,
@@ -404,5 +483,5 @@ int on_queue_switch(__u64 *arguments)
 		.is_detailed = true,
 	};
 	PUBLISH(state->wait.reported_until, now);
-	return run_ends(run);
+	return run_ends(run, TRAP_TRACEPOINT);
 }

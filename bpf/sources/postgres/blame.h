@@ -35,7 +35,8 @@ __noinline int charge_statement(struct postgres_thread *state)
 		return 0;
 	since = __sync_lock_test_and_set(&state->statement_charged_until, 0);
 	ns = since ? elapsed(since, now) : 0;
-	weight = weight_of(share_of(stream_of(~state->wait.key.lock, STREAM_WAITS), ns, now));
+	weight = weight_of(share_of(stream_of(~state->wait.key.lock, STREAM_WAITS), ns, now) |
+			   window_of_wait(&state->wait));
 	if (ns && weight)
 		send_statements(state->thread.tid, false, EVENT_WAITING_STATEMENT, state->wait.key.lock,
 				ns * weight);
@@ -113,7 +114,8 @@ __noinline int charge_backend(struct postgres_thread *sleeper, __u32 place, __u3
 	ns = ledger_take(&ledger->word, sleeper->wait.woken_at);
 	if (!ns)
 		return 0;
-	share = share_of(stream_of(lock, STREAM_RELEASES), ns, sleeper->wait.woken_at);
+	share = share_of(stream_of(lock, STREAM_RELEASES), ns, sleeper->wait.woken_at) |
+		window_of_blame(window_of_wait(&sleeper->wait), place, ns);
 	correct_total(METRIC_POSTGRES_SAMPLED_RELEASES, lock, ns, share);
 	if (!weight_of(share))
 		return 0;

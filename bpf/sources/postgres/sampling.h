@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* A busy server waits at most switches, with deep stacks. This keeps its totals exact, and the cost low. */
+/* A busy server waits at most switches, with deep stacks. This keeps thinning from adding to the error. */
 #pragma once
 
 #include "state.h"
@@ -7,7 +7,8 @@
 /* Notes by how much the sampler has erred, in a row for each CPU so that no cache line moves. */
 __noinline int record_correction(__u32 metric, __u64 lock, __u64 ns, __u32 share)
 {
-	struct sample sample = {.weight = 1, .new_ns = ns, .part_ns = ns * weight_of(share)};
+	struct sample sample = {
+		.weight = 1, .new_ns = ns * weight_of_window(share), .part_ns = ns * weight_of(share)};
 
 	sample.key = (struct row_key){.lock = lock, .aux = bpf_get_smp_processor_id(), .metric = metric};
 	return record_sum(&sample);
@@ -15,7 +16,7 @@ __noinline int record_correction(__u32 metric, __u64 lock, __u64 ns, __u32 share
 
 static __always_inline void correct_total(__u32 metric, __u64 lock, __u64 ns, __u32 share)
 {
-	if (weight_of(share) != 1)
+	if (weight_of(share) != weight_of_window(share))
 		record_correction(metric, lock, ns, share);
 }
 

@@ -72,7 +72,7 @@ static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 sp
 	wait->key.aux = IN_GO_SEMAPHORE;
 	wait->key.metric = METRIC_GOROUTINE_WAIT;
 	wait->ledger_tag = ledger_tag(space, semaphore);
-	begin_timed_wait(wait, task, 0, now);
+	begin_timed_wait(wait, &goroutine->as_thread, task, 0, now);
 	wait->key.stack = current_go_stack_id(space, 0, 0, !weight_of(wait->share));
 }
 
@@ -124,7 +124,7 @@ __noinline int take_go_event(__u64 packed_cookie)
 		ready_goroutine(goroutine, state->thread.space);
 	else
 		timed_wait_switched_in(&goroutine->wait);
-	return run_ends(run);
+	return run_ends(run, TRAP_UPROBE);
 }
 
 DEFINE_NO_PROGRAMS(no_go_programs);
@@ -167,7 +167,7 @@ static long visit_goroutine(void *map, const struct goroutine_key *listed, struc
 	sample.pid = key.space;
 	sample.tid = goroutine->as_thread.tid;
 	if (wait->reported_until &&
-	    (ended_at || control.last_walk || elapsed(wait->resumed_at, now) > GOROUTINE_SETTLED_NS))
+	    (ended_at || control.walk == WALK_LAST || elapsed(wait->resumed_at, now) > GOROUTINE_SETTLED_NS))
 		report_timed_wait(wait, &sample, now, SHARE_EXACT);
 	if (ended_at || (!wait->reported_until && wait->started_at &&
 			 elapsed(wait->resumed_at ?: now, now) > GOROUTINE_KEPT_NS))

@@ -10,7 +10,7 @@ struct runtimes_thread {
 	/* Of the sleep that is beginning, and of the last one that was ours. */
 	struct sighting seen;
 	struct sighting awaited;
-	/* Of a sleep that began before the trace. */
+	/* Of a sleep that was found. */
 	__u64 early_stack;
 	/* And not by a timeout or a signal. */
 	__u32 was_woken_by_release;

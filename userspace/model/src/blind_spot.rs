@@ -30,6 +30,9 @@ pub enum BlindSpot {
     SampledWaits {
         budget: String,
     },
+    TracedInWindows {
+        budget: String,
+    },
 
     // Unmodified programs.
     StaticAndStripped {
@@ -191,6 +194,11 @@ impl BlindSpot {
             Self::SampledWaits { budget } => caveat(format!(
                 "the shorter waits of busy locks were sampled, for an overhead budget of {budget}. \
                  `--overhead off` records every wait."
+            )),
+            Self::TracedInWindows { budget } => caveat(format!(
+                "busy locks and sleeps were followed only in short windows, for an overhead budget of {budget}. \
+                 Their totals are scaled up, and their longest waits may be missing, but for stalls of 0.15 s \
+                 or more. A larger `--overhead` narrows the intervals."
             )),
 
             Self::StaticAndStripped { file } => blind(format!(

@@ -138,7 +138,7 @@ impl Lock {
 }
 
 impl Durations {
-    /// The figures of all parts together, without their histogram.
+    /// The figures of all parts together, without their histogram and interval.
     pub fn sum<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
         // A count that covers only some of the time would give a wrong rate and mean.
         let count = parts.clone().try_fold(0u64, |sum, part| Some(sum.saturating_add(part.count?)));
@@ -151,6 +151,7 @@ impl Durations {
         Self {
             count,
             total_ns,
+            total_interval_ns: None,
             // The total includes waits that go on, and so are not counted yet.
             mean_ns: count
                 .and_then(|count| Some(total_ns.checked_div(count)?.min(max_ns.unwrap_or(u64::MAX)))),

@@ -109,6 +109,14 @@ pub struct Overhead {
     pub cpu_ns: Option<u64>,
     /// Of all the machine's CPU time, 0 to 1.
     pub share: Option<f64>,
+    /// The share that it was to stay under; null for no limit.
+    pub budget: Option<f64>,
+}
+
+impl Overhead {
+    pub fn is_over_budget(&self) -> bool {
+        self.share.zip(self.budget).is_some_and(|(share, budget)| share > budget)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -193,6 +201,8 @@ pub struct Durations {
     /// Null where timer samples give only a total.
     pub count: Option<u64>,
     pub total_ns: u64,
+    /// The 95% interval of a total that comes from windows; otherwise null.
+    pub total_interval_ns: Option<[u64; 2]>,
     pub mean_ns: Option<u64>,
     pub p50_ns: Option<u64>,
     pub p99_ns: Option<u64>,

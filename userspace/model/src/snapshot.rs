@@ -67,7 +67,7 @@ pub struct Alias {
     pub to: LockId,
 }
 
-/// All the sleep of the target's threads, each up to its wake-up. It is never sampled.
+/// All the sleep of the target's threads, each up to its wake-up. Only windows make it an estimate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Asleep {
     pub idle_ns: u64,
@@ -94,7 +94,7 @@ pub struct Snapshot {
     pub aliases: Vec<Alias>,
     pub lost: Lost,
     pub blind_spots: BTreeSet<BlindSpot>,
-    /// CPU time of the profiler: its process and its BPF programs, without the traps that reach them.
+    /// CPU time of the profiler: its process, its BPF programs and, since format version 2, the traps that reach them.
     pub overhead_cpu_ns: Option<u64>,
     /// The summed lifetime of the target's threads within the interval.
     pub thread_time_ns: Option<u64>,

@@ -1,6 +1,7 @@
 //! The mergeable summary of a set of durations.
 
 use crate::Histogram;
+use crate::sums::add;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Timing {
@@ -16,6 +17,8 @@ pub struct Timing {
     pub sampled: bool,
     /// Empty where the source keeps only totals.
     pub histogram: Histogram,
+    /// The part of the total that was seen in windows, dealt round by round into groups. Empty if there is none.
+    pub in_round_groups_ns: Vec<u64>,
 }
 
 impl Timing {
@@ -37,6 +40,9 @@ impl Timing {
         self.unfinished = self.unfinished.saturating_add(other.unfinished);
         self.sampled |= other.sampled;
         self.histogram.merge(&other.histogram);
+        let (groups, more) = (&mut self.in_round_groups_ns, &other.in_round_groups_ns);
+        groups.resize(groups.len().max(more.len()), 0);
+        groups.iter_mut().zip(more).for_each(|(sum, &ns)| add(sum, ns));
     }
 
     /// 0 changes nothing.

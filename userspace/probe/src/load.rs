@@ -1,9 +1,10 @@
 //! Configures the programs and loads them into the kernel.
 
 use crate::skeleton::{LockscopeSkel, LockscopeSkelBuilder};
-use crate::{Error, Unloaded, abi, error};
+use crate::{Error, Unloaded, abi, error, hypervisor};
 use libbpf_rs::OpenObject;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
+use nix::time::ClockId;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -36,6 +37,12 @@ pub struct Config {
 /// Each row takes about 800 bytes of kernel memory, twice.
 const MAX_CAPACITY: u32 = 1 << 18;
 
+/// What it takes to reach a program, in the order of `enum trap`. The benchmark measures these.
+fn trap_ns() -> [u32; 3] {
+    // A hypervisor delivers each timer interrupt, and sets the next.
+    [35, 450, if hypervisor().is_some() { 6000 } else { 1500 }]
+}
+
 fn settings(config: &Config) -> Result<abi::settings, Error> {
     let namespace =
         std::fs::metadata("/proc/self/ns/pid").map_err(Error::failed("read /proc/self/ns/pid"))?;
@@ -45,6 +52,9 @@ fn settings(config: &Config) -> Result<abi::settings, Error> {
         Scope::Cgroup { id } => (abi::scope::SCOPE_CGROUP, 0, id),
         Scope::All => (abi::scope::SCOPE_ALL, 0, 0),
     };
+    let tick = ClockId::CLOCK_MONOTONIC_COARSE.res().map_err(std::io::Error::from);
+    let tick_ns = tick.map_err(Error::failed("read the length of the kernel's tick"))?.tv_nsec() as u32;
+    let ticks_in_round = f64::from(1 << abi::limits::THINNING_PERIOD_BITS.0) / f64::from(tick_ns);
     Ok(abi::settings {
         cgroup_id,
         address_mask: lockscope_model::code_address_mask(),
@@ -53,6 +63,10 @@ fn settings(config: &Config) -> Result<abi::settings, Error> {
         own_pid: std::process::id(),
         target_pid,
         guards_user_reads: (!config.lockless_user_reads).into(),
+        seed: rand::random(),
+        tick_ns,
+        round_bits: ticks_in_round.log2().round() as u32,
+        trap_ns: trap_ns(),
         unused: 0,
     })
 }

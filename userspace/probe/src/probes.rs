@@ -16,6 +16,8 @@ pub enum Walk {
     /// Finds the target's threads, and those already blocked.
     First,
     Periodic,
+    /// Finds the stalls that windows would miss.
+    Look,
     /// Also reports waits that ended a moment ago.
     Last,
 }
@@ -114,9 +116,18 @@ impl<'a> Probes<'a> {
         self.ring.next_batch()
     }
 
-    pub fn walk_tasks(&mut self, walk: Walk) -> Result<(), Error> {
-        let control = &mut self.globals().control;
-        (control.first_walk, control.last_walk) = ((walk == Walk::First).into(), (walk == Walk::Last).into());
+    /// For [`Self::walk_tasks`], and for the sources' own walks.
+    pub fn prepare_walk(&mut self, walk: Walk) {
+        use abi::walk_purpose as purpose;
+        self.globals().control.walk = match walk {
+            Walk::First => purpose::WALK_FIRST.0,
+            Walk::Periodic => purpose::WALK_BEFORE_DRAIN.0,
+            Walk::Look => purpose::WALK_TO_LOOK.0,
+            Walk::Last => purpose::WALK_LAST.0,
+        };
+    }
+
+    pub fn walk_tasks(&mut self) -> Result<(), Error> {
         let mut tasks = Iter::new(&self.walker).map_err(Error::failed("walk the tasks"))?;
         std::io::copy(&mut tasks, &mut std::io::sink()).map_err(Error::failed("walk the tasks"))?;
         Ok(())

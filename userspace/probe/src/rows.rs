@@ -91,6 +91,9 @@ impl Row {
     pub(crate) fn of_timing(key: &abi::row_key, timing: &abi::timing) -> Self {
         let mut row = Self::of_sum(key, &timing.sum);
         row.timing.min_ns = timing.min_ns;
+        if timing.in_round_groups_ns.iter().any(|&ns| ns > 0) {
+            row.timing.in_round_groups_ns = timing.in_round_groups_ns.into();
+        }
         for (bucket, &count) in timing.buckets.iter().enumerate() {
             row.timing.histogram.add_to_bucket(bucket as u8, count.into());
         }
@@ -121,6 +124,10 @@ impl Row {
             }
             row.timing.sampled |= has(f::SAMPLE_THINNED);
             row.timing.total_ns = sample.new_ns.saturating_mul(weight);
+            if sample.round_group > 0 {
+                let part_ns = |group| if group == sample.round_group { row.timing.total_ns } else { 0 };
+                row.timing.in_round_groups_ns = (1..=abi::limits::ROUND_GROUPS.0).map(part_ns).collect();
+            }
             row.part_ns = sample.part_ns.saturating_mul(weight);
             row.guesses = u64::from(sample.guesses) * weight;
         }

@@ -6,6 +6,9 @@ use std::ops::RangeInclusive;
 /// The engine asks this often.
 pub(crate) const TICK_NS: u64 = 100_000_000;
 
+/// That over which rates are counted, and about the length of a round.
+const PERIOD_NS: f64 = (1u64 << abi::limits::THINNING_PERIOD_BITS.0) as f64;
+
 /// About what it costs to record one event.
 const RECORD_NS: f64 = 2500.0;
 /// Thinning spares only the recording. Where the rest takes the whole budget, estimates still get this much.
@@ -13,6 +16,19 @@ const LEAST_FOR_RECORDS: f64 = 0.3;
 /// Thinning does not spare the reading of symbols, so a burst of that must not bring it on.
 const MOST_FOR_PROCESS: f64 = 0.25;
 const ALLOWANCES: RangeInclusive<f64> = 8.0..=1e9;
+
+/// About what it costs to follow one sleep.
+const FOLLOW_NS: f64 = 2500.0;
+/// Windows aim this far under the budget, which leaves room for bursts of reading symbols.
+const AIM: f64 = 0.85;
+/// Where all else takes the whole budget, windows still get this much.
+const LEAST_FOR_WINDOWS: f64 = 0.3;
+/// What was not spent may be spent later, and the reverse, up to the budget of so long. A trace starts with the most.
+const SAVINGS_NS: RangeInclusive<f64> = -5e8..=2e9;
+const SAVINGS_SPENT_IN_NS: f64 = 1e9;
+/// Until the savings are gone, one stream may take so many times the budget.
+const FIRST_BURST: f64 = 4.0;
+const FOLLOWED_PER_ROUND: RangeInclusive<f64> = 2.0..=1e8;
 
 /// Drains are spaced to take one part in so many of a CPU: more in a young trace, which has much to learn.
 const DRAIN_SPACINGS: RangeInclusive<u64> = 100..=1000;
@@ -38,11 +54,14 @@ pub(crate) struct Budget {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cost {
     pub elapsed_ns: u64,
-    pub programs_ns: u64,
+    /// The programs and their traps: what windows can spare, and the rest.
+    pub following_ns: u64,
+    pub steady_ns: u64,
     pub process_ns: u64,
     /// Runs of events for which one is recorded, and those of them that are longer than one.
     pub runs: u64,
     pub thinned_runs: u64,
+    pub has_windows: bool,
     /// The CPU time of the latest drain, and the age of the trace.
     pub drain_ns: u64,
     pub age_ns: u64,
@@ -52,17 +71,23 @@ pub(crate) struct Cost {
 pub(crate) struct Rates {
     /// How many recent events a lock may have on one CPU before they are thinned.
     pub allowance: f64,
+    /// How many events a stream may have there in a round, before it is followed only in windows.
+    pub followed_per_round: f64,
+    /// As the time for which they would pay the budget.
+    savings_ns: f64,
     pub drain_interval_ns: u64,
     steady_timer_period_ns: u64,
 }
 
 impl Rates {
     pub fn first(budget: Budget) -> Self {
-        // What one lock that is busy on every CPU can have. A window's events count again, by half, in the next.
-        let window_ns = (1u64 << abi::limits::THINNING_WINDOW_BITS.0) as f64;
+        // What one lock that is busy on every CPU can have. A period's events count again, by half, in the next.
+        let in_period_ns = budget.share * PERIOD_NS;
         let timer_period_ns = (TIMER_TICK_NS / budget.share) as u64;
         Self {
-            allowance: (budget.share * window_ns / RECORD_NS).clamp(*ALLOWANCES.start(), *ALLOWANCES.end()),
+            allowance: within(in_period_ns / RECORD_NS, ALLOWANCES),
+            followed_per_round: within(FIRST_BURST * in_period_ns / FOLLOW_NS, FOLLOWED_PER_ROUND),
+            savings_ns: *SAVINGS_NS.end(),
             drain_interval_ns: TICK_NS,
             steady_timer_period_ns: timer_period_ns.clamp(*TIMER_PERIODS_NS.start(), *TIMER_PERIODS_NS.end()),
         }
@@ -78,12 +103,24 @@ impl Rates {
     }
 }
 
-pub(crate) fn next_rates(budget: Budget, rates: Rates, cost: &Cost) -> Rates {
-    let budget_ns = budget.share * f64::from(budget.cpus) * cost.elapsed_ns as f64;
-    let cost_ns = cost.programs_ns as f64 + (cost.process_ns as f64).min(budget_ns * MOST_FOR_PROCESS);
+fn within(value: f64, range: RangeInclusive<f64>) -> f64 {
+    value.clamp(*range.start(), *range.end())
+}
+
+impl Budget {
+    fn in_ns(self, elapsed_ns: u64) -> f64 {
+        self.share * f64::from(self.cpus) * elapsed_ns as f64
+    }
+}
+
+/// Thinning comes first, as it keeps every long wait.
+fn next_allowance(budget: Budget, rates: Rates, cost: &Cost) -> f64 {
+    let budget_ns = budget.in_ns(cost.elapsed_ns);
+    let programs_ns = (cost.following_ns + cost.steady_ns) as f64;
+    let cost_ns = programs_ns + (cost.process_ns as f64).min(budget_ns * MOST_FOR_PROCESS);
     // Each run brings a long event too.
     let (runs, fewest_runs) = (cost.runs as f64, budget_ns * LEAST_FOR_RECORDS / (2.0 * RECORD_NS));
-    let allowance = if cost_ns > budget_ns && runs > fewest_runs {
+    if cost_ns > budget_ns && runs > fewest_runs {
         rates.allowance * (budget_ns / cost_ns).powi(2).max(fewest_runs / runs)
     } else if cost.thinned_runs == 0 {
         rates.allowance.max(Rates::first(budget).allowance.min(2.0 * rates.allowance))
@@ -91,11 +128,40 @@ pub(crate) fn next_rates(budget: Budget, rates: Rates, cost: &Cost) -> Rates {
         2.0 * rates.allowance
     } else {
         rates.allowance
+    }
+}
+
+/// Gives the events to follow, and the savings.
+fn next_windows(budget: Budget, rates: Rates, cost: &Cost) -> (f64, f64) {
+    let (budget_ns, elapsed_ns) = (budget.in_ns(cost.elapsed_ns), cost.elapsed_ns as f64);
+    // All as parts of the budget.
+    let following = cost.following_ns as f64 / budget_ns;
+    let rest =
+        cost.steady_ns as f64 / budget_ns + (cost.process_ns as f64 / budget_ns).min(2.0 * MOST_FOR_PROCESS);
+    let savings_ns = within(rates.savings_ns + (AIM - rest - following) * elapsed_ns, SAVINGS_NS);
+    let change = (AIM - rest + savings_ns / SAVINGS_SPENT_IN_NS).max(LEAST_FOR_WINDOWS) / following;
+    let followed = if cost.has_windows {
+        // A tick may have two windows or none, so only a large excess is taken at its word.
+        rates.followed_per_round * if change < 0.25 { change } else { change.min(4.0).powf(0.25) }
+    } else if savings_ns < 0.0 && change < 1.0 {
+        let events = following * budget.share * PERIOD_NS / FOLLOW_NS;
+        rates.followed_per_round.min(events) * change.sqrt()
+    } else {
+        rates
+            .followed_per_round
+            .max(Rates::first(budget).followed_per_round.min(1.25 * rates.followed_per_round))
     };
+    (followed, savings_ns)
+}
+
+pub(crate) fn next_rates(budget: Budget, rates: Rates, cost: &Cost) -> Rates {
+    let (followed_per_round, savings_ns) = next_windows(budget, rates, cost);
     let (closest, widest) = DRAIN_SPACINGS.into_inner();
     let drain_interval_ns = (cost.age_ns / 2).clamp(cost.drain_ns * closest, cost.drain_ns * widest);
     Rates {
-        allowance: allowance.clamp(*ALLOWANCES.start(), *ALLOWANCES.end()),
+        allowance: within(next_allowance(budget, rates, cost), ALLOWANCES),
+        followed_per_round: within(followed_per_round, FOLLOWED_PER_ROUND),
+        savings_ns,
         drain_interval_ns: drain_interval_ns.clamp(TICK_NS, LONGEST_DRAIN_INTERVAL_NS),
         ..rates
     }
@@ -121,8 +187,8 @@ mod tests {
             let thinned_runs = if runs < events { runs as u64 } else { 0 };
             cost_ns = events * 200.0 + events.min(2.0 * runs) * RECORD_NS;
             has_thinned |= thinned_runs > 0;
-            let (programs_ns, runs) = (cost_ns as u64, runs as u64);
-            let cost = Cost { elapsed_ns: TICK_NS, programs_ns, runs, thinned_runs, ..Cost::default() };
+            let (following_ns, runs) = (cost_ns as u64, runs as u64);
+            let cost = Cost { elapsed_ns: TICK_NS, following_ns, runs, thinned_runs, ..Cost::default() };
             rates = next_rates(budget, rates, &cost);
         }
         (has_thinned, cost_ns / TICK_NS as f64)
@@ -135,13 +201,14 @@ mod tests {
 
     #[test]
     fn reading_symbols_thins_nothing() {
-        let cost = Cost { programs_ns: 500_000, runs: 200, process_ns: TICK_NS / 2, ..Cost::default() };
-        assert_eq!(after_one_tick(cost), Rates::first(BUDGET));
+        let cost = Cost { following_ns: 500_000, runs: 200, process_ns: TICK_NS / 2, ..Cost::default() };
+        let (first, next) = (Rates::first(BUDGET), after_one_tick(cost));
+        assert_eq!((next.allowance, next.followed_per_round), (first.allowance, first.followed_per_round));
     }
 
     #[test]
     fn one_tick_brings_a_storm_down_to_the_fewest_runs() {
-        let storm = Cost { programs_ns: 10_000_000, runs: 1200, thinned_runs: 1200, ..Cost::default() };
+        let storm = Cost { following_ns: 10_000_000, runs: 1200, thinned_runs: 1200, ..Cost::default() };
         assert_eq!(after_one_tick(storm).allowance as u32, Rates::first(BUDGET).allowance as u32 / 20);
     }
 
@@ -157,6 +224,50 @@ mod tests {
     fn where_timing_alone_is_too_dear_the_estimates_keep_their_samples() {
         let (_, share) = settle(0.01, 100_000.0);
         assert!((0.022..0.025).contains(&share), "{share}");
+    }
+
+    /// Streams of so many sleeps a second, for 20 s. Gives for each tick its share of the CPU, and whether it had windows.
+    fn follow(streams: &[f64], steady_share: f64) -> Vec<(f64, bool)> {
+        let mut rates = Rates::first(BUDGET);
+        let tick = |_| {
+            let most_per_s = rates.followed_per_round * 1e9 / PERIOD_NS;
+            let following_ns =
+                streams.iter().map(|per_s| per_s.min(most_per_s) / 10.0 * FOLLOW_NS).sum::<f64>();
+            let cost = Cost {
+                elapsed_ns: TICK_NS,
+                following_ns: following_ns as u64,
+                steady_ns: (steady_share * TICK_NS as f64) as u64,
+                has_windows: streams.iter().any(|&per_s| per_s > most_per_s),
+                ..Cost::default()
+            };
+            rates = next_rates(BUDGET, rates, &cost);
+            (following_ns / TICK_NS as f64 + steady_share, cost.has_windows)
+        };
+        (0..200).map(tick).collect()
+    }
+
+    fn mean_share(ticks: &[(f64, bool)]) -> f64 {
+        ticks.iter().map(|(share, _)| share).sum::<f64>() / ticks.len() as f64
+    }
+
+    #[test]
+    fn windows_hold_any_load_to_the_budget() {
+        for streams in [&[8000.0][..], &[1e6], &[500.0; 40], &[1e5, 1e4, 1e3, 10.0]] {
+            let share = mean_share(&follow(streams, 0.003));
+            assert!((0.008..=0.01).contains(&share), "{share} for {streams:?}");
+        }
+    }
+
+    #[test]
+    fn windows_begin_only_when_the_savings_are_gone() {
+        let first_windows = |per_s| follow(&[per_s], 0.0).iter().position(|&(_, has_windows)| has_windows);
+        assert_eq!([3000.0, 7000.0].map(first_windows), [None, Some(23)]);
+    }
+
+    #[test]
+    fn where_all_else_takes_the_budget_the_windows_stay_open_a_little() {
+        let share = mean_share(&follow(&[1e5], 0.02)[100..]);
+        assert!((0.0229..0.0231).contains(&share), "{share}");
     }
 
     #[test]

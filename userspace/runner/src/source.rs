@@ -30,6 +30,8 @@ pub(crate) enum News<'a> {
     ModuleLoaded,
     /// The target's threads are about to be visited for the first time.
     Starting,
+    /// Those that have stalled outside a window are about to be found.
+    Looking,
     /// They are being visited in a drain. What the source's own programs record now is in this interval.
     Visiting,
     /// The target's threads have been visited, as they are at the start and in each drain.

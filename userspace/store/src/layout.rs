@@ -72,7 +72,7 @@ records! {
     Process { pid, name }
     Site { stack, access, wait, phases, hold, failed_trylocks; since 2: calls_without_sleep; since 2: cpu_ns }
     WeightedStack { ns, stack }
-    Timing { count, total_ns, max_ns, unfinished, sampled, histogram; since 2: min_ns }
+    Timing { count, total_ns, max_ns, unfinished, sampled, histogram; since 2: min_ns; since 2: in_round_groups_ns }
     Phases { spinning_ns, asleep_ns, runnable_ns }
     Instance { name, wait, held_ns }
     Blame { stack, process, source, blamed_ns }

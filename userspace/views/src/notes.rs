@@ -47,6 +47,23 @@ fn calls_without_sleep(report: &Report) -> Option<String> {
     naming("Futex calls that never slept, and are not among the waits:", each)
 }
 
+fn intervals(report: &Report) -> Option<String> {
+    let each = report.locks.iter().filter_map(|lock| {
+        let [low, high] = lock.wait.total_interval_ns?.map(duration);
+        Some(format!("{low} to {high} for {}", lock.name))
+    });
+    naming("Sampled: the 95% interval of the waiting is", each)
+}
+
+/// It comes first, since the target ran slower than the user was promised.
+pub(crate) fn excess(report: &Report) -> Option<String> {
+    let overhead = Some(&report.overhead).filter(|overhead| overhead.is_over_budget())?;
+    let (taken, budget) = (share(overhead.share?), share(overhead.budget?));
+    Some(format!(
+        "Over budget: tracing took {taken} of the machine's CPU time, and was to stay under {budget}."
+    ))
+}
+
 /// `when` follows the label, as in `Caveat before: ...`.
 pub fn labelled(spot: &BlindSpot, when: &str) -> String {
     format!("{}{when}: {}", if spot.hides_waiting() { "Blind spot" } else { "Caveat" }, spot.text())
@@ -61,6 +78,7 @@ pub fn caveats(report: &Report) -> Vec<String> {
     let lines = [
         losses(report),
         locks_where("Sampled: the waits are estimates for", |lock| lock.wait.sampled),
+        intervals(report),
         locks_where("Sampled: the holds are estimates for", sampled_holds),
         locks_where("Unfinished: waits are counted up to the end for", |lock| lock.wait.unfinished > 0),
         calls_without_sleep(report),

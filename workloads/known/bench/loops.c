@@ -3,7 +3,9 @@
 #include "../user/known.h"
 
 #include <sched.h>
-#include <sys/syscall.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
 
 #define MAX_SLICES 100000
 #define STORM_THREADS 4
@@ -18,11 +20,6 @@ static NAMED void count_under_lock(void)
 	pthread_mutex_lock(&counter_lock);
 	counter++;
 	pthread_mutex_unlock(&counter_lock);
-}
-
-static void call_kernel(void)
-{
-	syscall(SYS_getppid);
 }
 
 static void pass_byte(int to, int from)
@@ -80,6 +77,45 @@ static void *storm(void *unused)
 	return unused;
 }
 
+#define CROWD_TEAMS 16
+#define LOCKS_OF_TEAM 64
+
+static _Atomic uint64_t turns;
+
+// The two threads of a team meet at each of its locks in turn.
+static void *join_crowd(void *unused)
+{
+	static struct team {
+		pthread_mutex_t locks[LOCKS_OF_TEAM];
+		_Atomic unsigned turn;
+	} teams[CROWD_TEAMS];
+	static _Atomic unsigned members;
+	struct team *team = &teams[members++ % CROWD_TEAMS];
+
+	while (now() < deadline) {
+		unsigned turn = team->turn;
+
+		pthread_mutex_lock(&team->locks[turn % LOCKS_OF_TEAM]);
+		if (team->turn == turn) {
+			sleep_for(100 * US);
+			team->turn++;
+			turns++;
+		}
+		pthread_mutex_unlock(&team->locks[turn % LOCKS_OF_TEAM]);
+	}
+	return unused;
+}
+
+static void *start_processes(void *unused)
+{
+	for (pid_t child; now() < deadline; turns++) {
+		if (posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, environ))
+			abort();
+		waitpid(child, NULL, 0);
+	}
+	return unused;
+}
+
 int main(int argc, char **argv)
 {
 	const char *loop = argc == 3 ? argv[1] : "";
@@ -89,15 +125,19 @@ int main(int argc, char **argv)
 	deadline = start + (*loop ? atol(argv[2]) * MS : 0);
 	if (!strcmp(loop, "uncontended")) {
 		rate = rate_alone(count_under_lock, 100000);
-	} else if (!strcmp(loop, "calls")) {
-		rate = rate_alone(call_kernel, 5000);
 	} else if (!strcmp(loop, "switches")) {
 		rate = rate_alone(switch_twice, 200);
 	} else if (!strcmp(loop, "storm")) {
 		run_threads(STORM_THREADS, storm);
 		rate = counter * 1e9 / (now() - start);
+	} else if (!strcmp(loop, "crowd") || !strcmp(loop, "forks")) {
+		if (!strcmp(loop, "crowd"))
+			run_threads(2 * CROWD_TEAMS, join_crowd);
+		else
+			run_threads(STORM_THREADS, start_processes);
+		rate = turns * 1e9 / (now() - start);
 	} else {
-		fputs("usage: loops uncontended|calls|switches|storm MILLISECONDS\n", stderr);
+		fputs("usage: loops uncontended|switches|storm|crowd|forks MILLISECONDS\n", stderr);
 		return 2;
 	}
 	printf("{\"ops_per_s\": %.0f}\n", rate);

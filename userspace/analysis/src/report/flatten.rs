@@ -90,6 +90,7 @@ impl Flattener {
         Durations {
             count: Some(timing.count),
             total_ns: timing.total_ns,
+            total_interval_ns: super::interval::of_total(timing),
             // The total includes waits that go on, and so are not counted yet.
             mean_ns: timing.mean_ns().map(|ns| ns.min(max_ns.unwrap_or(self.trace_ns))),
             p50_ns: timing.quantile_ns(0.5).map(limit),

@@ -4,6 +4,7 @@ mod evidence;
 #[cfg(test)]
 pub(crate) mod fixture;
 mod flatten;
+mod interval;
 mod paths;
 #[cfg(test)]
 mod tests;
@@ -69,6 +70,10 @@ fn weighed<'a>(snapshot: &Snapshot, locks: impl Iterator<Item = &'a LockStats>) 
     rows.into_iter().map(|(lock, _)| lock).collect()
 }
 
+fn budget(info: &TraceInfo) -> Option<f64> {
+    Some(info.settings.get("overhead_budget")?.strip_suffix('%')?.parse::<f64>().ok()? / 100.0)
+}
+
 fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks: Vec<Lock>) -> Report {
     rank(&mut locks, options.sort);
     let time = time::divide(snapshot, &locks);
@@ -87,7 +92,11 @@ fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks:
         lock_cpu_ns: snapshot.lock_cpu_ns,
         time,
         hidden_sleep_ns: None,
-        overhead: Overhead { cpu_ns, share: cpu_ns.and_then(|ns| share(ns, machine_ns)) },
+        overhead: Overhead {
+            cpu_ns,
+            share: cpu_ns.and_then(|ns| share(ns, machine_ns)),
+            budget: budget(info),
+        },
         lost: losses(snapshot, &locks),
         blind_spots: snapshot.blind_spots.iter().cloned().collect(),
         filter: None,

@@ -1,10 +1,10 @@
-//! Divides thread time. Counters give the running and the sleeping exactly, and the rows divide the sleep.
+//! Divides thread time. Counters give the running and the sleeping, and the rows divide the sleep.
 
-use lockscope_model::report::{Lock, Report, Time};
+use lockscope_model::report::{Durations, Lock, Report, Time};
 use lockscope_model::sums::total;
-use lockscope_model::{LockKind, Role, Scale, Snapshot, WaitSource};
+use lockscope_model::{BlindSpot, LockKind, Role, Scale, Snapshot, WaitSource};
 
-/// A sum of sampled waits is within this share of the truth.
+/// A sum of thinned waits is within this share of the truth.
 const SAMPLING_ERROR: f64 = 0.05;
 
 /// The probe header does not tell how a wait was spent, but a spinlock has only one way.
@@ -18,6 +18,13 @@ fn runnable_ns(lock: &Lock) -> u64 {
 
 fn asleep_ns(lock: &Lock) -> u64 {
     lock.wait.total_ns.saturating_sub(spinning_ns(lock)).saturating_sub(runnable_ns(lock))
+}
+
+/// By how much the total may be too low.
+fn error_ns(lock: &Lock) -> u64 {
+    let Durations { total_ns, total_interval_ns, sampled, .. } = lock.wait;
+    let of_thinning_ns = if sampled { (total_ns as f64 * SAMPLING_ERROR) as u64 } else { 0 };
+    of_thinning_ns.max(total_interval_ns.map_or(0, |[_, high_ns]| high_ns - total_ns))
 }
 
 fn take_from(left_ns: &mut u64, ns: u64) -> u64 {
@@ -44,14 +51,15 @@ pub(super) fn divide(snapshot: &Snapshot, rows: &[Lock]) -> Option<Time> {
     let runnable_ns =
         take(thread_ns.saturating_sub(accounted_ns).saturating_sub(sum(Role::Contention, runnable_ns)));
     // Sleep that no row has is unexplained, unless sampling accounts for the gap.
-    let sampled_ns = |role| sum(role, |row| if row.wait.sampled { row.wait.total_ns } else { 0 });
     let [lock_ns, io_ns, idle_ns] = {
         let parts = [(Role::Contention, lock_ns), (Role::Io, io_ns), (Role::Idle, idle_ns)];
-        let margin_ns = total(parts.map(|(role, _)| sampled_ns(role)));
-        let gap = (left_ns as f64 / margin_ns.max(1) as f64).min(SAMPLING_ERROR);
-        parts.map(|(role, ns)| ns + take_from(&mut left_ns, (sampled_ns(role) as f64 * gap) as u64))
+        let margin_ns = total(parts.map(|(role, _)| sum(role, error_ns)));
+        let gap = (left_ns as f64 / margin_ns.max(1) as f64).min(1.0);
+        parts.map(|(role, ns)| ns + take_from(&mut left_ns, (sum(role, error_ns) as f64 * gap) as u64))
     };
-    let (unexplained_ns, sampled) = (unknown_ns + left_ns, rows().any(|row| row.wait.sampled));
+    let has_windows =
+        snapshot.blind_spots.iter().any(|spot| matches!(spot, BlindSpot::TracedInWindows { .. }));
+    let (unexplained_ns, sampled) = (unknown_ns + left_ns, has_windows || rows().any(|row| row.wait.sampled));
     Some(Time { thread_ns, running_ns, runnable_ns, lock_ns, idle_ns, io_ns, unexplained_ns, sampled })
 }
 

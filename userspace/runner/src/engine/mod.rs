@@ -140,6 +140,7 @@ fn serve(mut tracer: Tracer<'_>, inbox: &Receiver<Request>, mut bell: PipeReader
             [bell.as_fd(), tracer.capture.probes.readiness()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let timeout_ms =
             (tracer.age_ns() / 1_000_000 / POLLS_IN_TRACE).clamp(*POLL_MS.start(), *POLL_MS.end());
+        let timeout_ms = timeout_ms.min(tracer.until_tick_ns().div_ceil(1_000_000));
         // An interrupted poll is as good as one that timed out.
         let _ = poll(&mut ready, if is_behind { POLL_WHILE_BEHIND_MS } else { timeout_ms as u8 });
         if ready[0].any() == Some(true) {

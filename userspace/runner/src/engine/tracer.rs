@@ -35,6 +35,8 @@ struct Clock {
     since_tick: Cost,
     interval_overhead_ns: u64,
     interval_was_thinned: bool,
+    interval_had_windows: bool,
+    last_tick_had_windows: bool,
 }
 
 pub(super) struct Tracer<'a> {
@@ -82,13 +84,14 @@ impl<'a> Tracer<'a> {
         let capture = &mut self.capture;
         capture.symbols = Symbolizer::new(&plan.symbols);
         self.scouting = Scouting::start(capture.probes.newcomers()?, &capture.symbols)?;
-        (capture.tally, capture.rates, capture.plan) = (Tally::default(), Rates::first(self.budget), plan);
+        (capture.tally, capture.plan) = (Tally::default(), plan);
         self.begin()
     }
 
     fn begin(&mut self) -> Result<(), Error> {
+        self.set_rates(Rates::first(self.budget));
         let capture = &mut self.capture;
-        capture.probes.globals().control.allowance = capture.rates.allowance as u32;
+        capture.probes.prepare_walk(Walk::First);
         capture.has_kernel_stacks = capture.probes.mark_bpf_code(capture.kernel_symbols.bpf_functions());
         for source in &mut self.sources {
             source.attach(capture)?;
@@ -107,10 +110,19 @@ impl<'a> Tracer<'a> {
             process_ns,
             ..Clock::default()
         };
-        capture.probes.walk_tasks(Walk::First)?;
+        let control = &mut capture.probes.globals().control;
+        (control.looked_at, control.has_used_windows) = (now, 0);
+        capture.probes.walk_tasks()?;
         self.read_events()?;
         self.tell_all(News::Walked { at: now });
         Ok(())
+    }
+
+    fn set_rates(&mut self, rates: Rates) {
+        self.capture.rates = rates;
+        let control = &mut self.capture.probes.globals().control;
+        (control.allowance, control.followed_per_round) =
+            (rates.allowance as u32, rates.followed_per_round as u32);
     }
 
     pub fn detach(&mut self) {
@@ -194,7 +206,8 @@ impl<'a> Tracer<'a> {
         let cpu_before = machine::thread_cpu_ns();
         self.take_retired_rows()?;
         self.capture.tally.begin_walk();
-        self.capture.probes.walk_tasks(walk)?;
+        self.capture.probes.prepare_walk(walk);
+        self.capture.probes.walk_tasks()?;
         self.tell_all(News::Visiting);
         self.capture.probes.retire_tables();
         let now = monotonic_ns();
@@ -212,17 +225,35 @@ impl<'a> Tracer<'a> {
     }
 
     fn measure_cost(&mut self) {
+        let has_windows = std::mem::take(&mut self.capture.probes.globals().control.has_used_windows) != 0;
         let (clock, mut take) = (&mut self.clock, |which: counter| self.capture.probes.take_count(which.0));
-        let (programs_ns, thinned_runs) =
-            (take(counter::COUNTER_PROGRAM_NS), take(counter::COUNTER_THINNED_RUNS));
+        let (following_ns, steady_ns) =
+            (take(counter::COUNTER_FOLLOWING_NS), take(counter::COUNTER_STEADY_NS));
+        let thinned_runs = take(counter::COUNTER_THINNED_RUNS);
         let process_ns = machine::process_cpu_ns() - clock.process_ns;
         clock.process_ns += process_ns;
-        clock.since_tick.programs_ns += programs_ns;
+        clock.since_tick.following_ns += following_ns;
+        clock.since_tick.steady_ns += steady_ns;
         clock.since_tick.process_ns += process_ns;
         clock.since_tick.runs += take(counter::COUNTER_RUNS_OF_EVENTS);
         clock.since_tick.thinned_runs += thinned_runs;
-        clock.interval_overhead_ns += programs_ns + process_ns;
+        clock.since_tick.has_windows |= has_windows;
+        clock.interval_overhead_ns += following_ns + steady_ns + process_ns;
         clock.interval_was_thinned |= thinned_runs > 0;
+        clock.interval_had_windows |= has_windows;
+    }
+
+    /// Has the programs follow each thread that has slept for long outside a window.
+    fn look_for_stalls(&mut self) -> Result<(), Error> {
+        self.capture.probes.prepare_walk(Walk::Look);
+        self.tell_all(News::Looking);
+        self.capture.probes.walk_tasks()?;
+        // Their stacks are read while they still sleep.
+        self.read_events()
+    }
+
+    pub fn until_tick_ns(&self) -> u64 {
+        (self.clock.ticked_at + TICK_NS).saturating_sub(monotonic_ns())
     }
 
     pub fn tick_if_due(&mut self) -> Result<(), Error> {
@@ -236,8 +267,12 @@ impl<'a> Tracer<'a> {
         (self.clock.ticked_at, self.clock.since_tick) =
             (now, Cost { drain_ns: cost.drain_ns, ..Cost::default() });
         let rates = governor::next_rates(self.budget, self.capture.rates, &cost);
-        self.capture.rates = rates;
-        self.capture.probes.globals().control.allowance = rates.allowance as u32;
+        self.set_rates(rates);
+        // A sleep that began just before the last look was too young for it.
+        if std::mem::replace(&mut self.clock.last_tick_had_windows, cost.has_windows) || cost.has_windows {
+            self.look_for_stalls()?;
+        }
+        self.capture.probes.globals().control.looked_at = now;
         // At the nearest tick.
         if now - self.clock.drained_at + TICK_NS / 2 >= rates.drain_interval_ns {
             self.drain(Walk::Periodic)?;
@@ -299,10 +334,12 @@ impl<'a> Tracer<'a> {
         LOSSES.into_iter().for_each(|(cause, which)| tally.lost.count(cause, probes.take_count(which.0)));
         tally.lost.count(Loss::RecursionMisses, probes.take_recursion_misses());
         tally.lost.dropped_wait_ns = probes.take_count(counter::COUNTER_LOST_WAIT_NS.0);
+        let budget = || plan.options.overhead.to_string();
         if std::mem::take(&mut clock.interval_was_thinned) {
-            snapshot
-                .blind_spots
-                .insert(BlindSpot::SampledWaits { budget: plan.options.overhead.to_string() });
+            snapshot.blind_spots.insert(BlindSpot::SampledWaits { budget: budget() });
+        }
+        if std::mem::take(&mut clock.interval_had_windows) {
+            snapshot.blind_spots.insert(BlindSpot::TracedInWindows { budget: budget() });
         }
         snapshot
     }

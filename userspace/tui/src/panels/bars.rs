@@ -124,7 +124,10 @@ pub fn trust_parts(report: &Report, lost_in_all: u64) -> [(String, bool); 3] {
     [
         (losses, lost.total > 0 || lost.wait_share > 0.0),
         (format!("blind spots {}", report.blind_spots.len()), !report.blind_spots.is_empty()),
-        (format!("own cost {} of all CPUs", or_unknown(cost, share)), cost > Some(0.05)),
+        (
+            format!("own cost {} of all CPUs", or_unknown(cost, share)),
+            report.overhead.is_over_budget() || cost > Some(0.05),
+        ),
     ]
 }
 

@@ -26,7 +26,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let (timeline, trust) =
         (timeline(profile).unwrap_or_default(), page::list("notes", &notes::trust(report)));
     let body = [
-        html! { @if let Some(sentence) = notes::filtering(report) { p { (sentence) } } },
+        html! { @for sentence in notes::excess(report).into_iter().chain(notes::filtering(report)) { p { (sentence) } } },
         unexplained(report),
         cards(report),
         section("Thread time", "Where all the time of the target's threads went.", thread_time(report)),

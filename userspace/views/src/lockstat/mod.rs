@@ -27,6 +27,7 @@ pub fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::R
     if options.parsable {
         return tables.iter().try_for_each(|table| printer.parsable(table, out));
     }
+    notes::excess(report).iter().try_for_each(|sentence| notes::comment(out, sentence))?;
     // lockstat's order, by count, hides a lock with few but long waits, so the ranking by time leads.
     if options.events.has_all_contention() && options.rows != Some(0) {
         ranking::write_ranking(report, options.rows.unwrap_or(RANKED_LOCKS).min(RANKED_LOCKS), out)?;

@@ -38,7 +38,9 @@ pub(super) fn load(programs: &mut Unloaded<'_>, setup: &Setup<'_>) -> Files {
     let (on, sees_tries) = (&mut programs.progs, setup.refusal.is_none() && has_tracepoints(setup.features));
     on.on_flock.set_autoload(sees_tries);
     on.on_posix_lock.set_autoload(sees_tries);
-    on.on_io_switch.set_autoload(setup.refusal.is_none());
+    if let Some(constants) = programs.maps.rodata_data.as_deref_mut() {
+        constants.sees_pages = setup.refusal.is_none().into();
+    }
     Files { misses_tries: !sees_tries, ..Files::default() }
 }
 
@@ -61,11 +63,9 @@ impl Source for Files {
     }
 
     fn attach(&mut self, capture: &mut Capture<'_>) -> Result<(), Error> {
-        let sees_pages = pages::prepare(capture);
+        pages::prepare(capture);
         let on = &capture.probes.skeleton.progs;
-        let mut programs = vec![&on.on_flock, &on.on_posix_lock];
-        programs.extend(sees_pages.then_some(&on.on_io_switch));
-        self.links = attach(&programs)?;
+        self.links = attach(&[&on.on_flock, &on.on_posix_lock])?;
         Ok(())
     }
 

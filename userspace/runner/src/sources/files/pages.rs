@@ -11,12 +11,11 @@ use std::sync::Arc;
 
 pub(super) const PAGE_WAITS: TimedWaits = TimedWaits(files_metric::METRIC_PAGE_WAIT.0);
 
-/// Tells the programs how to know a page's waiter. False where the kernel hides its addresses.
-pub(super) fn prepare(capture: &mut Capture<'_>) -> bool {
+/// Tells the programs how to know a page's waiter, unless the kernel hides its addresses.
+pub(super) fn prepare(capture: &mut Capture<'_>) {
     let found = capture.kernel_symbols.find_all("wake_page_function", true);
-    let Some(function) = found.first().filter(|_| capture.has_kernel_stacks) else { return false };
-    capture.probes.globals().page_wake_function = function.start;
-    true
+    let function = found.first().filter(|_| capture.has_kernel_stacks);
+    capture.probes.globals().page_wake_function = function.map_or(0, |function| function.start);
 }
 
 pub(super) fn add(rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {

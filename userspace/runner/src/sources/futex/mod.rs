@@ -41,7 +41,6 @@ pub(super) struct Futex {
 
 pub(super) fn load(programs: &mut Unloaded<'_>, setup: &Setup<'_>) -> Futex {
     programs.progs.on_timer.set_autoload(setup.features.has_lockless_user_reads());
-    programs.progs.on_reader_woken.set_autoload(setup.features.has_lockless_user_reads());
     let sees_packets = setup.features.has_lockless_user_reads() && setup.features.has_type("net_device");
     programs.progs.on_packet_queued.set_autoload(sees_packets);
     programs.progs.on_syscall_entry.set_autoload(setup.options.futex_calls);
@@ -125,7 +124,6 @@ impl Source for Futex {
             links: attach(&[
                 &programs.on_syscall_exit,
                 &programs.on_syscall_entry,
-                &programs.on_reader_woken,
                 &programs.on_packet_queued,
             ])?,
             ..Self::default()

@@ -134,6 +134,7 @@ impl Source for Postgres {
             News::Starting if !self.servers.by_number.is_empty() => {
                 self.has_missed_sleepers = find_sleeping_backends(capture).is_none()
             }
+            News::Looking if !self.servers.of_space.is_empty() => _ = find_sleeping_backends(capture),
             News::Process { space, change, .. } => self.notice_process(space, change, capture),
             News::Row(row, _) => WAITS.notice(row, capture),
             News::Event(bytes) => self.notice_event(bytes),

@@ -136,7 +136,7 @@ impl Go {
             };
             let (now, flags) = (monotonic_ns(), sample_flags::SAMPLE_BEGAN_BEFORE_TRACE.0);
             let goroutine = abi::goroutine {
-                as_thread: abi::thread { space, tid: parked.number as u32, own_tid: 0 },
+                as_thread: abi::thread { space, tid: parked.number as u32, own_tid: 0, ..Default::default() },
                 wait: abi::timed_wait {
                     reported_until: now,
                     started_at: now,

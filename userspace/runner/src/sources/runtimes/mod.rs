@@ -86,6 +86,7 @@ impl Source for Runtimes {
             News::Starting => self.0.find_running(capture),
             News::Process { space, change, .. } => self.0.notice(space, change, capture),
             News::Walked { .. } => _ = self.0.catch_up(capture),
+            News::Looking if !self.0.processes.is_empty() => _ = probes::find_sleepers(capture),
             News::Visiting => self.0.visit(capture),
             News::Row(row, _) => waits_of(row.key.measure).notice(row, capture),
             News::Event(bytes) => _ = self.notice_event(bytes, capture),

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Where even timing every event would exceed the budget, a busy stream of events is followed only during a
+ * window in each round. One that is open for a tenth of the round gives its events ten times their weight.
+ *
+ * All windows of a round open together, at a random time, on every CPU. So the waits, releases and sleeps
+ * that belong together are seen together. A quiet stream's window never closes.
+ *
+ * Most runs of the programs end here, so this reads no clock and no thread's state.
+ */
+#pragma once
+
+#include "arch.h"
+#include "cpu.h"
+
+/* A window is the upper bits of a share (see sampler.h), and combines with one by `|`. */
+#define SHARE_THINNED (1 << 16)
+#define WINDOW_OPEN 0
+#define WINDOW_CLOSED (SHARE_THINNED | 1 << 18)
+#define WINDOW_BITS (-1u << WINDOW_GROUP_SHIFT)
+#define HEAVIEST_WINDOW 255
+
+/* A sleep that a look finds this old stands for itself, in or out of a window. */
+#define STALLED_NS (1 << 25)
+
+static __always_inline __u32 window_of_share(__u32 share)
+{
+	return share & WINDOW_BITS ? (share & WINDOW_BITS) | SHARE_THINNED : WINDOW_OPEN;
+}
+
+static __always_inline __u32 weight_of_window(__u32 window)
+{
+	return window >> WINDOW_WEIGHT_SHIFT ?: 1;
+}
+
+/* The part of a round is counted in so many steps. */
+#define ROUND_STEPS 65536
+#define GOLDEN_STEPS 40503
+
+/*
+ * Once in each of the kernel's ticks. A window lasts whole ticks, so a fraction of one is added that evens
+ * out over the rounds.
+ */
+__noinline int place_tick(struct cpu_state *cpu)
+{
+	__u64 tick = bpf_jiffies64(), round = tick >> settings.round_bits;
+	__u64 opens_at = mix(mix(0, settings.seed), round) >> 32;
+	__u32 fraction = (round * GOLDEN_STEPS + settings.seed) % ROUND_STEPS;
+
+	if (!cpu)
+		return 0;
+	cpu->tick = tick;
+	cpu->round = round;
+	cpu->steps_since_opening = ((tick - opens_at) * ROUND_STEPS + fraction) >> settings.round_bits;
+	return 0;
+}
+
+/* Gives its events in this round, or in the last if those were more. */
+static __always_inline __u32 count_event(struct rate *rate, __u32 round)
+{
+	if (rate->round != round) {
+		rate->last = round - rate->round == 1 ? rate->now : 0;
+		rate->now = 0;
+		rate->round = round;
+	}
+	return ++rate->now > rate->last ? rate->now : rate->last;
+}
+
+#define SETTLED_LEAD 2
+#define GREATEST_LEAD 7
+
+/* A stream that wins its slot's running vote has a rate of its own. All others are one crowd. */
+static __always_inline struct rate *rate_of(struct rates *rates, __u32 stream)
+{
+	struct rate_slot *slot = &rates->slots[below(RATE_SLOTS, stream)];
+	__u32 lead = slot->lead;
+
+	if (slot->leader == stream) {
+		if (lead < GREATEST_LEAD)
+			slot->lead = lead + 1;
+		if (lead >= SETTLED_LEAD)
+			return &slot->of_leader;
+	} else if (lead) {
+		slot->lead = lead - 1;
+	} else {
+		slot->leader = stream;
+	}
+	return &rates->of_crowd;
+}
+
+/* How many times the governor's number of events a stream of each sort may have. It follows their cost. */
+static __always_inline __u32 leeway_of(enum windowed sort)
+{
+	/* A sleep must not be followed without the send before it. */
+	return sort == WINDOWED_KERNEL_WAITS ? 8 : sort == WINDOWED_SENDS ? 2 : 1;
+}
+
+/* Counts an event, and gives its window. */
+static __always_inline __u32 window_for(struct cpu_state *cpu, enum windowed sort, __u64 key)
+{
+	__u32 allowed = control.followed_per_round * leeway_of(sort), events, weight;
+
+	if (cpu->tick != (__u32)bpf_jiffies64())
+		place_tick(cpu);
+	events = count_event(rate_of(&cpu->rates[sort], mix(0, key) >> 32), cpu->round);
+	if (events <= allowed)
+		return WINDOW_OPEN;
+	if (!control.has_used_windows)
+		control.has_used_windows = true;
+	weight = least(1 + events / allowed, HEAVIEST_WINDOW);
+	if (cpu->steps_since_opening * weight >= ROUND_STEPS)
+		return WINDOW_CLOSED;
+	return SHARE_THINNED | weight << WINDOW_WEIGHT_SHIFT |
+	       cpu->round % ROUND_GROUPS << WINDOW_GROUP_SHIFT;
+}
+
+#define FUTEX_OF_ONE_PROCESS 128
+#define STACK_PAGE_SIZE 4096
+
+/* A lock's word, or else the call and its depth, which is the same in all threads that run the same code. */
+static __always_inline __u64 stream_of_call(struct task_struct *task)
+{
+	const struct pt_regs *regs = user_registers(task);
+	struct system_call call;
+	struct registers at;
+
+	read_system_call(&call, regs);
+	if (call.number == SYSCALL_FUTEX && call.arguments[1] & FUTEX_OF_ONE_PROCESS)
+		return call.arguments[0];
+	read_registers(&at, regs);
+	return call.number < 0 ? 1 : (call.number + 1) * STACK_PAGE_SIZE + at.sp % STACK_PAGE_SIZE;
+}
