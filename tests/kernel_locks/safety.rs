@@ -66,7 +66,7 @@ fn where_user_reads_take_a_lock_there_is_no_timer_and_stacks_are_whole() {
 #[test]
 fn a_stack_is_not_read_past_its_end() {
     let traced = trace(&[], known_program("hostile", "below_device"), &[]);
-    assert_eq!(column(&traced.lock("device_lock")["callers"], "function"), ["wait_deep_down"]);
+    assert_eq!(lockscope_testkit::waiting_callers(traced.lock("device_lock")), ["wait_deep_down"]);
     assert_eq!(traced.truth()["device_kib_read"], 0);
 }
 

@@ -16,7 +16,7 @@ fn bpf_and_perfmon_trace_the_users_own_command() {
     let home = Home::new();
     let traced = Traced::of(&mut home.with_capabilities(LEAST, "stat --format json -- ./churn linger 50"));
     assert_eq!(traced.lock("gate")["wait"]["count"], 50);
-    assert_eq!(column(&traced.lock("gate")["callers"], "function"), ["pass_gate"]);
+    assert_eq!(lockscope_testkit::waiting_callers(traced.lock("gate")), ["pass_gate"]);
     assert!(!names(&traced, "CAP_SYS_PTRACE"));
 }
 

@@ -98,7 +98,7 @@ fn a_deadlocked_process_never_looks_healthy() {
     let duration = number(&traced.report["duration_ns"]);
     let [ledger, journal] = ["ledger_lock", "journal_lock"].map(|name| traced.lock(name));
     for (lock, other) in [(ledger, journal), (journal, ledger)] {
-        assert_eq!((&lock["wait"]["unfinished"], functions(&lock["callers"])), (&1.into(), vec!["deadlock"]));
+        assert_eq!((&lock["wait"]["unfinished"], waiters(lock)), (&1.into(), vec!["deadlock"]));
         assert!((0.8 * duration..=duration).contains(&total_wait(lock)));
         assert_eq!(lock["open"][0]["owner_tid"], other["open"][0]["tid"]);
     }

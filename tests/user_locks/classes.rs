@@ -22,8 +22,8 @@ fn check_heap_classes(traced: &Traced) {
     let rows_of = HEAP_USERS.map(|function| called_from(&traced.report["locks"], function));
     assert_eq!(rows_of.each_ref().map(Vec::len), [1, 1, 1, 1, 2]);
     assert_eq!(rows(&rows_of[0][0]["instances"]).len(), 64);
-    assert_eq!(functions(&rows_of[1][0]["callers"]), ["audit", "deposit", "withdraw"]);
-    assert_eq!(functions(&rows_of[2][0]["callers"]), ["write_log"]);
+    assert_eq!(waiters(&rows_of[1][0]), ["audit", "deposit", "withdraw"]);
+    assert_eq!(waiters(&rows_of[2][0]), ["write_log"]);
 }
 
 #[test]
@@ -65,8 +65,8 @@ fn a_wrapper_can_be_named_in_a_file_or_an_option() {
     let traced = stat_with(&["--wrapper", "deposit"], |stat| {
         stat.env("XDG_CONFIG_HOME", home.path()).arg("--").arg(known_program("user", "classes"));
     });
-    assert_eq!(functions(&traced.lock("buckets[].latch")["callers"]), ["work"]);
-    assert_eq!(functions(&traced.lock("account.mutex")["callers"]), ["audit", "withdraw", "work"]);
+    assert_eq!(waiters(traced.lock("buckets[].latch")), ["work"]);
+    assert_eq!(waiters(traced.lock("account.mutex")), ["audit", "withdraw", "work"]);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn processes_of_one_program_share_a_row_and_names_outlive_the_binary() {
         stat.args(["--", "sh", "-c", r#""$0" & "$0"; wait; rm "$0""#]).arg(&copy);
     });
     let shards = traced.lock("shard.mutex");
-    assert_eq!((rows(&shards["processes"]).len(), functions(&shards["callers"])), (2, vec!["touch_shard"]));
+    assert_eq!((rows(&shards["processes"]).len(), waiters(shards)), (2, vec!["touch_shard"]));
 }
 
 #[test]

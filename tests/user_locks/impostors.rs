@@ -35,7 +35,7 @@ fn a_restarted_poll_or_sleep_is_no_lock_and_a_restarted_timed_wait_is() {
     let traced = stat_with(&["--pid", &pid, "--duration", "300ms"], |_| {});
     assert_eq!(user_rows(&traced), ["gate_lock"]);
     let lock = traced.lock("gate_lock");
-    assert_eq!(column(&lock["callers"], "function"), ["wait_with_deadline"]);
+    assert_eq!(waiters(lock), ["wait_with_deadline"]);
     assert_eq!(lock["wait"]["unfinished"], 1);
 }
 

@@ -51,7 +51,7 @@ fn check_c(program: &str, more_locks: &str) {
     let shared = called_from(&traced.report["locks"], "in_child");
     assert_eq!((shared.len(), rows(&shared[0]["processes"]).len()), (1, 2));
     assert_eq!(
-        (functions(&shared[0]["callers"]), rows(&shared[0]["instances"]).len()),
+        (waiters(&shared[0]), rows(&shared[0]["instances"]).len()),
         (vec!["in_child", "on_shared"], 1)
     );
 }

@@ -10,6 +10,7 @@ mod nginx;
 mod retries;
 mod reuse;
 mod timing;
+mod windows;
 
 use lockscope_testkit::{Traced, known_program, number, text};
 use serde_json::Value;
@@ -48,16 +49,23 @@ fn total_wait(row: &Value) -> f64 {
     number(&row["wait"]["total_ns"])
 }
 
-/// Sorted, and without namespaces.
 fn functions(array: &Value) -> Vec<&str> {
-    let names = lockscope_testkit::column(array, "function").into_iter();
+    short_names(lockscope_testkit::column(array, "function").into_iter())
+}
+
+/// Sorted, and without namespaces.
+fn short_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut names: Vec<_> = names.map(|name| name.rsplit("::").next().unwrap()).collect();
     names.sort_unstable();
     names
 }
 
+fn waiters(lock: &Value) -> Vec<&str> {
+    short_names(lockscope_testkit::waiting_callers(lock).into_iter())
+}
+
 fn called_from<'a>(locks: &'a Value, function: &str) -> Vec<&'a Value> {
-    rows(locks).iter().filter(|lock| functions(&lock["callers"]).contains(&function)).collect()
+    rows(locks).iter().filter(|lock| waiters(lock).contains(&function)).collect()
 }
 
 #[track_caller]

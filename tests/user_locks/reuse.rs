@@ -6,7 +6,7 @@ use lockscope_testkit::{blind_spots, column, find};
 /// A waiter that starts late finds the lock free, so there may be a few waits less than rounds.
 #[track_caller]
 fn assert_own_row(lock: &Value, waiter: &str, holder: &str, rounds: f64) {
-    assert_eq!(functions(&lock["callers"]), [waiter]);
+    assert_eq!(waiters(lock), [waiter]);
     assert!((0.6 * rounds..=rounds).contains(&number(&lock["wait"]["count"])), "{}", lock["wait"]);
     assert_eq!(lock["holders"][0]["function"], holder);
     assert!(number(&lock["holders"][0]["blamed_ns"]) <= 1.05 * total_wait(lock));
@@ -33,7 +33,7 @@ fn reused_memory_joins_no_classes() {
     let in_turns = run_with(&["--overhead", "off"], "reuse memory 3");
     for kind in ["order", "invoice"] {
         let lock = in_turns.lock(&format!("{kind}.mutex"));
-        assert_eq!(functions(&lock["callers"]), [format!("use_{kind}")]);
+        assert_eq!(waiters(lock), [format!("use_{kind}")]);
         assert!(functions(&lock["holders"]).iter().all(|holder| *holder == format!("hold_{kind}")));
     }
     assert!(blind_spots(&in_turns.report).any(|spot| spot.contains("took turns at one address")));
@@ -56,7 +56,7 @@ fn leave_behind(flags: &[&str], script: &str) -> Traced {
 #[test]
 fn with_a_duration_the_trace_follows_descendants_until_they_end() {
     let traced = leave_behind(&["--duration", "60s"], r#"(sleep 0.2; "$0" memory 1 &) & exit 0"#);
-    assert_eq!(functions(&traced.lock("invoice.mutex")["callers"]), ["use_invoice"]);
+    assert_eq!(waiters(traced.lock("invoice.mutex")), ["use_invoice"]);
     assert!(number(&traced.report["duration_ns"]) < 30e9);
     assert!(!blind_spots(&traced.report).any(|spot| spot.contains("still running")));
 }

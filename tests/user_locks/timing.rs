@@ -49,7 +49,7 @@ fn millisecond_holds() {
         compare(&traced, "p99_ns", "p99_ns", 0.2);
         assert_within_five_points(utilization_error(&traced));
         let lock = traced.lock("ledger_lock");
-        assert_eq!(functions(&lock["callers"]), ["update_ledger"]);
+        assert_eq!(waiters(lock), ["update_ledger"]);
         let parts = number(&lock["modes"]["asleep_ns"]) + number(&lock["modes"]["runnable_ns"]);
         assert_within("asleep and runnable", parts, total_wait(lock), 0.05);
     });
@@ -184,7 +184,7 @@ fn idle_workers_never_outrank_a_hot_mutex() {
         for program in ["ledger", "ledger-musl"] {
             let report = run(&format!("{program} idle 34 500 500 200")).report;
             let lock = assert_leads(&report["locks"], "name", "ledger_lock");
-            assert_eq!(functions(&report["idle"][0]["callers"]), ["await_work"]);
+            assert_eq!(waiters(&report["idle"][0]), ["await_work"]);
             assert_times(
                 total_wait(&report["idle"][0]) > 10.0 * total_wait(lock),
                 "the workers were seldom idle",
@@ -199,7 +199,7 @@ fn spinning_is_found_by_the_timer() {
         // The scene is periodic, so it takes several draws of the timer's period to even out.
         let traced = run("ledger spin 2 5000");
         let lock = traced.lock("counter_spinlock");
-        assert_eq!((&lock["kind"], functions(&lock["callers"])), (&"spinlock".into(), vec!["bump_counter"]));
+        assert_eq!((&lock["kind"], waiters(lock)), (&"spinlock".into(), vec!["bump_counter"]));
         assert_time_within(
             "spinning",
             number(&lock["modes"]["spinning_ns"]),

@@ -122,6 +122,13 @@ pub fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a str> {
     rows.as_array().expect("an array").iter().map(|row| row[field].as_str().expect("text")).collect()
 }
 
+/// A holder is among the callers too, with no wait, if a timer sample has met it in a lock function.
+pub fn waiting_callers(lock: &Value) -> Vec<&str> {
+    let callers = lock["callers"].as_array().expect("an array").iter();
+    let waited = callers.filter(|caller| caller["wait"]["total_ns"] != 0);
+    waited.map(|caller| caller["function"].as_str().expect("a name")).collect()
+}
+
 /// The row of a JSON array whose `field` is `wanted`.
 #[track_caller]
 pub fn find<'a>(rows: &'a Value, field: &str, wanted: &str) -> &'a Value {
