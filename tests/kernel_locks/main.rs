@@ -35,6 +35,18 @@ fn a_sampled_mmap_storm_agrees_with_perf() {
 }
 
 #[test]
+fn one_stall_in_an_mmap_storm_has_its_length_and_its_holder() {
+    unless_the_host_intrudes(|| {
+        let traced = trace(&["--overhead", "0.1%"], known_program("kernel", "mmap_stall"), &[]);
+        let (lock, stall_ns) = (traced.lock("mmap_lock"), number(&traced.truth()["stall_ns"]));
+        assert!(lock["wait"]["total_interval_ns"].is_array(), "it had no windows");
+        assert_time_within("the longest wait", number(&lock["wait"]["max_ns"]), stall_ns, 0.2);
+        let holder = find(&lock["holders"], "function", "do_mprotect_pkey");
+        assert_times(number(&holder["blamed_ns"]) > 0.8 * stall_ns, format!("{holder}"));
+    });
+}
+
+#[test]
 fn sampled_blame_for_a_mutex_goes_to_its_long_holders_and_fits_the_wait() {
     unless_the_host_intrudes(|| {
         let traced = trace(&[], known_program("kernel", "pipe_storm"), &["4000"]);

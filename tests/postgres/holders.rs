@@ -161,3 +161,23 @@ fn a_recording_has_statements_only_on_request_and_never_a_literal() {
     let changes = json_of(lockscope().args(["diff", "without.lsr", "with.lsr", "--format", "json"]));
     find(&changes["locks"], "name", "Lock:tuple");
 }
+
+#[test]
+fn one_stall_of_a_busy_row_is_found_outside_the_windows() {
+    lockscope_testkit::unless_the_host_intrudes(|| {
+        let server = Server::start(&distribution());
+        server.sql("CREATE UNLOGGED TABLE accounts AS SELECT 1 AS id, ''::text AS note");
+        let (mut holder, _load) = (server.session(), server.pgbench(4, "--time=60", WANT));
+        server.wait_for_backends(4, "application_name = 'pgbench'");
+        let report = stat_during(&server, &["--overhead", "0.1%"], || {
+            holder.run(&format!("SELECT pg_sleep(1); {TAKE} SELECT pg_sleep(0.3); COMMIT;"));
+            server.sql("SELECT pg_sleep(0.1)");
+        });
+        let [transaction, _] = row_locks(&report);
+        assert!(transaction["wait"]["total_interval_ns"].is_array(), "it had no windows");
+        lockscope_testkit::assert_time_within("the stall", number(&transaction["wait"]["max_ns"]), 300e6, 0.1);
+        assert!(column(&transaction["worst"][0]["stack"], "function").contains(&"heap_update"));
+        let blamed = rows(&transaction["holding_processes"]).iter().find(|process| process["pid"] == holder.pid);
+        assert_times(number(&blamed.unwrap()["blamed_ns"]) > 270e6, format!("{blamed:?}"));
+    });
+}

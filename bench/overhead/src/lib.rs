@@ -46,6 +46,9 @@ struct Bench {
     /// Of the traces that give a server's cost and its locks
     #[arg(long, default_value_t = 30)]
     seconds: u32,
+    /// Leave out the servers' rounds, which take most of the time
+    #[arg(long)]
+    without_throughput: bool,
     /// All by default
     cases: Vec<Case>,
 }

@@ -98,5 +98,5 @@ pub fn measure(bench: &Bench, traps: &Traps, name: &str) -> Result<()> {
     server.load(TURN_SECONDS)?;
     compare_cost(bench, traps, &server)?;
     compare_answers(bench, &server)?;
-    compare_throughput(bench, &server)
+    if bench.without_throughput { Ok(()) } else { compare_throughput(bench, &server) }
 }
