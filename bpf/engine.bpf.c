@@ -223,18 +223,25 @@ SEC("tp_btf/vm_unmapped_area")
 int on_mapping(__u64 *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct task_state *state = traced(task);
+	__u64 run = run_begins();
+	struct task_state *state = may_be_traced(task) && loads_library(task) ? traced(task) : NULL;
 
 	if (state)
-		note_mapping(state->space, task);
-	return 0;
+		renew_layout(state->space);
+	return run_ends(run, TRAP_TRACEPOINT);
 }
+
+#define ASK_OWNER_FOR_LOCK(name)                                                                             \
+	if (name##_hooks.awaits_lock && owner == SOURCE_##name)                                              \
+		awaits_lock = name##_hooks.awaits_lock(&state->name);
 
 /* Gives whether the thread is followed, or was until now. */
 static __always_inline bool see_off(struct cpu_state *cpu, struct task_struct *task, __u64 *arguments)
 {
 	__u32 task_state = (__u8)arguments[0] ? 0 : arguments[3], owner = SHARED_CODE;
-	__u32 window = window_for(cpu, WINDOWED_SLEEPS, task_state ? stream_of_call(task) : 0);
+	struct rate *rate = rate_of(cpu, WINDOWED_SLEEPS, task_state ? stream_of_call(task) : 0);
+	__u32 window = window_for(cpu, rate);
+	bool awaits_lock = false;
 	struct task_state *state;
 
 	if (task_state)
@@ -250,6 +257,9 @@ static __always_inline bool see_off(struct cpu_state *cpu, struct task_struct *t
 		owner = owner_of_sleep(state, task, task_state);
 	}
 	EACH_SOURCE(CALL_WITH_OWNER, switched_out, task, task_state)
+	EACH_SOURCE(ASK_OWNER_FOR_LOCK)
+	if (window != WINDOW_CLOSED)
+		rate->seen |= awaits_lock ? SEEN_LOCK_WAIT : SEEN_OTHER_SLEEP;
 	return true;
 }
 

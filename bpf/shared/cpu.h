@@ -29,14 +29,17 @@ struct thinner_slot {
 
 /* A stream's events in this round and the last. */
 struct rate {
-	__u32 round;
 	__u32 now;
 	__u32 last;
+	__u16 round;
+	/* What its followed sleeps turn out to be in this round, and were in the last that had any. */
+	__u8 seen;
+	__u8 has_no_locks;
 };
 
 struct rate_slot {
-	__u32 leader;
-	__u32 lead;
+	__u16 leader;
+	__u16 lead;
 	struct rate of_leader;
 };
 
@@ -54,12 +57,13 @@ enum windowed {
 	WINDOWED_SORTS,
 };
 
-/* One value, because the programs mostly run cold, and each further map costs them two cache misses. */
+/* One value, because the programs mostly run cold, and each further map costs them two cache misses. It may
+ * have 32 KiB. */
 struct cpu_state {
 	__s32 until_timed_run;
 	/* The kernel's tick, and its place in its round. */
 	__u32 tick;
-	__u32 round;
+	__u16 round;
 	__u16 steps_since_opening;
 	__u32 clocks_compared_in;
 	__u64 scheduler_lag_ns;
@@ -84,6 +88,8 @@ static __always_inline __u64 run_begins_on(struct cpu_state *cpu)
 	if (!cpu || --cpu->until_timed_run > 0)
 		return 0;
 	cpu->until_timed_run = TIMED_RUN_PERIOD;
+	/* The first reading brings the clock into the cache. */
+	bpf_ktime_get_ns();
 	return bpf_ktime_get_ns();
 }
 
@@ -93,27 +99,27 @@ static __always_inline __u64 run_begins(void)
 }
 
 /* The time between two readings of the clock includes one reading, which the other runs do without. */
-__noinline int count_timed_run(__u64 began_at, __u32 counter, __u32 trap_ns)
+static __always_inline int count_run(__u64 began_at, enum counter counter, enum trap trap)
 {
-	__u64 ended_at = bpf_ktime_get_ns(), reading_ns = bpf_ktime_get_ns() - ended_at;
+	__u64 ended_at, reading_ns;
 
+	if (!began_at)
+		return 0;
+	ended_at = bpf_ktime_get_ns();
+	reading_ns = bpf_ktime_get_ns() - ended_at;
 	count(counter,
-	      (elapsed(began_at + reading_ns, ended_at) + trap_ns) * TIMED_RUN_PERIOD + 3 * reading_ns);
+	      (elapsed(began_at + reading_ns, ended_at) + settings.trap_ns[trap]) * TIMED_RUN_PERIOD +
+		      4 * reading_ns);
 	return 0;
 }
 
 static __always_inline int run_ends(__u64 began_at, enum trap trap)
 {
-	if (began_at)
-		count_timed_run(began_at, COUNTER_STEADY_NS, settings.trap_ns[trap]);
-	return 0;
+	return count_run(began_at, COUNTER_STEADY_NS, trap);
 }
 
 /* For the program of a tracepoint that returns at once outside the windows. */
 static __always_inline int windowed_run_ends(__u64 began_at, bool has_followed)
 {
-	if (began_at)
-		count_timed_run(began_at, has_followed ? COUNTER_FOLLOWING_NS : COUNTER_STEADY_NS,
-				settings.trap_ns[TRAP_TRACEPOINT]);
-	return 0;
+	return count_run(began_at, has_followed ? COUNTER_FOLLOWING_NS : COUNTER_STEADY_NS, TRAP_TRACEPOINT);
 }

@@ -23,16 +23,19 @@ __noinline __u64 layout_of(__u64 space)
 	return space;
 }
 
-/* The current thread is mapping something. */
-static __always_inline void note_mapping(__u64 space, struct task_struct *task)
+/* For a thread that is mapping something. */
+static __always_inline bool loads_library(struct task_struct *task)
 {
 	struct system_call call;
-	__u64 *layout;
 
 	read_system_call(&call, user_registers(task));
-	if (call.number != SYSCALL_MMAP || !(call.arguments[3] & MAP_DENYWRITE))
-		return;
-	layout = bpf_map_lookup_elem(&layouts, &space);
+	return call.number == SYSCALL_MMAP && call.arguments[3] & MAP_DENYWRITE;
+}
+
+static __always_inline void renew_layout(__u64 space)
+{
+	__u64 *layout = bpf_map_lookup_elem(&layouts, &space);
+
 	if (layout)
 		*layout = mix(*layout, bpf_ktime_get_ns()) << 32 | (__u32)space;
 }

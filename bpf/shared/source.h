@@ -62,6 +62,8 @@ enum claim {
 		/* and no further switch is told until a window is open. */                                  \
 		void (*switched_out)(struct name##_thread *, struct task_struct *, bool is_ours,             \
 				     __u32 task_state);                                                      \
+		/* After that, if the sleep is its own. True gives sleeps like it wider windows. */          \
+		bool (*awaits_lock)(struct name##_thread *);                                                 \
 		void (*switched_in)(struct name##_thread *);                                                 \
 		/* The current thread is the waker. */                                                       \
 		void (*waking)(struct name##_thread *, void *context);                                       \

@@ -35,7 +35,8 @@ static __always_inline __u32 weight_of_window(__u32 window)
 
 /* The part of a round is counted in so many steps. */
 #define ROUND_STEPS 65536
-#define GOLDEN_STEPS 40503
+/* The root of 2, less 1. Its multiples spread evenly, also those of one group of rounds. */
+#define STRIDE_STEPS 27146
 
 /*
  * Once in each of the kernel's ticks. A window lasts whole ticks, so a fraction of one is added that evens
@@ -45,7 +46,7 @@ __noinline int place_tick(struct cpu_state *cpu)
 {
 	__u64 tick = bpf_jiffies64(), round = tick >> settings.round_bits;
 	__u64 opens_at = mix(mix(0, settings.seed), round) >> 32;
-	__u32 fraction = (round * GOLDEN_STEPS + settings.seed) % ROUND_STEPS;
+	__u32 fraction = (round * STRIDE_STEPS + settings.seed) % ROUND_STEPS;
 
 	if (!cpu)
 		return 0;
@@ -55,13 +56,20 @@ __noinline int place_tick(struct cpu_state *cpu)
 	return 0;
 }
 
+#define SEEN_OTHER_SLEEP 1
+#define SEEN_LOCK_WAIT 2
+
 /* Gives its events in this round, or in the last if those were more. */
-static __always_inline __u32 count_event(struct rate *rate, __u32 round)
+static __always_inline __u32 count_event(struct rate *rate, __u16 round)
 {
 	if (rate->round != round) {
-		rate->last = round - rate->round == 1 ? rate->now : 0;
+		rate->last = (__u16)(round - rate->round) == 1 ? rate->now : 0;
 		rate->now = 0;
 		rate->round = round;
+		/* Only now, or a weight would depend on whether its window has been open. */
+		if (rate->seen)
+			rate->has_no_locks = !(rate->seen & SEEN_LOCK_WAIT);
+		rate->seen = 0;
 	}
 	return ++rate->now > rate->last ? rate->now : rate->last;
 }
@@ -70,9 +78,12 @@ static __always_inline __u32 count_event(struct rate *rate, __u32 round)
 #define GREATEST_LEAD 7
 
 /* A stream that wins its slot's running vote has a rate of its own. All others are one crowd. */
-static __always_inline struct rate *rate_of(struct rates *rates, __u32 stream)
+static __always_inline struct rate *rate_of(struct cpu_state *cpu, enum windowed sort, __u64 key)
 {
-	struct rate_slot *slot = &rates->slots[below(RATE_SLOTS, stream)];
+	__u64 hash = mix(0, key);
+	__u16 stream = hash >> 48;
+	struct rates *rates = &cpu->rates[sort];
+	struct rate_slot *slot = &rates->slots[below(RATE_SLOTS, hash >> 32)];
 	__u32 lead = slot->lead;
 
 	if (slot->leader == stream) {
@@ -88,21 +99,16 @@ static __always_inline struct rate *rate_of(struct rates *rates, __u32 stream)
 	return &rates->of_crowd;
 }
 
-/* How many times the governor's number of events a stream of each sort may have. It follows their cost. */
-static __always_inline __u32 leeway_of(enum windowed sort)
-{
-	/* A sleep must not be followed without the send before it. */
-	return sort == WINDOWED_KERNEL_WAITS ? 8 : sort == WINDOWED_SENDS ? 2 : 1;
-}
-
 /* Counts an event, and gives its window. */
-static __always_inline __u32 window_for(struct cpu_state *cpu, enum windowed sort, __u64 key)
+static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate)
 {
-	__u32 allowed = control.followed_per_round * leeway_of(sort), events, weight;
+	__u32 allowed = control.lock_waits_per_round, events, weight;
 
 	if (cpu->tick != (__u32)bpf_jiffies64())
 		place_tick(cpu);
-	events = count_event(rate_of(&cpu->rates[sort], mix(0, key) >> 32), cpu->round);
+	events = count_event(rate, cpu->round);
+	if (rate->has_no_locks)
+		allowed = control.other_sleeps_per_round;
 	if (events <= allowed)
 		return WINDOW_OPEN;
 	if (!control.has_used_windows)

@@ -68,6 +68,11 @@ static __always_inline void files_switched_out(struct files_thread *state, struc
 		note_departure_for_files(state, is_ours, task_state);
 }
 
+static __always_inline bool files_awaits_lock(struct files_thread *state)
+{
+	return true;
+}
+
 static __always_inline void files_switched_in(struct files_thread *state)
 {
 	timed_wait_switched_in(&state->wait);
@@ -158,6 +163,7 @@ HOOKS(files) = {
 	.found = files_found,
 	.switching = files_switching,
 	.switched_out = files_switched_out,
+	.awaits_lock = files_awaits_lock,
 	.switched_in = files_switched_in,
 	.waking = files_waking,
 	.visited = files_visited,

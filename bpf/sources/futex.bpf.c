@@ -110,6 +110,11 @@ static __always_inline void futex_switched_out(struct futex_thread *state, struc
 		state->sent_under = 0;
 }
 
+static __always_inline bool futex_awaits_lock(struct futex_thread *state)
+{
+	return true;
+}
+
 static __always_inline void futex_switched_in(struct futex_thread *state)
 {
 	if (state->cpu_ns_at_departure || futex_control.watches_locks)
@@ -180,6 +185,7 @@ HOOKS(futex) = {
 	.claims = futex_claims,
 	.found = futex_found,
 	.switched_out = futex_switched_out,
+	.awaits_lock = futex_awaits_lock,
 	.switched_in = futex_switched_in,
 	.waking = futex_waking,
 	.wakes = note_send,

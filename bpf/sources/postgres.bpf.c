@@ -199,6 +199,11 @@ static __always_inline void postgres_found(struct postgres_thread *state, struct
 	begin_charging_statement(state, now);
 }
 
+static __always_inline bool postgres_awaits_lock(struct postgres_thread *state)
+{
+	return is_lock_event(state->awaited.event);
+}
+
 static __always_inline void postgres_switched_in(struct postgres_thread *state)
 {
 	timed_wait_switched_in(&state->wait);
@@ -240,6 +245,7 @@ HOOKS(postgres) = {
 	.claims = postgres_claims,
 	.found = postgres_found,
 	.switched_out = postgres_switched_out,
+	.awaits_lock = postgres_awaits_lock,
 	.switched_in = postgres_switched_in,
 	.waking = postgres_waking,
 	.visited = postgres_visited,

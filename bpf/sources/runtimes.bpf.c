@@ -218,6 +218,11 @@ static __always_inline void runtimes_found(struct runtimes_thread *state, struct
 		begin_runtime_wait(state, task, state->early_stack, flags_of_found_wait(), now);
 }
 
+static __always_inline bool runtimes_awaits_lock(struct runtimes_thread *state)
+{
+	return state->awaited.lock;
+}
+
 static __always_inline void runtimes_switched_in(struct runtimes_thread *state)
 {
 	if (knows_runtimes)
@@ -258,6 +263,7 @@ HOOKS(runtimes) = {
 	.claims = runtimes_claims,
 	.found = runtimes_found,
 	.switched_out = runtimes_switched_out,
+	.awaits_lock = runtimes_awaits_lock,
 	.switched_in = runtimes_switched_in,
 	.waking = runtimes_waking,
 	.visited = runtimes_visited,

@@ -175,9 +175,15 @@ fn one_stall_of_a_busy_row_is_found_outside_the_windows() {
         });
         let [transaction, _] = row_locks(&report);
         assert!(transaction["wait"]["total_interval_ns"].is_array(), "it had no windows");
-        lockscope_testkit::assert_time_within("the stall", number(&transaction["wait"]["max_ns"]), 300e6, 0.1);
+        lockscope_testkit::assert_time_within(
+            "the stall",
+            number(&transaction["wait"]["max_ns"]),
+            300e6,
+            0.1,
+        );
         assert!(column(&transaction["worst"][0]["stack"], "function").contains(&"heap_update"));
-        let blamed = rows(&transaction["holding_processes"]).iter().find(|process| process["pid"] == holder.pid);
+        let blamed =
+            rows(&transaction["holding_processes"]).iter().find(|process| process["pid"] == holder.pid);
         assert_times(number(&blamed.unwrap()["blamed_ns"]) > 270e6, format!("{blamed:?}"));
     });
 }

@@ -25,8 +25,7 @@ fn nbdkit_has_a_few_classes_with_callers_in_the_right_library() {
     let all = rows(&traced.report["locks"]).iter().chain(rows(&traced.report["idle"]));
     let mutexes: Vec<_> = all.filter(|lock| lock["space"] == "user" && lock["kind"] == "mutex").collect();
     assert!((3..=12).contains(&mutexes.len()), "{} classes", mutexes.len());
-    let called_in =
-        |lock: &Value, file: &str| waiters(lock).iter().all(|name| name.starts_with(file));
+    let called_in = |lock: &Value, file: &str| waiters(lock).iter().all(|name| name.starts_with(file));
     let per_connection =
         mutexes.iter().filter(|lock| called_in(lock, "nbdkit+0x") && rows(&lock["instances"]).len() >= 4);
     assert!(per_connection.count() >= 2);
@@ -34,7 +33,5 @@ fn nbdkit_has_a_few_classes_with_callers_in_the_right_library() {
     assert_eq!(rows(&shared.expect("no lock of the plugin")["instances"]).len(), 1);
     // Its unlocks go through one helper, which has lost its name and must not take the blame.
     let plugin_lock = shared.unwrap();
-    assert!(
-        waiters(plugin_lock).contains(&plugin_lock["holders"][0]["function"].as_str().unwrap())
-    );
+    assert!(waiters(plugin_lock).contains(&plugin_lock["holders"][0]["function"].as_str().unwrap()));
 }

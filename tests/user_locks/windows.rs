@@ -28,7 +28,10 @@ fn a_busy_lock_is_scaled_up_and_a_quiet_one_beside_it_stays_exact() {
         assert_times(error < high - low, format!("{low} to {high} is far from {}", truth["busy_ns"]));
         assert_time_within("the busy lock", total_wait(busy), number(&truth["busy_ns"]), 0.3);
 
-        assert_eq!((&quiet["wait"]["count"], &quiet["wait"]["sampled"]), (&truth["quiet_sleeps"], &false.into()));
+        assert_eq!(
+            (&quiet["wait"]["count"], &quiet["wait"]["sampled"]),
+            (&truth["quiet_sleeps"], &false.into())
+        );
         assert_eq!(quiet["wait"]["total_interval_ns"], Value::Null);
         assert_time_within("the quiet lock", total_wait(quiet), number(&truth["quiet_ns"]), 0.05);
         assert_eq!(traced.report["time"]["sampled"], true);

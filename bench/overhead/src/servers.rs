@@ -61,11 +61,12 @@ fn compare_cost(bench: &Bench, traps: &Traps, server: &Server) -> Result<()> {
     Ok(())
 }
 
-/// Both trace the same run, as two runs differ by more than the target.
+/// Both trace the same run, as two runs differ by more than the target. The one with a budget starts first, so that
+/// its waits for kernel locks include the stacks that the other takes inside them, as the other's do.
 fn compare_answers(bench: &Bench, server: &Server) -> Result<()> {
-    let within_budget = |_| Profiler::report(bench, &target(server, &[]), |_| server.load(bench.seconds));
-    let ((_, sampled), exact) =
-        Profiler::report(bench, &target(server, &["--overhead", "off"]), within_budget)?;
+    let (with_budget, without) = (target(server, &[]), target(server, &["--overhead", "off"]));
+    let exactly = |_| Profiler::report(bench, &without, |_| server.load(bench.seconds));
+    let ((_, exact), sampled) = Profiler::report(bench, &with_budget, exactly)?;
     let locks = |report: &Value| report["locks"].as_array().cloned().unwrap_or_default();
     let (sampled, seconds) = (locks(&sampled), |ns: &Value| ns.as_f64().unwrap_or(0.0) / 1e9);
     for (rank, lock) in locks(&exact).iter().enumerate().take(LOCKS_COMPARED) {

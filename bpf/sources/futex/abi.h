@@ -11,6 +11,7 @@ enum futex_limits {
 struct futex_control {
 	/* Set while the timer runs fast enough to sample holders. */
 	__u32 samples_holders;
+	__u32 watches_sends;
 	/* While these are 0, the maps that they stand for are empty. */
 	__u32 watches_locks;
 	__u32 chooses_ledgers;
@@ -93,8 +94,15 @@ struct sleep_cause {
 	__u16 file_type;
 	/* Bit n is set when argument n is 0, which tells poll(NULL, 0, ms) from a real poll. */
 	__u8 zero_arguments;
-	/* The holder has sent something since it took the lock. */
-	__u8 has_sent;
+	/* An enum sending. */
+	__u8 sending;
+};
+
+/* Whether a holder has sent something since it took the lock. */
+enum sending {
+	SENDING_UNKNOWN,
+	SENDING_NONE,
+	SENDING_SEEN,
 };
 
 struct {
@@ -107,4 +115,5 @@ struct {
 	struct ledger_choice ledger_choice;
 	struct watch_list watch_list;
 	struct sleep_cause sleep_cause;
+	enum sending sending;
 } exported_futex_types;

@@ -76,7 +76,8 @@ static __always_inline __u64 sleep_cause_of(struct task_struct *task, bool has_s
 	result.cause.syscall = call.number;
 	if (call.number < 0)
 		return result.packed;
-	result.cause.has_sent = has_sent;
+	if (futex_control.watches_sends)
+		result.cause.sending = has_sent ? SENDING_SEEN : SENDING_NONE;
 	result.cause.zero_arguments = !call.arguments[0] | !call.arguments[1] << 1;
 	result.cause.file_type = type_of_file(file_of(task, call.arguments[0]));
 	return result.packed;

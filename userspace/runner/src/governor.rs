@@ -22,13 +22,15 @@ const FOLLOW_NS: f64 = 2500.0;
 /// Windows aim this far under the budget, which leaves room for bursts of reading symbols.
 const AIM: f64 = 0.85;
 /// Where all else takes the whole budget, windows still get this much.
-const LEAST_FOR_WINDOWS: f64 = 0.3;
+const LEAST_FOR_WINDOWS: f64 = 0.4;
 /// What was not spent may be spent later, and the reverse, up to the budget of so long. A trace starts with the most.
 const SAVINGS_NS: RangeInclusive<f64> = -5e8..=2e9;
 const SAVINGS_SPENT_IN_NS: f64 = 1e9;
-/// Until the savings are gone, one stream may take so many times the budget.
+/// Until the savings are gone, the waits for one lock may take so many times the budget.
 const FIRST_BURST: f64 = 4.0;
-const FOLLOWED_PER_ROUND: RangeInclusive<f64> = 2.0..=1e8;
+/// Of what a lock may have.
+const LEAST_FOR_OTHER_SLEEPS: f64 = 0.125;
+const FOLLOWED_PER_ROUND: RangeInclusive<f64> = 8.0..=1e8;
 
 /// Drains are spaced to take one part in so many of a CPU: more in a young trace, which has much to learn.
 const DRAIN_SPACINGS: RangeInclusive<u64> = 100..=1000;
@@ -71,8 +73,10 @@ pub(crate) struct Cost {
 pub(crate) struct Rates {
     /// How many recent events a lock may have on one CPU before they are thinned.
     pub allowance: f64,
-    /// How many events a stream may have there in a round, before it is followed only in windows.
+    /// How many waits a lock may have there in a round, before it is followed only in windows.
     pub followed_per_round: f64,
+    /// Whether any stream has just had more.
+    pub has_windows: bool,
     /// As the time for which they would pay the budget.
     savings_ns: f64,
     pub drain_interval_ns: u64,
@@ -87,10 +91,17 @@ impl Rates {
         Self {
             allowance: within(in_period_ns / RECORD_NS, ALLOWANCES),
             followed_per_round: within(FIRST_BURST * in_period_ns / FOLLOW_NS, FOLLOWED_PER_ROUND),
+            has_windows: false,
             savings_ns: *SAVINGS_NS.end(),
             drain_interval_ns: TICK_NS,
             steady_timer_period_ns: timer_period_ns.clamp(*TIMER_PERIODS_NS.start(), *TIMER_PERIODS_NS.end()),
         }
+    }
+
+    /// Sleeps that wait for no lock mostly just add up to thread time, so they give way first.
+    pub fn other_sleeps_per_round(&self, budget: Budget) -> f64 {
+        let part = self.followed_per_round / Self::first(budget).followed_per_round;
+        self.followed_per_round * part.clamp(LEAST_FOR_OTHER_SLEEPS, 1.0)
     }
 
     /// For a source whose timer has had something to sample for so long, or has nothing.
@@ -98,6 +109,7 @@ impl Rates {
         match sampling_ns {
             None => IDLE_TIMER_PERIOD_NS,
             Some(..FIRST_SAMPLING_NS) => *TIMER_PERIODS_NS.start(),
+            Some(_) if self.has_windows && self.savings_ns < 0.0 => IDLE_TIMER_PERIOD_NS,
             Some(_) => self.steady_timer_period_ns,
         }
     }
@@ -161,6 +173,7 @@ pub(crate) fn next_rates(budget: Budget, rates: Rates, cost: &Cost) -> Rates {
     Rates {
         allowance: within(next_allowance(budget, rates, cost), ALLOWANCES),
         followed_per_round: within(followed_per_round, FOLLOWED_PER_ROUND),
+        has_windows: cost.has_windows,
         savings_ns,
         drain_interval_ns: drain_interval_ns.clamp(TICK_NS, LONGEST_DRAIN_INTERVAL_NS),
         ..rates
@@ -267,7 +280,7 @@ mod tests {
     #[test]
     fn where_all_else_takes_the_budget_the_windows_stay_open_a_little() {
         let share = mean_share(&follow(&[1e5], 0.02)[100..]);
-        assert!((0.0229..0.0231).contains(&share), "{share}");
+        assert!((0.0239..0.0241).contains(&share), "{share}");
     }
 
     #[test]

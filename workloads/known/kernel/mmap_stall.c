@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-// A storm on mmap_lock, and one mprotect of very many pages that holds it for long. It prints that call's time.
+// A storm on mmap_lock, and one mprotect of very many pages that holds it for long. It prints that call's
+// time.
 #include "../user/known.h"
 
 #include <stdatomic.h>

@@ -36,7 +36,6 @@ struct Clock {
     interval_overhead_ns: u64,
     interval_was_thinned: bool,
     interval_had_windows: bool,
-    last_tick_had_windows: bool,
 }
 
 pub(super) struct Tracer<'a> {
@@ -121,8 +120,9 @@ impl<'a> Tracer<'a> {
     fn set_rates(&mut self, rates: Rates) {
         self.capture.rates = rates;
         let control = &mut self.capture.probes.globals().control;
-        (control.allowance, control.followed_per_round) =
-            (rates.allowance as u32, rates.followed_per_round as u32);
+        control.allowance = rates.allowance as u32;
+        control.lock_waits_per_round = rates.followed_per_round as u32;
+        control.other_sleeps_per_round = rates.other_sleeps_per_round(self.budget) as u32;
     }
 
     pub fn detach(&mut self) {
@@ -266,10 +266,22 @@ impl<'a> Tracer<'a> {
         let cost = Cost { elapsed_ns, age_ns: self.age_ns(), ..self.clock.since_tick };
         (self.clock.ticked_at, self.clock.since_tick) =
             (now, Cost { drain_ns: cost.drain_ns, ..Cost::default() });
+        // A sleep that began just before the last look was too young for it.
+        let must_look = self.capture.rates.has_windows || cost.has_windows;
         let rates = governor::next_rates(self.budget, self.capture.rates, &cost);
         self.set_rates(rates);
-        // A sleep that began just before the last look was too young for it.
-        if std::mem::replace(&mut self.clock.last_tick_had_windows, cost.has_windows) || cost.has_windows {
+        if std::env::var_os("DBG").is_some() {
+            eprintln!(
+                "DBG {} {} {} {} {:.0} {:.1}",
+                cost.following_ns / 1000,
+                cost.steady_ns / 1000,
+                cost.process_ns / 1000,
+                cost.runs,
+                rates.allowance,
+                rates.followed_per_round
+            );
+        }
+        if must_look {
             self.look_for_stalls()?;
         }
         self.capture.probes.globals().control.looked_at = now;

@@ -2,22 +2,37 @@
 
 use crate::system_calls::{self, Awaits};
 use lockscope_model::{Activity, HoldSource, HolderState, LockId, LockStats, Occupancy, Stack, Text};
-use lockscope_probe::abi::{holder_state, sleep_cause};
+use lockscope_probe::abi::{holder_state, sending, sleep_cause};
 use lockscope_probe::{Measure, Plain};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Twenty periods of the timer.
 const SURELY_SAMPLED_NS: u64 = 20_000_000;
 
+fn cause_of(measure: Measure) -> sleep_cause {
+    sleep_cause::read(measure.detail.bytes()).unwrap_or_default()
+}
+
+fn reads(cause: sleep_cause) -> bool {
+    let is_stream = matches!(cause.file_type.into(), libc::S_IFSOCK | libc::S_IFIFO | libc::S_IFCHR);
+    match system_calls::awaits(cause.syscall.into()) {
+        Awaits::Input | Awaits::Message | Awaits::Epoll => true,
+        Awaits::Read => is_stream,
+        Awaits::Descriptors(count) => cause.zero_arguments >> count & 1 == 0,
+        _ => false,
+    }
+}
+
+pub(super) fn is_reading(measure: Measure) -> bool {
+    holder_state(measure.aux) == holder_state::HOLDER_ASLEEP && reads(cause_of(measure))
+}
+
 fn sleep(cause: sleep_cause) -> (HolderState, Option<Text>) {
     let number @ 0.. = i64::from(cause.syscall) else { return (HolderState::Asleep, None) };
-    let is_stream = matches!(cause.file_type.into(), libc::S_IFSOCK | libc::S_IFIFO | libc::S_IFCHR);
-    let reading = if cause.has_sent == 0 { HolderState::AwaitingInput } else { HolderState::AwaitingReply };
-    let state = match system_calls::awaits(number) {
-        Awaits::Input | Awaits::Message | Awaits::Epoll => reading,
-        Awaits::Read if is_stream => reading,
-        Awaits::Descriptors(count) if cause.zero_arguments >> count & 1 == 0 => reading,
-        Awaits::Futex => HolderState::AwaitingLock,
+    let state = match sending(cause.sending.into()) {
+        sending::SENDING_NONE if reads(cause) => HolderState::AwaitingInput,
+        sending::SENDING_SEEN if reads(cause) => HolderState::AwaitingReply,
+        _ if matches!(system_calls::awaits(number), Awaits::Futex) => HolderState::AwaitingLock,
         _ => HolderState::Asleep,
     };
     (state, Some(system_calls::name(number)))
@@ -28,7 +43,7 @@ pub(super) fn activity(measure: Measure, stack: Stack, awaited: Option<LockId>, 
     let (state, syscall) = match holder_state(measure.aux) {
         holder_state::HOLDER_RUNNING => (HolderState::Running, None),
         holder_state::HOLDER_PREEMPTED => (HolderState::Preempted, None),
-        _ => sleep(sleep_cause::read(measure.detail.bytes()).unwrap_or_default()),
+        _ => sleep(cause_of(measure)),
     };
     Activity { state, stack, syscall, inner_lock: awaited.filter(|_| state == HolderState::AwaitingLock), ns }
 }
@@ -78,7 +93,7 @@ mod tests {
             syscall: syscall as i32,
             file_type: file_type as u16,
             zero_arguments,
-            has_sent: 0,
+            sending: sending::SENDING_NONE.0 as u8,
         })
         .0
     }

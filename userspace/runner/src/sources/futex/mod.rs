@@ -5,6 +5,7 @@ mod calls;
 mod holders;
 mod ledgers;
 mod locks;
+mod sends;
 mod watch;
 mod words;
 
@@ -20,6 +21,7 @@ use lockscope_model::{BlindSpot, Snapshot};
 use lockscope_probe::abi::{futex_metric as m, source_number};
 use lockscope_probe::libbpf::Link;
 use lockscope_probe::{Features, Key, Measure, ProcessChange, Row, Timer, Unloaded, attach, monotonic_ns};
+use sends::Sends;
 use watch::Watcher;
 
 /// These rows only steer the sampling, so past this many the next ones will do.
@@ -33,6 +35,7 @@ pub(super) struct Futex {
     /// Since when the timer has had holders or spinning to sample.
     sampling_since: Option<u64>,
     watcher: Watcher,
+    sends: Sends,
     ledgers: Ledgers,
     lock_functions: LockFunctions,
     /// Until their symbols are read. A pause here would teach no unwind rule, and stacks would fill the ring.
@@ -94,6 +97,7 @@ impl Futex {
             }
             _ => {}
         }
+        self.sends.steer(capture);
         if self.sampling_since.is_none() {
             self.set_timer(monotonic_ns(), capture);
         }
@@ -121,11 +125,7 @@ impl Source for Futex {
         capture.probes.globals().futex_control.samples_holders = 0;
         let (programs, maps) = (&capture.probes.skeleton.progs, &capture.probes.skeleton.maps);
         *self = Self {
-            links: attach(&[
-                &programs.on_syscall_exit,
-                &programs.on_syscall_entry,
-                &programs.on_packet_queued,
-            ])?,
+            links: attach(&[&programs.on_syscall_exit, &programs.on_syscall_entry])?,
             ..Self::default()
         };
         let timer = if programs.on_timer.autoload() {
@@ -144,7 +144,7 @@ impl Source for Futex {
     }
 
     fn detach(&mut self) {
-        (self.links, self.timer) = Default::default();
+        (self.links, self.timer, self.sends) = Default::default();
     }
 
     fn shape_of(&self, measure: Measure) -> Shape {
@@ -159,6 +159,7 @@ impl Source for Futex {
     fn notice(&mut self, news: News<'_>, capture: &mut Capture<'_>) {
         match news {
             News::Row(row, _) if metric(row.key.measure) == m::METRIC_HOLDER => {
+                self.sends.are_needed |= holders::is_reading(row.key.measure);
                 self.watcher.notice_holder(row)
             }
             News::Row(row, _) if metric(row.key.measure) == m::METRIC_CPU => {
@@ -175,6 +176,7 @@ impl Source for Futex {
             }
             News::Walked { at } => {
                 self.watcher.review(at, capture);
+                self.sends.steer(capture);
                 self.set_timer(at, capture);
             }
             _ => {}
