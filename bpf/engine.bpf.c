@@ -75,9 +75,8 @@ EACH_SOURCE(DEFINE_THREAD_OF)
 		owner = SOURCE_##name;                                                                       \
 	}
 
-/* Of equal claims, the first in the alphabet wins. */
-static __always_inline __u32 owner_of_sleep(struct task_state *state, struct task_struct *task,
-					    __u32 task_state)
+/* Of equal claims, the first in the alphabet wins. Its frame is kept out of the deepest chains of calls. */
+static __noinline __u32 owner_of_sleep(struct task_state *state, struct task_struct *task, __u32 task_state)
 {
 	enum claim claim, highest = CLAIM_NONE;
 	__u32 owner = SHARED_CODE;

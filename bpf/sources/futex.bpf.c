@@ -74,40 +74,50 @@ static __always_inline enum claim futex_claims(struct futex_thread *state, struc
 	return CLAIM_NONE;
 }
 
+/* Reading the owners costs a cache miss for each, so most waits for a busy lock go without. */
+__noinline __u32 share_of_absence(const struct futex_thread *state, bool is_ours, __u32 task_state)
+{
+	struct futex_call call;
+
+	if (!state)
+		return 0;
+	if (is_ours)
+		return state->wait.share;
+	if (!task_state || !read_futex_call(&call, bpf_get_current_task_btf()))
+		return SHARE_EXACT | state->thread.window;
+	return draw_share(stream_of(state->thread.space, STREAM_ABSENCES), bpf_ktime_get_ns()) |
+	       state->thread.window;
+}
+
+/* Global, to keep its frame out of the deepest chains of calls. */
+__noinline int may_await_event(void)
+{
+	return awaited_by(bpf_get_current_task_btf()) == AWAITS_EVENTS;
+}
+
 static __always_inline void futex_switched_out(struct futex_thread *state, struct task_struct *task,
 					       bool is_ours, __u32 task_state)
 {
-	struct futex_wait *wait = &state->wait;
-	__u64 now, stack = 0;
-	__u32 window = state->thread.window, share = SHARE_EXACT | window;
-	bool watches_locks = futex_control.watches_locks && window != WINDOW_CLOSED;
-	struct futex_call call;
+	__u32 share;
 
 	catch_up(state, task);
-	if (task_state && window != WINDOW_CLOSED)
-		state->cpu_ns_at_event =
-			is_ours || awaited_by(task) == AWAITS_EVENTS ? task->se.sum_exec_runtime | 1 : 0;
-	if (is_ours && read_futex_call(&call, task)) {
-		now = bpf_ktime_get_ns();
-		/* Before the wait shows, for the task walk to tell a thread that is back unseen. */
-		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
-		state->call_started_at = 0;
-		note_sleep(state, &call, now);
-		stack = wait->stack;
-		share = wait->share;
-	} else if (wait->reported_until) {
+	if (is_ours)
+		note_sleep(state, bpf_ktime_get_ns());
+	else if (state->wait.reported_until)
 		finish_wait(state, bpf_ktime_get_ns());
-	}
-	/* Reading the owners costs a cache miss for each, so most waits for a busy lock go without. */
-	if (watches_locks && !is_ours && task_state && read_futex_call(&call, task))
-		share = draw_share(stream_of(state->thread.space, STREAM_ABSENCES), bpf_ktime_get_ns()) |
-			window;
-	if (watches_locks && weight_of(share))
-		note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED, stack, share);
-	if (watches_locks)
-		state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
-	if (window == WINDOW_CLOSED)
+	if (state->thread.window == WINDOW_CLOSED) {
 		state->sent_under = 0;
+		return;
+	}
+	if (task_state)
+		state->cpu_ns_at_event = is_ours || may_await_event() ? task->se.sum_exec_runtime | 1 : 0;
+	if (!futex_control.watches_locks)
+		return;
+	share = share_of_absence(state, is_ours, task_state);
+	if (weight_of(share))
+		note_absence(state, task_state ? HOLDER_ASLEEP : HOLDER_PREEMPTED,
+			     is_ours ? state->wait.stack : 0, share);
+	state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
 }
 
 static __always_inline bool futex_awaits_lock(struct futex_thread *state)

@@ -1,7 +1,7 @@
 //! Threads whose saved registers only look like those of a futex wait.
 
 use crate::*;
-use lockscope_testkit::{KillOnDrop, column, succeed};
+use lockscope_testkit::{KillOnDrop, succeed};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 

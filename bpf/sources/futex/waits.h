@@ -188,16 +188,21 @@ __noinline __u64 digest_frames(__u64 sp)
 }
 
 /* Global, so that the verifier does not multiply its paths by those of the caller. */
-__noinline int note_sleep(struct futex_thread *state, struct futex_call *call, __u64 now)
+__noinline int note_sleep(struct futex_thread *state, __u64 now)
 {
-	const struct pt_regs *regs = user_registers(bpf_get_current_task_btf());
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct pt_regs *regs = user_registers(task);
 	__u64 registers, frames = digest_frames(regs->sp);
+	struct futex_call call;
 
-	if (!state || !call)
+	if (!state || !read_futex_call(&call, task))
 		return 0;
-	find_only_word(call);
-	registers = mix(mix(digest_callee_saved(regs), regs->sp), call->address);
-	retry_or_begin(state, call, registers == state->wait.registers_digest,
+	/* Before the wait shows, for the task walk to tell a thread that is back unseen. */
+	state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
+	state->call_started_at = 0;
+	find_only_word(&call);
+	registers = mix(mix(digest_callee_saved(regs), regs->sp), call.address);
+	retry_or_begin(state, &call, registers == state->wait.registers_digest,
 		       frames == state->wait.frames_digest, now);
 	state->wait.registers_digest = registers;
 	state->wait.frames_digest = frames;

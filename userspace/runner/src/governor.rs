@@ -30,7 +30,7 @@ const SAVINGS_SPENT_IN_NS: f64 = 1e9;
 const FIRST_BURST: f64 = 4.0;
 /// Of what a lock may have.
 const LEAST_FOR_OTHER_SLEEPS: f64 = 0.125;
-const FOLLOWED_PER_ROUND: RangeInclusive<f64> = 8.0..=1e8;
+const FOLLOWED_PER_ROUND: RangeInclusive<f64> = 2.0..=1e8;
 
 /// Drains are spaced to take one part in so many of a CPU: more in a young trace, which has much to learn.
 const DRAIN_SPACINGS: RangeInclusive<u64> = 100..=1000;
@@ -101,7 +101,7 @@ impl Rates {
     /// Sleeps that wait for no lock mostly just add up to thread time, so they give way first.
     pub fn other_sleeps_per_round(&self, budget: Budget) -> f64 {
         let part = self.followed_per_round / Self::first(budget).followed_per_round;
-        self.followed_per_round * part.clamp(LEAST_FOR_OTHER_SLEEPS, 1.0)
+        (self.followed_per_round * part.clamp(LEAST_FOR_OTHER_SLEEPS, 1.0)).max(1.0)
     }
 
     /// For a source whose timer has had something to sample for so long, or has nothing.
