@@ -306,20 +306,44 @@ static __always_inline bool may_be_found(struct task_struct *task)
 	return state && state->window == WINDOW_CLOSED && stalled_since(task, bpf_ktime_get_ns());
 }
 
-/* This and `visit` have frames of their own, as a whole chain of calls may use only 512 bytes of stack. */
-static __noinline int find(struct task_state *state, struct task_struct *task, __u64 since)
+/* The steps of the walk have frames of their own, as a whole chain of calls may use only 512 bytes of stack.
+ */
+static __noinline int tell_of_find(struct task_state *state, struct task_struct *task, __u32 owner,
+				   __u64 since)
 {
-	__u32 owner;
-
-	set_window(state, task, WINDOW_OPEN);
-	owner = owner_of_sleep(state, task, task->__state);
 	EACH_SOURCE(CALL_WITH_OWNER, found, task, since)
 	return 0;
 }
 
-static __noinline int greet(struct task_struct *task)
+/* Follows a thread that is new to the target, and gives the time; otherwise 0. */
+static __noinline __u64 greet(struct task_struct *task)
 {
-	return in_scope(task) && adopt(task);
+	/* Tasks enter a cgroup at any time, but any other target only by a fork. */
+	bool may_be_new = control.walk == WALK_FIRST || settings.scope == SCOPE_CGROUP;
+	struct task_state *state = may_be_new && !traced(task) && in_scope(task) ? adopt(task) : NULL;
+
+	if (!state)
+		return 0;
+	set_window(state, task, WINDOW_OPEN);
+	return bpf_ktime_get_ns();
+}
+
+/* Makes a stalled thread stand for itself. Gives the start of its sleep if that went unseen; otherwise 0. */
+static __noinline __u64 look_at(struct task_struct *task, bool *has_stalled)
+{
+	struct task_state *state = traced(task);
+	__u64 since;
+	bool was_unseen;
+
+	if (!state || state->window == WINDOW_OPEN)
+		return 0;
+	since = stalled_since(task, bpf_ktime_get_ns());
+	if (!since)
+		return 0;
+	*has_stalled = true;
+	was_unseen = state->window == WINDOW_CLOSED;
+	set_window(state, task, WINDOW_OPEN);
+	return was_unseen ? since : 0;
 }
 
 #define VISIT(name) must_stay |= name##_hooks.visited && name##_hooks.visited(&state->name, task, now);
@@ -332,7 +356,7 @@ static __noinline bool visit(struct task_state *state, struct task_struct *task,
 	return must_stay;
 }
 
-static __noinline int notice_code(struct task_state *state, struct task_struct *task)
+static __always_inline int notice_code(struct task_state *state, struct task_struct *task)
 {
 	__u64 code_pages = BPF_CORE_READ(task, mm, exec_vm);
 
@@ -343,39 +367,42 @@ static __noinline int notice_code(struct task_state *state, struct task_struct *
 	return 0;
 }
 
+static __noinline int keep_up_with(struct task_state *state, struct task_struct *task)
+{
+	if (task->pid == task->tgid)
+		notice_code(state, task);
+	if (control.walk != WALK_FIRST)
+		count_time(state, task, bpf_ktime_get_ns());
+	return 0;
+}
+
+static __noinline int let_go_if_outside(struct task_state *state, struct task_struct *task)
+{
+	if (settings.scope != SCOPE_CGROUP || in_scope(task))
+		return 0;
+	stop_following(&state->ticket);
+	return bpf_task_storage_delete(&tasks, task);
+}
+
 /* User space runs this to collect what no event has reported; see enum walk_purpose. */
 SEC("iter/task")
 int walk_tasks(struct bpf_iter__task *walk)
 {
 	struct task_struct *task = walk->task;
-	bool is_look = control.walk == WALK_TO_LOOK, is_new = false;
+	bool is_due = control.walk != WALK_TO_LOOK;
 	struct task_state *state;
-	__u64 now, since;
+	__u64 found_since;
 
 	if (!task || task->flags & PF_EXITING)
 		return 0;
-	/* Tasks enter a cgroup at any time, but any other target only by a fork. */
-	if ((control.walk == WALK_FIRST || (settings.scope == SCOPE_CGROUP && !is_look)) && !traced(task))
-		is_new = greet(task);
-	state = traced(task);
-	if (!state || (is_look && state->window == WINDOW_OPEN))
+	found_since = is_due ? greet(task) : look_at(task, &is_due);
+	state = is_due ? traced(task) : NULL;
+	if (!state)
 		return 0;
-	now = bpf_ktime_get_ns();
-	since = is_look ? stalled_since(task, now) : now;
-	if (!since)
-		return 0;
-	if (is_new || (is_look && state->window == WINDOW_CLOSED))
-		find(state, task, since);
-	else if (is_look)
-		set_window(state, task, WINDOW_OPEN);
-	if (!is_look && task->pid == task->tgid)
-		notice_code(state, task);
-	if (control.walk == WALK_FIRST)
-		return 0;
-	count_time(state, task, now);
-	if (!visit(state, task, now) && settings.scope == SCOPE_CGROUP && !in_scope(task)) {
-		stop_following(&state->ticket);
-		bpf_task_storage_delete(&tasks, task);
-	}
+	if (found_since)
+		tell_of_find(state, task, owner_of_sleep(state, task, task->__state), found_since);
+	keep_up_with(state, task);
+	if (control.walk != WALK_FIRST && !visit(state, task, bpf_ktime_get_ns()))
+		let_go_if_outside(state, task);
 	return 0;
 }
