@@ -133,7 +133,13 @@ struct lockscope_wait {
 #define LOCKSCOPE_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define LOCKSCOPE_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define LOCKSCOPE_STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
+#ifdef __KERNEL__
+/* On arm64 the compiler's own atomics call a library that the kernel lacks. */
+#include <linux/atomic.h>
+#define LOCKSCOPE_INCREMENT(field) ((lockscope_u32)atomic_inc_return_relaxed((atomic_t *)&(field)))
+#else
 #define LOCKSCOPE_INCREMENT(field) __atomic_add_fetch(&(field), 1, __ATOMIC_RELAXED)
+#endif
 
 #if defined(LOCKSCOPE_DISABLE) || !defined(__linux__) || !(defined(__x86_64__) || defined(__AARCH64EL__))
 
