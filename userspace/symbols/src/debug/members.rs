@@ -58,7 +58,13 @@ pub fn index_variables(units: &Units) -> FxHashMap<u64, usize> {
                             (Ok(Some(Operation::AddressIndex { index })), Ok(None)) => unit.address(index)?,
                             _ => continue,
                         };
-                        variables.insert(address, offset);
+                        // A variable of no size, such as a lock's key in the kernel, has its neighbour's address.
+                        let is_shared = address != 0
+                            && variables.get(&address).is_some_and(|&other| other >= unit.header.offset().0);
+                        let size = || units.entry(offset)?.type_of()?.size();
+                        if !is_shared || size() != Some(0) {
+                            variables.insert(address, offset);
+                        }
                     }
                 }
             }
