@@ -54,6 +54,8 @@ pub enum BlindSpot {
     },
     UncertainRetries,
     ReusedAddress,
+    NoUserSpinning,
+    NoHeapLockNames,
 
     // Go, Java and Python.
     UnknownRuntime {
@@ -154,9 +156,9 @@ impl BlindSpot {
         self.describe().hides_waiting
     }
 
-    /// False for a caveat that holds for every trace on a kernel, and changes no figure.
+    /// False for a caveat that holds for every trace on a machine, and changes no figure.
     pub fn bears_on_comparisons(&self) -> bool {
-        !matches!(self, Self::NoKernelVariables)
+        !matches!(self, Self::NoKernelVariables | Self::NoHeapLockNames)
     }
 
     /// As it is displayed, but without the mark of a caveat.
@@ -225,6 +227,14 @@ impl BlindSpot {
             ),
             Self::ReusedAddress => caveat(
                 "some locks took turns at one address, so their lists of holders and threads are incomplete.",
+            ),
+            Self::NoUserSpinning => blind(
+                "Spinning in unmodified programs, and the CPU time that their locks burn outside futex calls, are \
+                 charged to no lock: lockscope reads only the machine code of x86-64. Use the probe header for them.",
+            ),
+            Self::NoHeapLockNames => caveat(
+                "locks on the heap are named after a function that takes them, not after their type or pointer: \
+                 lockscope reads only the machine code of x86-64.",
             ),
 
             Self::UnknownRuntime { file, cause } => blind(format!(

@@ -45,3 +45,6 @@ pub use wrappers::Wrappers;
 
 #[cfg(test)]
 mod tests;
+
+/// Whether it can follow a lock through a function's registers, and find the loops that spin.
+pub const READS_MACHINE_CODE: bool = cfg!(target_arch = "x86_64");

@@ -9,11 +9,11 @@ use crate::claims::{LockKey, Named, Sighting};
 use crate::join::Join;
 use crate::timed_waits;
 use lockscope_model::{
-    Access, Blame, BlameSource, BlindSpot, Instance, LockId, LockKind, OpenWait, Role, Site, Stack, Timing,
-    WaitSource, WaiterId,
+    Access, Blame, BlameSource, BlindSpot, Instance, LockId, LockIdentity, LockKind, OpenWait, Role, Site,
+    Stack, Timing, WaitSource, WaiterId,
 };
 use lockscope_probe::abi::{futex_metric as m, wait_end};
-use lockscope_symbols::{FutexWait, LockUse, SpaceId};
+use lockscope_symbols::{FutexWait, LockUse, READS_MACHINE_CODE, SpaceId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A row that tells which lock it is about: by its word, and by the stack that classifies it.
@@ -114,6 +114,12 @@ fn names(uses: &[Use], capture: &mut Capture<'_>, join: &mut Join) -> Vec<Named>
     let unclaimed = uses.iter().zip(&claimed).filter(|(_, claim)| claim.is_none());
     let named = capture.symbols.name_locks(&unclaimed.map(|(used, _)| used.lock_use()).collect::<Vec<_>>());
     join.snapshot.aliases.extend(named.aliases);
+    let is_named_by_call = |lock: &LockIdentity| {
+        lock.role == Role::Contention && lock.address.is_none() && lock.name.contains('@')
+    };
+    if !READS_MACHINE_CODE && named.locks.iter().any(|lock| is_named_by_call(&lock.identity)) {
+        join.snapshot.blind_spots.extend([BlindSpot::NoHeapLockNames]);
+    }
     let mut named = named.locks.into_iter();
     claimed.into_iter().filter_map(|claim| claim.or_else(|| named.next().map(Named::from))).collect()
 }

@@ -21,6 +21,7 @@ use lockscope_model::{BlindSpot, Snapshot};
 use lockscope_probe::abi::{futex_metric as m, source_number};
 use lockscope_probe::libbpf::Link;
 use lockscope_probe::{Features, Key, Measure, ProcessChange, Row, Timer, Unloaded, attach, monotonic_ns};
+use lockscope_symbols::READS_MACHINE_CODE;
 use sends::Sends;
 use watch::Watcher;
 
@@ -203,6 +204,7 @@ impl Source for Futex {
             let changed = timer.follow_hotplug(&capture.probes.skeleton.progs.on_timer);
             snapshot.blind_spots.extend(changed.into_iter().map(|cpu| BlindSpot::CpuHotplug { cpu }));
             snapshot.lock_cpu_ns = Some(burn.total_ns);
+            snapshot.blind_spots.extend((!READS_MACHINE_CODE).then_some(BlindSpot::NoUserSpinning));
         }
         self.ledgers.add_to(snapshot);
         capture.processes.layouts_in_use.extend(self.watcher.traces().map(|trace| trace.layout));
