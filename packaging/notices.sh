@@ -1,8 +1,10 @@
 #!/bin/bash
 # Prints the licence notices of all that the static binary holds, and fails on a licence that is not known to be fine.
+# Usage: notices.sh RUST_TARGET   (SYSROOT holds the C libraries, if they are not this machine's)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+target=$1 sysroot=${SYSROOT:-}
 allowed=" MIT Apache-2.0 BSD-2-Clause BSD-3-Clause ISC Zlib Unicode-3.0 Unlicense 0BSD BSL-1.0 "
 
 fail() {
@@ -19,6 +21,11 @@ is_allowed() {
 		done
 		return 1
 	done <<<"${1// AND /$'\n'}"
+}
+
+source_of() {
+	# shellcheck disable=SC2016 # dpkg expands these
+	dpkg-query --admindir "$sysroot/var/lib/dpkg" --show --showformat '${source:Package} ${source:Version}\n' "$1" | head -n 1
 }
 
 declare -A printed
@@ -43,9 +50,9 @@ named here. To link lockscope with other builds of them, run `make package` in i
 TEXT
 
 for package in libc6-dev libelf-dev zlib1g-dev libck-dev; do
-	notice=/usr/share/doc/$package/copyright
+	notice=$sysroot/usr/share/doc/$package/copyright
 	[ -f "$notice" ] || fail "$notice is missing; make packages on Debian or Ubuntu, with $package installed"
-	printf '\n==== %s\n' "$(dpkg-query --show --showformat '${source:Package} ${source:Version}\n' "$package" | head -n 1)"
+	printf '\n==== %s\n' "$(source_of "$package")"
 	print_once "$package" "$notice"
 done
 printf '\n==== Licences that those refer to\n'
@@ -53,9 +60,8 @@ for licence in LGPL-2.1 LGPL-3 GPL-3; do
 	print_once "$licence" "/usr/share/common-licenses/$licence"
 done
 
-host=$(rustc --print host-tuple)
-linked=$(cargo tree --locked --package lockscope --edges normal,no-proc-macro --prefix none --format '{p}')
-crates=$(cargo metadata --locked --format-version 1 --filter-platform "$host" | jq --raw-output --arg linked "$linked" '
+linked=$(cargo tree --locked --package lockscope --target "$target" --edges normal,no-proc-macro --prefix none --format '{p}')
+crates=$(cargo metadata --locked --format-version 1 --filter-platform "$target" | jq --raw-output --arg linked "$linked" '
 	($linked | split("\n") | map(split(" ")[:2] | join(" "))) as $linked
 	| .packages[] | select(.source) | "\(.name) v\(.version)" as $crate | select($linked | index($crate))
 	| [$crate, .license // "unknown", .manifest_path] | @tsv')

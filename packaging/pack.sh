@@ -1,5 +1,6 @@
 #!/bin/bash
 # Packs a static lockscope binary as a .deb and a tarball. Usage: pack.sh BINARY OUTPUT_DIRECTORY
+# A binary for arm64 on another machine needs scripts/for-arm64.sh around this.
 set -euo pipefail
 umask 022
 
@@ -14,7 +15,9 @@ if grep -q -e INTERP -e NEEDED <<<"$headers"; then
 	exit 1
 fi
 
-version=$("$binary" --version | cut -d' ' -f2)
+target=${CARGO_BUILD_TARGET:-$(rustc --print host-tuple)}
+lockscope=(${EMULATOR:+"$EMULATOR"} "$binary")
+version=$("${lockscope[@]}" --version | cut -d' ' -f2)
 # One commit always gives the same archive dates.
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 export SOURCE_DATE_EPOCH
@@ -27,22 +30,22 @@ doc=$share/doc/lockscope
 # The binary is not stripped: its symbols name the locks and callers of the bundled cache.
 install -D -m 755 "$binary" "$root/usr/bin/lockscope"
 install -D -m 644 -t "$root/usr/include/lockscope" bpf/include/*lockscope*.h
-"$binary" generate man "$share/man/man1"
+"${lockscope[@]}" generate man "$share/man/man1"
 gzip -9n "$share"/man/man1/*
 for completion in bash:bash-completion/completions/lockscope zsh:zsh/vendor-completions/_lockscope \
 	fish:fish/vendor_completions.d/lockscope.fish; do
-	"$binary" generate completions "${completion%%:*}" | install -D -m 644 /dev/stdin "$share/${completion#*:}"
+	"${lockscope[@]}" generate completions "${completion%%:*}" | install -D -m 644 /dev/stdin "$share/${completion#*:}"
 done
 mkdir -p "$doc"
 cp -r --no-preserve=mode ./*.md LICENSE* docs contrib "$doc"
-packaging/notices.sh >"$doc/copyright"
+packaging/notices.sh "$target" >"$doc/copyright"
 
-name=lockscope-$version-$(uname -m)-linux
+name=lockscope-$version-${target%%-*}-linux
 tar -C "$root/usr" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
 	--transform "s,^\.,$name," -czf "$output/$name.tar.gz" .
 echo "$output/$name.tar.gz"
 
-architecture=$(dpkg --print-architecture)
+architecture=${DEB_HOST_ARCH:-$(dpkg --print-architecture)}
 mkdir "$root/DEBIAN"
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: lockscope

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what the named groups (bench, build, package, test) need and this machine lacks, and says what it installs.
+# Installs what the named groups (arm64, bench, build, package, test) need and this machine lacks, and says what it installs.
 # The packages of a group are listed in packages/GROUP*.txt, by their Debian names.
 set -euo pipefail
 scripts=$(dirname "$0")
@@ -61,6 +61,12 @@ install_rust() {
 	fi
 }
 
+install_rust_target() {
+	[ ! -d "$(rustc --print target-libdir --target "$1")" ] || return 0
+	echo "Installing Rust's standard library for $1 with rustup"
+	rustup target add "$1"
+}
+
 mapfile -t packages < <(packages_of "$@")
 if command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; then
 	install_packages "${packages[@]}"
@@ -70,3 +76,4 @@ else
 fi
 PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
 install_rust
+[[ " $* " != *' arm64 '* ]] || install_rust_target aarch64-unknown-linux-gnu

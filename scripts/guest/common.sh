@@ -28,22 +28,48 @@ unpack() {
 	rm -r "$downloads"
 }
 
-# use_suite DIRECTORY SUITE COMPONENT: makes `unpack` read a part of Debian that this machine's own apt may not list.
-use_suite() {
-	local apt=$1/apt mirror
+# mirror_of SUITE: where this machine's apt gets that part of Debian, if it does.
+mirror_of() {
 	# shellcheck disable=SC2016 # apt expands this
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Origin: Debian' | sed -n 1p)
-	[ -n "$mirror" ] || fail "apt lists no mirror of Debian 12 (apt-get update)"
+	apt-get indextargets --format '$(REPO_URI)' "Codename: $1" 'Origin: Debian' | sed -n 1p
+}
+
+# use_apt DIRECTORY ARCHITECTURE 'MIRROR SUITE COMPONENT'...: makes `unpack` and `depends` read these alone.
+use_apt() {
+	local apt=$1/apt architecture=$2
+	shift 2
 	mkdir -p "$apt/lists/partial"
-	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $2 $3" >"$apt/sources.list"
+	printf 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] %s\n' "$@" >"$apt/sources.list"
 	cat >"$apt/options" <<-END
 		Dir::Etc::SourceList "$apt/sources.list";
 		Dir::Etc::SourceParts "/dev/null";
 		Dir::State::Lists "$apt/lists";
+		Dir::State::status "/dev/null";
 		Dir::Cache "$apt";
+		APT::Architecture "$architecture";
+		APT::Architectures "$architecture";
 	END
 	APT_OPTIONS=$apt/options
 	apt-get -qq -o APT::Sandbox::User=root -c "$APT_OPTIONS" update
+}
+
+# use_suite DIRECTORY SUITE COMPONENT: a part of Debian that this machine's own apt may not list.
+use_suite() {
+	local mirror
+	mirror=$(mirror_of bookworm)
+	[ -n "$mirror" ] || fail "apt lists no mirror of Debian 12 (apt-get update)"
+	use_apt "$1" "$(dpkg --print-architecture)" "$mirror $2 $3"
+}
+
+# use_arm64 DIRECTORY: Debian 12 for arm64, which this machine's dpkg need not know.
+use_arm64() {
+	local suite mirror sources=()
+	for suite in bookworm bookworm-security; do
+		mirror=$(mirror_of "$suite")
+		[ -n "$mirror" ] || fail "apt lists no mirror of Debian's $suite (apt-get update)"
+		sources+=("$mirror $suite main")
+	done
+	use_apt "$1" arm64 "${sources[@]}"
 }
 
 # depends PACKAGE PATTERN

@@ -26,9 +26,9 @@ done
 /busybox hostname guest
 
 export PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
-/busybox setsid -c /busybox sh /command <>/dev/ttyS1 >&0 2>&0
+/busybox setsid -c /busybox sh /command <>/line >&0 2>&0
 echo $? >/host/status
 # Changing the line's settings waits until its output has drained.
-/busybox stty -F /dev/ttyS1 sane
+/busybox stty -F /line sane
 /busybox sync
 /busybox poweroff -f

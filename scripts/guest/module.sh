@@ -8,7 +8,9 @@
 . "$(dirname "$0")/common.sh"
 
 [ $# -ge 3 ] || fail "usage: module.sh KERNEL SOURCE OUT [MAKE ARGUMENT...]"
-need gcc-12 gcc-12
+compiler=gcc-12 cross=()
+[[ $1 != *-arm64 ]] || compiler=aarch64-linux-gnu-gcc-12 cross=(ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
+need "$compiler" "gcc-12${cross:+-aarch64-linux-gnu}"
 need pahole pahole
 kernel=$("$scripts/kernel.sh" "$1")
 [ -f "$2/Kbuild" ] || fail "$2 has no Kbuild file"
@@ -25,5 +27,5 @@ exec 9>"$tree.lock"
 flock 9
 (cd "$repository" && find "$(dirname "$source")" bpf/include -type f \( -name '*.[ch]' -o -name Kbuild \) \
 	-exec cp -p --parents -t "$tree" {} +)
-make -s -j"$(nproc)" CC=gcc-12 -C "$kernel/build/" M="$tree/$source" "$@" modules >&2
+make -s -j"$(nproc)" CC="$compiler" "${cross[@]}" -C "$kernel/build/" M="$tree/$source" "$@" modules >&2
 ls "$tree/$source"/*.ko

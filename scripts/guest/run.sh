@@ -1,10 +1,10 @@
 #!/bin/bash
 # Runs a command as root in a throwaway guest, and ends with its status (125: the guest failed).
 # The guest has no network. It sees /usr, /etc, this repository and the cache at their own paths,
-# read-only. Needs root, for the file-sharing daemon.
+# read-only; an arm64 guest has the /usr and /etc of arm64-root.sh. Needs root, for the file-sharing daemon.
 #
 # Usage: run.sh [OPTION...] KERNEL COMMAND [ARGUMENT...]
-#   KERNEL          6.1, 6.1-rt, 6.12, 6.12-rt or newest
+#   KERNEL          6.1, 6.1-rt, 6.12, 6.12-rt, 6.12-arm64 or newest
 #   --cpus N        4 by default; spinlock contention shows with 3 or more
 #   --memory SIZE   2G by default
 #   --timeout SECS  300 by default; 0 for none
@@ -12,6 +12,7 @@
 #   --out DIR       writable, as /out; also receives the kernel's console.log
 #   --append TEXT   more kernel parameters
 #   --hypervisor    tell the guest that it is one, which hides its spinlock contention
+#   --own-clock     the guest's clock counts its instructions, so a busy host cannot stall it in mid-run
 #   --interactive   give the command this terminal, with no timeout
 # shellcheck source=scripts/guest/common.sh
 . "$(dirname "$0")/common.sh"
@@ -21,13 +22,14 @@
 [ -n "${LOCKSCOPE_GUEST_NAMESPACE:-}" ] || LOCKSCOPE_GUEST_NAMESPACE=1 exec unshare --mount "$0" "$@"
 unset LOCKSCOPE_GUEST_NAMESPACE
 
-cpus=4 memory=2G timeout=300 out='' append='' hypervisor=-hypervisor interactive=''
-shares=(/usr /etc "$repository" "$cache")
+cpus=4 memory=2G timeout=300 out='' append='' hypervisor=-hypervisor interactive='' clock=()
+shares=("$repository" "$cache")
 while [[ ${1:-} == --* ]]; do
 	option=$1
 	shift
 	case $option in
 	--hypervisor) hypervisor=+hypervisor && continue ;;
+	--own-clock) clock=(-icount shift=1) && continue ;;
 	--interactive) interactive=1 timeout=0 && continue ;;
 	--cpus) cpus=${1:-} ;;
 	--memory) memory=${1:-} ;;
@@ -41,11 +43,22 @@ while [[ ${1:-} == --* ]]; do
 done
 [ $# -ge 2 ] || fail "usage: run.sh [OPTION...] KERNEL COMMAND [ARGUMENT...]"
 [ -z "$interactive" ] || [ -t 0 ] || fail "--interactive needs a terminal"
-need qemu-system-x86_64 qemu-system-x86
 need /usr/lib/qemu/virtiofsd qemu-system-common
-need busybox busybox-static
 need cpio cpio
 kernel=$("$scripts/kernel.sh" "$1")
+if [[ $1 == *-arm64 ]]; then
+	need qemu-system-aarch64 qemu-system-arm
+	root=$("$scripts/arm64-root.sh")
+	busybox=$root/usr/bin/busybox line=ttyS0 append="console=ttyAMA0 $append"
+	# The standard's cipher for signed pointers is too slow to emulate, and so are vectors.
+	machine=(qemu-system-aarch64 -machine 'virt,gic-version=3' -cpu 'max,pauth-impdef=on,sve=off,sme=off'
+		-serial chardev:console -device 'pci-serial,chardev=command')
+else
+	need qemu-system-x86_64 qemu-system-x86
+	need busybox busybox-static
+	root='' busybox=$(command -v busybox) line=ttyS1 append="console=ttyS0 no_timer_check tsc=reliable $append"
+	machine=(qemu-system-x86_64 -cpu "max,-la57,$hypervisor" -serial chardev:console -serial chardev:command)
+fi
 shift
 
 work=$(mktemp -d)
@@ -64,10 +77,11 @@ mkdir "$work/host" "$work/initramfs"
 out=${out:-$work/out}
 mkdir -p "$out" "$work/host/out"
 mount --bind "$out" "$work/host/out"
-for number in "${!shares[@]}"; do
+sources=("$root/usr" "$root/etc" "${shares[@]}") places=(/usr /etc "${shares[@]}")
+for number in "${!sources[@]}"; do
 	mkdir "$work/host/$number"
-	mount --bind -o ro "${shares[number]}" "$work/host/$number"
-	echo "$number ${shares[number]}"
+	mount --bind -o ro "${sources[number]}" "$work/host/$number"
+	echo "$number ${places[number]}"
 done >"$work/initramfs/shares"
 echo "out /out" >>"$work/initramfs/shares"
 
@@ -85,7 +99,8 @@ quoted() {
 	# Through env, or busybox would run its own applet of the same name.
 	echo "exec /usr/bin/env $(quoted "$@")"
 } >"$work/initramfs/command"
-cp "$(command -v busybox)" "$work/initramfs/busybox"
+cp "$busybox" "$work/initramfs/busybox"
+ln -s "/dev/$line" "$work/initramfs/line"
 cp "$scripts/init.sh" "$work/initramfs/init"
 cp -r "$kernel/boot-modules" "$work/initramfs/"
 (cd "$work/initramfs" && find . | cpio --quiet -o -H newc) >"$work/initramfs.cpio"
@@ -101,13 +116,13 @@ done
 # Always emulated: under KVM the guest's spinlocks would depend on the machine that runs the tests.
 # On one thread: with several, QEMU 7.2 can run a breakpoint that the kernel has removed, and the guest crashes.
 [ -n "$interactive" ] || exec </dev/null
-timeout --foreground "$timeout" qemu-system-x86_64 -nodefaults -no-reboot -display none -nic none \
-	-accel tcg,thread=single -cpu "max,-la57,$hypervisor" -smp "$cpus" -m "$memory" \
+timeout --foreground "$timeout" "${machine[@]}" -nodefaults -no-reboot -display none -nic none \
+	-accel tcg,thread=single "${clock[@]}" -smp "$cpus" -m "$memory" \
 	-object "memory-backend-memfd,id=memory,size=$memory,share=on" -numa node,memdev=memory \
 	-chardev "socket,id=files,path=$work/socket" -device vhost-user-fs-pci,chardev=files,tag=host \
-	-serial "file:$work/host/out/console.log" -chardev stdio,id=command,signal=off -serial chardev:command \
+	-chardev "file,id=console,path=$work/host/out/console.log" -chardev stdio,id=command,signal=off \
 	-kernel "$kernel/vmlinuz" -initrd "$work/initramfs.cpio" \
-	-append "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests no_timer_check tsc=reliable $append" <&0 &
+	-append "loglevel=5 panic=-1 mitigations=off cryptomgr.notests $append" <&0 &
 children+=($!)
 wait $! || echo "${0##*/}: the guest crashed, or ran out of time" >&2
 [ -s "$work/host/status" ] || fail "the command did not finish. The console ends:"$'\n'"$(tail -n 40 "$out/console.log")"
