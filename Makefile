@@ -20,13 +20,13 @@ demo: build
 # Each step is a new make, which looks for its tools after they are installed. The packages are built in the profile
 # of the tests, whose build they share.
 test: test-tools
-	@scripts/run-tests.sh lint test-unit test-sanitizers test-traced test-soak 'test-install PROFILE=dev'
+	@scripts/run-tests.sh lint test-unit test-sanitizers test-soak test-traced 'test-install PROFILE=dev'
 
 build-tools:
 	@scripts/install-missing.sh build
 
 test-tools:
-	@scripts/install-missing.sh build package test
+	@scripts/install-missing.sh build package test arm64
 
 lint:
 	cargo fmt --all --check

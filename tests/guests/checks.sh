@@ -72,6 +72,32 @@ check_header() {
 	return "$status"
 }
 
+# All in one trace, since each takes long to start on arm64. The programs are arguments, so none is found late.
+check_header_styles() {
+	local known=$build/known/header
+	# shellcheck disable=SC2016 # the inner shell expands these
+	trace header_styles -- sh -c 'for style in mutex spin rwlock split trylock; do "$1" $style $0; done
+		"$2" mutex $0 && "$3" mutex $0' '4 500000 50000 50' "$known"/timed_locks{,_lld,_cxx}
+}
+
+# The threads wait until the input ends, which is long beside one turn of another CPU.
+check_kinds() {
+	# shellcheck disable=SC2016 # the inner shell expands this
+	trace kinds -- sh -c 'sleep 3 | "$0" wait 2>/dev/null' "$build/known/user/kinds"
+}
+
+check_classes_and_blame() {
+	# shellcheck disable=SC2016 # the inner shell expands these
+	trace classes_and_blame -- sh -c '"$0" && "$1" mixed 5 1000' "$build"/known/user/{classes,ledger-signed}
+}
+
+# What lockscope reads on x86-64 only.
+check_unread() {
+	# shellcheck disable=SC2016 # the inner shell expands these
+	trace unread -- sh -c 'echo | "$0/runtimes/shop" ledger && java -Xint -XX:+UseSerialGC -version 2>&1 &&
+		"$0/user/ledger" spin 2 300' "$build/known"
+}
+
 check_go() {
 	echo | trace go -- "$build/known/runtimes/shop" ledger
 }
@@ -83,9 +109,12 @@ trace_once_ready() {
 	read -r _ <&"${program[0]}" && trace "$1" --pid "$pid" --duration 1s && exec {input}>&- && wait "$pid"
 }
 
-check_sleepers() {
-	trace_once_ready python /usr/bin/python3 workloads/known/runtimes/shop.py stuck &&
-		trace_once_ready java /usr/bin/java -Xint -XX:+UseSerialGC -jar "$build/known/runtimes/shop.jar" stuck
+check_python() {
+	trace_once_ready python /usr/bin/python3 workloads/known/runtimes/shop.py stuck
+}
+
+check_java() {
+	trace_once_ready java /usr/bin/java -Xint -XX:+UseSerialGC -jar "$build/known/runtimes/shop.jar" stuck
 }
 
 # overwrite NAME PROGRAM ARGUMENT...: runs a copy of it, and then Python from the same inode.
@@ -127,6 +156,10 @@ check_mutex() {
 
 check_spin() {
 	with_arc 'sublists=1 lock=spin block_size=512' trace spin -- "${hot[@]}"
+}
+
+check_module_header() {
+	with_arc 'sublists=1' trace module_header -- sh -c "$counted"
 }
 
 check_pressure() {

@@ -1,8 +1,9 @@
-//! Kernel locks in guests: older kernels, `PREEMPT_RT`, modules and fentry.
+//! Kernel locks in guests: older kernels, `PREEMPT_RT`, modules and fentry. And all sorts of lock on arm64.
 //!
 //! Each guest boots once, and many tests judge what it left in `target/<profile>/guests`.
 //! An emulator can stall anywhere, so times are held to bounds that no stall can break.
 
+mod arm64;
 mod cpus;
 mod guest;
 mod hazards;
@@ -12,6 +13,7 @@ mod runtimes;
 mod types;
 
 use guest::{Guest, Plan};
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 const IN_EACH: &[&str] = &["types", "mutex", "spin", "pressure", "cycles", "two_cpus", "holds", "more_holds"];
@@ -21,8 +23,10 @@ const fn plain(kernel: &'static str) -> Plan {
 }
 
 /// The one kernel whose uprobes are perf events.
-const OLDEST: Plan =
-    Plan { own_checks: &["least_privilege", "other_bpf", "go", "sleepers", "overwritten"], ..plain("6.1") };
+const OLDEST: Plan = Plan {
+    own_checks: &["least_privilege", "other_bpf", "go", "python", "java", "overwritten"],
+    ..plain("6.1")
+};
 
 /// The one guest that knows itself for one, which is also the one with many CPUs.
 const CROWDED: Plan = Plan {
@@ -43,25 +47,48 @@ const NEWEST: Plan = Plan {
 /// The one that tracing could hang.
 const UNSAFE: Plan = Plan { own_checks: &["refusal"], shared_checks: &[], ..plain("6.1-rt") };
 
-/// The two lanes take about as long as each other.
-static GUESTS: LazyLock<[[Guest; 3]; 2]> = LazyLock::new(|| {
-    Guest::run_lanes([[OLDEST, plain("6.12"), UNSAFE], [plain("6.12-rt"), CROWDED, NEWEST]])
+/// The one whose clock no host can stall, so that it can be judged with the tolerances of a real machine.
+const ARM64: Plan = Plan {
+    options: &["--own-clock"],
+    own_checks: &[
+        "kinds",
+        "classes_and_blame",
+        "header_styles",
+        "unread",
+        "python",
+        "types",
+        "module_header",
+        "cycles",
+        "two_cpus",
+        "more_holds",
+    ],
+    shared_checks: &[],
+    ..plain("6.12-arm64")
+};
+
+/// The longest come first, so that both lanes end at about the same time.
+static GUESTS: LazyLock<HashMap<&str, Guest>> = LazyLock::new(|| {
+    Guest::run_all(&[NEWEST, OLDEST, ARM64, plain("6.12-rt"), plain("6.12"), CROWDED, UNSAFE])
 });
 
 fn oldest() -> &'static Guest {
-    &GUESTS[0][0]
+    &GUESTS[OLDEST.name]
 }
 
 fn crowded() -> &'static Guest {
-    &GUESTS[1][1]
+    &GUESTS[CROWDED.name]
 }
 
 fn newest() -> &'static Guest {
-    &GUESTS[1][2]
+    &GUESTS[NEWEST.name]
 }
 
 fn unsafe_kernel() -> &'static Guest {
-    &GUESTS[0][2]
+    &GUESTS[UNSAFE.name]
+}
+
+fn arm64() -> &'static Guest {
+    &GUESTS[ARM64.name]
 }
 
 #[track_caller]
@@ -73,9 +100,9 @@ fn assert_between(what: &str, least: f64, measured: &serde_json::Value, most: f6
 
 macro_rules! in_each_guest {
     ($($file:ident::$check:ident),+) => {
-        in_each_guest!(linux_6_1 super::GUESTS[0][0] => $($file $check)+);
-        in_each_guest!(linux_6_12 super::GUESTS[0][1] => $($file $check)+);
-        in_each_guest!(linux_6_12_rt super::GUESTS[1][0] => $($file $check)+);
+        in_each_guest!(linux_6_1 super::GUESTS["6.1"] => $($file $check)+);
+        in_each_guest!(linux_6_12 super::GUESTS["6.12"] => $($file $check)+);
+        in_each_guest!(linux_6_12_rt super::GUESTS["6.12-rt"] => $($file $check)+);
     };
     ($module:ident $guest:expr => $($file:ident $check:ident)+) => {
         mod $module {

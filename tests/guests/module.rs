@@ -73,7 +73,10 @@ pub fn the_kernel_log_stays_clean(guest: &Guest) {
 
     let whole_log = guest.file("dmesg.out");
     assert!(whole_log.contains("known_locks"), "{whole_log}");
-    assert!(!["WARNING:", "BUG:", "Call Trace:"].iter().any(|text| whole_log.contains(text)), "{whole_log}");
+    assert!(
+        !["WARNING:", "BUG:", "Call Trace:", "Call trace:"].iter().any(|text| whole_log.contains(text)),
+        "{whole_log}"
+    );
 }
 
 #[test]

@@ -23,10 +23,14 @@ fn goroutines_are_timed_on_the_oldest_kernel_and_where_their_probes_can_be_preem
     }
 }
 
+pub fn python_is_read(guest: &Guest) {
+    let lock = check_waits(guest, "python", "threading.Lock@shop.Store", "Store.put");
+    assert_eq!(lock["open"][0]["began_before_trace"], true);
+}
+
 #[test]
 fn the_oldest_kernel_reads_threads_that_waited_before_the_trace() {
-    let lock = check_waits(crate::oldest(), "python", "threading.Lock@shop.Store", "Store.put");
-    assert_eq!(lock["open"][0]["began_before_trace"], true);
+    python_is_read(crate::oldest());
     // A monitor's waiter wakes on a timer, but the finalizer sleeps on.
     check_waits(crate::oldest(), "java", "com.shop.Cart", "com.shop.Cart.add");
     find(&crate::oldest().json("java")["idle"], "name", "Object.wait@java.lang.ref.ReferenceQueue");

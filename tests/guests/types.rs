@@ -9,12 +9,15 @@ pub fn every_type_of_lock_has_its_name_kind_and_time(guest: &Guest) {
     let traced = guest.traced("types");
     let truth = traced.truth();
     let is_rt = traced.report["machine"]["kernel"].as_str().unwrap().contains("-rt-");
+    // Elsewhere that needs Linux 6.13.
+    let finds_slabs = traced.report["machine"]["architecture"] == "x86_64";
+    let in_slab = if finds_slabs { "shmem_inode_info.vfs_inode.i_rwsem" } else { "rwsem@await_slab" };
     for (caller, name, kind) in [
         ("await_asleep", "plain_mutex", "mutex"),
         ("await_running", "ledger.shards[].lock", "mutex"),
         ("await_heap", "mutex@await_heap", "mutex"),
         ("await_driver", "mutex@await_driver", "mutex"),
-        ("await_slab", "shmem_inode_info.vfs_inode.i_rwsem", "rwsem"),
+        ("await_slab", in_slab, "rwsem"),
         ("await_priority", "priority_mutex", if is_rt { "mutex" } else { "rtmutex" }),
         ("await_counted", "counted_semaphore", "semaphore"),
         ("await_abandoned", "abandoned_semaphore", "semaphore"),

@@ -4,8 +4,6 @@ use crate::*;
 use lockscope_testkit::{assert_within, column, succeed};
 use std::collections::BTreeMap;
 
-const HEAP_USERS: [&str; 5] = ["touch_shard", "deposit", "write_log", "send_mail", "visit_both"];
-
 /// Sampling may leave out a lock that is waited for only a few times.
 const EVERY_WAIT: [&str; 2] = ["--overhead", "off"];
 
@@ -16,14 +14,6 @@ fn user_locks(traced: &Traced) -> impl Iterator<Item = &Value> {
 fn ids(traced: &Traced) -> BTreeMap<&str, &str> {
     let ours = user_locks(traced).filter(|lock| lock["name"] != "malloc arena");
     ours.map(|lock| (lock["name"].as_str().unwrap(), lock["id"].as_str().unwrap())).collect()
-}
-
-fn check_heap_classes(traced: &Traced) {
-    let rows_of = HEAP_USERS.map(|function| called_from(&traced.report["locks"], function));
-    assert_eq!(rows_of.each_ref().map(Vec::len), [1, 1, 1, 1, 2]);
-    assert_eq!(rows(&rows_of[0][0]["instances"]).len(), 64);
-    assert_eq!(waiters(&rows_of[1][0]), ["audit", "deposit", "withdraw"]);
-    assert_eq!(waiters(&rows_of[2][0]), ["write_log"]);
 }
 
 #[test]

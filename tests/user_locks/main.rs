@@ -1,5 +1,6 @@
 //! User locks of unmodified programs, traced for real and compared with what the programs measured.
 
+mod answers;
 mod attach;
 mod classes;
 mod impostors;
@@ -12,6 +13,7 @@ mod reuse;
 mod timing;
 mod windows;
 
+use answers::*;
 use lockscope_testkit::{Traced, known_program, number, text};
 use serde_json::Value;
 use std::process::Command;
@@ -41,31 +43,8 @@ fn run(command: &str) -> Traced {
     run_with(&[], command)
 }
 
-fn rows(array: &Value) -> &[Value] {
-    array.as_array().expect("an array")
-}
-
-fn total_wait(row: &Value) -> f64 {
-    number(&row["wait"]["total_ns"])
-}
-
 fn functions(array: &Value) -> Vec<&str> {
     short_names(lockscope_testkit::column(array, "function").into_iter())
-}
-
-/// Sorted, and without namespaces.
-fn short_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut names: Vec<_> = names.map(|name| name.rsplit("::").next().unwrap()).collect();
-    names.sort_unstable();
-    names
-}
-
-fn waiters(lock: &Value) -> Vec<&str> {
-    short_names(lockscope_testkit::waiting_callers(lock).into_iter())
-}
-
-fn called_from<'a>(locks: &'a Value, function: &str) -> Vec<&'a Value> {
-    rows(locks).iter().filter(|lock| waiters(lock).contains(&function)).collect()
 }
 
 #[track_caller]

@@ -79,7 +79,7 @@ fn on_arm64_a_word_is_published_and_observed_with_a_fence() {
     assert!(assembly.contains("= xchg_64(") && assembly.contains("= cmpxchg_64("), "{assembly}");
 }
 
-/// No test runs on arm64, so at least its side must compile. A source that needs another fails here too.
+/// A source that needs another fails here.
 #[test]
 fn each_source_compiles_without_the_others_for_each_processor() {
     let bpf = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../bpf"));

@@ -17,6 +17,10 @@ $(OUT)/%-musl-static: %.c known.h
 $(OUT)/%-lld: %.c known.h
 	clang-19 $(FLAGS) -fuse-ld=lld -o $@ $<
 
+# On arm64, with return addresses that carry a signature.
+$(OUT)/%-signed: %.c known.h
+	$(CC) $(FLAGS) -mbranch-protection=standard -o $@ $<
+
 $(OUT)/%-rebuilt: %.c known.h
 	$(CC) $(FLAGS) -DREBUILT -o $@ $<
 

@@ -231,13 +231,34 @@ static int play(struct seq_file *out, const char *name, int (*hold)(void *), voi
 	return 0;
 }
 
-static int device_pages_read(void)
+#ifdef CONFIG_ARM64
+#define PAGE_WAS_READ PTE_AF
+
+/* A module cannot name the kernel's page tables, but the processor knows where they are. */
+static pte_t *entry_of(unsigned long address)
+{
+	pgd_t *top = phys_to_virt(read_sysreg(ttbr1_el1) & GENMASK(47, PAGE_SHIFT));
+	pud_t *upper = pud_offset(p4d_offset(pgd_offset_pgd(top, address), address), address);
+
+	return pte_offset_kernel(pmd_offset(upper, address), address);
+}
+#else
+#define PAGE_WAS_READ _PAGE_ACCESSED
+
+static pte_t *entry_of(unsigned long address)
 {
 	unsigned int level;
+
+	return lookup_address(address, &level);
+}
+#endif
+
+static int device_pages_read(void)
+{
 	int page, read = 0;
 
 	for (page = 0; page < DEVICE_PAGES; page++)
-		read += !!pte_young(*lookup_address((unsigned long)device + page * PAGE_SIZE, &level));
+		read += !!pte_young(*entry_of((unsigned long)device + page * PAGE_SIZE));
 	return read;
 }
 
@@ -299,7 +320,7 @@ static bool set_up_driver(void)
 		return false;
 	for (at = 0; at < DEVICE_PAGES; at++)
 		pages[at] = device_page;
-	device = vmap(pages, DEVICE_PAGES, VM_MAP, __pgprot(pgprot_val(PAGE_KERNEL) & ~_PAGE_ACCESSED));
+	device = vmap(pages, DEVICE_PAGES, VM_MAP, __pgprot(pgprot_val(PAGE_KERNEL) & ~PAGE_WAS_READ));
 	for (at = 0; at < ARRAY_SIZE(driver->before); at++)
 		driver->before[at] = driver->after[at] = device;
 	mutex_init(&driver->lock);
