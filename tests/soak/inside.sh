@@ -52,7 +52,7 @@ storm() {
 
 has_seen_all() {
 	local row
-	[ "$(find /tmp -name 'stormed.*' | wc -l)" = ${#storms[@]} ] || return
+	[ "$(find /tmp -maxdepth 1 -name 'stormed.*' | wc -l)" = ${#storms[@]} ] || return
 	for row in "${expected[@]}"; do
 		grep -qxF "$row" /out/seen.log || return
 	done
