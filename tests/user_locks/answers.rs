@@ -72,10 +72,7 @@ pub fn check_c(traced: &Traced, more_locks: &str) {
     }
     let shared = called_from(&traced.report["locks"], "in_child");
     assert_eq!((shared.len(), rows(&shared[0]["processes"]).len()), (1, 2));
-    assert_eq!(
-        (waiters(&shared[0]), rows(&shared[0]["instances"]).len()),
-        (vec!["in_child", "on_shared"], 1)
-    );
+    assert_eq!((waiters(shared[0]), rows(&shared[0]["instances"]).len()), (vec!["in_child", "on_shared"], 1));
 }
 
 const HEAP_USERS: [&str; 5] = ["touch_shard", "deposit", "write_log", "send_mail", "visit_both"];
@@ -84,6 +81,6 @@ pub fn check_heap_classes(traced: &Traced) {
     let rows_of = HEAP_USERS.map(|function| called_from(&traced.report["locks"], function));
     assert_eq!(rows_of.each_ref().map(Vec::len), [1, 1, 1, 1, 2]);
     assert_eq!(rows(&rows_of[0][0]["instances"]).len(), 64);
-    assert_eq!(waiters(&rows_of[1][0]), ["audit", "deposit", "withdraw"]);
-    assert_eq!(waiters(&rows_of[2][0]), ["write_log"]);
+    assert_eq!(waiters(rows_of[1][0]), ["audit", "deposit", "withdraw"]);
+    assert_eq!(waiters(rows_of[2][0]), ["write_log"]);
 }
