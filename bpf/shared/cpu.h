@@ -34,7 +34,8 @@ struct rate {
 	__u16 round;
 	/* What its followed sleeps turn out to be in this round, and were in the last that had any. */
 	__u8 seen;
-	__u8 has_no_locks;
+	__u8 has_no_locks : 1;
+	__u8 is_crowd : 1;
 };
 
 struct rate_slot {

@@ -131,12 +131,15 @@ static __always_inline void notice_unseen_return(struct timed_wait *wait, struct
 		resume_timed_wait(wait, elapsed(wait->cpu_ns_at_departure, task->se.sum_exec_runtime));
 }
 
-/* From `switched_out`: the last wait goes on, and so the time since counts too. False if it is on record. */
-static __always_inline bool retry_timed_wait(struct timed_wait *wait, struct task_struct *task, __u64 now)
+/* From `switched_out`: the last wait goes on, and so the time since counts too. False if it cannot. */
+static __always_inline bool retry_timed_wait(struct timed_wait *wait, const struct thread *thread,
+					     struct task_struct *task, __u64 now)
 {
 	__u64 since;
 
 	notice_unseen_return(wait, task);
+	if (!have_like_weights(window_of_wait(wait), thread->window))
+		return false;
 	since = __sync_lock_test_and_set(&wait->reported_until, 0);
 	if (!since)
 		return false;

@@ -33,6 +33,14 @@ static __always_inline __u32 weight_of_window(__u32 window)
 	return window >> WINDOW_WEIGHT_SHIFT ?: 1;
 }
 
+/* A retry goes on with its wait's weight, so its own must be about the same. */
+static __always_inline bool have_like_weights(__u32 window, __u32 other)
+{
+	__u32 weight = weight_of_window(window), other_weight = weight_of_window(other);
+
+	return 2 * weight <= 3 * other_weight && 2 * other_weight <= 3 * weight;
+}
+
 /* The part of a round is counted in so many steps. */
 #define ROUND_STEPS 65536
 /* The root of 2, less 1. Its multiples spread evenly, also those of one group of rounds. */
@@ -77,15 +85,25 @@ static __always_inline __u32 count_event(struct rate *rate, __u16 round)
 #define SETTLED_LEAD 2
 #define GREATEST_LEAD 7
 
-/* A stream that wins its slot's running vote has a rate of its own. All others are one crowd. */
+static __always_inline bool is_led_by_another(const struct rate_slot *slot, __u16 stream, __u16 round)
+{
+	return slot->leader != stream && slot->lead >= SETTLED_LEAD &&
+	       (__u16)(round - slot->of_leader.round) <= 1;
+}
+
+/* A stream that wins the running vote in one of its two slots has a rate of its own. All others are one
+ * crowd. */
 static __always_inline struct rate *rate_of(struct cpu_state *cpu, enum windowed sort, __u64 key)
 {
 	__u64 hash = mix(0, key);
 	__u16 stream = hash >> 48;
 	struct rates *rates = &cpu->rates[sort];
 	struct rate_slot *slot = &rates->slots[below(RATE_SLOTS, hash >> 32)];
-	__u32 lead = slot->lead;
+	__u32 lead;
 
+	if (is_led_by_another(slot, stream, cpu->round))
+		slot = &rates->slots[below(RATE_SLOTS, hash >> 40)];
+	lead = slot->lead;
 	if (slot->leader == stream) {
 		if (lead < GREATEST_LEAD)
 			slot->lead = lead + 1;
@@ -96,19 +114,27 @@ static __always_inline struct rate *rate_of(struct cpu_state *cpu, enum windowed
 	} else {
 		slot->leader = stream;
 	}
+	rates->of_crowd.is_crowd = true;
 	return &rates->of_crowd;
 }
 
+/* The crowd may have as many events as so many streams. */
+#define STREAMS_IN_CROWD 16
+
 /* Counts an event, and gives its window. */
-static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate)
+static __always_inline __u32 window_for(struct cpu_state *cpu, enum windowed sort, struct rate *rate)
 {
 	__u32 allowed = control.lock_waits_per_round, events, weight;
 
 	if (cpu->tick != (__u32)bpf_jiffies64())
 		place_tick(cpu);
 	events = count_event(rate, cpu->round);
-	if (rate->has_no_locks)
+	if (sort == WINDOWED_KERNEL_WAITS)
+		allowed = control.kernel_waits_per_round;
+	else if (rate->has_no_locks)
 		allowed = control.other_sleeps_per_round;
+	if (sort != WINDOWED_KERNEL_WAITS && rate->is_crowd)
+		allowed *= STREAMS_IN_CROWD;
 	if (events <= allowed)
 		return WINDOW_OPEN;
 	if (!control.has_used_windows)

@@ -148,7 +148,7 @@ __noinline int note_wait_event(struct postgres_thread *state, bool is_preempted,
 	if (!state)
 		return 0;
 	if (!(state->goes_on || is_same_wait(state, task, is_preempted)) ||
-	    !retry_timed_wait(&state->wait, task, now)) {
+	    !retry_timed_wait(&state->wait, &state->thread, task, now)) {
 		end_wait_event(state, task);
 		choose_event_row(state, 0);
 		begin_timed_wait(&state->wait, &state->thread, task, 0, now);

@@ -187,7 +187,8 @@ __noinline int note_runtime_switch(struct runtimes_thread *state, bool is_ours)
 	ledger = ledger_at(state->wait.ledger);
 	/* Had it got the lock, its release would have woken another waiter. With none, that does not show. */
 	is_guess = state->was_woken_by_release && ledger && !has_waiters(ledger);
-	if (is_ours && looks_like_retry(state, now) && retry_timed_wait(&state->wait, task, now)) {
+	if (is_ours && looks_like_retry(state, now) &&
+	    retry_timed_wait(&state->wait, &state->thread, task, now)) {
 		/* A condition variable has two words. A sleep on any other is for its mutex. */
 		state->wait.guesses += is_guess && (state->seen.word ^ state->awaited.word) < 8;
 		await_seen_lock(state);

@@ -78,7 +78,7 @@ static __always_inline void note_blocked_call(struct files_thread *state, struct
 					      const struct system_call *call, __u64 now)
 {
 	if (state->cause.request && state->cause.request == state->refusal.request &&
-	    may_join_sleep(state, task) && retry_timed_wait(&state->wait, task, now)) {
+	    may_join_sleep(state, task) && retry_timed_wait(&state->wait, &state->thread, task, now)) {
 		state->may_go_on = false;
 		return;
 	}
@@ -147,7 +147,7 @@ static __always_inline void note_sleep_for_file(struct files_thread *state, stru
 	if (state->charged_until && may_join_sleep(state, task) &&
 	    sleeps_at_same_place(state, stack, user_registers(task)->sp)) {
 		charge_for_sleep(state, now);
-		if (retry_timed_wait(&state->wait, task, now)) {
+		if (retry_timed_wait(&state->wait, &state->thread, task, now)) {
 			state->awaits_retry = false;
 			take_cause_of_sleep(state, task, now);
 			return;

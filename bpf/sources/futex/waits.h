@@ -144,8 +144,9 @@ static __always_inline void retry_or_begin(struct futex_thread *state, const str
 					   bool same_registers, bool same_frames, __u64 now)
 {
 	struct futex_wait *wait = &state->wait;
-	bool is_soon =
-		wait->reported_until && wait->registers_digest && now - wait->resumed_at < RETRY_WINDOW_NS;
+	bool is_soon = wait->reported_until && wait->registers_digest &&
+		       now - wait->resumed_at < RETRY_WINDOW_NS &&
+		       have_like_weights(window_of_futex_wait(wait), state->thread.window);
 	bool is_alike = is_soon && same_registers, has_lost = is_alike && lost_the_race(wait), is_compared,
 	     is_guess;
 	__u64 stack = 0;

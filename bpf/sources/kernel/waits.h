@@ -313,7 +313,7 @@ int on_wait_begin(__u64 *arguments)
 	if (!shared || !cpu || !is_of_interest(task->bpf_storage, task) ||
 	    is_inside_passing_spin(&cpu->passing, address))
 		return windowed_run_ends(run, false);
-	window = window_for(shared, rate_of(shared, WINDOWED_KERNEL_WAITS, address));
+	window = window_for(shared, WINDOWED_KERNEL_WAITS, rate_of(shared, WINDOWED_KERNEL_WAITS, address));
 	if (window == WINDOW_CLOSED && only_spins(flags) && !cpu->is_ending_wait &&
 	    let_spin_pass(&cpu->passing, task, address, flags))
 		return windowed_run_ends(run, false);

@@ -62,7 +62,7 @@ static __always_inline void park_goroutine(struct goroutine *goroutine, __u64 sp
 	/* Only a goroutine that has waited already asks for the front of the queue. */
 	is_retry = number_at(NULL, at.sp + cookie.retry_slot, 1) && semaphore == wait->key.lock;
 	/* A file can have two sets of probes for a moment. */
-	if (is_off_cpu(wait) || (is_retry && retry_timed_wait(wait, task, now)))
+	if (is_off_cpu(wait) || (is_retry && retry_timed_wait(wait, &goroutine->as_thread, task, now)))
 		return;
 	end_timed_wait(wait, &goroutine->as_thread, task);
 	goroutine->as_thread.space = wait->key.space = space;

@@ -50,6 +50,7 @@ pub(crate) struct Budget {
     /// Of all the CPUs' time; infinite for no limit.
     pub share: f64,
     pub cpus: u32,
+    pub allows_windows: bool,
 }
 
 /// Since the last tick.
@@ -90,7 +91,7 @@ impl Rates {
         let timer_period_ns = (TIMER_TICK_NS / budget.share) as u64;
         Self {
             allowance: within(in_period_ns / RECORD_NS, ALLOWANCES),
-            followed_per_round: within(FIRST_BURST * in_period_ns / FOLLOW_NS, FOLLOWED_PER_ROUND),
+            followed_per_round: budget.to_follow(FIRST_BURST * in_period_ns / FOLLOW_NS),
             has_windows: false,
             savings_ns: *SAVINGS_NS.end(),
             drain_interval_ns: TICK_NS,
@@ -102,6 +103,11 @@ impl Rates {
     pub fn other_sleeps_per_round(&self, budget: Budget) -> f64 {
         let part = self.followed_per_round / Self::first(budget).followed_per_round;
         (self.followed_per_round * part.clamp(LEAST_FOR_OTHER_SLEEPS, 1.0)).max(1.0)
+    }
+
+    /// A wait for a kernel lock costs far less to follow than a sleep, so windows gain little short of a storm.
+    pub fn kernel_waits_per_round(&self, budget: Budget) -> f64 {
+        self.followed_per_round.max(Self::first(budget).followed_per_round / FIRST_BURST)
     }
 
     /// For a source whose timer has had something to sample for so long, or has nothing.
@@ -120,6 +126,10 @@ fn within(value: f64, range: RangeInclusive<f64>) -> f64 {
 }
 
 impl Budget {
+    fn to_follow(self, per_round: f64) -> f64 {
+        within(if self.allows_windows { per_round } else { f64::INFINITY }, FOLLOWED_PER_ROUND)
+    }
+
     fn in_ns(self, elapsed_ns: u64) -> f64 {
         self.share * f64::from(self.cpus) * elapsed_ns as f64
     }
@@ -172,7 +182,7 @@ pub(crate) fn next_rates(budget: Budget, rates: Rates, cost: &Cost) -> Rates {
     let drain_interval_ns = (cost.age_ns / 2).clamp(cost.drain_ns * closest, cost.drain_ns * widest);
     Rates {
         allowance: within(next_allowance(budget, rates, cost), ALLOWANCES),
-        followed_per_round: within(followed_per_round, FOLLOWED_PER_ROUND),
+        followed_per_round: budget.to_follow(followed_per_round),
         has_windows: cost.has_windows,
         savings_ns,
         drain_interval_ns: drain_interval_ns.clamp(TICK_NS, LONGEST_DRAIN_INTERVAL_NS),
@@ -184,7 +194,7 @@ pub(crate) fn next_rates(budget: Budget, rates: Rates, cost: &Cost) -> Rates {
 mod tests {
     use super::*;
 
-    const BUDGET: Budget = Budget { share: 0.01, cpus: 1 };
+    const BUDGET: Budget = Budget { share: 0.01, cpus: 1, allows_windows: true };
 
     fn after_one_tick(cost: Cost) -> Rates {
         next_rates(BUDGET, Rates::first(BUDGET), &Cost { elapsed_ns: TICK_NS, ..cost })

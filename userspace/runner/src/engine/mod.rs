@@ -130,7 +130,7 @@ fn load([first, second]: &mut [Storage; 2], plan: Plan) -> Result<Tracer<'_>, Er
     }?;
     // SAFETY: the call takes no pointer. On Linux it affects this thread alone.
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) };
-    Tracer::start(probes, sources, kernel_symbols, plan)
+    Tracer::start(probes, sources, kernel_symbols, &features, plan)
 }
 
 fn serve(mut tracer: Tracer<'_>, inbox: &Receiver<Request>, mut bell: PipeReader) -> Result<(), Error> {

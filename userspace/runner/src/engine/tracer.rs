@@ -9,7 +9,7 @@ use crate::source::{News, Source};
 use crate::{Error, machine, privileges};
 use lockscope_model::{BlindSpot, Loss, Snapshot};
 use lockscope_probe::abi::counter;
-use lockscope_probe::{Event, Probes, Row, Walk, monotonic_ns, source_of};
+use lockscope_probe::{Event, Features, Probes, Row, Walk, monotonic_ns, source_of};
 use lockscope_symbols::kernel::KernelSymbols;
 use lockscope_symbols::{SpaceId, Symbolizer};
 
@@ -51,9 +51,11 @@ impl<'a> Tracer<'a> {
         probes: Probes<'a>,
         sources: Vec<Box<dyn Source>>,
         kernel_symbols: KernelSymbols,
+        features: &Features,
         plan: Plan,
     ) -> Result<Self, Error> {
-        let budget = Budget { share: plan.options.overhead.0, cpus: machine::online_cpus() };
+        let (share, allows_windows) = (plan.options.overhead.0, features.allows("windows"));
+        let budget = Budget { share, cpus: machine::online_cpus(), allows_windows };
         let symbols = Symbolizer::new(&plan.symbols);
         let scouting = Scouting::start(probes.newcomers()?, &symbols)?;
         let capture = Capture {
@@ -122,6 +124,7 @@ impl<'a> Tracer<'a> {
         let control = &mut self.capture.probes.globals().control;
         control.allowance = rates.allowance as u32;
         control.lock_waits_per_round = rates.followed_per_round as u32;
+        control.kernel_waits_per_round = rates.kernel_waits_per_round(self.budget) as u32;
         control.other_sleeps_per_round = rates.other_sleeps_per_round(self.budget) as u32;
     }
 
@@ -351,6 +354,10 @@ impl<'a> Tracer<'a> {
             snapshot.blind_spots.insert(BlindSpot::SampledWaits { budget: budget() });
         }
         if std::mem::take(&mut clock.interval_had_windows) {
+            if let Ok(mut f) = std::fs::OpenOptions::new().append(true).open("/tmp/w/windowed") {
+                use std::io::Write;
+                let _ = writeln!(f, "{}", Vec::from_iter(std::env::args().skip(1)).join(" "));
+            } // DBG
             snapshot.blind_spots.insert(BlindSpot::TracedInWindows { budget: budget() });
         }
         snapshot
