@@ -17,9 +17,13 @@ use crate::sums::{add, add_measured};
 use crate::{Alias, LockId, LockIdentity, LockStats, Snapshot};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub const MAX_LOCKS: usize = 20_000;
+/// For contended locks, and again for all other rows, whose long sleeps would crowd those out.
+pub const MAX_LOCKS: usize = 2_000;
+/// Adding to a long list costs as much for one small lock as for the sum of this many.
+const FOLDED_AT_ONCE: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Merger {
@@ -43,7 +47,7 @@ impl Merger {
             self.add_lock(lock);
         }
         // The slack makes folding rare, and lets a newcomer grow before it is judged.
-        if self.locks.len() > 2 * MAX_LOCKS {
+        if self.locks.len() > 3 * MAX_LOCKS {
             self.fold_smallest_locks();
         }
     }
@@ -64,6 +68,11 @@ impl Merger {
         }
         self.totals.locks.sort_unstable_by_key(|lock| lock.identity.id);
         self.totals
+    }
+
+    /// Whether `finish` may have to fold locks together.
+    pub fn is_crowded(&self) -> bool {
+        self.locks.len() > MAX_LOCKS
     }
 
     fn add_totals(&mut self, snapshot: &Snapshot) {
@@ -120,16 +129,30 @@ impl Merger {
     }
 
     fn fold_smallest_locks(&mut self) {
-        if self.locks.len() <= MAX_LOCKS {
+        if !self.is_crowded() {
             return;
         }
         let named = self.locks.iter().filter(|(_, sum)| !is_catch_all(&sum.identity.name));
-        let mut ranked: Vec<_> = named.map(|(&id, sum)| (Reverse(sum.cost_ns()), id)).collect();
-        ranked.sort_unstable();
-        for (_, id) in ranked.into_iter().skip(MAX_LOCKS) {
-            let Some(sum) = self.locks.remove(&id) else { continue };
-            let folded = lock::anonymous(sum, &mut self.totals.lost);
-            self.add_lock(&folded);
+        let (contended, others): (Vec<_>, Vec<_>) =
+            named.map(|(_, sum)| sum).partition(|sum| sum.identity.role.is_ranked());
+        let smallest: Vec<_> = [contended, others].into_iter().flat_map(beyond_the_largest).collect();
+        for ids in smallest.chunks(FOLDED_AT_ONCE) {
+            let mut sums = BTreeMap::new();
+            for small in ids.iter().filter_map(|id| self.locks.remove(id)) {
+                let folded = lock::anonymous(small, &mut self.totals.lost);
+                let empty = || LockStats::new(folded.identity.clone(), folded.wait_source);
+                lock::add_to(
+                    sums.entry(folded.identity.id).or_insert_with(empty),
+                    &folded,
+                    &mut self.totals.lost,
+                );
+            }
+            sums.values().for_each(|sum| self.add_lock(sum));
         }
     }
+}
+
+fn beyond_the_largest(mut locks: Vec<&LockStats>) -> impl Iterator<Item = LockId> {
+    locks.sort_by_cached_key(|sum| (Reverse(sum.cost_ns()), sum.identity.id));
+    locks.into_iter().skip(MAX_LOCKS).map(|sum| sum.identity.id)
 }

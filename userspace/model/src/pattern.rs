@@ -2,6 +2,10 @@
 
 /// Whether `pattern` covers all of `text`. Only `*` is special, since names are full of brackets.
 pub fn matches(pattern: &str, text: &str) -> bool {
+    // Most of a long list of patterns end here.
+    if !pattern.starts_with('*') && pattern.bytes().next() != text.bytes().next() {
+        return false;
+    }
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
     let between = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));

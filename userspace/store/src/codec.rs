@@ -71,7 +71,7 @@ pub struct Known {
 impl Tables {
     pub fn start_segment(&mut self) {
         // Forgetting the copies now and then costs only speed.
-        const MAX_KNOWN_BYTES: usize = 64 << 20;
+        const MAX_KNOWN_BYTES: usize = 16 << 20;
         let known = Some(std::mem::take(&mut self.known)).filter(|known| known.bytes <= MAX_KNOWN_BYTES);
         *self = Self { known: known.unwrap_or_default(), ..Self::default() };
     }

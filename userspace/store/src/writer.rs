@@ -8,7 +8,7 @@ use lockscope_model::{Snapshot, TraceInfo};
 use std::io::{self, Write};
 
 /// A target that keeps making new locks or stacks ends its segment early, which bounds the tables.
-const SEGMENT_DEFINITIONS: usize = 200_000;
+const SEGMENT_DEFINITIONS: usize = 30_000;
 /// Half of what a reader takes, so that the model's types can grow.
 const SEGMENT_DEFINED_BYTES: usize = chunk::MAX_DEFINED_BYTES / 2;
 
@@ -22,10 +22,10 @@ pub struct Writer<W> {
     segment: Option<Segment>,
 }
 
-#[derive(Default)]
 struct Segment {
     snapshots: usize,
-    sum: Merger,
+    /// Null once it has too many locks to be worth its memory.
+    sum: Option<Merger>,
     lost_events: u64,
 }
 
@@ -45,9 +45,9 @@ impl<W: Write> Writer<W> {
         // If a write fails, the next snapshot must not refer to what it defined.
         let mut segment = self.segment.take().filter(|_| has_room);
         if let Some(full) = segment.take_if(|segment| segment.snapshots == SEGMENT_SNAPSHOTS) {
-            let sum = full.sum.finish();
+            let sum = full.sum.map(Merger::finish);
             // A sum that had to fold small entries together cannot stand in for its snapshots.
-            if sum.lost.total() == full.lost_events {
+            if let Some(sum) = sum.filter(|sum| sum.lost.total() == full.lost_events) {
                 self.write_snapshot(chunk::SUMMARY, &sum)?;
             }
         }
@@ -55,10 +55,12 @@ impl<W: Write> Writer<W> {
         let written = self.write_snapshot(kind, snapshot);
         self.snapshots += 1;
         written?;
-        let segment = self.segment.insert(segment.unwrap_or_default());
+        let first = || Segment { snapshots: 0, sum: Some(Merger::default()), lost_events: 0 };
+        let segment = self.segment.insert(segment.unwrap_or_else(first));
         segment.snapshots += 1;
-        segment.sum.add(snapshot);
+        segment.sum.iter_mut().for_each(|sum| sum.add(snapshot));
         segment.lost_events = segment.lost_events.saturating_add(snapshot.lost.total());
+        segment.sum.take_if(|sum| sum.is_crowded());
         Ok(())
     }
 

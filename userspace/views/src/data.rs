@@ -8,24 +8,36 @@ use std::io::{self, Write};
 
 /// One indented document.
 pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    write_escaped(&serde_json::to_string_pretty(value)?, out)
+    serde_json::to_writer_pretty(Escaping(out), value)?;
+    writeln!(out)
 }
 
 /// One document on one line.
 pub fn write_json_line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    write_escaped(&serde_json::to_string(value)?, out)
+    serde_json::to_writer(Escaping(out), value)?;
+    writeln!(out)
 }
 
 /// JSON allows C1 controls and bidirectional overrides inside strings, but a terminal acts on them.
-fn write_escaped(json: &str, out: &mut dyn Write) -> io::Result<()> {
-    let mut written = 0;
-    for (at, character) in
-        json.char_indices().filter(|&(_, character)| character > '~' && text::is_unsafe(character))
-    {
-        write!(out, "{}\\u{:04x}", &json[written..at], character as u32)?;
-        written = at + character.len_utf8();
+struct Escaping<'a>(&'a mut dyn Write);
+
+impl Write for Escaping<'_> {
+    /// `serde_json` never divides a character between two calls.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let json = str::from_utf8(bytes).map_err(io::Error::other)?;
+        let mut written = 0;
+        for (at, character) in
+            json.char_indices().filter(|&(_, character)| character > '~' && text::is_unsafe(character))
+        {
+            write!(self.0, "{}\\u{:04x}", &json[written..at], character as u32)?;
+            written = at + character.len_utf8();
+        }
+        self.0.write_all(&bytes[written..]).map(|()| bytes.len())
     }
-    writeln!(out, "{}", &json[written..])
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// The JSON Schema of what [`write_json`] gives for a `T`.

@@ -21,7 +21,11 @@ pub(super) fn add_all<T: Entry>(sum: &mut Vec<T>, more: &[T]) {
         };
         match known {
             Some(known) => known.add(entry),
-            None => sum.push(entry.clone()),
+            None => {
+                // Most lists stay this short, and would be mostly spare room.
+                sum.reserve_exact((sum.len() < SCANNED).into());
+                sum.push(entry.clone());
+            }
         }
     }
 }

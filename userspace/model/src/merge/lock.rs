@@ -98,6 +98,7 @@ fn keep_if_worst(worst: &mut Vec<WorstWait>, wait: &WorstWait) {
     let at = worst.partition_point(|kept| kept.wait_ns >= wait.wait_ns);
     if at < MAX_WORST {
         worst.truncate(MAX_WORST - 1);
+        worst.reserve_exact(1);
         worst.insert(at, wait.clone());
     }
 }

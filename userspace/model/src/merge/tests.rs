@@ -141,6 +141,35 @@ fn the_smallest_locks_fold() {
 }
 
 #[test]
+fn ever_new_locks_take_bounded_room_and_keep_their_total() {
+    let mut merger = Merger::default();
+    for first in (0..20_000).step_by(500) {
+        let locks = (first..first + 500).map(|n| lock(&format!("l{n}"), &format!("f{n}"), 7));
+        merger.add(&interval(locks.collect()));
+        assert!(merger.locks.len() <= 3 * MAX_LOCKS);
+    }
+    let all = merger.finish();
+    let sum = |figure: fn(&LockStats) -> u64| all.locks.iter().map(figure).sum::<u64>();
+    assert_eq!((sum(LockStats::wait_ns), sum(|lock| lock.wait().count)), (7 * 20_000, 20_000));
+    let folded = 20_000 - MAX_LOCKS as u64;
+    assert_eq!((all.lost.by_cause["locks_merged"], all.lost.merged_wait_ns), (folded, 7 * folded));
+}
+
+#[test]
+fn long_idle_waits_crowd_out_no_contended_lock() {
+    let idle = (0..=MAX_LOCKS).map(|n| {
+        let lock = lock(&format!("l{n}"), "f", 1000);
+        LockStats {
+            identity: Arc::new(LockIdentity { role: Role::Idle, ..(*lock.identity).clone() }),
+            ..lock
+        }
+    });
+    let all = merged([interval(idle.chain([lock("small", "f", 1)]).collect())]);
+    assert!(all.locks.iter().any(|lock| &*lock.identity.name == "small"));
+    assert_eq!((all.lost.by_cause["locks_merged"], all.lost.merged_wait_ns), (1, 0));
+}
+
+#[test]
 fn compacting_adds_up_duplicates() {
     let mut twice = lock("a", "f", 3);
     twice.sites.extend(twice.sites.clone());
