@@ -5,6 +5,7 @@
  */
 #include "shared/cpu.h"
 #include "shared/kernel_stacks.h"
+#include "shared/programs.h"
 #include "shared/scope.h"
 #include "shared/source.h"
 #include "shared/tables.h"
@@ -141,9 +142,11 @@ static __always_inline void announce(__u16 type, struct task_struct *task, __u64
 		layout_of(space);
 	}
 	bpf_probe_read_kernel(event.name, sizeof(event.name), task->group_leader->comm);
-	/* After an exec there may be a probe header to attach to, and no time to lose. */
+	if (type == EVENT_EXEC)
+		note_new_program(&event, task);
+	/* In a new program there may be a probe header to attach to, and no time to lose. */
 	if (bpf_ringbuf_output(&events, &event, sizeof(event),
-			       type == EVENT_EXEC ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+			       event.new_program ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
 		count(COUNTER_LOST_PROCESS_EVENTS, 1);
 }
 

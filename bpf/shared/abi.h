@@ -271,6 +271,10 @@ struct process_event {
 	__u64 previous_space;
 	/* The parent's, after a fork. */
 	__u64 layout;
+	/* After an exec, the id of the program and the number of its inode. 0 for one that is known to be
+	 * plain. */
+	__u64 new_program;
+	__u64 inode;
 	__u64 at;
 	__u8 name[THREAD_NAME_SIZE];
 };

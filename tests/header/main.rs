@@ -281,6 +281,17 @@ fn a_program_that_a_shell_starts_is_found() {
 }
 
 #[test]
+fn a_plain_program_that_is_overwritten_with_the_header_is_found() {
+    unless_the_host_intrudes(|| {
+        let (program, directory) = (known_program("header", "timed_locks"), tempfile::tempdir().unwrap());
+        let script = "cd \"$1\"; cp /bin/sleep job; ./job 0.05; cp \"$0/timed_locks\" job; \
+                      ./job mutex 4 1000000 100000 400; true";
+        let [from, to] = [program.parent().unwrap(), directory.path()].map(|path| path.to_str().unwrap());
+        assert_agrees(&trace(&["-A"], "sh", &["-c", script, from, to]));
+    });
+}
+
+#[test]
 fn compiled_out_it_leaves_an_ordinary_mutex() {
     let traced = run("timed_locks_disabled", "mutex 4 1000000 100000 50");
     assert_eq!(traced.lock("mutex")["wait_source"], "scheduler");

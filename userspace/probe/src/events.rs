@@ -14,6 +14,13 @@ pub struct UserStack {
     pub bytes: Vec<u8>,
 }
 
+/// A program file, under the name that it gives its process, that has not been filed as plain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NewProgram {
+    pub(crate) id: u64,
+    pub inode: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProcessChange {
     /// The parent is 0 when it is not traced.
@@ -23,6 +30,7 @@ pub enum ProcessChange {
     },
     Executed {
         previous: u64,
+        program: Option<NewProgram>,
     },
     MappedCode,
     Exited,
@@ -31,7 +39,7 @@ pub enum ProcessChange {
 #[derive(Clone, Debug)]
 pub enum Event {
     /// A measurement that no table could take, or a wait that is among the worst.
-    Sample(Row),
+    Sample(Box<Row>),
     UserStack(UserStack),
     KernelStack {
         id: u64,
@@ -66,7 +74,7 @@ impl Event {
             Some(Self::Process { space: raw.space, name, change, at: raw.at })
         };
         match abi::event_type(u16::read(bytes)?.into()) {
-            e::EVENT_SAMPLE => Some(Self::Sample(Row::of_sample(&abi::sample::read(bytes)?))),
+            e::EVENT_SAMPLE => Some(Self::Sample(Row::of_sample(&abi::sample::read(bytes)?).into())),
             e::EVENT_USER_STACK => user_stack(bytes).map(Self::UserStack),
             e::EVENT_KERNEL_STACK => {
                 let raw = abi::kernel_stack_event::read(bytes)?;
@@ -78,7 +86,11 @@ impl Event {
             e::EVENT_FORK => {
                 process(|raw| ProcessChange::Forked { parent: raw.previous_space, parent_layout: raw.layout })
             }
-            e::EVENT_EXEC => process(|raw| ProcessChange::Executed { previous: raw.previous_space }),
+            e::EVENT_EXEC => process(|raw| ProcessChange::Executed {
+                previous: raw.previous_space,
+                program: (raw.new_program != 0)
+                    .then_some(NewProgram { id: raw.new_program, inode: raw.inode }),
+            }),
             e::EVENT_CODE_MAPPED => process(|_| ProcessChange::MappedCode),
             e::EVENT_EXIT => process(|_| ProcessChange::Exited),
             abi::event_type(number) => Some(Self::OfSource { number, bytes: bytes.to_vec() }),

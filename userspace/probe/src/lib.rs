@@ -24,7 +24,7 @@ mod skeleton {
 
 pub use code_marks::Marked;
 pub use error::Error;
-pub use events::{Event, ProcessChange, UserStack};
+pub use events::{Event, NewProgram, ProcessChange, UserStack};
 pub use features::Features;
 pub use hypervisor::{Hypervisor, hypervisor};
 pub use libbpf_rs as libbpf;

@@ -3,7 +3,9 @@
 use crate::code_marks::{self, Marked};
 use crate::ring::Ring;
 use crate::skeleton::LockscopeSkel;
-use crate::{Config, Error, Event, Newcomers, Plain, Row, Scope, Storage, Unloaded, abi, load, rows};
+use crate::{
+    Config, Error, Event, NewProgram, Newcomers, Plain, Row, Scope, Storage, Unloaded, abi, load, rows,
+};
 use libbpf_rs::skel::Skel;
 use libbpf_rs::{Iter, Link, MapCore, MapFlags, MapHandle, ProgramMut, libbpf_sys};
 use std::collections::HashMap;
@@ -164,6 +166,11 @@ impl<'a> Probes<'a> {
     pub fn add_unwind_rule(&self, layout: u64, address: u64, rule: abi::unwind_rule) {
         let key = abi::code_address { layout, address };
         let _ = self.skeleton.maps.unwind_rules.update(key.bytes(), rule.bytes(), MapFlags::ANY);
+    }
+
+    /// From now on, its execs wake nobody. If it cannot be stored, they only go on doing so.
+    pub fn file_as_plain(&self, program: NewProgram) {
+        let _ = self.skeleton.maps.plain_programs.update(program.id.bytes(), &[1], MapFlags::ANY);
     }
 
     /// For a process whose code has been replaced.

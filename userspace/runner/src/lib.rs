@@ -7,6 +7,7 @@ mod claims;
 mod doctor;
 mod engine;
 mod error;
+mod executable;
 pub mod files;
 mod governor;
 pub mod http;

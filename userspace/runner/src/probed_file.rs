@@ -22,6 +22,10 @@ pub(crate) fn version_of(file: &Metadata) -> FileVersion {
     ((file.dev(), file.ino()), file.ctime(), file.ctime_nsec())
 }
 
+pub(crate) fn is_still(path: &Path, version: FileVersion) -> bool {
+    path.metadata().is_ok_and(|file| version_of(&file) == version)
+}
+
 /// While this lives, whoever opens the file for writing waits.
 pub(crate) struct Lease(File);
 

@@ -1,6 +1,7 @@
 //! What a source of waits is, to the engine.
 
 use crate::capture::{Capture, Rows, Shape, Trace};
+use crate::executable::Executable;
 use crate::join::Join;
 use crate::{Error, TraceOptions};
 use lockscope_model::Snapshot;
@@ -53,6 +54,12 @@ pub(crate) trait Source {
 
     /// The place to steer the programs. Events wait meanwhile, so nothing slow may be done.
     fn notice(&mut self, news: News<'_>, capture: &mut Capture<'_>);
+
+    /// Whether each exec of this program must be noticed at once. It is asked after the source has noticed one. If no
+    /// source says so, later ones come late, and without their `program`.
+    fn prepares_for(&self, _program: &Executable) -> bool {
+        false
+    }
 
     /// Does what `notice` had to put off. While this gives true, it is called again every few milliseconds.
     fn catch_up(&mut self, _capture: &mut Capture<'_>) -> bool {

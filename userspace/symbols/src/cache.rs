@@ -29,6 +29,11 @@ impl<K: Hash + Eq, V: Clone, const GENERATION: usize> Cache<K, V, GENERATION> {
         value
     }
 
+    pub fn retain(&mut self, mut keep: impl FnMut(&K, &mut V) -> bool) {
+        self.young.retain(&mut keep);
+        self.old.retain(keep);
+    }
+
     pub fn insert(&mut self, key: K, value: V) {
         if self.young.len() >= GENERATION {
             self.old = std::mem::take(&mut self.young);

@@ -9,6 +9,7 @@ use crate::primitives::{InternalClass, Primitive, Rule, internal_class, is_lock_
 use crate::space::AddressSpace;
 use crate::wrappers::{Wrappers, takes_a_lock_by_name};
 use lockscope_model::Text;
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
 /// The function around one address.
@@ -113,6 +114,11 @@ impl Code {
     pub fn new(wrappers: Wrappers) -> Self {
         let (fingerprints, functions, callees) = Default::default();
         Self { wrappers, fingerprints, functions, callees }
+    }
+
+    pub fn forget_ended(&mut self, mapped: &FxHashSet<u64>) {
+        self.functions.retain(|(image, _), _| mapped.contains(image));
+        self.callees.retain(|(image, _), _| mapped.contains(image));
     }
 
     pub fn function(&mut self, image: &Image, address: u64) -> Arc<Function> {

@@ -5,6 +5,7 @@ use crate::code::{Code, Step, reported_caller, taker};
 use crate::image::Image;
 use crate::space::AddressSpace;
 use lockscope_model::{Frame, Stack};
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
 /// An image's key, and an address in it.
@@ -18,6 +19,11 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    pub fn forget_ended(&mut self, mapped: &FxHashSet<u64>) {
+        self.stacks.retain(|places, _| places.iter().all(|(image, _)| *image == 0 || mapped.contains(image)));
+        self.frames.retain(|(image, _), _| mapped.contains(image));
+    }
+
     pub fn name(&mut self, code: &mut Code, space: &AddressSpace, addresses: &[u64]) -> Stack {
         let places =
             space.locate_stack(addresses).map(|place| place.map_or((0, 0), |(image, at)| (image.key, at)));

@@ -144,8 +144,8 @@ impl Image {
     }
 
     /// Slow at first: it may download, and it reads all of the debug data.
-    pub fn dwarf(&self) -> Option<&Dwarf> {
-        self.debug.dwarf(&self.elf)
+    pub fn dwarf(&self) -> Option<Arc<Dwarf>> {
+        self.debug.dwarf(&self.elf, self.key)
     }
 
     pub fn tables(&self) -> Option<&UnwindTables> {

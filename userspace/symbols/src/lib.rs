@@ -37,7 +37,7 @@ pub use memory::{Memory, ProcessMemory, little_endian};
 pub use probes::{ProbeSite, probe_sites};
 pub use program::Program;
 pub use rename::Renamer;
-pub use scout::{Mappings, Scout};
+pub use scout::Scout;
 pub use space::SpaceId;
 pub use symbolizer::{Options, Symbolizer};
 pub use unwind::{Registers, UnwindRule, Unwound};

@@ -2,8 +2,8 @@
 
 use procfs::FromBufRead;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
-use std::fs::Metadata;
-use std::io;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -78,16 +78,25 @@ impl Region {
 }
 
 fn parse(maps: &[u8]) -> io::Result<Vec<Region>> {
+    // Few lines are wanted, and parsing one is dear.
+    let is_wanted = |line: &&[u8]| {
+        matches!(line.split(|&byte| byte == b' ').nth(1), Some([_, _, b'x', _] | [_, _, _, b's']))
+    };
+    let wanted = maps.split_inclusive(|&byte| byte == b'\n').filter(is_wanted).collect::<Vec<_>>().concat();
     // procfs gives up at a path that is not UTF-8, and can panic at one that starts like System V memory.
-    let text = String::from_utf8_lossy(maps).replace(" /SYSV", " /./SYSV");
+    let text = String::from_utf8_lossy(&wanted).replace(" /SYSV", " /./SYSV");
     let maps = MemoryMaps::from_buf_read(text.as_bytes()).map_err(io::Error::other)?;
     Ok(maps.into_iter().filter_map(Region::new).collect())
 }
 
 /// With the `/proc` directory that gave them.
 pub fn read_regions(pid: u32) -> io::Result<(PathBuf, Vec<Region>)> {
-    let read =
-        |directory: PathBuf| parse(&std::fs::read(directory.join("maps"))?).map(|all| (directory, all));
+    let read = |directory: PathBuf| {
+        // Without a size to go by, reading would begin with many tiny calls.
+        let mut maps = Vec::with_capacity(16 << 10);
+        File::open(directory.join("maps"))?.read_to_end(&mut maps)?;
+        parse(&maps).map(|all| (directory, all))
+    };
     let (directory, regions) = read(format!("/proc/{pid}").into())?;
     if !regions.is_empty() {
         return Ok((directory, regions));

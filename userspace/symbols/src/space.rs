@@ -11,6 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+/// Until then, a program that runs again and again is spared being named anew.
+pub const CLOSED_BEFORE_SWEEP: usize = 512;
+
 /// One process image; it changes on exec, and when a library is loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SpaceId(pub u64);
@@ -153,8 +156,13 @@ impl Files {
         Self { search: Arc::new(search), open: FxHashMap::default(), versions: 0 }
     }
 
-    pub fn sweep(&mut self) {
-        self.open.retain(|_, image| image.strong_count() > 0);
+    /// Gives whether it was worth doing, as many files have been closed since it was last done.
+    pub fn sweep(&mut self) -> bool {
+        let closed = self.open.values().filter(|image| image.strong_count() == 0).count();
+        if closed >= CLOSED_BEFORE_SWEEP {
+            self.open.retain(|_, image| image.strong_count() > 0);
+        }
+        closed >= CLOSED_BEFORE_SWEEP
     }
 
     fn place(&mut self, process: &Path, region: &Region) -> Option<(Arc<Image>, u64)> {

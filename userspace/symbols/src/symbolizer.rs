@@ -10,12 +10,12 @@ use crate::locks::{LockUse, Locks, NamedLock, NamedLocks};
 use crate::names::plain;
 use crate::primitives::{Primitive, Rule};
 use crate::read_ahead::ReadAhead;
-use crate::scout::{Mappings, Scout};
+use crate::scout::Scout;
 use crate::space::{AddressSpace, SpaceId};
 use crate::unwind::{Registers, UnwindRule, Unwound, follow};
 use crate::wrappers::Wrappers;
 use lockscope_model::{BlindSpot, LockKind, Role, Stack};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
@@ -33,7 +33,7 @@ pub struct Options {
 /// Only `stack`, `classify_fully` and `name_locks` read debug data. After `has_symbols`, the rest is cheap enough for each event.
 pub struct Symbolizer {
     spaces: FxHashMap<SpaceId, AddressSpace>,
-    files: Scout,
+    scout: Scout,
     read_ahead: ReadAhead,
     code: Code,
     rules: Cache<(u64, u64, bool), UnwindRule, 32768>,
@@ -49,7 +49,7 @@ impl Symbolizer {
     pub(crate) fn searching(search: DebugSearch, wrappers: &[String]) -> Self {
         Self {
             spaces: FxHashMap::default(),
-            files: Scout::new(search),
+            scout: Scout::new(search),
             read_ahead: ReadAhead::default(),
             code: Code::new(Wrappers::new(wrappers)),
             rules: Cache::default(),
@@ -62,18 +62,35 @@ impl Symbolizer {
     /// their deletion. Returns whether known code was unmapped or replaced. An error changes nothing.
     pub fn refresh(&mut self, space: SpaceId, pid: u32) -> io::Result<bool> {
         let mut known = self.spaces.get(&space).cloned().unwrap_or_default();
-        let replaced = known.refresh(pid, &mut self.files.files())?;
+        let replaced = known.refresh(pid, &mut self.scout.shared().files)?;
         self.spaces.insert(space, known);
         Ok(replaced)
     }
 
     pub fn scout(&self) -> Scout {
-        self.files.clone()
+        self.scout.clone()
     }
 
-    /// Takes what a scout has read, unless the space is known already.
-    pub fn adopt(&mut self, space: SpaceId, mappings: Mappings) {
-        self.spaces.entry(space).or_insert(mappings.0);
+    /// Takes what the scout has read, but for spaces that are known already.
+    pub fn adopt_scouted(&mut self) {
+        for (space, mapped) in self.scout.shared().found.drain(..) {
+            self.spaces.entry(space).or_insert(mapped);
+        }
+    }
+
+    /// Reads the mappings of a space, unless that has been done, here or by the scout. False if it is too late.
+    pub fn learn(&mut self, space: SpaceId, pid: u32) -> bool {
+        if self.knows(space) {
+            return true;
+        }
+        let mut shared = self.scout.shared();
+        for (space, mapped) in shared.found.drain(..) {
+            self.spaces.entry(space).or_insert(mapped);
+        }
+        if !self.knows(space) {
+            self.spaces.extend(shared.read(space, pid).map(|mapped| (space, mapped)));
+        }
+        self.knows(space)
     }
 
     pub fn knows(&self, space: SpaceId) -> bool {
@@ -94,7 +111,19 @@ impl Symbolizer {
     /// Also closes the files that no other process maps.
     pub fn forget(&mut self, space: SpaceId) {
         self.spaces.remove(&space);
-        self.files.files().sweep();
+    }
+
+    /// Now and then, drops what is known of the files that no process maps any more.
+    pub fn forget_ended_programs(&mut self) {
+        if !self.scout.shared().files.sweep() {
+            return;
+        }
+        let images = self.spaces.values().flat_map(AddressSpace::images);
+        let mapped: FxHashSet<_> = images.flat_map(|image| [image.key, image.generation()]).collect();
+        self.rules.retain(|(image, ..), _| mapped.contains(image));
+        self.code.forget_ended(&mapped);
+        self.stacks.forget_ended(&mapped);
+        self.locks.forget_ended(&mapped);
     }
 
     pub fn unwind(
@@ -212,10 +241,15 @@ impl Symbolizer {
         wait
     }
 
-    pub fn blind_spots(&mut self, space: SpaceId) -> Vec<BlindSpot> {
-        let Some(space) = self.spaces.get(&space) else { return Vec::new() };
+    pub fn blind_spots(&mut self, spaces: impl IntoIterator<Item = SpaceId>) -> Vec<BlindSpot> {
+        // Thousands of processes may share a few files.
+        let (mut versions, mut images) = (FxHashSet::default(), FxHashSet::default());
+        let spaces = spaces.into_iter().filter_map(|space| self.spaces.get(&space));
+        let spaces: Vec<_> = spaces.filter(|space| versions.insert(space.version)).collect();
         let mut spots = BTreeSet::new();
-        for image in space.images() {
+        for image in
+            spaces.iter().flat_map(|space| space.images()).filter(|image| images.insert(Arc::as_ptr(image)))
+        {
             let file = image.file_name().to_owned();
             spots.extend(self.code.fingerprints.missing(image).into_iter().filter_map(|missing| {
                 let (file, function, waits) = (file.clone(), missing.function.clone(), missing.sees.clone()?);
@@ -233,7 +267,8 @@ impl Symbolizer {
                 spots.insert(BlindSpot::NoUnwindTables { file });
             }
         }
-        spots.extend(space.unreadable().map(|path| BlindSpot::UnreadableFile { file: path.to_string() }));
+        let unreadable = spaces.iter().flat_map(|space| space.unreadable());
+        spots.extend(unreadable.map(|path| BlindSpot::UnreadableFile { file: path.to_string() }));
         spots.into_iter().collect()
     }
 

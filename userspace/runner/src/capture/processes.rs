@@ -39,7 +39,7 @@ impl Processes {
                 self.add_layout(parent, SpaceId(parent_layout), symbols);
                 symbols.inherit(SpaceId(space), SpaceId(parent_layout));
             }
-            ProcessChange::Executed { previous } if previous != 0 => _ = self.gone.insert(previous),
+            ProcessChange::Executed { previous, .. } if previous != 0 => _ = self.gone.insert(previous),
             ProcessChange::Exited => _ = self.gone.insert(space),
             _ => {}
         }
@@ -47,7 +47,7 @@ impl Processes {
 
     /// Reads the mappings of a layout that is new. If the process is gone by now, the last ones serve.
     pub fn add_layout(&mut self, space: u64, layout: SpaceId, symbols: &mut Symbolizer) {
-        if !symbols.knows(layout) && symbols.refresh(layout, pid_of(space)).is_err() {
+        if !symbols.learn(layout, pid_of(space)) {
             symbols.inherit(layout, self.layout(space));
         }
         if layout != SpaceId(space) {
@@ -71,12 +71,17 @@ impl Processes {
             let unused = known.extract_if(..known.len() - 1, |layout| !in_use.contains(layout));
             unused.for_each(|layout| symbols.forget(layout));
         }
+        symbols.forget_ended_programs();
     }
 
     /// Null for the kernel's space.
     pub fn get(&self, space: u64) -> Option<Process> {
         let name = self.last_seen.get(&space).map(|seen| seen.name.clone());
         (space != 0).then(|| Process { pid: pid_of(space), name: name.unwrap_or_default() })
+    }
+
+    pub fn knows(&self, space: u64) -> bool {
+        self.last_seen.contains_key(&space)
     }
 
     pub fn spaces(&self) -> impl Iterator<Item = u64> {

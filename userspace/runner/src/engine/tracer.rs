@@ -3,13 +3,14 @@
 use super::scouting::Scouting;
 use crate::capture::{Capture, Plan, Processes, Rows, Stacks, Tally, Trace};
 use crate::claims::Claims;
+use crate::executable::Executable;
 use crate::governor::{self, Budget, Cost, Rates, TICK_NS};
 use crate::join::Join;
 use crate::source::{News, Source};
 use crate::{Error, machine, privileges};
 use lockscope_model::{BlindSpot, Loss, Snapshot};
 use lockscope_probe::abi::counter;
-use lockscope_probe::{Event, Features, Probes, Row, Walk, monotonic_ns, source_of};
+use lockscope_probe::{Event, Features, Probes, ProcessChange, Row, Walk, monotonic_ns, pid_of, source_of};
 use lockscope_symbols::kernel::KernelSymbols;
 use lockscope_symbols::{SpaceId, Symbolizer};
 
@@ -41,7 +42,7 @@ struct Clock {
 pub(super) struct Tracer<'a> {
     sources: Vec<Box<dyn Source>>,
     pub capture: Capture<'a>,
-    scouting: Scouting,
+    _scouting: Scouting,
     budget: Budget,
     clock: Clock,
 }
@@ -71,7 +72,7 @@ impl<'a> Tracer<'a> {
             rates: Rates::first(budget),
             started_at: 0,
         };
-        let mut tracer = Self { sources, capture, scouting, budget, clock: Clock::default() };
+        let mut tracer = Self { sources, capture, _scouting: scouting, budget, clock: Clock::default() };
         tracer.begin().map(|()| tracer)
     }
 
@@ -84,7 +85,7 @@ impl<'a> Tracer<'a> {
         }
         let capture = &mut self.capture;
         capture.symbols = Symbolizer::new(&plan.symbols);
-        self.scouting = Scouting::start(capture.probes.newcomers()?, &capture.symbols)?;
+        self._scouting = Scouting::start(capture.probes.newcomers()?, &capture.symbols)?;
         (capture.tally, capture.plan) = (Tally::default(), plan);
         self.begin()
     }
@@ -162,9 +163,8 @@ impl<'a> Tracer<'a> {
     fn handle(&mut self, event: Event) {
         let Capture { symbols, processes, probes, stacks, .. } = &mut self.capture;
         match event {
-            Event::Sample(row) => self.add(row),
+            Event::Sample(row) => self.add(*row),
             Event::UserStack(stack) => {
-                self.scouting.hand_over(symbols);
                 processes.add_layout(stack.space, SpaceId(stack.layout), symbols);
                 stacks.add_user(&stack, symbols, probes);
             }
@@ -172,8 +172,14 @@ impl<'a> Tracer<'a> {
                 stacks.add(id, Trace::native(0, SpaceId(0), return_addresses.into()));
             }
             Event::Process { space, name, change, at } => {
-                processes.apply(space, name, change, at, symbols);
+                processes.apply(space, name.clone(), change, at, symbols);
                 self.tell_all(News::Process { space, change, at });
+                if let ProcessChange::Executed { program: Some(program), .. } = change
+                    && let Some(file) = Executable::of(pid_of(space), name, program)
+                    && !self.sources.iter().any(|source| source.prepares_for(&file))
+                {
+                    self.capture.probes.file_as_plain(program);
+                }
             }
             Event::OfSource { number, bytes } => {
                 if let Some(source) =
@@ -320,9 +326,9 @@ impl<'a> Tracer<'a> {
         snapshot.blind_spots.extend(privileges::closed_processes(processes.alive()));
         snapshot
             .blind_spots
-            .extend(processes.spaces().flat_map(|space| symbols.blind_spots(processes.layout(space))));
+            .extend(symbols.blind_spots(processes.spaces().map(|space| processes.layout(space))));
 
-        self.scouting.hand_over(symbols);
+        symbols.adopt_scouted();
         stacks.forget_spaces(&gone);
         claims.forget_spaces(&gone);
         gone.iter().for_each(|&space| processes.forget(space, symbols));

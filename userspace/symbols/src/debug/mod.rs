@@ -21,6 +21,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use types::{Entry, Units};
 
+/// Parsed, even a tiny program's debug data takes 30 KiB, and thousands may await their names. A file of up to this
+/// size is quick to parse again, so only the latest are kept.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+
 /// The debug data of one file, found and read at the first use.
 pub struct DebugFiles {
     search: Arc<DebugSearch>,
@@ -28,7 +32,8 @@ pub struct DebugFiles {
     root: Option<PathBuf>,
     local: OnceLock<Option<Elf>>,
     downloaded: OnceLock<Option<Elf>>,
-    dwarf: OnceLock<Option<Dwarf>>,
+    /// Never set for a small file.
+    dwarf: OnceLock<Option<Arc<Dwarf>>>,
 }
 
 impl DebugFiles {
@@ -54,15 +59,21 @@ impl DebugFiles {
         self.local.get_or_init(find).as_ref().or_else(|| self.downloaded.get()?.as_ref())
     }
 
-    pub fn dwarf(&self, file: &Elf) -> Option<&Dwarf> {
+    /// `key` names the file's contents.
+    pub fn dwarf(&self, file: &Elf, key: u64) -> Option<Arc<Dwarf>> {
+        if let Some(known) = self.dwarf.get() {
+            return known.clone();
+        }
         let download =
             || self.downloaded.get_or_init(|| self.search.download(file.build_id.as_ref()?)).as_ref();
-        let read = || {
-            let source =
-                Some(file).filter(|file| has_dwarf(file)).or_else(|| self.at_hand(file)).or_else(download)?;
-            Dwarf::read(source, self.search.supplement(source, self.root.as_deref()))
-        };
-        self.dwarf.get_or_init(read).as_ref()
+        let source =
+            Some(file).filter(|file| has_dwarf(file)).or_else(|| self.at_hand(file)).or_else(download)?;
+        let mut small = self.search.small_files.lock().ok()?;
+        let is_new = small.get(&key).is_none();
+        let supplement = is_new.then(|| self.search.supplement(source, self.root.as_deref())).flatten();
+        let is_small = source.bytes.length <= SMALL_FILE_BYTES && supplement.is_none();
+        let read = || Dwarf::read(source, supplement).map(Arc::new);
+        if is_small { small.get_or_insert_with(key, read) } else { self.dwarf.get_or_init(read).clone() }
     }
 }
 

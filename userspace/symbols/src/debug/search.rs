@@ -1,6 +1,8 @@
 //! Finds separate debug files where gdb would, and never accepts one from another build.
 
+use super::Dwarf;
 use crate::Options;
+use crate::cache::Cache;
 use crate::elf::Elf;
 use crate::elf::records::{c_string, hexadecimal};
 use rustc_hash::FxHashMap;
@@ -8,7 +10,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -19,6 +21,8 @@ pub struct DebugSearch {
     servers: Option<String>,
     /// Every ELF file under the given directories, by build id.
     index: OnceLock<FxHashMap<String, Vec<PathBuf>>>,
+    /// What was parsed lately, by the key of its image.
+    pub(super) small_files: Mutex<Cache<u64, Option<Arc<Dwarf>>, 32>>,
 }
 
 impl DebugSearch {
@@ -33,7 +37,13 @@ impl DebugSearch {
     }
 
     pub fn only(directories: &[PathBuf]) -> Self {
-        Self { given: directories.to_vec(), system: Vec::new(), servers: None, index: OnceLock::new() }
+        Self {
+            given: directories.to_vec(),
+            system: Vec::new(),
+            servers: None,
+            index: OnceLock::new(),
+            small_files: Mutex::default(),
+        }
     }
 
     /// Our directories, then the system's as the target sees them.

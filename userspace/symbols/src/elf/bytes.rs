@@ -1,16 +1,28 @@
 //! The bytes of a file that someone else may delete, truncate or overwrite at any time.
 
+use crate::cache::Cache;
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
+
+/// There may be thousands of files this small. Each is copied whole, which leaves none of its pages mapped, and
+/// spares the many small reads that follow their system calls.
+const SMALL_FILE_BYTES: u64 = 64 << 10;
+
+/// By the number of the file.
+type Copies = Cache<u64, Option<Arc<[u8]>>, 8>;
+static LATEST_SMALL_FILES: LazyLock<Mutex<Copies>> = LazyLock::new(Mutex::default);
+static FILES_OPENED: AtomicU64 = AtomicU64::new(0);
 
 /// A mapping keeps a deleted file alive without using up a descriptor. It is only ever read by way of
 /// the kernel, which reports a truncated file as an error where a load would raise SIGBUS.
 pub struct Bytes {
     mapping: Option<MmapRaw>,
+    number: u64,
     start: usize,
     pub length: u64,
     /// The start of the file, build id included, as it was when opened.
@@ -36,12 +48,22 @@ impl Bytes {
     }
 
     fn new(start: usize, length: u64, mapping: Option<MmapRaw>) -> Self {
-        let bytes = Self { mapping, start, length, head: Vec::new() };
+        let number = FILES_OPENED.fetch_add(1, Ordering::Relaxed);
+        let bytes = Self { mapping, number, start, length, head: Vec::new() };
         Self { head: bytes.copy(0, length.min(1024)).unwrap_or_default(), ..bytes }
     }
 
     /// Nothing is read from a file that was overwritten in place: its names would be wrong.
     pub fn read(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        if self.length > SMALL_FILE_BYTES {
+            return self.copy_if_unchanged(offset, length);
+        }
+        let copy = || self.copy_if_unchanged(0, self.length).inspect(|_| self.unmap_pages()).map(Arc::from);
+        let all = LATEST_SMALL_FILES.lock().ok()?.get_or_insert_with(self.number, copy)?;
+        Some(all.get(offset as usize..offset.checked_add(length)? as usize)?.to_vec())
+    }
+
+    fn copy_if_unchanged(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
         let data = self.copy(offset, length)?;
         (self.copy(0, self.head.len() as u64)? == self.head).then_some(data)
     }
@@ -75,12 +97,18 @@ impl Bytes {
                 return None;
             }
         }
-        // Pages that have been read would count as our memory a second time.
-        if let Some(mapping) = self.mapping.as_ref().filter(|_| length >= WORTH_UNMAPPING) {
+        if length >= WORTH_UNMAPPING && self.length > SMALL_FILE_BYTES {
+            self.unmap_pages();
+        }
+        Some(bytes)
+    }
+
+    /// Pages that have been read would count as our memory a second time.
+    fn unmap_pages(&self) {
+        if let Some(mapping) = &self.mapping {
             // SAFETY: the mapping is read-only, and no reference into it exists.
             let _ = unsafe { mapping.unchecked_advise(UncheckedAdvice::DontNeed) };
         }
-        Some(bytes)
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Section {
 pub struct Elf {
     pub bytes: Arc<Bytes>,
     pub segments: Vec<Segment>,
-    sections: Vec<Section>,
+    sections: Box<[Section]>,
     /// The address and size of `.eh_frame_hdr`, which needs no section headers.
     pub unwind_index: Option<(u64, u64)>,
     pub build_id: Option<String>,
@@ -160,7 +160,7 @@ impl Elf {
 }
 
 /// Sections that have bytes in the file.
-fn read_sections(bytes: &Bytes, header: &FileHeader64<Le>) -> Option<Vec<Section>> {
+fn read_sections(bytes: &Bytes, header: &FileHeader64<Le>) -> Option<Box<[Section]>> {
     let table = bytes.read(header.e_shoff.get(Le), u64::from(header.e_shnum.get(Le)) * 64)?;
     let names: SectionHeader64<Le> = records(&table).nth(header.e_shstrndx.get(Le).0.into())?;
     let names = bytes.read(names.sh_offset.get(Le), names.sh_size.get(Le))?;

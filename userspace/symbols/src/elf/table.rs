@@ -67,7 +67,9 @@ impl SymbolTable {
                 a.start.cmp(&b.start).then_with(|| plainness(a).cmp(&plainness(b)))
             });
             entries.dedup_by_key(|entry| entry.start);
+            entries.shrink_to_fit();
         }
+        table.strings.shrink_to_fit();
         table
     }
 

@@ -18,7 +18,7 @@ use crate::space::{AddressSpace, SpaceId};
 use classes::{Classes, LockKey, SiteKey, SiteNames};
 use label::Label;
 use lockscope_model::{Alias, LockKind, Span, Text};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// Waits on one lock from one stack.
@@ -77,6 +77,11 @@ impl Locks {
             }
         });
         NamedLocks { locks: locks.collect(), aliases }
+    }
+
+    pub fn forget_ended(&mut self, mapped: &FxHashSet<u64>) {
+        self.classes.forget_ended(mapped);
+        self.statics.retain(|(image, ..), _| mapped.contains(image));
     }
 
     pub fn name_static(&mut self, image: &Image, address: u64, wait: FutexWait) -> NamedLock {

@@ -56,6 +56,8 @@ fn a_file_that_is_truncated_or_overwritten_gives_no_wrong_names() {
         copy("kinds", &path);
         let sleeper = outlive(&path, &mut symbolizer);
         std::fs::write(path, replacement).unwrap();
+        // The copy of a small file would still give the right names, until others take its place.
+        (0..32).for_each(|_| _ = crate::elf::Elf::open(&program("kinds")));
         let seen = sleeper.look(&mut symbolizer);
         assert!(
             seen.lock.identity.name.starts_with("server+0x")
@@ -137,7 +139,7 @@ fn the_nameless_helpers_of_a_stripped_c_library_are_lock_code() {
     symbolizer.refresh(SPACE, parked.0.id()).unwrap();
     let found = ["on_mutex", "on_robust", "on_barrier"]
         .map(|name| symbolizer.is_lock_code(SPACE, sleepers[name].registers.ip));
-    assert_eq!((found, symbolizer.blind_spots(SPACE)), ([true, true, false], Vec::new()));
+    assert_eq!((found, symbolizer.blind_spots([SPACE])), ([true, true, false], Vec::new()));
 }
 
 #[test]
@@ -145,7 +147,7 @@ fn a_static_and_stripped_program_is_a_blind_spot() {
     let mut symbolizer = bare_symbolizer(&[]);
     let seen = outlive(&program("kinds-static-stripped"), &mut symbolizer).look(&mut symbolizer);
     assert_ne!(seen.wait.role, lockscope_model::Role::Idle);
-    assert!(symbolizer.blind_spots(SPACE)[0].text().contains("static and stripped"));
+    assert!(symbolizer.blind_spots([SPACE])[0].text().contains("static and stripped"));
 }
 
 /// Code with unwind tables tells whether the rules derived from code alone are right.

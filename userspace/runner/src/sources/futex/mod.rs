@@ -171,7 +171,7 @@ impl Source for Futex {
                 trace.inspect(|trace| self.steer_by(row, trace, capture));
             }
             News::Process { space, change: ProcessChange::Exited, at }
-            | News::Process { change: ProcessChange::Executed { previous: space }, at, .. } => {
+            | News::Process { change: ProcessChange::Executed { previous: space, .. }, at, .. } => {
                 self.postponed.retain(|(row, _)| row.key.space != space);
                 self.watcher.forget(space, at, &mut capture.probes);
             }

@@ -2,7 +2,7 @@
 
 use crate::capture::Capture;
 use crate::privileges;
-use crate::probed_file::{FileId, FileVersion, Lease, ProbedFile, version_of};
+use crate::probed_file::{FileId, FileVersion, Lease, ProbedFile, is_still, version_of};
 use lockscope_model::BlindSpot;
 use lockscope_probe::libbpf::{self, Link, UprobeMultiOpts, UprobeOpts};
 use lockscope_symbols::{ProbeSite, read_regions};
@@ -22,7 +22,7 @@ pub(super) struct Files {
     /// Null for a file whose probes were refused.
     pub probed: FxHashMap<FileId, Option<ProbedFile>>,
     pub blind_spots: BTreeSet<BlindSpot>,
-    without_probes: FxHashSet<FileVersion>,
+    pub without_probes: FxHashSet<FileVersion>,
 }
 
 /// In every process that runs this file; the program ignores those outside the target.
@@ -62,6 +62,10 @@ impl Files {
         let is_precise = !has_budget && sites.iter().any(|site| site.name == PRECISE_PROBE);
         sites.retain(|site| site.name == if is_precise { PRECISE_PROBE } else { PROBE });
         if sites.is_empty() {
+            // The path may lead through a process that has ended meanwhile, or runs another program by now.
+            if !is_still(file, version) {
+                return;
+            }
             if self.without_probes.len() >= REMEMBERED_FILES {
                 self.without_probes.clear();
             }

@@ -6,6 +6,7 @@ mod locks;
 use crate::Error;
 use crate::capability::Capability;
 use crate::capture::{Capture, Rows, Shape};
+use crate::executable::Executable;
 use crate::join::Join;
 use crate::source::{News, Setup, Source};
 use files::Files;
@@ -112,7 +113,7 @@ impl Source for Header {
                 }
             }
             // An exec is answered within milliseconds, but new mappings only at the next walk.
-            News::Process { space, change: ProcessChange::Executed { .. }, .. } => {
+            News::Process { space, change: ProcessChange::Executed { program: Some(_), .. }, .. } => {
                 self.files.attach_process(pid_of(space), false, capture);
             }
             News::Process { space, change: ProcessChange::MappedCode, .. } => {
@@ -126,6 +127,10 @@ impl Source for Header {
             }
             _ => {}
         }
+    }
+
+    fn prepares_for(&self, program: &Executable) -> bool {
+        !self.files.without_probes.contains(&program.version)
     }
 
     fn catch_up(&mut self, _: &mut Capture<'_>) -> bool {

@@ -13,6 +13,7 @@ mod statements;
 use crate::Error;
 use crate::capability::Capability;
 use crate::capture::{Capture, Rows, Shape};
+use crate::executable::Executable;
 use crate::join::Join;
 use crate::source::{News, Setup, Source};
 use crate::timed_waits::TimedWaits;
@@ -140,6 +141,10 @@ impl Source for Postgres {
             News::Event(bytes) => self.notice_event(bytes),
             _ => {}
         }
+    }
+
+    fn prepares_for(&self, program: &Executable) -> bool {
+        may_be_server(&program.process_name)
     }
 
     fn name(&mut self, rows: Rows, capture: &mut Capture<'_>, join: &mut Join) -> Rows {

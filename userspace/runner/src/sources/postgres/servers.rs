@@ -174,8 +174,7 @@ impl Servers {
         if self.by_number.is_empty() {
             return;
         }
-        let spaces: FxHashSet<u64> = capture.processes.spaces().collect();
-        self.of_space.retain(|space, _| spaces.contains(space));
+        self.of_space.retain(|space, _| capture.processes.knows(*space));
         let in_use: FxHashSet<u32> = self.of_space.values().copied().collect();
         for (_, server) in self.by_number.extract_if(|number, _| !in_use.contains(number)) {
             let _ = capture.probes.skeleton.maps.postgres_servers.delete(server.image.bytes());

@@ -8,6 +8,7 @@ use super::probes::{self, Probes};
 use super::process::Process;
 use super::python::Python;
 use crate::capture::Capture;
+use crate::executable::Executable;
 use crate::probed_file::version_of;
 use lockscope_model::BlindSpot;
 use lockscope_model::places::file_name;
@@ -38,6 +39,11 @@ pub(super) struct Discovery {
     forked: FxHashSet<u64>,
     /// Their goroutines may wait already, and can be added once the probes see them resume.
     new_go_processes: Vec<(u64, Go)>,
+}
+
+fn names_an_interpreter(path: &str) -> bool {
+    let name = file_name(path.strip_suffix(" (deleted)").unwrap_or(path));
+    name == "java" || name.starts_with("python")
 }
 
 impl Discovery {
@@ -76,9 +82,11 @@ impl Discovery {
                     self.forked.insert(space);
                 }
             }
-            ProcessChange::Executed { previous } => {
+            ProcessChange::Executed { previous, program } => {
                 self.notice(previous, ProcessChange::Exited, capture);
-                self.examine(space, false, capture);
+                if program.is_some() {
+                    self.examine(space, false, capture);
+                }
             }
             ProcessChange::MappedCode if self.listed.remove(&space) => {}
             ProcessChange::MappedCode => {
@@ -91,6 +99,10 @@ impl Discovery {
                 self.probes.forget_user(space);
             }
         }
+    }
+
+    pub fn may_have_runtime(&self, program: &Executable) -> bool {
+        names_an_interpreter(&program.path) || !self.files.is_known_not_to_be_go(program.version)
     }
 
     /// The probes are on a file, so a Go program's stacks can come before its process has been found.
@@ -122,13 +134,12 @@ impl Discovery {
     }
 
     pub fn forget_ended(&mut self, capture: &Capture<'_>) {
-        let known: FxHashSet<_> = capture.processes.spaces().collect();
-        for (space, _) in self.processes.extract_if(|space, _| !known.contains(space)) {
+        for (space, _) in self.processes.extract_if(|space, _| !capture.processes.knows(*space)) {
             let _ = capture.probes.skeleton.maps.known_runtimes.delete(space.bytes());
             self.probes.forget_user(space);
         }
-        self.starting.retain(|space, _| known.contains(space));
-        self.blind_spots.retain(|(space, _)| known.contains(space));
+        self.starting.retain(|space, _| capture.processes.knows(*space));
+        self.blind_spots.retain(|(space, _)| capture.processes.knows(*space));
         self.probes.drop_unused();
         self.files.close_unused();
     }
@@ -149,7 +160,7 @@ impl Discovery {
         let path = path.strip_suffix(" (deleted)").unwrap_or(&path);
         if let Some(program) = self.probe_go(&file, path, Some(space), capture) {
             self.add_go(space, program, path, capture);
-        } else if file_name(path) == "java" || file_name(path).starts_with("python") {
+        } else if names_an_interpreter(path) {
             self.starting.entry(space).or_insert((monotonic_ns(), None));
             self.read_interpreter(space, capture);
         } else if has_new_code && let Some(interpreter) = self.files.interpreter_of(pid) {

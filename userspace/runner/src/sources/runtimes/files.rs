@@ -1,6 +1,6 @@
 //! The files that have a runtime, each read once.
 
-use crate::probed_file::{FileVersion, version_of};
+use crate::probed_file::{FileVersion, is_still, version_of};
 use lockscope_model::places::file_name;
 use lockscope_symbols::{GoProgram, Program, Region, read_regions};
 use rustc_hash::FxHashMap;
@@ -31,8 +31,19 @@ pub(super) struct Files {
 
 impl Files {
     pub fn go_program(&mut self, file: &Path, metadata: &Metadata, name: &str) -> MaybeGo {
-        let read = || GoProgram::open(file, name).map(|program| program.map(Rc::new));
-        self.programs.entry(version_of(metadata)).or_insert_with(read).clone()
+        let version = version_of(metadata);
+        if let Some(known) = self.programs.get(&version) {
+            return known.clone();
+        }
+        let program = GoProgram::open(file, name).map(|program| program.map(Rc::new));
+        // The path may lead through a process that has ended meanwhile, or runs another program by now.
+        is_still(file, version).then_some(())?;
+        self.programs.insert(version, program.clone());
+        program
+    }
+
+    pub fn is_known_not_to_be_go(&self, version: FileVersion) -> bool {
+        matches!(self.programs.get(&version), Some(None))
     }
 
     pub fn interpreter_of(&mut self, pid: u32) -> Option<Interpreter> {

@@ -15,6 +15,7 @@ mod python;
 use crate::Error;
 use crate::capability::Capability;
 use crate::capture::{Capture, Rows, Shape};
+use crate::executable::Executable;
 use crate::join::Join;
 use crate::source::{News, Setup, Source};
 use crate::timed_waits::TimedWaits;
@@ -92,6 +93,10 @@ impl Source for Runtimes {
             News::Event(bytes) => _ = self.notice_event(bytes, capture),
             _ => {}
         }
+    }
+
+    fn prepares_for(&self, program: &Executable) -> bool {
+        self.0.may_have_runtime(program)
     }
 
     fn catch_up(&mut self, capture: &mut Capture<'_>) -> bool {

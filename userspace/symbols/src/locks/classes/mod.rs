@@ -1,6 +1,8 @@
 //! Classes of heap locks: the connected components of the graph of locks and the calls that take them.
 //! Memory may be freed and reused, so an address alone does not make two calls take one lock.
 
+mod forgetting;
+
 use super::argument::Argument;
 use super::label::Label;
 use crate::cache::Cache;
@@ -52,6 +54,10 @@ struct Site {
     /// In a root: the structure and member that the locks of its class are, if any site tells.
     member: Option<String>,
     waits: u64,
+    /// No other site has had it, whereas an index changes when sites are forgotten.
+    number: usize,
+    /// Since sites were last forgotten.
+    is_used: bool,
 }
 
 struct Class {
@@ -71,6 +77,7 @@ pub struct Classes {
     named: BTreeMap<usize, Class>,
     /// Ids that an alias leads away from. They are never given out again.
     retired: FxHashSet<LockId>,
+    sites_made: usize,
     changed: bool,
     waits: u64,
     waits_when_named: u64,
@@ -90,7 +97,16 @@ impl Classes {
         let site = Some(self.sites.len()).filter(|&count| count < MAX_SITES)?;
         let names = names();
         let member = names.argument.by_type.as_ref().map(|label| label.name.clone());
-        self.sites.push(Site { names, wait, parent: site, member, waits: 0 });
+        self.sites.push(Site {
+            names,
+            wait,
+            parent: site,
+            member,
+            waits: 0,
+            number: self.sites_made,
+            is_used: true,
+        });
+        self.sites_made += 1;
         self.by_key.insert(key, site);
         Some(site)
     }
@@ -98,6 +114,7 @@ impl Classes {
     pub fn record(&mut self, site: usize, lock: Option<LockKey>, waits: u64, mut span: Span) {
         self.changed |= self.sites[site].waits == 0;
         self.sites[site].waits = self.sites[site].waits.saturating_add(waits.max(1));
+        self.sites[site].is_used = true;
         self.waits = self.waits.saturating_add(waits);
         let Argument { by_type, by_pointer, .. } = &self.sites[site].names.argument;
         let named = || by_type.as_ref().or(by_pointer.as_ref()).map(|label| LockKey::Named(label.id()));
@@ -241,7 +258,7 @@ impl Classes {
             .retain(|class| !self.retired.contains(&class.identity.id) && seen.insert(class.identity.id));
         // No other class has this root, and this one never shrinks back to an earlier size.
         let (_, mut last_resort, anchor) = labels.swap_remove(labels.len() - 1);
-        last_resort.parts.push(format!("{root} of {}", members.len()));
+        last_resort.parts.push(format!("{} of {}", self.sites[root].number, members.len()));
         candidates.push(class(&last_resort, anchor));
         Claim { root, waits: members.iter().map(waits).fold(0, u64::saturating_add), candidates }
     }

@@ -43,6 +43,23 @@ fn names(uses: &[Use]) -> Vec<String> {
 }
 
 #[test]
+fn ended_programs_leave_their_room_and_the_other_classes_as_they_were() {
+    let mut classes = Classes::default();
+    let (first, _) = batch(&mut classes, &[("get", None, Some(1), 99)]);
+    // Namesakes of the first, whose ids therefore name their places.
+    let (ended, _) = batch(&mut classes, &[("get'", None, Some(2), 1), ("get''", None, Some(3), 1)]);
+    let (last, _) = batch(&mut classes, &[("put", None, Some(4), 9), ("take", None, Some(4), 9)]);
+    assert!(first[0].id_stable && ended.iter().all(|identity| !identity.id_stable));
+    for (mapped, left) in [(None, 5), (Some(0), 5), (None, 3)] {
+        classes.forget_ended(&mapped.into_iter().collect());
+        assert_eq!(classes.sites.len(), left);
+    }
+    let uses = [("take", None, Some(5), 1), ("visit", None, Some(4), 1), ("get''", None, Some(2), 1)];
+    let (later, aliases) = batch(&mut classes, &uses);
+    assert_eq!(([0, 1, 2].map(|at| later[at].id), aliases), ([last[0].id, last[0].id, ended[1].id], vec![]));
+}
+
+#[test]
 fn a_rare_caller_does_not_name_the_class() {
     let uses = [("get", None, Some(1), 90), ("put", None, Some(1), 100), ("dump", None, Some(1), 2)];
     assert_eq!(names(&uses), ["mutex@get"; 3]);
