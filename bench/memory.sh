@@ -3,6 +3,7 @@
 #
 # Usage: memory.sh LOCKSCOPE PROGRAMS churn [MINUTES]   while it serves metrics, and short processes come and go
 #        memory.sh LOCKSCOPE PROGRAMS debug             while it names a lock among 500 MB of debug data
+#        memory.sh LOCKSCOPE PROGRAMS programs [COUNT]  while it records programs that each run once, and reports them
 set -euo pipefail
 lockscope=$1 programs=$2
 sources=$(dirname "$0")/../workloads/known
@@ -58,8 +59,26 @@ debug() {
 	jq -r '.locks[0] | "first lock: \(.name), taken in \(.callers[0].function)"' "$work/report"
 }
 
+programs() {
+	"$lockscope" record -o "$work/recording" -- "$programs/new_programs" "$work" "$1" &
+	profiler=$!
+	local peak maps reading
+	while sleep 2 && reading=$(grep -s VmHWM /proc/$profiler/status); do
+		peak=$(awk '{ printf "%.0f", $2 / 1024 }' <<<"$reading") maps=${maps:-$(maps_mib $profiler)}
+		echo "second $SECONDS: peak of the process $peak MiB, maps $maps MiB"
+	done
+	wait $profiler
+	profiler=
+	for format in lockstat lockmeter json csv folded svg html pprof; do
+		command time -f '%M' -o "$work/peak" "$lockscope" report "$work/recording" --format $format \
+			-o "$work/report" 2>/dev/null
+		echo "report --format $format: $(($(cat "$work/peak") / 1024)) MiB"
+	done
+}
+
 case ${3:-} in
 churn) churn "${4:-10}" ;;
 debug) debug ;;
-*) sed -n '4,5s/^# //p' "$0" >&2 && exit 2 ;;
+programs) programs "${4:-20000}" ;;
+*) sed -n '4,6s/^# //p' "$0" >&2 && exit 2 ;;
 esac

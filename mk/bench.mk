@@ -27,6 +27,7 @@ bench-kernel-blame: bench-programs
 bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) debug
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) churn
+	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) programs
 
 # The figures of the other pages.
 .PHONY: bench-diagnosis bench-frame bench-header bench-metadata bench-reports bench-top bench-trials
