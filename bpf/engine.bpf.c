@@ -160,8 +160,7 @@ static __always_inline void count_time(struct task_state *state, struct task_str
 	count(COUNTER_CPU_NS, elapsed(__sync_lock_test_and_set(&state->cpu_ns, cpu_ns), cpu_ns));
 }
 
-SEC("tp_btf/sched_process_fork")
-int on_fork(__u64 *arguments)
+static __always_inline void note_fork(__u64 *arguments)
 {
 	struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
 	struct task_state *parent_state = traced(parent), *state;
@@ -174,14 +173,21 @@ int on_fork(__u64 *arguments)
 		belongs = (settings.scope == SCOPE_PID && parent_state) || in_scope(child);
 	state = belongs ? adopt(child) : NULL;
 	if (!state || child->pid != child->tgid)
-		return 0;
+		return;
 	state->code_pages = BPF_CORE_READ(child, mm, exec_vm);
 	announce(EVENT_FORK, child, state->space, parent_state ? parent_state->space : 0);
-	return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
-int on_exec(__u64 *arguments)
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+	__u64 run = run_begins();
+
+	note_fork(arguments);
+	return run_ends(run, TRAP_TRACEPOINT);
+}
+
+static __always_inline void note_exec(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
 	struct task_state *state = traced(task);
@@ -197,28 +203,43 @@ int on_exec(__u64 *arguments)
 		state = adopt(task);
 	}
 	if (!state)
-		return 0;
+		return;
 	state->code_pages = BPF_CORE_READ(task, mm, exec_vm);
 	announce(EVENT_EXEC, task, state->space, previous_space);
-	return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int on_exit(__u64 *arguments)
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+	__u64 run = run_begins();
+
+	note_exec(arguments);
+	return run_ends(run, TRAP_TRACEPOINT);
+}
+
+static __always_inline void note_exit(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
 	struct task_state *state = traced(task);
 	__u64 now;
 
 	if (!state)
-		return 0;
+		return;
 	now = bpf_ktime_get_ns();
 	NOTIFY(ending, task, now);
 	set_window(state, task, WINDOW_CLOSED);
 	count_time(state, task, now);
 	if (!BPF_CORE_READ(task, signal, live.counter))
 		announce(EVENT_EXIT, task, state->space, 0);
-	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *arguments)
+{
+	__u64 run = run_begins();
+
+	note_exit(arguments);
+	return run_ends(run, TRAP_TRACEPOINT);
 }
 
 SEC("tp_btf/vm_unmapped_area")

@@ -22,6 +22,8 @@ use std::sync::Arc;
 
 /// For contended locks, and again for all other rows, whose long sleeps would crowd those out.
 pub const MAX_LOCKS: usize = 2_000;
+/// Recordings of version 1 must open as whole as they did in their release.
+const MAX_LOCKS_OF_VERSION_1: usize = 20_000;
 /// Adding to a long list costs as much for one small lock as for the sum of this many.
 const FOLDED_AT_ONCE: usize = 64;
 
@@ -47,7 +49,7 @@ impl Merger {
             self.add_lock(lock);
         }
         // The slack makes folding rare, and lets a newcomer grow before it is judged.
-        if self.locks.len() > 3 * MAX_LOCKS {
+        if self.locks.len() > 3 * self.most_locks() {
             self.fold_smallest_locks();
         }
     }
@@ -72,7 +74,11 @@ impl Merger {
 
     /// Whether `finish` may have to fold locks together.
     pub fn is_crowded(&self) -> bool {
-        self.locks.len() > MAX_LOCKS
+        self.locks.len() > self.most_locks()
+    }
+
+    fn most_locks(&self) -> usize {
+        if self.totals.asleep.is_some() { MAX_LOCKS } else { MAX_LOCKS_OF_VERSION_1 }
     }
 
     fn add_totals(&mut self, snapshot: &Snapshot) {
@@ -135,7 +141,8 @@ impl Merger {
         let named = self.locks.iter().filter(|(_, sum)| !is_catch_all(&sum.identity.name));
         let (contended, others): (Vec<_>, Vec<_>) =
             named.map(|(_, sum)| sum).partition(|sum| sum.identity.role.is_ranked());
-        let smallest: Vec<_> = [contended, others].into_iter().flat_map(beyond_the_largest).collect();
+        let beyond = |locks| beyond_the_largest(locks, self.most_locks());
+        let smallest: Vec<_> = [contended, others].into_iter().flat_map(beyond).collect();
         for ids in smallest.chunks(FOLDED_AT_ONCE) {
             let mut sums = BTreeMap::new();
             for small in ids.iter().filter_map(|id| self.locks.remove(id)) {
@@ -152,7 +159,7 @@ impl Merger {
     }
 }
 
-fn beyond_the_largest(mut locks: Vec<&LockStats>) -> impl Iterator<Item = LockId> {
+fn beyond_the_largest(mut locks: Vec<&LockStats>, kept: usize) -> impl Iterator<Item = LockId> {
     locks.sort_by_cached_key(|sum| (Reverse(sum.cost_ns()), sum.identity.id));
-    locks.into_iter().skip(MAX_LOCKS).map(|sum| sum.identity.id)
+    locks.into_iter().skip(kept).map(|sum| sum.identity.id)
 }

@@ -31,7 +31,7 @@ pub fn lock(name: &str, function: &str, ns: u64) -> LockStats {
 }
 
 fn interval(locks: Vec<LockStats>) -> Snapshot {
-    Snapshot { duration_ns: 1000, locks, ..Snapshot::default() }
+    Snapshot { duration_ns: 1000, locks, asleep: Some(crate::Asleep::default()), ..Snapshot::default() }
 }
 
 fn merged(intervals: impl IntoIterator<Item = Snapshot>) -> Snapshot {
@@ -153,6 +153,13 @@ fn ever_new_locks_take_bounded_room_and_keep_their_total() {
     assert_eq!((sum(LockStats::wait_ns), sum(|lock| lock.wait().count)), (7 * 20_000, 20_000));
     let folded = 20_000 - MAX_LOCKS as u64;
     assert_eq!((all.lost.by_cause["locks_merged"], all.lost.merged_wait_ns), (folded, 7 * folded));
+}
+
+#[test]
+fn a_recording_of_version_1_keeps_the_locks_that_its_release_kept() {
+    let locks = (0..20_000).map(|n| lock(&format!("l{n}"), "f", 7)).collect();
+    let all = merged([Snapshot { asleep: None, ..interval(locks) }]);
+    assert_eq!((all.locks.len(), all.lost.total()), (20_000, 0));
 }
 
 #[test]
