@@ -111,7 +111,7 @@ struct control {
 	/* How many a stream may have there in a round, before it is followed only in windows. */
 	__u32 lock_waits_per_round;
 	__u32 other_sleeps_per_round;
-	__u32 kernel_waits_per_round;
+	__u32 kernel_sleeps_per_round;
 	/* The programs set this, and user space clears it. */
 	__u32 has_used_windows;
 	/* Changes when an unwind rule or an announcement is withdrawn, which empties their caches. */

@@ -121,19 +121,17 @@ static __always_inline struct rate *rate_of(struct cpu_state *cpu, enum windowed
 /* The crowd may have as many events as so many streams. */
 #define STREAMS_IN_CROWD 16
 
-/* Counts an event, and gives its window. */
-static __always_inline __u32 window_for(struct cpu_state *cpu, enum windowed sort, struct rate *rate)
+/* Counts an event, and gives its window. A stream of waits for a lock may have `allowed` in a round. */
+static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate, __u32 allowed)
 {
-	__u32 allowed = control.lock_waits_per_round, events, weight;
+	__u32 events, weight;
 
 	if (cpu->tick != (__u32)bpf_jiffies64())
 		place_tick(cpu);
 	events = count_event(rate, cpu->round);
-	if (sort == WINDOWED_KERNEL_WAITS)
-		allowed = control.kernel_waits_per_round;
-	else if (rate->has_no_locks)
+	if (rate->has_no_locks)
 		allowed = control.other_sleeps_per_round;
-	if (sort != WINDOWED_KERNEL_WAITS && rate->is_crowd)
+	if (rate->is_crowd)
 		allowed *= STREAMS_IN_CROWD;
 	if (events <= allowed)
 		return WINDOW_OPEN;

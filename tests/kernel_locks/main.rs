@@ -5,7 +5,7 @@ mod safety;
 use lockscope_testkit::{
     KillOnDrop, assert_leads, assert_time_within, assert_times, assert_within, column, find, json_of,
     known_program, leave_to_guest, lockscope, lockscope_path, number, repository, skip, succeed, text, trace,
-    unless_the_host_intrudes,
+    trace_without_windows, unless_the_host_intrudes,
 };
 use serde_json::Value;
 use std::process::{Command, Stdio};
@@ -49,7 +49,7 @@ fn one_stall_in_an_mmap_storm_has_its_length_and_its_holder() {
 #[test]
 fn sampled_blame_for_a_mutex_goes_to_its_long_holders_and_fits_the_wait() {
     unless_the_host_intrudes(|| {
-        let traced = trace(&[], known_program("kernel", "pipe_storm"), &["4000"]);
+        let traced = trace_without_windows(&[], known_program("kernel", "pipe_storm"), &["4000"]);
         let lock = find(&traced.report["locks"], "kind", "mutex");
         assert_sampled_blame_fits_the_wait(lock);
         let copying = blame_share(lock, "pipe_read") + blame_share(lock, "pipe_write");
@@ -72,7 +72,9 @@ fn a_storm_of_spins_that_is_mostly_left_out_keeps_its_count() {
         let locks = report["locks"].as_array().unwrap().iter();
         locks.filter(|lock| lock["kind"] == "spinlock").map(|lock| number(&lock["wait"]["count"])).sum()
     };
-    let thinned = trace(&["--overhead", "0.1%"], lockscope_path(), &[&inner[..], &load].concat()).report;
+    let thinned =
+        trace_without_windows(&["--overhead", "0.1%"], lockscope_path(), &[&inner[..], &load].concat())
+            .report;
     let exact = serde_json::from_slice(&std::fs::read(&exact).unwrap()).unwrap();
     let caveats = thinned["blind_spot_codes"].to_string();
     assert!(caveats.contains("sampled-waits"), "of {} spins", spins(&exact));
@@ -139,7 +141,8 @@ fn storm_beside_perf(flags: &[&str], milliseconds: &str) -> Value {
     let table = directory.path().join("perf.csv");
     // With spinlocks too, perf sometimes merges thousands of waits into one.
     let peer = ["lock", "contention", "-ablq", "-Yrwsem", "-x,", "--output", table.to_str().unwrap(), "--"];
-    let traced = trace(flags, perf.trim(), &[&peer[..], &[&storm(), "2", milliseconds]].concat());
+    let traced =
+        trace_without_windows(flags, perf.trim(), &[&peer[..], &[&storm(), "2", milliseconds]].concat());
     let first = assert_leads(&traced.report["locks"], "name", "mmap_lock");
     assert_eq!(first["kind"], "rwsem");
 

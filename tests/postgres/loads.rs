@@ -63,7 +63,8 @@ fn compare(server: &Server, script: &str, chief: &str) -> Value {
     let (mut sums, mut rounds) = (Shares::new(), 0);
     loop {
         let mut sampled = String::new();
-        let report = stat_during(server, &[], || sampled = sampler.run(SAMPLE));
+        // Enough to do without windows, whose intervals over a few seconds are wider than 3 points.
+        let report = stat_during(server, &["--overhead", "10%"], || sampled = sampler.run(SAMPLE));
         add_round(&mut sums, &sampled, &report);
         rounds += 1;
         let means =

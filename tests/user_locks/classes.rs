@@ -92,7 +92,7 @@ fn debuginfod_is_asked_only_when_configured() {
 
 /// Totals must be right, or else the report must own up to the difference.
 fn check_totals(command: &str) -> Traced {
-    let traced = run(command);
+    let traced = run_without_windows(&[], command);
     let kept: f64 = user_locks(&traced).map(total_wait).sum();
     println!("lost: {}", traced.report["lost"]);
     assert_within("total wait", kept, number(&traced.truth()["wait_ns"]), 0.05);

@@ -32,11 +32,16 @@ fn stat_with(flags: &[&str], prepare: impl FnOnce(&mut Command)) -> Traced {
 
 /// Traces a known program, given with its arguments.
 fn run_with(flags: &[&str], command: &str) -> Traced {
+    stat_with(flags, |stat| launch(stat, command))
+}
+
+fn run_without_windows(flags: &[&str], command: &str) -> Traced {
+    stat_with(flags, |stat| launch(stat.envs([lockscope_testkit::WITHOUT_WINDOWS]), command))
+}
+
+fn launch(stat: &mut Command, command: &str) {
     let mut words = command.split(' ');
-    let program = known_program("user", words.next().unwrap());
-    stat_with(flags, |stat| {
-        stat.arg("--").arg(program).args(words);
-    })
+    stat.arg("--").arg(known_program("user", words.next().unwrap())).args(words);
 }
 
 fn run(command: &str) -> Traced {

@@ -2,7 +2,7 @@
 
 use crate::*;
 use lockscope_testkit::{
-    assert_leads, assert_time_within, assert_times, assert_within, find, known_program, note_retry, trace,
+    assert_leads, assert_time_within, assert_times, assert_within, find, known_program, note_retry,
     unless_the_host_intrudes,
 };
 use std::ops::RangeBounds;
@@ -132,7 +132,11 @@ fn one_stall_among_many_short_waits_is_kept_whole() {
 }
 
 fn run_within(budget: &str, arguments: &[&str]) -> Traced {
-    let traced = trace(&["--overhead", budget], known_program("user", "ledger"), arguments);
+    let traced = lockscope_testkit::trace_without_windows(
+        &["--overhead", budget],
+        known_program("user", "ledger"),
+        arguments,
+    );
     assert_eq!(traced.lock("ledger_lock")["wait"]["sampled"], true);
     assert!(traced.report["blind_spots"].to_string().contains(&format!("overhead budget of {budget}")));
     traced
@@ -158,7 +162,7 @@ fn sampled_waits_keep_their_totals_and_their_holder() {
 
 #[test]
 fn quiet_locks_stay_exact_beside_a_sampled_one() {
-    let traced = run_with(&["--overhead", "0.01%"], "neighbours");
+    let traced = run_without_windows(&["--overhead", "0.01%"], "neighbours");
     assert_eq!(traced.lock("busy_lock")["wait"]["sampled"], true);
     let quiet = &traced.lock("quiet_locks[]")["wait"];
     assert_eq!((&quiet["sampled"], &quiet["count"]), (&false.into(), &traced.truth()["quiet_waits"]));

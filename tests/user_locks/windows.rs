@@ -3,11 +3,10 @@
 use crate::*;
 use lockscope_testkit::{assert_time_within, assert_times, column, find, unless_the_host_intrudes};
 
-/// So small that a machine of any size needs windows.
-const BUDGET: [&str; 2] = ["--overhead", "0.1%"];
-
-fn in_windows(command: &str) -> Traced {
-    let traced = run_with(&BUDGET, command);
+/// The budget is in percent of one CPU, so that a machine of any size needs windows.
+fn in_windows(budget: f64, command: &str) -> Traced {
+    let cpus = std::thread::available_parallelism().unwrap().get() as f64;
+    let traced = run_with(&["--overhead", &format!("{}%", budget / cpus)], command);
     assert!(rows(&traced.report["blind_spot_codes"]).contains(&"traced-in-windows".into()));
     traced
 }
@@ -19,7 +18,7 @@ fn blamed_ns(lock: &Value, function: &str) -> f64 {
 #[test]
 fn a_busy_lock_is_scaled_up_and_a_quiet_one_beside_it_stays_exact() {
     unless_the_host_intrudes(|| {
-        let traced = in_windows("busy 6000");
+        let traced = in_windows(1.0, "busy 6000");
         let (busy, quiet, truth) = (traced.lock("busy_lock"), traced.lock("quiet_lock"), traced.truth());
         let [low, high] = [0, 1].map(|end| number(&busy["wait"]["total_interval_ns"][end]));
         assert!(low < total_wait(busy) && total_wait(busy) < high && busy["wait"]["sampled"] == true);
@@ -27,6 +26,9 @@ fn a_busy_lock_is_scaled_up_and_a_quiet_one_beside_it_stays_exact() {
         let error = (total_wait(busy) - number(&truth["busy_ns"])).abs();
         assert_times(error < high - low, format!("{low} to {high} is far from {}", truth["busy_ns"]));
         assert_time_within("the busy lock", total_wait(busy), number(&truth["busy_ns"]), 0.3);
+        let slow_share = blamed_ns(busy, "hold_slowly")
+            / (blamed_ns(busy, "hold_slowly") + blamed_ns(busy, "hold_briefly"));
+        assert_time_within("the slow holder's share", slow_share, number(&truth["slow_share"]), 0.3);
 
         assert_eq!(
             (&quiet["wait"]["count"], &quiet["wait"]["sampled"]),
@@ -41,7 +43,7 @@ fn a_busy_lock_is_scaled_up_and_a_quiet_one_beside_it_stays_exact() {
 #[test]
 fn one_stall_outside_the_windows_has_its_length_its_waiters_and_its_holder() {
     unless_the_host_intrudes(|| {
-        let traced = in_windows("busy 2000 1200");
+        let traced = in_windows(0.2, "busy 2000 1200");
         let (lock, stall_ns) = (traced.lock("busy_lock"), number(&traced.truth()["stall_ns"]));
         // All six workers sit through it.
         for wait in &rows(&lock["worst"])[..6] {

@@ -305,15 +305,16 @@ int on_wait_begin(__u64 *arguments)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct cpu_state *shared = this_cpu();
 	__u64 run = run_begins_on(shared), address = arguments[0];
-	struct kernel_cpu *cpu = this_kernel_cpu();
+	struct kernel_cpu *cpu = is_of_interest(task->bpf_storage, task) ? this_kernel_cpu() : NULL;
 	__u32 flags = arguments[1], window;
 	struct kernel_thread *state;
 	struct kernel_wait *wait;
 
-	if (!shared || !cpu || !is_of_interest(task->bpf_storage, task) ||
-	    is_inside_passing_spin(&cpu->passing, address))
+	if (!shared || !cpu || is_inside_passing_spin(&cpu->passing, address))
 		return windowed_run_ends(run, false);
-	window = window_for(shared, WINDOWED_KERNEL_WAITS, rate_of(shared, WINDOWED_KERNEL_WAITS, address));
+	window = window_for(shared, rate_of(shared, WINDOWED_KERNEL_WAITS, address),
+			    only_spins(flags) ? control.lock_waits_per_round
+					      : control.kernel_sleeps_per_round);
 	if (window == WINDOW_CLOSED && only_spins(flags) && !cpu->is_ending_wait &&
 	    let_spin_pass(&cpu->passing, task, address, flags))
 		return windowed_run_ends(run, false);
@@ -431,12 +432,13 @@ SEC("?raw_tp/contention_end")
 int on_wait_end(__u64 *arguments)
 {
 	__u64 run = run_begins();
-	struct kernel_cpu *cpu = this_kernel_cpu();
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct kernel_cpu *cpu = is_of_interest(task->bpf_storage, task) ? this_kernel_cpu() : NULL;
 	struct kernel_wait *wait;
 	bool was_followed = false;
 
 	if (!cpu)
-		return 0;
+		return run_ends(run, TRAP_TRACEPOINT);
 	cpu->is_ending_wait = 1;
 	barrier();
 	wait = wait_that_ends(cpu, arguments[0]);

@@ -79,9 +79,22 @@ pub struct Traced {
 /// Runs `lockscope stat FLAGS -- PROGRAM ARGUMENTS` for real.
 #[track_caller]
 pub fn trace(flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Traced {
+    trace_with(&mut lockscope(), flags, program, arguments)
+}
+
+/// A variable for tests that hold a storm's figures closer than the intervals of a few seconds in windows.
+pub const WITHOUT_WINDOWS: (&str, &str) = ("LOCKSCOPE_WITHOUT", "windows");
+
+/// Every wait is timed, and the budget only thins them.
+#[track_caller]
+pub fn trace_without_windows(flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Traced {
+    trace_with(lockscope().envs([WITHOUT_WINDOWS]), flags, program, arguments)
+}
+
+#[track_caller]
+fn trace_with(stat: &mut Command, flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Traced {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("report.json");
-    let mut stat = lockscope();
     stat.args(["stat", "--format", "json", "-o"]).arg(&path).args(flags);
     let output = succeed(stat.arg("--").arg(program).args(arguments));
     let report = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();

@@ -105,17 +105,19 @@ impl Rates {
         (self.followed_per_round * part.clamp(LEAST_FOR_OTHER_SLEEPS, 1.0)).max(1.0)
     }
 
-    /// A wait for a kernel lock costs far less to follow than a sleep, so windows gain little short of a storm.
-    pub fn kernel_waits_per_round(&self, budget: Budget) -> f64 {
+    /// A wait for a kernel lock that sleeps is timed in any case, so windows gain little short of a storm.
+    pub fn kernel_sleeps_per_round(&self, budget: Budget) -> f64 {
         self.followed_per_round.max(Self::first(budget).followed_per_round / FIRST_BURST)
     }
 
     /// For a source whose timer has had something to sample for so long, or has nothing.
     pub fn timer_period_ns(&self, sampling_ns: Option<u64>) -> u64 {
+        let is_overdrawn = self.has_windows && self.savings_ns < 0.0;
         match sampling_ns {
             None => IDLE_TIMER_PERIOD_NS,
+            Some(..FIRST_SAMPLING_NS) if is_overdrawn => self.steady_timer_period_ns,
             Some(..FIRST_SAMPLING_NS) => *TIMER_PERIODS_NS.start(),
-            Some(_) if self.has_windows && self.savings_ns < 0.0 => IDLE_TIMER_PERIOD_NS,
+            Some(_) if is_overdrawn => IDLE_TIMER_PERIOD_NS,
             Some(_) => self.steady_timer_period_ns,
         }
     }

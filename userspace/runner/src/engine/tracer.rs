@@ -125,7 +125,7 @@ impl<'a> Tracer<'a> {
         let control = &mut self.capture.probes.globals().control;
         control.allowance = rates.allowance as u32;
         control.lock_waits_per_round = rates.followed_per_round as u32;
-        control.kernel_waits_per_round = rates.kernel_waits_per_round(self.budget) as u32;
+        control.kernel_sleeps_per_round = rates.kernel_sleeps_per_round(self.budget) as u32;
         control.other_sleeps_per_round = rates.other_sleeps_per_round(self.budget) as u32;
     }
 
@@ -279,17 +279,6 @@ impl<'a> Tracer<'a> {
         let must_look = self.capture.rates.has_windows || cost.has_windows;
         let rates = governor::next_rates(self.budget, self.capture.rates, &cost);
         self.set_rates(rates);
-        if std::env::var_os("DBG").is_some() {
-            eprintln!(
-                "DBG {} {} {} {} {:.0} {:.1}",
-                cost.following_ns / 1000,
-                cost.steady_ns / 1000,
-                cost.process_ns / 1000,
-                cost.runs,
-                rates.allowance,
-                rates.followed_per_round
-            );
-        }
         if must_look {
             self.look_for_stalls()?;
         }
@@ -360,10 +349,6 @@ impl<'a> Tracer<'a> {
             snapshot.blind_spots.insert(BlindSpot::SampledWaits { budget: budget() });
         }
         if std::mem::take(&mut clock.interval_had_windows) {
-            if let Ok(mut f) = std::fs::OpenOptions::new().append(true).open("/tmp/w/windowed") {
-                use std::io::Write;
-                let _ = writeln!(f, "{}", Vec::from_iter(std::env::args().skip(1)).join(" "));
-            } // DBG
             snapshot.blind_spots.insert(BlindSpot::TracedInWindows { budget: budget() });
         }
         snapshot
