@@ -9,6 +9,7 @@ mod formats;
 mod inputs;
 mod live;
 mod outputs;
+mod overhead;
 mod prometheus;
 mod released;
 mod support;

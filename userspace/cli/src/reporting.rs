@@ -175,7 +175,8 @@ impl<'a> Reporter<'a> {
             _ => matches!(format, ReportFormat::Csv | ReportFormat::Folded),
         };
         if outputs.formats().all(has_no_room_for_caveats) {
-            notes::caveats(&profile.report).iter().for_each(|caveat| notice(caveat));
+            let report = &profile.report;
+            notes::excess(report).iter().chain(&notes::caveats(report)).for_each(|caveat| notice(caveat));
         }
         missing.iter().for_each(|spot| notice(&spot.to_string()));
         profile.report.blind_spots.extend(missing);

@@ -56,7 +56,7 @@ fn intervals(report: &Report) -> Option<String> {
 }
 
 /// It comes first, since the target ran slower than the user was promised.
-pub(crate) fn excess(report: &Report) -> Option<String> {
+pub fn excess(report: &Report) -> Option<String> {
     let overhead = Some(&report.overhead).filter(|overhead| overhead.is_over_budget())?;
     let (taken, budget) = (share(overhead.share?), share(overhead.budget?));
     Some(format!(
