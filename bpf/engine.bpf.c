@@ -123,8 +123,7 @@ static __always_inline struct task_state *adopt(struct task_struct *task)
 		count(COUNTER_LOST_TASKS, 1);
 		return NULL;
 	}
-	if (!state->ticket)
-		state->window = WINDOW_CLOSED;
+	follow(&state->ticket, task);
 	identify(state, task);
 	state->alive_until = bpf_ktime_get_ns();
 	state->cpu_ns = task->se.sum_exec_runtime;
@@ -195,7 +194,9 @@ static __always_inline void note_exec(__u64 *arguments)
 
 	if (state) {
 		NOTIFY(ending, task, bpf_ktime_get_ns());
+		/* Its id may have changed. */
 		set_window(state, task, WINDOW_CLOSED);
+		set_window(state, task, WINDOW_OPEN);
 		previous_space = state->space;
 		identify(state, task);
 	} else if (in_scope(task)) {
@@ -327,7 +328,7 @@ static __always_inline bool may_be_found(struct task_struct *task)
 	if (control.walk != WALK_TO_LOOK)
 		return true;
 	state = traced(task);
-	return state && state->window == WINDOW_CLOSED && stalled_since(task, bpf_ktime_get_ns());
+	return state && state->window == WINDOW_CLOSED && stalled_since(task);
 }
 
 /* The steps of the walk have frames of their own, as a whole chain of calls may use only 512 bytes of stack.
@@ -346,10 +347,7 @@ static __noinline __u64 greet(struct task_struct *task)
 	bool may_be_new = control.walk == WALK_FIRST || settings.scope == SCOPE_CGROUP;
 	struct task_state *state = may_be_new && !traced(task) && in_scope(task) ? adopt(task) : NULL;
 
-	if (!state)
-		return 0;
-	set_window(state, task, WINDOW_OPEN);
-	return bpf_ktime_get_ns();
+	return state ? bpf_ktime_get_ns() : 0;
 }
 
 /* Makes a stalled thread stand for itself. Gives the start of its sleep if that went unseen; otherwise 0. */
@@ -361,7 +359,7 @@ static __noinline __u64 look_at(struct task_struct *task, bool *has_stalled)
 
 	if (!state || state->window == WINDOW_OPEN)
 		return 0;
-	since = stalled_since(task, bpf_ktime_get_ns());
+	since = stalled_since(task);
 	if (!since)
 		return 0;
 	*has_stalled = true;
@@ -413,7 +411,7 @@ SEC("iter/task")
 int walk_tasks(struct bpf_iter__task *walk)
 {
 	struct task_struct *task = walk->task;
-	bool is_due = control.walk != WALK_TO_LOOK;
+	bool is_due = control.walk != WALK_TO_LOOK, must_stay;
 	struct task_state *state;
 	__u64 found_since;
 
@@ -423,10 +421,12 @@ int walk_tasks(struct bpf_iter__task *walk)
 	state = is_due ? traced(task) : NULL;
 	if (!state)
 		return 0;
+	keep_up_with(state, task);
+	/* Before a find, as a wait that has ended may still be in its place. */
+	must_stay = control.walk == WALK_FIRST || visit(state, task, bpf_ktime_get_ns());
 	if (found_since)
 		tell_of_find(state, task, owner_of_sleep(state, task, task->__state), found_since);
-	keep_up_with(state, task);
-	if (control.walk != WALK_FIRST && !visit(state, task, bpf_ktime_get_ns()))
+	else if (!must_stay)
 		let_go_if_outside(state, task);
 	return 0;
 }

@@ -101,6 +101,8 @@ enum walk_purpose {
 struct control {
 	/* Every sleep that was long by this time has been found. */
 	__u64 looked_at;
+	/* The time of the look that is going on. All of its walks must agree on what is long. */
+	__u64 looking_at;
 	/* Its low bit picks the pair of tables to fill; user space drains the other pair. */
 	__u32 epoch;
 	/* A process forked by this thread is the launched command. */

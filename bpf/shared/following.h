@@ -44,13 +44,13 @@ static __always_inline void compare_clocks(struct cpu_state *cpu, const struct t
 }
 
 /* When a thread that is not wholly followed fell asleep, if that was long ago; otherwise 0. */
-static __always_inline __u64 stalled_since(struct task_struct *task, __u64 now)
+static __always_inline __u64 stalled_since(struct task_struct *task)
 {
 	__u32 only = 0, number = bpf_core_field_exists(task->wake_cpu) ? task->wake_cpu : 0;
 	__u64 since, earliest = elapsed(STALLED_NS, control.looked_at);
 	struct cpu_state *cpu;
 
-	if (!task->__state || !task->se.sum_exec_runtime || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (!task->__state || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
 		return 0;
 	cpu = bpf_map_lookup_percpu_elem(&cpu_states, &only, number);
 	if (!cpu)
@@ -59,5 +59,5 @@ static __always_inline __u64 stalled_since(struct task_struct *task, __u64 now)
 	/* The last look would have found it otherwise. A sleeper is seldom moved to another CPU's clock. */
 	if (since < earliest)
 		since = earliest;
-	return elapsed(since, now) >= STALLED_NS ? since : 0;
+	return elapsed(since, control.looking_at) >= STALLED_NS ? since : 0;
 }

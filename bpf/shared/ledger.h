@@ -95,10 +95,13 @@ static __always_inline __u64 ledger_take(__u64 *from, __u64 now)
 	return (__u64)units >> LEDGER_WAITER_BITS << LEDGER_TIME_SHIFT;
 }
 
-/* `ns` has the window of the waiter that is woken, unless it is a stall: then most waiters count in full. */
-__noinline __u32 window_of_blame(__u32 window, __u32 place, __u64 ns)
+/*
+ * `ns` has the window of the waiter that is woken, which has waited for `own_ns`. But behind a newcomer to a
+ * stall are waiters that a look has found, and they count once.
+ */
+__noinline __u32 window_of_blame(__u32 window, __u32 place, __u64 ns, __u64 own_ns)
 {
-	struct ledger *ledger = window == WINDOW_OPEN ? NULL : ledger_at(place);
+	struct ledger *ledger = window == WINDOW_OPEN || own_ns >= STALLED_NS ? NULL : ledger_at(place);
 
 	return ledger && ns / ((__u16)ledger->word + 1) >= STALLED_NS ? WINDOW_OPEN : window;
 }

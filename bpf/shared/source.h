@@ -82,6 +82,13 @@ static __always_inline __u32 flags_of_found_wait(void)
 	return control.walk == WALK_TO_LOOK ? SAMPLE_THINNED : SAMPLE_BEGAN_BEFORE_TRACE;
 }
 
+/* `found` asks this last, as the thread may have woken meanwhile. */
+static __always_inline bool has_woken(const struct thread *thread, struct task_struct *task)
+{
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
+	       *(volatile __u32 *)&thread->window != WINDOW_OPEN;
+}
+
 /* For a source's own walk, which reads what `found` will need: whether `found` may follow. */
 static __always_inline bool may_be_found(struct task_struct *task);
 

@@ -267,7 +267,7 @@ static __always_inline __u32 share_of_blame(const struct timed_wait *wait, __u64
 	if (!ns)
 		return 0;
 	return share_of(timed_stream(wait, STREAM_RELEASES), ns, wait->woken_at) |
-	       window_of_blame(window_of_wait(wait), wait->ledger, ns);
+	       window_of_blame(window_of_wait(wait), wait->ledger, ns, wait->woken_at - wait->started_at);
 }
 
 /*

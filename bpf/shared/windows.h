@@ -133,10 +133,13 @@ static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate
 		allowed = control.other_sleeps_per_round;
 	if (rate->is_crowd)
 		allowed *= STREAMS_IN_CROWD;
-	if (events <= allowed)
+	if (events < allowed)
 		return WINDOW_OPEN;
 	if (!control.has_used_windows)
 		control.has_used_windows = true;
+	/* The last of a burst that is sure to be seen marks its row, in case the rest all miss the window. */
+	if (events == allowed)
+		return SHARE_THINNED;
 	weight = least(1 + events / allowed, HEAVIEST_WINDOW);
 	if (cpu->steps_since_opening * weight >= ROUND_STEPS)
 		return WINDOW_CLOSED;

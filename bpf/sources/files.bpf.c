@@ -117,7 +117,7 @@ static __always_inline void files_found(struct files_thread *state, struct task_
 		return;
 	read_registers(&registers, user_registers(task));
 	stack = sleeper_stack_id(state->thread.space, &registers);
-	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (state->wait.reported_until || has_woken(&state->thread, task))
 		return;
 	read_system_call(&call, user_registers(task));
 	if (!blocks_on_file(&call))
@@ -129,17 +129,20 @@ static __always_inline void files_found(struct files_thread *state, struct task_
 
 static __always_inline bool files_visited(struct files_thread *state, struct task_struct *task, __u64 now)
 {
-	bool must_stay = timed_wait_visited(&state->page_wait, &state->thread, task, now);
+	/* A look cannot tell a wait for a page, so even a long one stands for those outside its window. */
+	bool keeps_weight = is_off_cpu(&state->page_wait) &&
+			    window_of_wait(&state->page_wait) != WINDOW_OPEN && control.walk != WALK_LAST;
+	bool must_stay = keeps_weight || timed_wait_visited(&state->page_wait, &state->thread, task, now);
 
 	if (!state->wait.reported_until)
 		return must_stay;
 	if (!state->wait.resumed_at && is_left_for_its_end(&state->thread))
 		return true;
+	if (!state->wait.resumed_at && control.walk == WALK_TO_LOOK)
+		state->wait.share = SHARE_EXACT;
 	if (state->awaits_retry && control.walk != WALK_LAST &&
 	    elapsed(state->wait.started_at, now) < RETRY_AWAITED_NS)
 		return true;
-	if (control.walk == WALK_TO_LOOK)
-		state->wait.share = SHARE_EXACT;
 	charge_for_sleep(state, now);
 	if (!state->wait.resumed_at)
 		report_file_owner(state, now);

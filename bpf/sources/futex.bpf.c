@@ -106,7 +106,9 @@ static __always_inline void futex_switched_out(struct futex_thread *state, struc
 	else if (state->wait.reported_until)
 		finish_wait(state, bpf_ktime_get_ns());
 	if (state->thread.window == WINDOW_CLOSED) {
-		state->sent_under = 0;
+		/* A send often makes its reader preempt the sender. */
+		if (task_state)
+			state->sent_under = 0;
 		return;
 	}
 	if (task_state)
@@ -153,7 +155,7 @@ static __always_inline void futex_found(struct futex_thread *state, struct task_
 		return;
 	read_registers(&registers, user_registers(task));
 	stack = sleeper_stack_id(state->thread.space, &registers);
-	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (state->wait.reported_until || has_woken(&state->thread, task))
 		return;
 	state->cpu_ns_at_departure = task->se.sum_exec_runtime | 1;
 	begin_futex_wait(state, &call, stack, flags_of_found_wait(), now);

@@ -192,7 +192,7 @@ static __always_inline void postgres_found(struct postgres_thread *state, struct
 	read_registers(&registers, user_registers(task));
 	if (event_needs_stack(state->said.event))
 		stack = sleeper_stack_id(state->thread.space, &registers);
-	if (state->wait.reported_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (state->wait.reported_until || has_woken(&state->thread, task))
 		return;
 	choose_event_row(state, stack);
 	begin_timed_wait(&state->wait, &state->thread, task, flags_of_found_wait(), now);

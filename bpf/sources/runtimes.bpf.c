@@ -215,7 +215,7 @@ static __always_inline void runtimes_switched_out(struct runtimes_thread *state,
 static __always_inline void runtimes_found(struct runtimes_thread *state, struct task_struct *task,
 					   bool is_ours, __u64 now)
 {
-	if (is_ours && !state->wait.reported_until && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (is_ours && !state->wait.reported_until && !has_woken(&state->thread, task))
 		begin_runtime_wait(state, task, state->early_stack, flags_of_found_wait(), now);
 }
 

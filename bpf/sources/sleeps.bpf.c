@@ -140,8 +140,7 @@ static __always_inline void sleeps_found(struct sleeps_thread *state, struct tas
 		read_registers(&registers, user_registers(task));
 		stack = sleeper_stack_id(state->thread.space, &registers);
 	}
-	/* Last, as the thread may have woken meanwhile. */
-	if (state->counted_until || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+	if (state->counted_until || has_woken(&state->thread, task))
 		return;
 	begin_count(state, task, sort, now);
 	if (is_ours && needs_stack(sort))

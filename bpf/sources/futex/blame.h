@@ -167,7 +167,7 @@ static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 		waker->unreleased_ns = 0;
 	}
 	share = share_of(stream_of(wait->ledger, STREAM_RELEASES), ns, now) |
-		window_of_blame(window_of_futex_wait(wait), wait->ledger, ns);
+		window_of_blame(window_of_futex_wait(wait), wait->ledger, ns, now - wait->started_at);
 	if (weight_of(share))
 		stack = charge_waker(sleeper, &waker->thread, ns, share);
 	find_culprit(futex_history_of(ledger), &wait->culprit, wait->started_at, stack, now);

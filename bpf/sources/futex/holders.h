@@ -121,6 +121,8 @@ __noinline int note_absence(struct futex_thread *state, __u32 holder_state, __u6
 	return 0;
 }
 
+#define LONGEST_WEIGHTED_ABSENCE_NS (1 << 27)
+
 __noinline int report_absence(struct futex_thread *state, __u64 now, bool continues)
 {
 	__u32 share = SHARE_EXACT;
@@ -138,9 +140,14 @@ __noinline int report_absence(struct futex_thread *state, __u64 now, bool contin
 	if (!since)
 		return 0;
 	ns = elapsed(since, now);
-	/* A rare long one would dwarf the rest if it stood for others. */
-	if (absence.share != SHARE_EXACT)
-		share = elapsed(absence.began_at, now) < ALWAYS_LONG_NS ? absence.share : SHARE_THINNED | 1;
+	/* A rare long one would dwarf the rest if it stood for others. No look finds those outside a window.
+	 */
+	if (absence.share != SHARE_EXACT && elapsed(absence.began_at, now) < ALWAYS_LONG_NS)
+		share = absence.share;
+	else if (absence.share != SHARE_EXACT)
+		share = SHARE_THINNED | 1 |
+			(now - absence.began_at < LONGEST_WEIGHTED_ABSENCE_NS ? window_of_share(absence.share)
+									      : 0);
 	else if (!continues && since == absence.began_at)
 		share = share_of(stream_of(absence.locks[0] ^ state->thread.space, STREAM_ABSENCES), ns, now);
 	if (weight_of(share))

@@ -318,6 +318,9 @@ int on_wait_begin(__u64 *arguments)
 	if (window == WINDOW_CLOSED && only_spins(flags) && !cpu->is_ending_wait &&
 	    let_spin_pass(&cpu->passing, task, address, flags))
 		return windowed_run_ends(run, false);
+	/* The end of that one went unseen. */
+	if (cpu->passing.address == address)
+		cpu->passing.address = 0;
 	state = kernel_thread_of(task);
 	wait = is_of_interest(state, task) ? place_wait(cpu, state, address, flags) : NULL;
 	if (wait && window != WINDOW_CLOSED && !only_spins(flags))
@@ -453,6 +456,12 @@ int on_wait_end(__u64 *arguments)
 	return windowed_run_ends(run, was_followed);
 }
 
+static __always_inline void end_queue_wait(struct kernel_thread *state, struct task_struct *task)
+{
+	stop_following(&state->wait.ticket);
+	record_own_wait(&state->wait, state, task, bpf_ktime_get_ns());
+}
+
 /*
  * Locks that are built on wait queues fire no tracepoint. For them, a wait is a sleep inside one of the
  * functions that user space has marked. Loaded only when there are any, as it takes a stack at each sleep.
@@ -465,17 +474,18 @@ int on_queue_switch(__u64 *arguments)
 	__u64 run = run_begins(), stack, now;
 
 	if (state && state->wait.reported_until && state->wait.kind == KERNEL_WAIT_QUEUE)
-		record_own_wait(&state->wait, state, next, bpf_ktime_get_ns());
+		end_queue_wait(state, next);
 	state = kernel_thread_of(previous);
 	/* Its return to the CPU went unseen; the wait must not run on through the next sleep. */
 	if (state && state->wait.reported_until && state->wait.kind == KERNEL_WAIT_QUEUE)
-		record_own_wait(&state->wait, state, previous, bpf_ktime_get_ns());
+		end_queue_wait(state, previous);
 	if (!state || (__u8)arguments[0] || !(__u32)arguments[3] || state->wait.reported_until)
 		return run_ends(run, TRAP_TRACEPOINT);
 	stack = marked_kernel_stack(arguments, UNWINDER_SCHEDULER, KERNEL_WAIT_QUEUE);
 	if (!((stack & MARK_BITS) >> MARK_NUMBER_SHIFT))
 		return run_ends(run, TRAP_TRACEPOINT);
 	now = bpf_ktime_get_ns();
+	stop_following(&state->wait.ticket);
 	state->wait = (struct kernel_wait){
 		.started_at = now,
 		.group = (stack & MARK_BITS) >> MARK_NUMBER_SHIFT,
@@ -484,6 +494,7 @@ int on_queue_switch(__u64 *arguments)
 		.share = SHARE_EXACT,
 		.is_detailed = true,
 	};
+	follow(&state->wait.ticket, previous);
 	PUBLISH(state->wait.reported_until, now);
 	return run_ends(run, TRAP_TRACEPOINT);
 }

@@ -115,7 +115,8 @@ __noinline int charge_backend(struct postgres_thread *sleeper, __u32 place, __u3
 	if (!ns)
 		return 0;
 	share = share_of(stream_of(lock, STREAM_RELEASES), ns, sleeper->wait.woken_at) |
-		window_of_blame(window_of_wait(&sleeper->wait), place, ns);
+		window_of_blame(window_of_wait(&sleeper->wait), place, ns,
+				sleeper->wait.woken_at - sleeper->wait.started_at);
 	correct_total(METRIC_POSTGRES_SAMPLED_RELEASES, lock, ns, share);
 	if (!weight_of(share))
 		return 0;

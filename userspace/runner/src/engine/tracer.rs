@@ -253,7 +253,8 @@ impl<'a> Tracer<'a> {
     }
 
     /// Has the programs follow each thread that has slept for long outside a window.
-    fn look_for_stalls(&mut self) -> Result<(), Error> {
+    fn look_for_stalls(&mut self, now: u64) -> Result<(), Error> {
+        self.capture.probes.globals().control.looking_at = now;
         self.capture.probes.prepare_walk(Walk::Look);
         self.tell_all(News::Looking);
         self.capture.probes.walk_tasks()?;
@@ -280,7 +281,7 @@ impl<'a> Tracer<'a> {
         let rates = governor::next_rates(self.budget, self.capture.rates, &cost);
         self.set_rates(rates);
         if must_look {
-            self.look_for_stalls()?;
+            self.look_for_stalls(now)?;
         }
         self.capture.probes.globals().control.looked_at = now;
         // At the nearest tick.
