@@ -321,7 +321,7 @@ int on_waking(__u64 *arguments)
 	return windowed_run_ends(run, has_followed || state);
 }
 
-static __always_inline bool may_be_found(struct task_struct *task)
+static __always_inline __attribute__((unused)) bool may_be_found(struct task_struct *task)
 {
 	struct task_state *state;
 

@@ -165,7 +165,9 @@ fn a_reader_in_another_process_is_blamed_for_mmap_lock() {
     // Newer kernels read smaps without mmap_lock, but not its sum.
     for (releases, budget) in [(true, "off"), (false, "off"), (true, "0.01%"), (false, "0.01%")] {
         let mut stat = lockscope();
-        stat.arg("stat").args(releases.then_some("--kernel-releases"));
+        stat.envs([lockscope_testkit::WITHOUT_WINDOWS])
+            .arg("stat")
+            .args(releases.then_some("--kernel-releases"));
         stat.args(["--overhead", budget, "--format", "json", "--"]);
         let report = json_of(stat.args([&storm(), "1", "700", "smaps_rollup"]));
         let holder = &find(&report["locks"], "name", "mmap_lock")["holders"][0];

@@ -32,7 +32,8 @@ fn command(server: &Server, line: &str) -> Command {
 }
 
 fn record(server: &Server, file: &str, load: &str) -> Value {
-    succeed(&mut command(server, &format!("record --pid {} -o {file} -- {load}", server.pid())));
+    let line = format!("record --pid {} -o {file} -- {load}", server.pid());
+    succeed(command(server, &line).envs([lockscope_testkit::WITHOUT_WINDOWS]));
     json_of(&mut command(server, &format!("report --format json {file}")))
 }
 

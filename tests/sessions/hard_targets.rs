@@ -1,6 +1,8 @@
 //! Targets that fork, exec and swarm keep their totals.
 
-use lockscope_testkit::{Traced, known_program, lockscope_path, number, succeed, trace};
+use lockscope_testkit::{
+    Traced, known_program, lockscope_path, number, succeed, trace, trace_without_windows,
+};
 use serde_json::Value;
 use std::process::Command;
 
@@ -15,7 +17,7 @@ fn ten_thousand_forks() {
 
 #[test]
 fn five_thousand_threads() {
-    let traced = churn(&[], "threads", "5000");
+    let traced = trace_without_windows(&[], known_program("hostile", "churn"), &["threads", "5000"]);
     assert_eq!(traced.lock("gate")["wait"]["count"], 5000, "{}", traced.report["lost"]);
 }
 

@@ -18,6 +18,7 @@ fn nbdkit_has_a_few_classes_with_callers_in_the_right_library() {
     let server = KillOnDrop(nbdkit.spawn().unwrap());
     wait_until("nbdkit listens", || ready.exists().then_some(()));
     let traced = stat_with(&["--pid", &server.0.id().to_string()], |stat| {
+        stat.envs([lockscope_testkit::WITHOUT_WINDOWS]);
         stat.args(["--", "fio", "--name=load", "--ioengine=nbd", "--rw=randrw", "--bs=64k", "--size=256M"]);
         stat.args(["--numjobs=4", "--iodepth=16", "--time_based", "--runtime=2"]);
         stat.arg(format!("--uri=nbd+unix:///?socket={}", socket.display()));

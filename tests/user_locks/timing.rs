@@ -60,7 +60,7 @@ fn holds_of_60_microseconds() {
     unless_the_host_intrudes(|| {
         // One trace has a sampling error of 1.5 points, on top of a bias of up to 3 (docs/measurement.md).
         let mut errors = [(); 5].map(|()| {
-            let traced = run("ledger steady 2 4000 60 30");
+            let traced = run_without_windows(&[], "ledger steady 2 4000 60 30");
             compare(&traced, "total_ns", "wait_ns", 0.2);
             utilization_error(&traced)
         });

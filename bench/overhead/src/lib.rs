@@ -26,7 +26,7 @@ enum Case {
     Nats,
     H2,
     Storms,
-    RuntimeStorms,
+    Runtimes,
     KernelWaits,
     Header,
     Cache,
@@ -61,7 +61,7 @@ pub fn run() -> Result<()> {
         let stolen = accounts::MachineTime::now()?;
         match case {
             Case::Storms => loads::storms(&bench, &traps),
-            Case::RuntimeStorms => runtimes::storms(&bench, &traps),
+            Case::Runtimes => runtimes::compare(&bench, &traps),
             Case::KernelWaits => kernel::waits(&bench),
             Case::Header => idle_header::compare(&bench),
             Case::Cache => cache::compare(&bench, &traps),

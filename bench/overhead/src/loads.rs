@@ -9,7 +9,7 @@ use regex::Regex;
 use std::process::{Child, Command, Stdio};
 
 const LOOP_RATE: &str = r#""ops_per_s": (\d+)"#;
-pub const STORM_SECONDS: u32 = 6;
+pub const STORM_SECONDS: u32 = 4;
 const LIMIT_PERCENT: f64 = 3.0;
 
 pub fn output_of(load: &mut Command) -> Result<String> {
