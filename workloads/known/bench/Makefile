@@ -7,10 +7,13 @@ LIBRARY := -shared -fPIC -fno-semantic-interposition -Wl,-Bsymbolic
 VARIANTS := with without control
 VARIANT_FLAGS = $(if $(filter with,$*),,-DLOCKSCOPE_DISABLE)
 
-all: $(OUT)/clients $(OUT)/loops $(OUT)/new_programs $(OUT)/take_turns $(VARIANTS:%=$(OUT)/bare_lock-%.so) $(VARIANTS:%=$(OUT)/cache_hits-%.so)
+all: $(OUT)/Deposits.class $(OUT)/clients $(OUT)/loops $(OUT)/new_programs $(OUT)/take_turns $(VARIANTS:%=$(OUT)/bare_lock-%.so) $(VARIANTS:%=$(OUT)/cache_hits-%.so)
 
 $(OUT)/%: %.c $(HEADERS)
 	$(CC) $(CFLAGS) -o $@ $< -ldl
+
+$(OUT)/%.class: %.java
+	javac -d $(OUT) $<
 
 $(OUT)/bare_lock-%.so: bare_lock.c $(HEADERS)
 	$(CC) $(CFLAGS) $(LIBRARY) $(VARIANT_FLAGS) -o $@ $<
