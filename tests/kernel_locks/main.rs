@@ -179,10 +179,15 @@ fn a_reader_in_another_process_is_blamed_for_mmap_lock() {
 
 #[test]
 fn the_locks_of_other_processes_stay_out() {
-    let _neighbour =
+    let neighbour =
         KillOnDrop(Command::new(storm()).args(["2", "60000"]).stdout(Stdio::null()).spawn().unwrap());
-    let waits_for_mmap_lock =
-        |flags| column(&trace(flags, "sleep", &["0.3"]).report["locks"], "name").contains(&"mmap_lock");
+    let of_neighbour = format!("mmap_lock (pid {})", neighbour.0.id());
+    // The target may wait for its own, while lockscope reads its mappings.
+    let waits_for_mmap_lock = |flags| {
+        let report = trace(flags, "sleep", &["0.3"]).report;
+        let mut locks = report["locks"].as_array().unwrap().iter();
+        locks.any(|lock| column(&lock["instances"], "name").contains(&of_neighbour.as_str()))
+    };
     assert!(waits_for_mmap_lock(&["-a"]));
     assert!(!waits_for_mmap_lock(&[]));
 }
