@@ -10,6 +10,8 @@
  */
 #pragma once
 
+#include <linux/futex.h>
+
 #include "arch.h"
 #include "cpu.h"
 
@@ -147,7 +149,6 @@ static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate
 	       cpu->round % ROUND_GROUPS << WINDOW_GROUP_SHIFT;
 }
 
-#define FUTEX_OF_ONE_PROCESS 128
 #define STACK_PAGE_SIZE 4096
 
 /* A lock's word, or else the call and its depth, which is the same in all threads that run the same code. */
@@ -158,7 +159,7 @@ static __always_inline __u64 stream_of_call(struct task_struct *task)
 	struct registers at;
 
 	read_system_call(&call, regs);
-	if (call.number == SYSCALL_FUTEX && call.arguments[1] & FUTEX_OF_ONE_PROCESS)
+	if (call.number == SYSCALL_FUTEX && call.arguments[1] & FUTEX_PRIVATE_FLAG)
 		return call.arguments[0];
 	read_registers(&at, regs);
 	return call.number < 0 ? 1 : (call.number + 1) * STACK_PAGE_SIZE + at.sp % STACK_PAGE_SIZE;
