@@ -264,7 +264,7 @@ static __always_inline bool see_off(struct cpu_state *cpu, struct task_struct *t
 {
 	__u32 task_state = (__u8)arguments[0] ? 0 : arguments[3], owner = SHARED_CODE;
 	struct rate *rate = rate_of(cpu, WINDOWED_SLEEPS, task_state ? stream_of_call(task) : 0);
-	__u32 window = window_for(cpu, rate, control.lock_waits_per_round);
+	__u32 window = window_for(cpu, rate, &control.lock_waits, WITH_SLEEPS);
 	bool awaits_lock = false;
 	struct task_state *state;
 

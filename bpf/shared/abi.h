@@ -98,6 +98,13 @@ enum walk_purpose {
 };
 
 /* What changes while the programs run. */
+/* How many events there may be on one CPU in a round, before they are followed only in windows. */
+struct quota {
+	__u32 of_stream;
+	/* Of all the streams together that have no rate of their own. */
+	__u32 of_crowd;
+};
+
 struct control {
 	/* Every sleep that was long by this time has been found. */
 	__u64 looked_at;
@@ -110,15 +117,11 @@ struct control {
 	__u32 walk;
 	/* How many recent events a lock may have on one CPU before they are thinned. */
 	__u32 allowance;
-	/* How many a stream may have there in a round, before it is followed only in windows. */
-	__u32 lock_waits_per_round;
-	__u32 other_sleeps_per_round;
-	__u32 kernel_sleeps_per_round;
+	struct quota lock_waits, other_sleeps, kernel_sleeps;
 	/* The programs set this, and user space clears it. */
 	__u32 has_used_windows;
 	/* Changes when an unwind rule or an announcement is withdrawn, which empties their caches. */
 	__u32 generation;
-	__u32 unused;
 };
 
 /*
@@ -342,6 +345,8 @@ enum counter {
 	 */
 	COUNTER_FOLLOWING_NS,
 	COUNTER_STEADY_NS,
+	/* Layouts that have sent their first stack. */
+	COUNTER_NEWCOMERS,
 };
 
 /* The build gives Rust every type that a variable named exported_* has as a member. */

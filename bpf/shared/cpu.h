@@ -66,6 +66,7 @@ struct cpu_state {
 	__u32 tick;
 	__u16 round;
 	__u16 steps_since_opening;
+	__u32 phase_ns;
 	__u32 clocks_compared_in;
 	__u64 scheduler_lag_ns;
 	struct rates rates[WINDOWED_SORTS];

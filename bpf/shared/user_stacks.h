@@ -193,8 +193,10 @@ __noinline __u64 user_stack_id_within(__u64 space, __u64 most_backlog)
 		return head.id;
 	/* The process may be about to exit, and its mappings with it. */
 	if (!was_announced(head.layout) &&
-	    !bpf_ringbuf_output(&newcomers, &head.layout, sizeof(head.layout), BPF_RB_FORCE_WAKEUP))
+	    !bpf_ringbuf_output(&newcomers, &head.layout, sizeof(head.layout), BPF_RB_FORCE_WAKEUP)) {
 		set_announced(head.layout);
+		count(COUNTER_NEWCOMERS, 1);
+	}
 	size = walk.limit - head.base;
 	backlog = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
 	/* While user space is behind, the inner frames of many stacks are worth more than all of a few. */

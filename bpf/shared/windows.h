@@ -3,10 +3,10 @@
  * Where even timing every event would exceed the budget, a busy stream of events is followed only during a
  * window in each round. One that is open for a tenth of the round gives its events ten times their weight.
  *
- * All windows of a round open together, at a random time, on every CPU. So the waits, releases and sleeps
+ * The windows of a round open together, at a random time, on every CPU. So the waits, releases and sleeps
  * that belong together are seen together. A quiet stream's window never closes.
  *
- * Most runs of the programs end here, so this reads no clock and no thread's state.
+ * Most runs of the programs end here, so this reads no thread's state, and a clock only near a window.
  */
 #pragma once
 
@@ -45,25 +45,28 @@ static __always_inline bool have_like_weights(__u32 window, __u32 other)
 
 /* The part of a round is counted in so many steps. */
 #define ROUND_STEPS 65536
-/* The root of 2, less 1. Its multiples spread evenly, also those of one group of rounds. */
-#define STRIDE_STEPS 27146
 
-/*
- * Once in each of the kernel's ticks. A window lasts whole ticks, so a fraction of one is added that evens
- * out over the rounds.
- */
+/* Once in each of the kernel's ticks. */
 __noinline int place_tick(struct cpu_state *cpu)
 {
 	__u64 tick = bpf_jiffies64(), round = tick >> settings.round_bits;
-	__u64 opens_at = mix(mix(0, settings.seed), round) >> 32;
-	__u32 fraction = (round * STRIDE_STEPS + settings.seed) % ROUND_STEPS;
+	__u64 chance = mix(mix(0, settings.seed), round);
 
 	if (!cpu)
 		return 0;
 	cpu->tick = tick;
 	cpu->round = round;
-	cpu->steps_since_opening = ((tick - opens_at) * ROUND_STEPS + fraction) >> settings.round_bits;
+	cpu->steps_since_opening = (tick - (chance >> 32)) * ROUND_STEPS >> settings.round_bits;
+	cpu->phase_ns = mix(chance, round) >> 32;
 	return 0;
+}
+
+/* From a random place in the tick, as the scheduler acts at its start. */
+static __always_inline __u32 steps_into_tick(const struct cpu_state *cpu)
+{
+	__u64 ns = (bpf_ktime_get_ns() + cpu->phase_ns) % settings.tick_ns;
+
+	return ns * (ROUND_STEPS >> settings.round_bits) / settings.tick_ns;
 }
 
 #define SEEN_OTHER_SLEEP 1
@@ -120,21 +123,25 @@ static __always_inline struct rate *rate_of(struct cpu_state *cpu, enum windowed
 	return &rates->of_crowd;
 }
 
-/* The crowd may have as many events as so many streams. */
-#define STREAMS_IN_CROWD 16
+/* In steps after the round's random time. */
+enum opening {
+	WITH_SLEEPS = 0,
+	/* A sleep is followed with the scheduler's locks held, so spins in its window would be too long. */
+	AWAY_FROM_SLEEPS = ROUND_STEPS / 2,
+};
 
-/* Counts an event, and gives its window. A stream of waits for a lock may have `allowed` in a round. */
-static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate, __u32 allowed)
+/* Counts an event, and gives its window. A stream of waits for a lock is within `quota`. */
+static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate,
+					const volatile struct quota *quota, enum opening opening)
 {
-	__u32 events, weight;
+	__u32 events, allowed, weight, steps;
 
 	if (cpu->tick != (__u32)bpf_jiffies64())
 		place_tick(cpu);
 	events = count_event(rate, cpu->round);
 	if (rate->has_no_locks)
-		allowed = control.other_sleeps_per_round;
-	if (rate->is_crowd)
-		allowed *= STREAMS_IN_CROWD;
+		quota = &control.other_sleeps;
+	allowed = rate->is_crowd ? quota->of_crowd : quota->of_stream;
 	if (events < allowed)
 		return WINDOW_OPEN;
 	if (!control.has_used_windows)
@@ -143,7 +150,8 @@ static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate
 	if (events == allowed)
 		return SHARE_THINNED;
 	weight = least(1 + events / allowed, HEAVIEST_WINDOW);
-	if (cpu->steps_since_opening * weight >= ROUND_STEPS)
+	steps = (__u16)(cpu->steps_since_opening - opening);
+	if (steps * weight >= ROUND_STEPS || (steps + steps_into_tick(cpu)) * weight >= ROUND_STEPS)
 		return WINDOW_CLOSED;
 	return SHARE_THINNED | weight << WINDOW_WEIGHT_SHIFT |
 	       cpu->round % ROUND_GROUPS << WINDOW_GROUP_SHIFT;

@@ -40,17 +40,20 @@ pub fn account(
     target: u32,
     load: impl Fn() -> Result<f64>,
 ) -> Result<()> {
-    let (mut measured, mut own, mut profile) = (Vec::new(), Vec::new(), String::new());
+    let [mut measured, mut own, mut floors] = <[Vec<f64>; 3]>::default();
+    let mut profile = String::new();
     for _ in 0..bench.rounds {
         let target = ["--pid".into(), target.to_string()];
         let (account, report) = Profiler::report(bench, &target, |pid| Account::of(pid, &load))?;
         measured.push(100.0 * traps.share_of_machine(&account));
         own.push(100.0 * report["overhead"]["share"].as_f64().context("no overhead")?);
+        floors.push(100.0 * traps.floor_of(&account));
         profile = account.profile();
     }
     println!("{title}");
     verdict::median("lockscope, % of the machine", &measured, Some(LIMIT_PERCENT))?;
     verdict::median("  by its own count", &own, None)?;
+    verdict::median("  the traps alone", &floors, None)?;
     println!("    {profile}");
     Ok(())
 }

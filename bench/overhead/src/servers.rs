@@ -52,6 +52,7 @@ fn compare_cost(bench: &Bench, traps: &Traps, server: &Server) -> Result<()> {
         "  by its own count",
         100.0 * report["overhead"]["share"].as_f64().context("no overhead")?,
     );
+    verdict::figure("  the traps alone", 100.0 * traps.floor_of(&account));
     println!("    {}", account.profile());
     if server.recipe.peer.is_none() {
         let profiler = Profiler::bpftrace()?;

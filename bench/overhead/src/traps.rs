@@ -1,6 +1,6 @@
 //! What it costs to reach a BPF program, which the kernel's account of its run time leaves out.
 
-use crate::accounts::{Account, Runs};
+use crate::accounts::Account;
 use anyhow::{Context, Result, ensure};
 use libbpf_rs::libbpf_sys as sys;
 use lockscope_analysis::trials::median;
@@ -42,15 +42,23 @@ impl Traps {
         self.cost_ns(account) / account.machine_ns
     }
 
-    fn cost_ns(&self, account: &Account) -> f64 {
+    /// The share of the machine that empty programs would take, if they ran as often.
+    pub fn floor_of(&self, account: &Account) -> f64 {
+        self.reaching_ns(account) / account.machine_ns
+    }
+
+    fn reaching_ns(&self, account: &Account) -> f64 {
         let trap_ns = |name: &str| match name {
             "on_timer" => self.timer_ns,
             "on_go_probe" => self.uprobe_ns,
             _ => self.tracepoint_ns,
         };
-        let true_ns =
-            |(name, runs): (&String, &Runs)| runs.ns + runs.count * (trap_ns(name) - self.accounting_ns);
-        account.programs.iter().map(true_ns).sum::<f64>() + account.process_ns
+        account.programs.iter().map(|(name, runs)| runs.count * trap_ns(name)).sum()
+    }
+
+    fn cost_ns(&self, account: &Account) -> f64 {
+        let running_ns = account.programs.values().map(|runs| runs.ns - runs.count * self.accounting_ns);
+        self.reaching_ns(account) + running_ns.sum::<f64>() + account.process_ns
     }
 }
 

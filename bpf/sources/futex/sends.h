@@ -27,8 +27,8 @@ static __always_inline bool note_send(struct cpu_state *cpu)
 		return false;
 	task = bpf_get_current_task_btf();
 	if (!task->bpf_storage || awaited_by(task) != AWAITS_WRITE ||
-	    window_for(cpu, rate_of(cpu, WINDOWED_SENDS, stream_of_call(task)),
-		       control.lock_waits_per_round) == WINDOW_CLOSED)
+	    window_for(cpu, rate_of(cpu, WINDOWED_SENDS, stream_of_call(task)), &control.lock_waits,
+		       WITH_SLEEPS) == WINDOW_CLOSED)
 		return false;
 	note_locks_of_sender();
 	return true;

@@ -313,8 +313,8 @@ int on_wait_begin(__u64 *arguments)
 	if (!shared || !cpu || is_inside_passing_spin(&cpu->passing, address))
 		return windowed_run_ends(run, false);
 	window = window_for(shared, rate_of(shared, WINDOWED_KERNEL_WAITS, address),
-			    only_spins(flags) ? control.lock_waits_per_round
-					      : control.kernel_sleeps_per_round);
+			    only_spins(flags) ? &control.lock_waits : &control.kernel_sleeps,
+			    only_spins(flags) ? AWAY_FROM_SLEEPS : WITH_SLEEPS);
 	if (window == WINDOW_CLOSED && only_spins(flags) && !cpu->is_ending_wait &&
 	    let_spin_pass(&cpu->passing, task, address, flags))
 		return windowed_run_ends(run, false);

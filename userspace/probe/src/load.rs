@@ -40,7 +40,7 @@ const MAX_CAPACITY: u32 = 1 << 18;
 /// What it takes to reach a program, in the order of `enum trap`. The benchmark measures these.
 fn trap_ns() -> [u32; 3] {
     // A hypervisor delivers each timer interrupt, and sets the next.
-    [25, 450, if hypervisor().is_some() { 4000 } else { 1500 }]
+    [40, 450, if hypervisor().is_some() { 4000 } else { 1500 }]
 }
 
 fn settings(config: &Config) -> Result<abi::settings, Error> {

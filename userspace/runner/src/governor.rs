@@ -30,7 +30,14 @@ const SAVINGS_SPENT_IN_NS: f64 = 1e9;
 const FIRST_BURST: f64 = 4.0;
 /// Of what a lock may have.
 const LEAST_FOR_OTHER_SLEEPS: f64 = 0.125;
-const FOLLOWED_PER_ROUND: RangeInclusive<f64> = 2.0..=1e8;
+/// The crowd may have as many events as so many streams.
+const STREAMS_IN_CROWD: f64 = 16.0;
+/// With fewer, the crowd's totals would be little more than guesses.
+const FOLLOWED_PER_ROUND: RangeInclusive<f64> = 0.5..=1e8;
+/// Each stream keeps this many waits for a lock in a round, and one of any other sleep.
+const FEWEST_PER_ROUND: f64 = 2.0;
+/// About what it costs to read the mappings and first stacks of a process, if its files are known.
+const NEWCOMER_NS: u64 = 100_000;
 
 /// Drains are spaced to take one part in so many of a CPU: more in a young trace, which has much to learn.
 const DRAIN_SPACINGS: RangeInclusive<u64> = 100..=1000;
@@ -61,6 +68,8 @@ pub(crate) struct Cost {
     pub following_ns: u64,
     pub steady_ns: u64,
     pub process_ns: u64,
+    /// Processes that have sent their first stack.
+    pub newcomers: u64,
     /// Runs of events for which one is recorded, and those of them that are longer than one.
     pub runs: u64,
     pub thinned_runs: u64,
@@ -75,7 +84,7 @@ pub(crate) struct Rates {
     /// How many recent events a lock may have on one CPU before they are thinned.
     pub allowance: f64,
     /// How many waits a lock may have there in a round, before it is followed only in windows.
-    pub followed_per_round: f64,
+    followed_per_round: f64,
     /// Whether any stream has just had more.
     pub has_windows: bool,
     /// As the time for which they would pay the budget.
@@ -99,15 +108,19 @@ impl Rates {
         }
     }
 
+    pub fn lock_waits(&self) -> abi::quota {
+        quota(self.followed_per_round, FEWEST_PER_ROUND)
+    }
+
     /// Sleeps that wait for no lock mostly just add up to thread time, so they give way first.
-    pub fn other_sleeps_per_round(&self, budget: Budget) -> f64 {
+    pub fn other_sleeps(&self, budget: Budget) -> abi::quota {
         let part = self.followed_per_round / Self::first(budget).followed_per_round;
-        (self.followed_per_round * part.clamp(LEAST_FOR_OTHER_SLEEPS, 1.0)).max(1.0)
+        quota(self.followed_per_round * part.clamp(LEAST_FOR_OTHER_SLEEPS, 1.0), 1.0)
     }
 
     /// A wait for a kernel lock that sleeps is timed in any case, so windows gain little short of a storm.
-    pub fn kernel_sleeps_per_round(&self, budget: Budget) -> f64 {
-        self.followed_per_round.max(Self::first(budget).followed_per_round / FIRST_BURST)
+    pub fn kernel_sleeps(&self, budget: Budget) -> abi::quota {
+        quota(self.followed_per_round.max(Self::first(budget).followed_per_round / FIRST_BURST), 1.0)
     }
 
     /// For a source whose timer has had something to sample for so long, or has nothing.
@@ -121,6 +134,12 @@ impl Rates {
             Some(_) => self.steady_timer_period_ns,
         }
     }
+}
+
+fn quota(per_round: f64, fewest: f64) -> abi::quota {
+    let [of_stream, of_crowd] =
+        [1.0, STREAMS_IN_CROWD].map(|streams| (streams * per_round).max(fewest) as u32);
+    abi::quota { of_stream, of_crowd }
 }
 
 fn within(value: f64, range: RangeInclusive<f64>) -> f64 {
@@ -158,10 +177,12 @@ fn next_allowance(budget: Budget, rates: Rates, cost: &Cost) -> f64 {
 /// Gives the events to follow, and the savings.
 fn next_windows(budget: Budget, rates: Rates, cost: &Cost) -> (f64, f64) {
     let (budget_ns, elapsed_ns) = (budget.in_ns(cost.elapsed_ns), cost.elapsed_ns as f64);
+    // A process that waits only outside the windows is never read.
+    let newcomers_ns = cost.process_ns.min(cost.newcomers * NEWCOMER_NS);
     // All as parts of the budget.
-    let following = cost.following_ns as f64 / budget_ns;
-    let rest =
-        cost.steady_ns as f64 / budget_ns + (cost.process_ns as f64 / budget_ns).min(2.0 * MOST_FOR_PROCESS);
+    let following = (cost.following_ns + newcomers_ns) as f64 / budget_ns;
+    let process = (cost.process_ns - newcomers_ns) as f64 / budget_ns;
+    let rest = cost.steady_ns as f64 / budget_ns + process.min(2.0 * MOST_FOR_PROCESS);
     let savings_ns = within(rates.savings_ns + (AIM - rest - following) * elapsed_ns, SAVINGS_NS);
     let change = (AIM - rest + savings_ns / SAVINGS_SPENT_IN_NS).max(LEAST_FOR_WINDOWS) / following;
     let followed = if cost.has_windows {
@@ -281,6 +302,19 @@ mod tests {
             let share = mean_share(&follow(streams, 0.003));
             assert!((0.008..=0.01).contains(&share), "{share} for {streams:?}");
         }
+    }
+
+    #[test]
+    fn windows_narrow_for_short_processes_but_not_for_as_much_reading_of_symbols() {
+        let quota_after_a_second = |newcomers| {
+            let (following_ns, process_ns) = (100_000, 10_000_000);
+            let cost = Cost { elapsed_ns: TICK_NS, following_ns, process_ns, newcomers, ..Cost::default() };
+            let tick = |rates, _| next_rates(BUDGET, rates, &Cost { has_windows: true, ..cost });
+            let quota = (0..10).fold(Rates::first(BUDGET), tick).lock_waits();
+            (quota.of_stream, quota.of_crowd)
+        };
+        assert_eq!(quota_after_a_second(100), (2, 8));
+        assert!(quota_after_a_second(0).0 >= Rates::first(BUDGET).lock_waits().of_stream);
     }
 
     #[test]

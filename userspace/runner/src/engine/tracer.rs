@@ -124,9 +124,9 @@ impl<'a> Tracer<'a> {
         self.capture.rates = rates;
         let control = &mut self.capture.probes.globals().control;
         control.allowance = rates.allowance as u32;
-        control.lock_waits_per_round = rates.followed_per_round as u32;
-        control.kernel_sleeps_per_round = rates.kernel_sleeps_per_round(self.budget) as u32;
-        control.other_sleeps_per_round = rates.other_sleeps_per_round(self.budget) as u32;
+        control.lock_waits = rates.lock_waits();
+        control.kernel_sleeps = rates.kernel_sleeps(self.budget);
+        control.other_sleeps = rates.other_sleeps(self.budget);
     }
 
     pub fn detach(&mut self) {
@@ -244,6 +244,7 @@ impl<'a> Tracer<'a> {
         clock.since_tick.following_ns += following_ns;
         clock.since_tick.steady_ns += steady_ns;
         clock.since_tick.process_ns += process_ns;
+        clock.since_tick.newcomers += take(counter::COUNTER_NEWCOMERS);
         clock.since_tick.runs += take(counter::COUNTER_RUNS_OF_EVENTS);
         clock.since_tick.thinned_runs += thinned_runs;
         clock.since_tick.has_windows |= has_windows;

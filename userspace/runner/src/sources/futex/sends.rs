@@ -13,9 +13,7 @@ pub(super) struct Sends {
 
 impl Sends {
     pub fn steer(&mut self, capture: &mut Capture<'_>) {
-        let globals = capture.probes.globals();
-        let is_short_of_budget = capture.rates.has_windows || globals.control.has_used_windows != 0;
-        let watches = globals.futex_control.watches_locks != 0 && (self.are_needed || !is_short_of_budget);
+        let watches = self.are_needed && capture.probes.globals().futex_control.watches_locks != 0;
         let program = &capture.probes.skeleton.progs.on_packet_queued;
         if watches && self.packets.is_none() && program.autoload() {
             self.packets = program.attach().ok();
