@@ -86,6 +86,18 @@ fn tracing_works_from_inside_a_pid_namespace() {
 }
 
 #[test]
+fn waits_that_end_before_their_stacks_are_read_do_not_join_two_locks() {
+    let busy = KillOnDrop(Command::new(known_program("user", "in_turn")).spawn().unwrap());
+    wait_until("all its threads run", || (threads(busy.0.id()).len() == 24).then_some(()));
+    for _ in 0..3 {
+        let traced = attach("--pid", &busy.0.id().to_string());
+        let mutexes = rows(&traced.report["locks"]).iter().filter(|lock| lock["kind"] == "mutex");
+        let of_program = mutexes.filter(|lock| lock["space"] == "user");
+        assert_eq!(of_program.map(|lock| rows(&lock["instances"]).len()).collect::<Vec<_>>(), [1, 1]);
+    }
+}
+
+#[test]
 fn a_deadlocked_process_never_looks_healthy() {
     let mut ledger = Command::new(known_program("user", "ledger"));
     let stuck = KillOnDrop(ledger.args(["deadlock", "2", "0"]).stdout(Stdio::null()).spawn().unwrap());

@@ -2,7 +2,7 @@
 
 use super::processes::Processes;
 use lockscope_model::Stack;
-use lockscope_probe::{Probes, UserStack, abi, is_used_once, pid_of};
+use lockscope_probe::{Probes, Row, UserStack, WaitEnd, abi, is_used_once, monotonic_ns, pid_of};
 use lockscope_symbols::{Registers, SpaceId, Symbolizer, UnwindRule, Unwound};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
@@ -34,10 +34,16 @@ impl Trace {
     }
 }
 
+struct Known {
+    trace: Trace,
+    last_used_in_drain: u64,
+    /// When a sleeper's stack had been read from its process; 0 for one that came with its event.
+    read_at: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Stacks {
-    /// With the drain in which each was last used.
-    by_id: FxHashMap<u64, (Trace, u64)>,
+    by_id: FxHashMap<u64, Known>,
     /// Stacks whose rules were installed since the last drain. A backlog repeats them many times.
     taught: FxHashSet<Trace>,
     drains: u64,
@@ -60,13 +66,10 @@ fn shared_form(rule: UnwindRule) -> abi::unwind_rule {
     }
 }
 
-fn unwind(stack: &UserStack, symbols: &mut Symbolizer, probes: &mut Probes<'_>) -> Unwound {
+fn unwind(stack: &UserStack, bytes: &[u8], symbols: &mut Symbolizer, probes: &mut Probes<'_>) -> Unwound {
     let (space, pid) = (SpaceId(stack.layout), pid_of(stack.space));
     let abi::registers { ip, sp, fp, lr } = stack.registers;
     let registers = Registers { ip, sp, fp, lr };
-    let read_now = stack.bytes.is_empty().then(|| Processes::read_memory(pid, sp, MAX_STACK_BYTES));
-    let bytes = read_now.as_ref().unwrap_or(&stack.bytes);
-
     let unwound = symbols.unwind(space, registers, bytes, MAX_USER_FRAMES);
     if unwound.rules.len() == unwound.addresses.len() && !unwound.rules.is_empty() {
         return unwound;
@@ -83,7 +86,11 @@ fn unwind(stack: &UserStack, symbols: &mut Symbolizer, probes: &mut Probes<'_>) 
 
 impl Stacks {
     pub fn add_user(&mut self, stack: &UserStack, symbols: &mut Symbolizer, probes: &mut Probes<'_>) {
-        let Unwound { addresses, rules } = unwind(stack, symbols, probes);
+        let read = || Processes::read_memory(pid_of(stack.space), stack.registers.sp, MAX_STACK_BYTES);
+        let read_now = stack.bytes.is_empty().then(read);
+        let read_at = read_now.as_ref().map_or(0, |_| monotonic_ns());
+        let Unwound { addresses, rules } =
+            unwind(stack, read_now.as_ref().unwrap_or(&stack.bytes), symbols, probes);
         let mut trace = Trace::native(stack.space, SpaceId(stack.layout), addresses.into());
         if let Some(taught) = self.taught.get(&trace) {
             trace = taught.clone();
@@ -93,17 +100,26 @@ impl Stacks {
             }
             self.taught.insert(trace.clone());
         }
-        self.add(stack.id, trace);
+        self.by_id.insert(stack.id, Known { trace, last_used_in_drain: self.drains, read_at });
     }
 
     pub fn add(&mut self, id: u64, trace: Trace) {
-        self.by_id.insert(id, (trace, self.drains));
+        self.by_id.insert(id, Known { trace, last_used_in_drain: self.drains, read_at: 0 });
     }
 
     pub fn get(&mut self, id: u64) -> Option<Trace> {
-        let (trace, used) = self.by_id.get_mut(&id)?;
-        *used = self.drains;
-        Some(trace.clone())
+        let known = self.by_id.get_mut(&id)?;
+        known.last_used_in_drain = self.drains;
+        Some(known.trace.clone())
+    }
+
+    /// A stack that was read after its wait had ended may be that of another lock, and would join their classes.
+    pub fn of_row(&mut self, row: &Row) -> Option<Trace> {
+        let has_ended = row.single.is_some_and(|single| single.end == Some(WaitEnd::Ended));
+        if has_ended && row.span.last_at < self.by_id.get(&row.key.stack)?.read_at {
+            self.by_id.remove(&row.key.stack);
+        }
+        self.get(row.key.stack)
     }
 
     /// Once a drain: drops what can no longer be asked for and, past the limit, what has lain unused.
@@ -111,9 +127,9 @@ impl Stacks {
         self.drains += 1;
         self.taught.clear();
         let crowded = self.by_id.len() > MAX_STACKS;
-        self.by_id.retain(|&id, (trace, used)| {
+        self.by_id.retain(|&id, Known { trace, last_used_in_drain, .. }| {
             let is_over = || is_used_once(id) || trace.layout != processes.layout(trace.space);
-            let keep = self.drains - *used <= SINGLE_USE_DRAINS || !(crowded || is_over());
+            let keep = self.drains - *last_used_in_drain <= SINGLE_USE_DRAINS || !(crowded || is_over());
             if !keep && !is_used_once(id) {
                 probes.forget_announcement(id);
             }
@@ -122,10 +138,10 @@ impl Stacks {
     }
 
     pub fn layouts(&self) -> impl Iterator<Item = SpaceId> {
-        self.by_id.values().map(|(trace, _)| trace.layout)
+        self.by_id.values().map(|known| known.trace.layout)
     }
 
     pub fn forget_spaces(&mut self, gone: &FxHashSet<u64>) {
-        self.by_id.retain(|_, (trace, _)| !gone.contains(&trace.space));
+        self.by_id.retain(|_, known| !gone.contains(&known.trace.space));
     }
 }

@@ -192,7 +192,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn add(&mut self, row: Row) {
-        let (measure, trace) = (row.key.measure, self.capture.stacks.get(row.key.stack));
+        let (measure, trace) = (row.key.measure, self.capture.stacks.of_row(&row));
         let holder = row.single.and_then(|single| self.capture.stacks.get(single.holder_stack));
         if let Some(source) =
             self.sources.iter_mut().find(|source| source.number() == source_of(measure.metric))
