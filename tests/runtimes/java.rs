@@ -126,3 +126,9 @@ fn virtual_threads_are_a_blind_spot() {
     assert!(codes(&traced).contains(&"virtual-threads"));
     assert!(!column(&traced.report["findings"], "kind").contains(&"no-contention"));
 }
+
+#[test]
+fn a_stall_outside_the_windows_has_its_waiters_and_its_holder() {
+    let functions = ["com.shop.Till.pay", "com.shop.Scenes.stall"];
+    unless_the_host_intrudes(|| check_stall(&mut java("java", &[], "stalled"), functions));
+}

@@ -70,9 +70,13 @@ fn attached<T>(arguments: &[&str], pid: u32, output: &Path, meanwhile: impl FnOn
 }
 
 fn stat(pid: u32, meanwhile: impl FnOnce() -> String) -> Traced {
+    stat_with(&[], pid, meanwhile)
+}
+
+fn stat_with(flags: &[&str], pid: u32, meanwhile: impl FnOnce() -> String) -> Traced {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("report.json");
-    let stdout = attached(&["stat", "--format", "json"], pid, &path, meanwhile);
+    let stdout = attached(&[&["stat", "--format", "json"], flags].concat(), pid, &path, meanwhile);
     Traced { report: serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap(), stdout }
 }
 
@@ -145,6 +149,24 @@ fn check_only_locks_are_ranked(traced: &Traced, locks: &[&str], idle: &[&str]) {
     assert_times(others.iter().copied().map(total_wait).sum::<f64>() < 0.05 * waited, format!("{names:?}"));
     idle.iter().for_each(|name| _ = find(&traced.report["idle"], "name", name));
     assert!(!codes(traced).contains(&"unknown-runtime"), "{}", traced.report["blind_spots"]);
+}
+
+/// Three workers sit through one long hold, under a budget that leaves their lock almost no window.
+#[track_caller]
+fn check_stall(program: &mut Command, [waiter, holder]: [&str; 2]) {
+    let mut running = Running::start(program);
+    let budget = format!("{}%", 0.2 / std::thread::available_parallelism().unwrap().get() as f64);
+    let traced = stat_with(&["--overhead", &budget], running.pid(), || running.play());
+    assert!(codes(&traced).contains(&"traced-in-windows"));
+    let is_awaited = |lock: &&Value| column(&lock["callers"], "function").contains(&waiter);
+    let mut locks = rows(&traced.report["locks"]).iter().filter(|lock| lock["name"] != "Python GIL");
+    let (lock, stall_ns) = (locks.find(is_awaited).unwrap(), number(&traced.truth()["stall_ns"]));
+    for wait in &rows(&lock["worst"])[..3] {
+        assert_time_within("a worker's wait", number(&wait["wait_ns"]), stall_ns, 0.1);
+        find(&wait["stack"], "function", waiter);
+    }
+    let blamed_ns = number(&find(&lock["holders"], "function", holder)["blamed_ns"]);
+    assert_time_within("the blame", blamed_ns, 3.0 * stall_ns, 0.1);
 }
 
 /// A wait from before the trace that never ends. Gives that wait.

@@ -60,6 +60,12 @@ fn each_later_python_agrees_with_its_own_clock() {
 }
 
 #[test]
+fn a_stall_outside_the_windows_has_its_waiters_and_its_holder() {
+    let functions = ["stalled.<locals>.work", "stalled.<locals>.stall"];
+    unless_the_host_intrudes(|| check_stall(&mut python(DEBIANS_PYTHON, "stalled"), functions));
+}
+
+#[test]
 fn a_bundled_threading_module_is_known_too() {
     let directory = tempfile::tempdir().unwrap();
     let original =

@@ -39,7 +39,8 @@ const MAX_CAPACITY: u32 = 1 << 18;
 
 /// What it takes to reach a program, in the order of `enum trap`. The benchmark measures these.
 fn trap_ns() -> [u32; 3] {
-    // A hypervisor delivers each timer interrupt, and sets the next.
+    // The first includes a program's entry, up to its first reading of the clock. A hypervisor delivers each
+    // timer interrupt, and sets the next.
     [40, 450, if hypervisor().is_some() { 4000 } else { 1500 }]
 }
 

@@ -135,6 +135,26 @@ def forked():
     ledger()
 
 
+def stalled():
+    """One long hold, among more waits than a small budget can follow."""
+    lock, end = threading.Lock(), time.monotonic() + 1.5
+
+    def work():
+        while time.monotonic() < end:
+            with lock:
+                time.sleep(0)
+        return 0
+
+    def stall():
+        time.sleep(1)
+        with lock:
+            began = time.monotonic_ns()
+            time.sleep(0.2)
+            return time.monotonic_ns() - began
+
+    play("stall_ns", 1, [stall] + 3 * [work])
+
+
 def load(threads, step):
     """For benchmarks."""
     end = time.monotonic() + LOAD_S

@@ -114,6 +114,29 @@ final class Scenes {
         Thread.sleep(1500);
     }
 
+    private static long stall(Lock lock) throws InterruptedException {
+        Thread.sleep(1000);
+        lock.lock();
+        long start = System.nanoTime();
+        Thread.sleep(200);
+        long held = System.nanoTime() - start;
+        lock.unlock();
+        return held;
+    }
+
+    /** One long hold, among more waits than a small budget can follow. */
+    static void stalled() throws Exception {
+        var lock = new ReentrantLock(true);
+        long end = System.nanoTime() + 1_500_000_000L;
+        Callable<Long> work = () -> {
+            while (System.nanoTime() < end) {
+                Till.pay(lock);
+            }
+            return 0L;
+        };
+        play("stall_ns", 1, List.of(() -> stall(lock), work, work, work));
+    }
+
     static void virtual() throws Exception {
         var start = Thread.class.getMethod("startVirtualThread", Runnable.class);
         ((Thread) start.invoke(null, (Runnable) new Cart()::add)).join();
