@@ -21,11 +21,14 @@ fn recorded(budget: &str, snapshots: &[Snapshot]) -> NamedTempFile {
 fn a_missed_budget_comes_first_and_only_then() {
     let missed = recorded("0.1%", &fixture::snapshots());
     let report = |flags| report_of(missed.path(), flags);
-    assert!(stdout(&mut report("")).starts_with("# Over budget: tracing took "));
+    assert!(stdout(&mut report("")).starts_with("# Over budget: tracing was to take 0.1% "));
     let page = stdout(&mut report("--format html"));
     assert!(page.find("Over budget").unwrap() < page.find("Longest wait").unwrap());
-    assert!(text(&succeed(&mut report("--format csv")).stderr).contains("was to stay under 0.1%"));
+    assert!(text(&succeed(&mut report("--format csv")).stderr).contains("Over budget"));
     assert_eq!(json(&stdout(&mut report("--format json")))["overhead"]["budget"], 0.001);
+    let taken = number(&json(&stdout(&mut report("--format json")))["overhead"]["share"]);
+    let barely = recorded(&format!("{}%", 99.99 * taken), &fixture::snapshots());
+    assert!(stdout(&mut report_of(barely.path(), "")).contains("and took a little more."));
     for budget in ["1%", "off"] {
         let kept = recorded(budget, &fixture::snapshots());
         assert!(!stdout(&mut report_of(kept.path(), "")).contains("Over budget"));

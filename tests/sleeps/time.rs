@@ -33,7 +33,9 @@ fn sleeping_until_a_try_succeeds_is_unexplained() {
 #[test]
 fn the_text_starts_with_the_unexplained_stacks() {
     let program = known_program("sleeps", "sleeps");
-    let report = text(&succeed(lockscope().args(["stat", "--"]).arg(program).arg("pipe-lock")).stdout);
+    // A missed budget would come first, and reading symbols alone can miss it in so short a trace.
+    let stat = ["stat", "--overhead", "off", "--"];
+    let report = text(&succeed(lockscope().args(stat).arg(program).arg("pipe-lock")).stdout);
     let lines: Vec<_> = report.lines().filter(|line| line.starts_with('#')).collect();
     assert!(lines[0].starts_with("# Unexplained:") && lines[1].contains("take_token < transact"), "{report}");
     assert!(lines.iter().any(|line| line.starts_with("# Thread time")), "{report}");

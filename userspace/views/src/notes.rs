@@ -59,9 +59,8 @@ fn intervals(report: &Report) -> Option<String> {
 pub fn excess(report: &Report) -> Option<String> {
     let overhead = Some(&report.overhead).filter(|overhead| overhead.is_over_budget())?;
     let (taken, budget) = (share(overhead.share?), share(overhead.budget?));
-    Some(format!(
-        "Over budget: tracing took {taken} of the machine's CPU time, and was to stay under {budget}."
-    ))
+    let taken = if taken == budget { "a little more".to_owned() } else { taken };
+    Some(format!("Over budget: tracing was to take {budget} of the machine's CPU time, and took {taken}."))
 }
 
 /// `when` follows the label, as in `Caveat before: ...`.
