@@ -61,6 +61,15 @@ fn a_work_queue_is_idle_unless_the_user_objects() {
 }
 
 #[test]
+fn a_work_queue_that_gets_one_request_is_idle_too() {
+    unless_the_host_intrudes(|| {
+        let report = play(&[], "holders quiet-queue --ms 1500");
+        raised(&report, "work-queue", &["ledger_lock"]);
+        silent(&report, "sleeps-while-holding");
+    });
+}
+
+#[test]
 fn timed_holds_are_long_or_not() {
     unless_the_host_intrudes(|| {
         let report = play(&[], "probed long-holds");

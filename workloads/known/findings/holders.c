@@ -119,6 +119,21 @@ static void work_queue(int thread)
 	close(requests[1]);
 }
 
+/* One request moves the lock on, and its next holder waits for another until the end. */
+static void quiet_queue(int thread)
+{
+	if (thread) {
+		in_ledger(next_request);
+		return;
+	}
+	usleep(400000);
+	if (write(requests[1], "r", 1) != 1)
+		abort();
+	while (!stopping)
+		usleep(2000);
+	close(requests[1]);
+}
+
 static void open_requests(void)
 {
 	if (pipe(requests))
@@ -136,6 +151,7 @@ int main(int argc, char **argv)
 		{"nested", nested, 6, 2},
 		{"one-after-another", one_after_another, 6, 2},
 		{"work-queue", work_queue, 5, 2},
+		{"quiet-queue", quiet_queue, 5, 2},
 		{0},
 	};
 	return play(scenes, open_requests, argc, argv);

@@ -98,7 +98,7 @@ impl Futex {
             }
             _ => {}
         }
-        self.sends.steer(capture);
+        self.sends.steer(&self.watcher, capture);
         if self.sampling_since.is_none() {
             self.set_timer(monotonic_ns(), capture);
         }
@@ -177,7 +177,7 @@ impl Source for Futex {
             }
             News::Walked { at } => {
                 self.watcher.review(at, capture);
-                self.sends.steer(capture);
+                self.sends.steer(&self.watcher, capture);
                 self.set_timer(at, capture);
             }
             _ => {}

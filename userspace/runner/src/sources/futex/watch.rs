@@ -14,6 +14,8 @@ const LINGER_NS: u64 = 5_000_000_000;
 /// waited for this long into its watch, or is seen held for as long.
 const PROOF_OF_USE_NS: u64 = 20_000_000;
 const HEAT_HALF_LIFE_NS: f64 = 1e9;
+/// One idle worker waits longer between two drains.
+const MUCH_WAITING_NS: f64 = 2e7;
 const WATCHED_LOCKS: usize = abi::futex_limits::WATCHED_LOCKS.0 as usize;
 
 struct Watched {
@@ -95,6 +97,10 @@ impl Watched {
 impl Watcher {
     pub fn is_sampling(&self) -> bool {
         !self.spaces.is_empty() || self.last_spin_at.is_some()
+    }
+
+    pub fn has_much_waiting(&self) -> bool {
+        self.spaces.values().flatten().any(|watched| watched.heat_ns >= MUCH_WAITING_NS)
     }
 
     pub fn traces(&self) -> impl Iterator<Item = &Trace> {
