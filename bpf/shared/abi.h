@@ -97,7 +97,6 @@ enum walk_purpose {
 	WALK_LAST,
 };
 
-/* What changes while the programs run. */
 /* How many events there may be on one CPU in a round, before they are followed only in windows. */
 struct quota {
 	__u32 of_stream;
@@ -105,6 +104,7 @@ struct quota {
 	__u32 of_crowd;
 };
 
+/* What changes while the programs run. */
 struct control {
 	/* Every sleep that was long by this time has been found. */
 	__u64 looked_at;

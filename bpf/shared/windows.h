@@ -130,7 +130,7 @@ enum opening {
 	AWAY_FROM_SLEEPS = ROUND_STEPS / 2,
 };
 
-/* Counts an event, and gives its window. A stream of waits for a lock is within `quota`. */
+/* Counts an event, and gives its window. `quota` is for a stream of waits for a lock. */
 static __always_inline __u32 window_for(struct cpu_state *cpu, struct rate *rate,
 					const volatile struct quota *quota, enum opening opening)
 {
