@@ -181,7 +181,9 @@ fn one_stall_of_a_busy_row_is_found_outside_the_windows() {
             300e6,
             0.1,
         );
-        assert!(column(&transaction["worst"][0]["stack"], "function").contains(&"heap_update"));
+        // Between these two, a backend may be updating the row or locking its newest version.
+        let stack = column(&transaction["worst"][0]["stack"], "function");
+        assert!(stack.contains(&"XactLockTableWait") && stack.contains(&"standard_ExecutorRun"), "{stack:?}");
         let blamed =
             rows(&transaction["holding_processes"]).iter().find(|process| process["pid"] == holder.pid);
         assert_times(number(&blamed.unwrap()["blamed_ns"]) > 270e6, format!("{blamed:?}"));
