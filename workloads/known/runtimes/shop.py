@@ -137,10 +137,11 @@ def forked():
 
 def stalled():
     """One long hold, among more waits than a small budget can follow."""
-    lock, end = threading.Lock(), time.monotonic() + 1.5
+    lock, is_over = threading.Lock(), threading.Event()
 
     def work():
-        while time.monotonic() < end:
+        # Not until a set time: the lock is unfair, so the long hold may begin late.
+        while not is_over.is_set():
             with lock:
                 time.sleep(0)
         return 0
@@ -150,6 +151,7 @@ def stalled():
         with lock:
             began = time.monotonic_ns()
             time.sleep(0.2)
+            is_over.set()
             return time.monotonic_ns() - began
 
     play("stall_ns", 1, [stall] + 3 * [work])
