@@ -24,9 +24,10 @@ fn a_missed_budget_comes_first_and_only_then() {
     assert!(stdout(&mut report("")).starts_with("# Over budget: tracing was to take 0.1% "));
     let page = stdout(&mut report("--format html"));
     assert!(page.find("Over budget").unwrap() < page.find("Longest wait").unwrap());
-    assert!(text(&succeed(&mut report("--format csv")).stderr).contains("Over budget"));
-    assert_eq!(json(&stdout(&mut report("--format json")))["overhead"]["budget"], 0.001);
-    let taken = number(&json(&stdout(&mut report("--format json")))["overhead"]["share"]);
+    assert!(text(&succeed(&mut report("--format csv")).stderr).contains("was to take 0.1%"));
+    let overhead = &json(&stdout(&mut report("--format json")))["overhead"];
+    assert_eq!(overhead["budget"], 0.001);
+    let taken = number(&overhead["share"]);
     let barely = recorded(&format!("{}%", 99.99 * taken), &fixture::snapshots());
     assert!(stdout(&mut report_of(barely.path(), "")).contains("and took a little more."));
     for budget in ["1%", "off"] {

@@ -155,7 +155,7 @@ fn check_only_locks_are_ranked(traced: &Traced, locks: &[&str], idle: &[&str]) {
 #[track_caller]
 fn check_stall(program: &mut Command, [waiter, holder]: [&str; 2]) {
     let mut running = Running::start(program);
-    let budget = format!("{}%", 0.2 / std::thread::available_parallelism().unwrap().get() as f64);
+    let budget = lockscope_testkit::budget_of_one_cpu(0.2);
     let traced = stat_with(&["--overhead", &budget], running.pid(), || running.play());
     assert!(codes(&traced).contains(&"traced-in-windows"));
     let is_awaited = |lock: &&Value| column(&lock["callers"], "function").contains(&waiter);

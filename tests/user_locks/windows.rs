@@ -3,10 +3,8 @@
 use crate::*;
 use lockscope_testkit::{assert_time_within, assert_times, column, find, unless_the_host_intrudes};
 
-/// The budget is in percent of one CPU, so that a machine of any size needs windows.
-fn in_windows(budget: f64, command: &str) -> Traced {
-    let cpus = std::thread::available_parallelism().unwrap().get() as f64;
-    let traced = run_with(&["--overhead", &format!("{}%", budget / cpus)], command);
+fn in_windows(percent: f64, command: &str) -> Traced {
+    let traced = run_with(&["--overhead", &lockscope_testkit::budget_of_one_cpu(percent)], command);
     assert!(rows(&traced.report["blind_spot_codes"]).contains(&"traced-in-windows".into()));
     traced
 }

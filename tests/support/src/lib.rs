@@ -85,6 +85,11 @@ pub fn trace(flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> 
 /// A variable for tests that hold a storm's figures closer than the intervals of a few seconds in windows.
 pub const WITHOUT_WINDOWS: (&str, &str) = ("LOCKSCOPE_WITHOUT", "windows");
 
+/// For `--overhead`: so many percent of one CPU, so that a machine of any size needs windows.
+pub fn budget_of_one_cpu(percent: f64) -> String {
+    format!("{}%", percent / std::thread::available_parallelism().unwrap().get() as f64)
+}
+
 /// Every wait is timed, and the budget only thins them.
 #[track_caller]
 pub fn trace_without_windows(flags: &[&str], program: impl AsRef<OsStr>, arguments: &[&str]) -> Traced {
