@@ -30,7 +30,7 @@ bench-memory: bench-programs
 	$(AS_ROOT) bench/memory.sh target/release/lockscope $(BENCH_PROGRAMS) programs
 
 # The figures of the other pages.
-.PHONY: bench-diagnosis bench-frame bench-header bench-metadata bench-reports bench-top bench-trials
+.PHONY: bench-diagnosis bench-frame bench-gain bench-header bench-metadata bench-reports bench-top bench-trials
 # RECORDINGS=bench/diagnosis/recordings renews those that the tests read.
 RECORDINGS ?= target/bench-diagnosis
 bench-diagnosis: test-tools build
@@ -40,6 +40,11 @@ bench-diagnosis: test-tools build
 
 bench-frame: build-tools
 	cargo run --release --locked --package lockscope-tui --example frame_time
+
+bench-gain: test-tools build
+	cargo build --release --locked --package lockscope-diagnosis --example gain
+	$(AS_ROOT) target/release/examples/gain --lockscope target/release/lockscope --recordings target/bench-gain \
+		$(if $(ROUNDS),--rounds $(ROUNDS)) $(CASES)
 
 bench-header: bench-programs
 	$(MAKE) -s -C workloads/known/header OUT=$(BENCH_PROGRAMS) $(BENCH_PROGRAMS)/storm

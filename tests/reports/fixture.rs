@@ -176,6 +176,7 @@ pub fn snapshots() -> Vec<Snapshot> {
             lost.dropped_wait_ns = 20_000_000;
         }
         Snapshot {
+            cpu_supply: Some(lockscope_model::CpuSupply { free_ns: SECOND, others_ns: 0 }),
             start_ns: second * SECOND,
             duration_ns: SECOND,
             locks: [ledger(second), shards(second)].into_iter().chain(others(second)).collect(),

@@ -1,5 +1,5 @@
 //! `make bench-diagnosis`.
 
 fn main() -> anyhow::Result<std::process::ExitCode> {
-    lockscope_diagnosis::run()
+    lockscope_diagnosis::diagnosis::run()
 }

@@ -21,7 +21,7 @@ pub struct Situation {
     pub figure: Option<String>,
     pub server: Option<String>,
     pub ready: Option<String>,
-    lock: Option<String>,
+    pub lock: Option<String>,
     #[serde(default)]
     cause: Vec<String>,
     #[serde(default)]
@@ -29,6 +29,9 @@ pub struct Situation {
     pub package: Option<String>,
     #[serde(default)]
     pub held_out: bool,
+    #[serde(default)]
+    pub decoy: bool,
+    fix_also: Option<String>,
 }
 
 pub struct Score {
@@ -39,12 +42,24 @@ pub struct Score {
     pub wrong: Vec<String>,
 }
 
-pub fn all() -> Result<Vec<Situation>> {
+fn parse(text: &str) -> Result<Vec<Situation>> {
     #[derive(Deserialize)]
     struct File {
         situation: Vec<Situation>,
     }
-    Ok(toml::from_str::<File>(include_str!("../situations.toml"))?.situation)
+    Ok(toml::from_str::<File>(text)?.situation)
+}
+
+pub fn all() -> Result<Vec<Situation>> {
+    parse(include_str!("../situations.toml"))
+}
+
+/// Those whose fix ends the contention, and leaves the work and the threads as they were.
+pub fn pairs() -> Result<Vec<Situation>> {
+    let mut pairs = all()?;
+    pairs.retain(|it| !it.is_healthy() && it.fix_also.is_none());
+    pairs.extend(parse(include_str!("../pairs.toml"))?);
+    Ok(pairs)
 }
 
 pub fn report_of(recording: &Path) -> Result<Report> {

@@ -2,7 +2,7 @@
 
 use crate::report::{Bucket, Caller, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
-use crate::{Histogram, Stack, Statement, StatementSide, WaitSource, units};
+use crate::{Histogram, LockKind, Stack, Statement, StatementSide, WaitSource, units};
 
 impl Report {
     /// The idle waits too.
@@ -95,6 +95,11 @@ impl Lock {
     /// What ranks it: its waiting, and the CPU time that it burns.
     pub fn cost_ns(&self) -> u64 {
         self.wait.total_ns.saturating_add(self.cpu_ns.unwrap_or(0))
+    }
+
+    /// The probe header does not tell how a wait was spent, but a spinlock has only one way.
+    pub fn spinning_ns(&self) -> u64 {
+        self.modes.spinning_ns.unwrap_or(if self.kind == LockKind::Spinlock { self.wait.total_ns } else { 0 })
     }
 
     pub fn chief_stack(&self) -> Option<&Stack> {

@@ -7,6 +7,7 @@ mod address;
 pub mod blind_spot;
 pub mod diff;
 mod figures;
+mod gain;
 pub mod generics;
 mod histogram;
 mod lock;
@@ -30,6 +31,7 @@ mod waiter;
 
 pub use address::code_address_mask;
 pub use blind_spot::BlindSpot;
+pub use gain::{Gain, Limit, NoGain};
 pub use histogram::Histogram;
 pub use lock::{
     Access, Activity, Blame, BlameSource, HoldSource, HolderState, Instance, LockId, LockIdentity, LockKind,
@@ -39,7 +41,7 @@ pub use lock::{
 pub use loss::Loss;
 pub use profile::Profile;
 pub use scale::Scale;
-pub use snapshot::{Alias, Asleep, Lost, Machine, Snapshot, TraceInfo};
+pub use snapshot::{Alias, Asleep, CpuSupply, Lost, Machine, Snapshot, TraceInfo};
 pub use span::Span;
 pub use stack::{FileAddress, Frame, Module, Stack, Text};
 pub use sums::add_measured;

@@ -94,6 +94,11 @@ impl Merger {
         if let Some(asleep) = snapshot.asleep {
             totals.asleep.get_or_insert_default().merge(asleep);
         }
+        if let Some(supply) = snapshot.cpu_supply {
+            let sum = totals.cpu_supply.get_or_insert_default();
+            add(&mut sum.free_ns, supply.free_ns);
+            add(&mut sum.others_ns, supply.others_ns);
+        }
         totals.blind_spots.extend(snapshot.blind_spots.iter().cloned());
         add(&mut totals.lost.dropped_wait_ns, snapshot.lost.dropped_wait_ns);
         add(&mut totals.lost.merged_wait_ns, snapshot.lost.merged_wait_ns);

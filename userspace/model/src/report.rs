@@ -3,8 +3,8 @@
 use crate::blind_spot::{self, BlindSpot};
 use crate::named::named_enum;
 use crate::{
-    Activity, BlameSource, HoldSource, LockId, LockKind, Machine, OpenWait, Process, Role, Space, Stack,
-    Statement, Text, ThreadWait, WaitSource, WorstWait, units,
+    Activity, BlameSource, CpuSupply, Gain, HoldSource, LockId, LockKind, Machine, NoGain, OpenWait, Process,
+    Role, Space, Stack, Statement, Text, ThreadWait, WaitSource, WorstWait, units,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -27,6 +27,8 @@ pub struct Report {
     pub lock_cpu_ns: Option<u64>,
     /// Null for a recording of release 0.1.0, which did not measure all sleep.
     pub time: Option<Time>,
+    /// Null for a recording of release 0.1.0.
+    pub cpu_supply: Option<CpuSupply>,
     /// The unexplained time that is in no row of `locks`, if there is much of it.
     #[serde(skip)]
     pub hidden_sleep_ns: Option<u64>,
@@ -160,6 +162,13 @@ pub struct Lock {
     pub idle_reason: Option<String>,
     /// What gives a condition variable, a semaphore or a pipe its role, such as who wakes its waiters.
     pub evidence: Option<String>,
+    /// Null where the trace cannot tell, and for a row that is not ranked.
+    pub gain: Option<Gain>,
+    /// Why a ranked lock has no `gain`.
+    pub no_gain: Option<NoGain>,
+    /// For a kernel lock, the user lock whose futex calls take it.
+    #[schemars(with = "Option<String>")]
+    pub consequence_of: Option<LockId>,
     pub processes: Vec<Process>,
     pub wait_source: WaitSource,
     pub wait: Durations,

@@ -84,6 +84,15 @@ impl Asleep {
     }
 }
 
+/// The time of the CPUs that the target may use, besides its own and the profiler's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct CpuSupply {
+    /// Idle, and within the target's cgroup quota.
+    pub free_ns: u64,
+    /// Used by other programs and by interrupts.
+    pub others_ns: u64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Snapshot {
     /// From the start of the trace.
@@ -104,6 +113,8 @@ pub struct Snapshot {
     pub lock_cpu_ns: Option<u64>,
     /// Null in a recording of version 1.
     pub asleep: Option<Asleep>,
+    /// Null in a recording of version 1.
+    pub cpu_supply: Option<CpuSupply>,
 }
 
 impl Snapshot {

@@ -59,8 +59,9 @@ records! {
     Machine { hostname, kernel, architecture, cpu_model, cpus }
     Snapshot {
         start_ns, duration_ns, locks, aliases, lost, blind_spots, overhead_cpu_ns, thread_time_ns, cpu_time_ns,
-        lock_cpu_ns; since 2: asleep
+        lock_cpu_ns; since 2: asleep; since 2: cpu_supply
     }
+    CpuSupply { free_ns, others_ns }
     Asleep { idle_ns, io_ns, in_rows_ns }
     Alias { from, to }
     Lost { by_cause, dropped_wait_ns, merged_wait_ns }

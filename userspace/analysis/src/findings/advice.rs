@@ -60,6 +60,9 @@ pub struct Advice {
 pub(super) struct OwnFinding {
     pub kind: String,
     pub text: String,
+    /// One remedy relieves all locks with a finding of this kind, so they have one gain.
+    #[serde(default)]
+    joint: bool,
 }
 
 /// Where the number of shards can be read.
@@ -203,6 +206,10 @@ fn covering<'a>(advice: &'a [Advice], lock: &'a Lock) -> impl Iterator<Item = &'
 
 pub(super) fn own_finding<'a>(advice: &'a [Advice], lock: &'a Lock) -> Option<&'a OwnFinding> {
     covering(advice, lock).find_map(|advice| advice.finding.as_ref())
+}
+
+pub(crate) fn joint_cause<'a>(advice: &'a [Advice], lock: &'a Lock) -> Option<&'a str> {
+    own_finding(advice, lock).filter(|own| own.joint).map(|own| &*own.kind)
 }
 
 /// The number of shards in effect, for a lock whose advice knows the setting.

@@ -19,6 +19,7 @@ mod tests;
 mod verdict;
 mod waiters;
 
+pub(crate) use advice::joint_cause;
 pub use advice::{Advice, AdviceError};
 pub(crate) use queues::work_queue_reason;
 

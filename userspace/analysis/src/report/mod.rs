@@ -1,9 +1,11 @@
 //! Ranks and flattens a snapshot into a report.
 
+mod consequences;
 mod evidence;
 #[cfg(test)]
 pub(crate) mod fixture;
 mod flatten;
+mod gain;
 mod interval;
 mod paths;
 #[cfg(test)]
@@ -91,6 +93,7 @@ fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks:
         cpu_time_ns: snapshot.cpu_time_ns,
         lock_cpu_ns: snapshot.lock_cpu_ns,
         time,
+        cpu_supply: snapshot.cpu_supply,
         hidden_sleep_ns: None,
         overhead: Overhead {
             cpu_ns,
@@ -107,6 +110,8 @@ fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks:
         unexplained,
     };
     report.hidden_sleep_ns = time::hidden_sleep_ns(&report);
+    consequences::mark(&mut report);
+    gain::predict(&mut report, info, &options.advice);
     report.findings = findings::diagnose(&report, info, options, snapshot.end_ns());
     report
 }

@@ -2,22 +2,17 @@
 
 use lockscope_model::report::{Durations, Lock, Report, Time};
 use lockscope_model::sums::total;
-use lockscope_model::{BlindSpot, LockKind, Role, Scale, Snapshot, WaitSource};
+use lockscope_model::{BlindSpot, Role, Scale, Snapshot, WaitSource};
 
 /// A sum of thinned waits is within this share of the truth.
 const SAMPLING_ERROR: f64 = 0.05;
-
-/// The probe header does not tell how a wait was spent, but a spinlock has only one way.
-fn spinning_ns(lock: &Lock) -> u64 {
-    lock.modes.spinning_ns.unwrap_or(if lock.kind == LockKind::Spinlock { lock.wait.total_ns } else { 0 })
-}
 
 fn runnable_ns(lock: &Lock) -> u64 {
     lock.modes.runnable_ns.unwrap_or(0)
 }
 
 fn asleep_ns(lock: &Lock) -> u64 {
-    lock.wait.total_ns.saturating_sub(spinning_ns(lock)).saturating_sub(runnable_ns(lock))
+    lock.wait.total_ns.saturating_sub(lock.spinning_ns()).saturating_sub(runnable_ns(lock))
 }
 
 /// By how much the total may be too low.
@@ -45,7 +40,7 @@ pub(super) fn divide(snapshot: &Snapshot, rows: &[Lock]) -> Option<Time> {
     let mut take = |ns| take_from(&mut left_ns, ns);
     let lock_ns = take(sum(Role::Contention, |lock| lock.wait.total_ns));
     let unknown_ns = take(total([sum(Role::Unclassified, asleep_ns), sum(Role::Unexplained, asleep_ns)]));
-    let running_ns = take(cpu_ns.saturating_sub(sum(Role::Contention, spinning_ns)));
+    let running_ns = take(cpu_ns.saturating_sub(sum(Role::Contention, Lock::spinning_ns)));
     let io_ns = take(total([asleep.io_ns, sum(Role::Io, asleep_ns)]));
     let idle_ns = take(total([asleep.idle_ns, sum(Role::Idle, asleep_ns)]));
     let runnable_ns =

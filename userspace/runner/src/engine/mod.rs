@@ -1,5 +1,6 @@
 //! Runs the tracer on a thread of its own, and passes requests to it.
 
+mod cpu_supply;
 mod scouting;
 mod tracer;
 

@@ -1,5 +1,6 @@
 //! One trace: it answers events at once, drains the tables on its tick, and has the sources name the rows.
 
+use super::cpu_supply::Meter;
 use super::scouting::Scouting;
 use crate::capture::{Capture, Plan, Processes, Rows, Stacks, Tally, Trace};
 use crate::claims::Claims;
@@ -45,6 +46,7 @@ pub(super) struct Tracer<'a> {
     _scouting: Scouting,
     budget: Budget,
     clock: Clock,
+    cpus: Meter,
 }
 
 impl<'a> Tracer<'a> {
@@ -72,7 +74,8 @@ impl<'a> Tracer<'a> {
             rates: Rates::first(budget),
             started_at: 0,
         };
-        let mut tracer = Self { sources, capture, _scouting: scouting, budget, clock: Clock::default() };
+        let (clock, cpus) = Default::default();
+        let mut tracer = Self { sources, capture, _scouting: scouting, budget, clock, cpus };
         tracer.begin().map(|()| tracer)
     }
 
@@ -102,6 +105,7 @@ impl<'a> Tracer<'a> {
         capture.probes.forget_counts();
         capture.probes.follow_threads(capture.plan.scope)?;
         self.tell_all(News::Starting);
+        self.cpus = Meter::start();
         let capture = &mut self.capture;
         let (now, process_ns) = (monotonic_ns(), machine::process_cpu_ns());
         capture.started_at = now;
@@ -225,6 +229,7 @@ impl<'a> Tracer<'a> {
         self.read_events()?;
 
         self.tell_all(News::Walked { at: now });
+        self.cpus.notice(self.capture.processes.alive());
         self.capture.stacks.age(&self.capture.processes, &mut self.capture.probes);
         if self.capture.kernel_symbols.notice_new_modules() {
             self.tell_all(News::ModuleLoaded);
@@ -343,6 +348,7 @@ impl<'a> Tracer<'a> {
             overhead_cpu_ns: Some(std::mem::take(&mut clock.interval_overhead_ns)),
             ..Snapshot::default()
         };
+        snapshot.cpu_supply = self.cpus.close_interval(&snapshot);
         LOSSES.into_iter().for_each(|(cause, which)| tally.lost.count(cause, probes.take_count(which.0)));
         tally.lost.count(Loss::RecursionMisses, probes.take_recursion_misses());
         tally.lost.dropped_wait_ns = probes.take_count(counter::COUNTER_LOST_WAIT_NS.0);
