@@ -60,6 +60,7 @@ fn check(bytes: &[u8]) -> bool {
     let profile = digest.finish(reader.info(), &Options::default());
 
     let mut shown = Vec::new();
+    lockscope_views::summary::write(&profile.report, &mut shown).unwrap();
     lockstat::write(&profile, &lockstat::Options::default(), &mut shown).unwrap();
     lockmeter::write(&profile, None, &mut shown).unwrap();
     assert!(!shown.contains(&0x1b), "an escape sequence would reach the terminal");

@@ -1,8 +1,8 @@
 //! What real tracing says about the cache's locks, against what the cache says about itself.
 
 use lockscope_testkit::{
-    Traced, assert_leads, assert_time_within, assert_times, assert_within, column, find, lockscope_path,
-    number, trace, unless_the_host_intrudes,
+    Traced, assert_leads, assert_one_screen, assert_time_within, assert_times, assert_within, column, find,
+    lockscope, lockscope_path, number, succeed, text, trace, unless_the_host_intrudes,
 };
 use serde_json::Value;
 
@@ -152,4 +152,19 @@ fn lazy_lru_takes_lookups_off_the_global_lock() {
         lock.map_or(0.0, |lock| number(&lock["acquisitions"])) / number(&profile.run["ops"])
     };
     assert!(acquisitions(&global) > 0.9 && acquisitions(&lazy) <= 0.2 * acquisitions(&global));
+}
+
+#[test]
+fn the_default_report_of_one_sublist_fits_a_screen_and_offers_the_sweep() {
+    unless_the_host_intrudes(|| {
+        let mut stat = lockscope();
+        stat.args(["stat", "--"]).arg(lockscope_path());
+        stat.args(["arc", "run", "-o", "/dev/null", "--runtime", "1s", "--threads", "2", "--sublists", "1"]);
+        let report = text(&succeed(&mut stat).stdout).to_string();
+        assert_one_screen(&report, &[MFU]);
+        assert_times(
+            report.starts_with("Fix ") && report.contains("lockscope tune --param 'sublists=1,4,"),
+            report,
+        );
+    });
 }

@@ -1,6 +1,7 @@
 //! Findings, on programs that must raise them and near misses that must not, all traced for real.
 
 mod burn;
+mod gain;
 mod holders;
 mod known_locks;
 mod names;

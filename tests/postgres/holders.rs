@@ -154,7 +154,7 @@ fn a_recording_has_statements_only_on_request_and_never_a_literal() {
     assert_eq!(record("with.lsr", &["--statements"]), [true; 3]);
 
     let lockscope = || server.command(lockscope_path());
-    for format in ["lockstat", "html", "json"] {
+    for format in ["text", "lockstat", "html", "json"] {
         let shown = text(&succeed(lockscope().args(["report", "with.lsr", "--format", format])).stdout);
         assert!(shown.contains("UPDATE accounts SET note = ? WHERE"), "{format}");
     }

@@ -60,7 +60,7 @@ fn what_a_cut_through_a_histogram_keeps_and_leaves_out_adds_up() {
 
 #[test]
 fn a_share_is_the_same_on_the_page_as_in_text() {
-    let (ranking, page) = (report(""), report("--format html"));
+    let (ranking, page) = (report("-C"), report("--format html"));
     let percentages = regex::Regex::new(r"[\d.]+%").unwrap();
     let tags = regex::Regex::new("<[^>]*>").unwrap();
     for (row, table, function) in [

@@ -31,14 +31,14 @@ fn rows_go_by_count_but_the_ranking_and_capital_p_by_time() {
     assert_eq!(field("-kP", 6), ["post_entry", "balance<int,long>", "cache_get", "cache_put"]);
     assert_eq!(field("-k --sort total", 6), field("-kP", 6));
     assert_eq!(field("--sort max", 6)[..2], ["post_entry+0x2a", "post_entry+0x77"]);
-    assert!(report("").lines().nth(3).unwrap().ends_with("ledger_lock (user mutex)"));
+    assert!(report("-C").lines().nth(3).unwrap().ends_with("ledger_lock (user mutex)"));
 }
 
 #[test]
 fn hidden_rows_stay_in_the_denominator() {
-    assert_eq!(field("-D 1", 1), field("", 1)[..1]);
-    assert_eq!(field("", 2).last().unwrap(), "100%");
-    assert_eq!(titles("-D 0"), titles(""));
+    assert_eq!(field("-D 1", 1), field("-C", 1)[..1]);
+    assert_eq!(field("-C", 2).last().unwrap(), "100%");
+    assert_eq!(titles("-D 0"), titles("-C"));
     assert!(!report("-D 0").contains("Count"));
 }
 

@@ -36,8 +36,8 @@ fn a_recording_of_format_version_1_reads_as_it_was_written() {
     let mut reader = Reader::open(recording()).unwrap();
     assert_eq!(*reader.info(), fixture::info());
     let mut written = fixture::snapshots();
-    // That version kept no sum of all sleep, and no least duration.
-    written.iter_mut().for_each(|snapshot| snapshot.asleep = None);
+    // That version kept no sum of all sleep, no free CPU time, and no least duration.
+    written.iter_mut().for_each(|snapshot| (snapshot.asleep, snapshot.cpu_supply) = (None, None));
     for lock in written.iter_mut().flat_map(|snapshot| &mut snapshot.locks) {
         let sites = lock.sites.iter_mut().flat_map(|site| [&mut site.wait].into_iter().chain(&mut site.hold));
         sites
@@ -121,7 +121,7 @@ fn all_formats_agree_on_the_total() {
     assert_eq!(sum_of_field(&report("--format folded --by holder"), ' ', -1), truth);
 
     let rounded = lockscope_model::units::duration(truth);
-    assert!(report("").starts_with(&format!("# ~{rounded} of waiting")));
+    assert!(report("-C").starts_with(&format!("# ~{rounded} of waiting")));
     assert!(report("--format svg").contains(&format!("all locks (~{rounded}, 100%)")));
     assert!(report("--format html").contains(&format!("<span>Waiting</span><b>~{rounded}</b>")));
 
@@ -175,8 +175,8 @@ fn hostile_names_stay_text_in_every_format() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join(HOSTILE.replace('/', ""));
     save(&file, &fixture::named_all(HOSTILE));
-    let formats =
-        ["lockmeter", "json", "csv", "folded", "svg", "html"].map(|format| format!("--format {format}"));
+    let formats = ["text", "lockmeter", "json", "csv", "folded", "svg", "html"]
+        .map(|format| format!("--format {format}"));
     for flags in formats.iter().map(String::as_str).chain(["-A -s 5", "-p -s 5", "--interval 1s"]) {
         let output = succeed(&mut report_of(&file, flags));
         assert_inert(flags, &String::from_utf8(output.stdout).unwrap());

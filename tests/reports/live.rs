@@ -31,7 +31,7 @@ fn stat_keeps_a_machine_format_clean_and_passes_on_the_status() {
         assert_eq!(output.status.code(), Some(7), "{}", text(&output.stderr));
         (text(&output.stdout), text(&output.stderr))
     };
-    assert!(stat(&[]).0.starts_with("chatter\n# "));
+    assert!(stat(&["-C"]).0.starts_with("chatter\n# "));
     let (stdout, stderr) = stat(&["--format", "json"]);
     assert!(json(&stdout)["locks"].is_array() && stderr.contains("chatter"));
     assert!(!stat(&["-p"]).0.contains("chatter"));

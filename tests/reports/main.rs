@@ -12,5 +12,6 @@ mod outputs;
 mod overhead;
 mod prometheus;
 mod released;
+mod summary;
 mod support;
 mod waiters;

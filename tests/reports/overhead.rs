@@ -18,10 +18,11 @@ fn recorded(budget: &str, snapshots: &[Snapshot]) -> NamedTempFile {
 }
 
 #[test]
-fn a_missed_budget_comes_first_and_only_then() {
+fn a_missed_budget_is_at_the_top_and_only_then() {
     let missed = recorded("0.1%", &fixture::snapshots());
     let report = |flags| report_of(missed.path(), flags);
-    assert!(stdout(&mut report("")).starts_with("# Over budget: tracing was to take 0.1% "));
+    assert!(stdout(&mut report("-C")).starts_with("# Over budget: tracing was to take 0.1% "));
+    assert!(stdout(&mut report("")).split("\n\n").next().unwrap().contains("Over budget: "));
     let page = stdout(&mut report("--format html"));
     assert!(page.find("Over budget").unwrap() < page.find("Longest wait").unwrap());
     assert!(text(&succeed(&mut report("--format csv")).stderr).contains("was to take 0.1%"));
@@ -51,5 +52,5 @@ fn the_groups_of_rounds_add_up_over_a_recording_to_one_interval() {
         number(&interval[1]) - number(&interval[0])
     };
     assert_eq!([width(""), width("--to 1s")], [0.0, 64.0]);
-    assert!(stdout(&mut report_of(file.path(), "")).contains("the 95% interval of the waiting is"));
+    assert!(stdout(&mut report_of(file.path(), "-C")).contains("the 95% interval of the waiting is"));
 }

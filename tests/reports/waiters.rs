@@ -81,7 +81,7 @@ fn json_keeps_each_waiter_lock_and_frame_apart() {
 
 #[test]
 fn text_ranks_them_together_and_finds_only_the_real_deadlock() {
-    let text = reported("").replace("\n#   ", " ");
+    let text = reported("-C").replace("\n#   ", " ");
     for part in ["/srv/shop.db (user file)", "Lock:transactionid (user transaction)", "main.(*Store).Put"] {
         assert!(text.contains(part), "{part} in {text}");
     }

@@ -34,11 +34,14 @@ fn sleeping_until_a_try_succeeds_is_unexplained() {
 fn the_text_starts_with_the_unexplained_stacks() {
     let program = known_program("sleeps", "sleeps");
     // A missed budget would come first, and reading symbols alone can miss it in so short a trace.
-    let stat = ["stat", "--overhead", "off", "--"];
-    let report = text(&succeed(lockscope().args(stat).arg(program).arg("pipe-lock")).stdout);
+    let stat = ["stat", "--format", "lockstat", "--overhead", "off", "--"];
+    let report = text(&succeed(lockscope().args(stat).arg(&program).arg("pipe-lock")).stdout);
     let lines: Vec<_> = report.lines().filter(|line| line.starts_with('#')).collect();
     assert!(lines[0].starts_with("# Unexplained:") && lines[1].contains("take_token < transact"), "{report}");
     assert!(lines.iter().any(|line| line.starts_with("# Thread time")), "{report}");
+    let summary = succeed(lockscope().args(["stat", "--"]).arg(program).arg("pipe-lock")).stdout;
+    let summary = text(&summary).replace('\n', " ");
+    assert!(summary.contains("not ruled out") && summary.contains("take_token"), "{summary}");
 }
 
 #[test]

@@ -198,3 +198,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
 }
+
+/// A default report must fit a terminal, and have all of `answer` in its first five lines.
+#[track_caller]
+pub fn assert_one_screen(report: &str, answer: &[&str]) {
+    let fits = report.lines().count() <= 30 && report.lines().all(|line| line.chars().count() <= 100);
+    let opening = report.lines().take(5).collect::<Vec<_>>().join(" ");
+    assert!(fits && answer.iter().all(|words| opening.contains(words)), "{answer:?} in\n{report}");
+}

@@ -47,8 +47,11 @@ pub fn withhold(report: &mut Report, info: &TraceInfo) {
     if info.target_arguments.first().is_some_and(|first| first == "--") {
         report.target = program_only(&report.target);
     }
-    for finding in report.findings.iter_mut().filter(|_| has_any(info)) {
-        finding.command = finding.command.take().and_then(|command| suggestion(&command, launched(info)));
+    let commands = report.findings.iter_mut().map(|finding| &mut finding.command);
+    for command in
+        commands.chain(report.answer.iter_mut().map(|it| &mut it.command)).filter(|_| has_any(info))
+    {
+        *command = command.take().and_then(|command| suggestion(&command, launched(info)));
     }
 }
 

@@ -118,6 +118,12 @@ impl Selection {
         part.filter = Some(filter);
         let is_shown = |finding: &Finding| part.all_locks().any(|lock| Some(lock.id) == finding.lock_id);
         part.findings = whole.findings.into_iter().filter(is_shown).collect();
+        part.answer = whole.answer.filter(|answer| answer.lock_id.is_some_and(|id| part.lock(id).is_some()));
+        for lock in &mut part.locks {
+            let same = whole.locks.iter().find(|it| it.id == lock.id);
+            (lock.gain, lock.no_gain, lock.consequence_of) =
+                same.map(|it| (it.gain.clone(), it.no_gain, it.consequence_of)).unwrap_or_default();
+        }
         (part.lost, part.time, part.hidden_sleep_ns) = (whole.lost, whole.time, whole.hidden_sleep_ns);
         for lock in part.locks.iter_mut().chain(&mut part.idle).filter(|_| self.at_least_ns > 0) {
             lock.acquisitions = None;

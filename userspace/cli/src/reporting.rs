@@ -16,13 +16,15 @@ use lockscope_model::report::Report;
 use lockscope_model::{BlindSpot, Snapshot, TraceInfo};
 use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
 use lockscope_views::flame::By;
-use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, pprof};
+use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, pprof, summary};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReportFormat {
+    /// One screen with the answer; with any of lockstat's flags, the same as lockstat
+    Text,
     Lockstat,
     Lockmeter,
     Json,
@@ -38,7 +40,7 @@ pub enum ReportFormat {
 impl ReportFormat {
     /// A program reads it, so nothing else may share its stream.
     fn is_for_machines(self) -> bool {
-        !matches!(self, Self::Lockstat | Self::Lockmeter)
+        !matches!(self, Self::Text | Self::Lockstat | Self::Lockmeter)
     }
 }
 
@@ -102,7 +104,7 @@ impl<'a> Reporter<'a> {
             && let Some((format, output)) = outputs.take_main()
         {
             let heading = match format {
-                ReportFormat::Lockstat => interval::heading(),
+                ReportFormat::Text | ReportFormat::Lockstat => interval::heading(),
                 ReportFormat::Json => String::new(),
                 _ => bail!("--interval prints text or json; add other formats with --emit FORMAT=FILE"),
             };
@@ -156,7 +158,7 @@ impl<'a> Reporter<'a> {
         let Some((intervals, format, rows)) = &mut self.lines else { return Ok(()) };
         let Some(digest) = step(intervals) else { return Ok(()) };
         let mut profile = digest.finish(info, &self.options);
-        if *format == ReportFormat::Lockstat {
+        if *format != ReportFormat::Json {
             return rows.push(interval::line(&profile).as_bytes());
         }
         self.args.guard_arguments(&mut profile.report, info, *format, &mut rows.output);
@@ -171,7 +173,7 @@ impl<'a> Reporter<'a> {
         let Self { args, options, tables, digest, outputs, .. } = self;
         let mut profile = digest.finish(info, &options);
         let has_no_room_for_caveats = |format| match format {
-            ReportFormat::Lockstat => tables.parsable,
+            ReportFormat::Text | ReportFormat::Lockstat => tables.parsable,
             _ => matches!(format, ReportFormat::Csv | ReportFormat::Folded),
         };
         if outputs.formats().all(has_no_room_for_caveats) {
@@ -180,12 +182,14 @@ impl<'a> Reporter<'a> {
         }
         missing.iter().for_each(|spot| notice(&spot.to_string()));
         profile.report.blind_spots.extend(missing);
-        let whole = (profile.report.target.clone(), profile.report.findings.clone());
+        let whole =
+            (profile.report.target.clone(), profile.report.answer.clone(), profile.report.findings.clone());
         let written = outputs.write_by_place(|format, destination, out| {
-            (profile.report.target, profile.report.findings) = whole.clone();
+            (profile.report.target, profile.report.answer, profile.report.findings) = whole.clone();
             args.guard_arguments(&mut profile.report, info, format, destination);
             Ok(match format {
-                ReportFormat::Lockstat => lockstat::write(&profile, &tables, out),
+                ReportFormat::Text if !args.has_lockstat_flag() => summary::write(&profile.report, out),
+                ReportFormat::Text | ReportFormat::Lockstat => lockstat::write(&profile, &tables, out),
                 ReportFormat::Lockmeter => lockmeter::write(&profile, tables.rows, out),
                 ReportFormat::Json => data::write_json(&profile.report, out),
                 ReportFormat::Csv => data::write_csv(&profile.report, out),
@@ -200,6 +204,10 @@ impl<'a> Reporter<'a> {
 }
 
 impl ReportingArgs {
+    fn has_lockstat_flag(&self) -> bool {
+        self.tables != TableArgs::default() || !self.filters.selection().keeps_everything()
+    }
+
     /// A finding's command is there to be run: from a terminal, or by a script that reads the JSON. The other
     /// outputs are made to be passed on, and a pipe may end in a public log.
     fn guard_arguments(

@@ -2,12 +2,17 @@
 
 use crate::report::{Bucket, Caller, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
-use crate::{Histogram, LockKind, Stack, Statement, StatementSide, WaitSource, units};
+use crate::{Histogram, LockId, LockKind, Stack, Statement, StatementSide, WaitSource, units};
 
 impl Report {
     /// The idle waits too.
     pub fn all_locks(&self) -> impl Iterator<Item = &Lock> {
         self.locks.iter().chain(self.unranked())
+    }
+
+    /// A ranked one.
+    pub fn lock(&self, id: LockId) -> Option<&Lock> {
+        self.locks.iter().find(|lock| lock.id == id)
     }
 
     /// The waits that are not known to be for locks.

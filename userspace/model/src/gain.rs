@@ -57,3 +57,19 @@ named_enum!(
         NotMeasured = "not-measured",
     }
 );
+
+impl NoGain {
+    /// A clause that follows "because".
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Negligible => "it costs too little to matter",
+            Self::Consequence => "its waiting is only the result of something else",
+            Self::Unclassified => "it is not known to be one lock",
+            Self::Stuck => "its waits do not end",
+            Self::ShortTrace => "the trace is shorter than a tenth of a second",
+            Self::WholeMachine => "a whole machine has no one throughput",
+            Self::Losses => "too much of the waiting was lost",
+            Self::NotMeasured => "this trace did not measure the free CPUs",
+        }
+    }
+}

@@ -4,6 +4,7 @@
 //! ranked, flattened view of a merged one. Throughout, `None` means "not measured", never zero.
 
 mod address;
+mod answer;
 pub mod blind_spot;
 pub mod diff;
 mod figures;
@@ -30,6 +31,7 @@ pub mod units;
 mod waiter;
 
 pub use address::code_address_mask;
+pub use answer::{Answer, Outlook};
 pub use blind_spot::BlindSpot;
 pub use gain::{Gain, Limit, NoGain};
 pub use histogram::Histogram;

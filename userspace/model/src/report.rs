@@ -3,8 +3,8 @@
 use crate::blind_spot::{self, BlindSpot};
 use crate::named::named_enum;
 use crate::{
-    Activity, BlameSource, CpuSupply, Gain, HoldSource, LockId, LockKind, Machine, NoGain, OpenWait, Process,
-    Role, Space, Stack, Statement, Text, ThreadWait, WaitSource, WorstWait, units,
+    Activity, Answer, BlameSource, CpuSupply, Gain, HoldSource, LockId, LockKind, Machine, NoGain, OpenWait,
+    Process, Role, Space, Stack, Statement, Text, ThreadWait, WaitSource, WorstWait, units,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -39,7 +39,9 @@ pub struct Report {
     pub blind_spots: Vec<BlindSpot>,
     /// Null without `-l`, `-f` and `-d`.
     pub filter: Option<Filter>,
-    /// In the order of their locks, with `stuck` first.
+    /// Null where a filter has left its lock out.
+    pub answer: Option<Answer>,
+    /// Those that are `stuck` and those of the answer's lock, and then in the order of their locks.
     pub findings: Vec<Finding>,
     /// By total wait plus CPU time.
     pub locks: Vec<Lock>,
@@ -138,6 +140,8 @@ pub struct Finding {
     #[schemars(with = "Option<String>")]
     pub lock_id: Option<LockId>,
     pub text: String,
+    /// The gist of `text` for a lock, without its name and figures.
+    pub cause: Option<String>,
     pub remedy: Option<String>,
     /// A shell command that tests the remedy.
     pub command: Option<String>,

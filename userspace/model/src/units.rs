@@ -75,6 +75,15 @@ pub fn share(share: f64) -> String {
     }
 }
 
+/// A factor, to the digits that a prediction can claim: `1.05x`, `2.7x`, `12x`.
+pub fn times(factor: f64) -> String {
+    match factor {
+        9.95.. => format!("{factor:.0}x"),
+        1.2.. => format!("{factor:.1}x"),
+        _ => format!("{factor:.2}x"),
+    }
+}
+
 /// A relative change with its sign: 0.25 is `+25.0%`.
 pub fn change(change: f64) -> String {
     if change.is_finite() { format!("{:+.1}%", change * 100.0) } else { UNKNOWN.to_owned() }

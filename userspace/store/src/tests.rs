@@ -25,7 +25,15 @@ fn snapshot(second: u64) -> Snapshot {
     };
     let locks = (second / 7..=second / 7 + second % 2).map(lock).collect();
     let blind_spots = [BlindSpot::CpuHotplug { cpu: 3 }, BlindSpot::Uncoded("Caveat: old.".into())].into();
-    Snapshot { start_ns: second * SECOND, duration_ns: SECOND, locks, blind_spots, ..Snapshot::default() }
+    let cpu_supply = Some(lockscope_model::CpuSupply { free_ns: second, others_ns: 7 });
+    Snapshot {
+        start_ns: second * SECOND,
+        duration_ns: SECOND,
+        locks,
+        blind_spots,
+        cpu_supply,
+        ..Snapshot::default()
+    }
 }
 
 struct Recording {

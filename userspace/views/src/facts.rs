@@ -33,6 +33,7 @@ pub fn of_lock(lock: &Lock) -> impl Iterator<Item = (&'static str, Vec<String>)>
     let facts: [(_, Vec<String>); _] = [
         ("Kind", [kind].into_iter().chain(idle).collect()),
         ("Role", lock.evidence.iter().map(|evidence| format!("{}: {evidence}", lock.role)).collect()),
+        ("Gain", crate::answer::gain_in_full(lock)),
         ("In", processes.take(PROCESSES_NAMED).chain(more).collect()),
         ("Waits", figures(&lock.wait).into_iter().chain(timeouts).collect()),
         ("Read", modes.read.iter().flat_map(figures).collect()),

@@ -1,5 +1,6 @@
 //! Renders reports as text, JSON, flame graphs, HTML and metrics.
 
+pub mod answer;
 mod cell;
 pub mod data;
 pub mod diff;
@@ -14,6 +15,7 @@ pub mod metrics;
 pub mod notes;
 pub mod pprof;
 mod ranking;
+pub mod summary;
 pub mod table;
 pub mod text;
 pub mod time;

@@ -6,9 +6,9 @@ use crate::cell::Cell;
 use crate::text;
 use crate::units::{self, count, duration, marked, share};
 use itertools::Itertools;
-use lockscope_model::BlindSpot;
 use lockscope_model::generics::shortened;
 use lockscope_model::report::{Lock, Report};
+use lockscope_model::{BlindSpot, Outlook};
 use std::cmp::Reverse;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -31,7 +31,7 @@ pub(crate) fn naming(what: &str, names: impl Iterator<Item = impl Display>) -> O
     Some(some_names(names)).filter(|names| !names.is_empty()).map(|names| format!("{what} {names}"))
 }
 
-fn losses(report: &Report) -> Option<String> {
+pub(crate) fn losses(report: &Report) -> Option<String> {
     let lost = &report.lost;
     let causes = lost.by_cause.iter().map(|(cause, events)| format!("{cause} {events}")).join(", ");
     let causes = if causes.is_empty() { causes } else { format!(" ({causes})") };
@@ -124,6 +124,12 @@ pub(crate) fn filtering(report: &Report) -> Option<String> {
 /// The findings, the idle waits, and how far to trust the figures.
 pub(crate) fn write_footer(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)?;
+    if let Some(answer) =
+        report.answer.as_ref().filter(|it| it.lock_id.is_some() && it.outlook != Outlook::Stuck)
+    {
+        comment(out, &format!("Answer: {}", answer.text))?;
+        writeln!(out, "#")?;
+    }
     for (at, finding) in report.findings.iter().enumerate() {
         comment(out, &format!("Finding ({}): {}", finding.kind, finding.text))?;
         if let Some(remedy) = &finding.remedy {

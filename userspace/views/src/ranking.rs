@@ -114,7 +114,7 @@ impl Ranking {
     }
 }
 
-fn place(stacks: &[WeightedStack]) -> String {
+pub(crate) fn place(stacks: &[WeightedStack]) -> String {
     stacks.first().map_or(Stack::UNKNOWN_CALLER.to_owned(), |top| top.stack.caller_place())
 }
 

@@ -55,6 +55,7 @@ proptest! {
 
         let out = &mut [metrics.to_text(), interval::line(&profile)].concat().into_bytes();
         let tables = lockstat::Options { events: Events::parse("0-40").unwrap(), detail: Detail::Stacks(3), ..Default::default() };
+        lockscope_views::summary::write(&profile.report, out).unwrap();
         lockstat::write(&profile, &tables, out).unwrap();
         lockmeter::write(&profile, None, out).unwrap();
         flame::write_svg(report, By::Holder, out).unwrap();

@@ -22,6 +22,16 @@ pub(super) fn stat(info: &TraceInfo, flags: &[&str]) -> Option<String> {
     lockscope(["stat"].iter().chain(flags).chain(duration).copied().chain(target.iter().map(String::as_str)))
 }
 
+/// For a target whose time goes to computing.
+pub(super) fn cpu_profile(info: &TraceInfo) -> Option<String> {
+    let target: Vec<&str> = match &info.target_arguments[..] {
+        [flag, pid, ..] if flag == "--pid" => vec!["--pid", pid],
+        [dashes, ..] if dashes == "--" => info.target_arguments.iter().map(String::as_str).collect(),
+        _ => vec!["-a"],
+    };
+    shlex::try_join(["perf", "record", "-g"].into_iter().chain(target)).ok()
+}
+
 /// Reads the same recording again, with more flags.
 pub(super) fn report(file: &str, flags: &[&str]) -> Option<String> {
     let file = if file.starts_with('-') && file != "-" { format!("./{file}") } else { file.to_owned() };

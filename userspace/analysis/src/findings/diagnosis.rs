@@ -4,7 +4,7 @@ use lockscope_model::generics::shortened;
 use lockscope_model::report::{Finding, Lock};
 use serde::Deserialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Kind {
@@ -29,6 +29,27 @@ pub(super) enum Kind {
     NoContention,
 }
 
+impl Kind {
+    /// Null for a kind that advice has named.
+    pub fn of(finding: &Finding) -> Option<Self> {
+        finding.kind.parse().ok()
+    }
+
+    /// For the kinds whose rules have nothing more particular to say.
+    fn cause(self) -> Option<&'static str> {
+        Some(match self {
+            Self::HotShard => "One of its shards takes most of the load.",
+            Self::LongHold => "Its holds are long.",
+            Self::ReadersStalled => "Its readers wait behind writers.",
+            Self::Spinning => "Threads spin while they wait for it.",
+            Self::BurnsCpu => "It is taken so often that the calls themselves fill the CPUs.",
+            Self::Tracing => "lockscope itself holds it, to read the mappings of new processes.",
+            Self::SendQueue => "Replies queue on it for their connection.",
+            _ => return None,
+        })
+    }
+}
+
 /// A finding before it is tied to a lock and given specific advice.
 pub(super) struct Diagnosis {
     pub kind: Kind,
@@ -36,6 +57,7 @@ pub(super) struct Diagnosis {
     pub name: Option<String>,
     pub at_stake_ns: u64,
     pub text: String,
+    pub cause: Option<String>,
     pub remedy: Option<String>,
     /// Whether to follow it one must change the code that takes the lock.
     pub needs_source: bool,
@@ -44,7 +66,12 @@ pub(super) struct Diagnosis {
 
 impl Diagnosis {
     pub fn new(kind: Kind, at_stake_ns: u64, text: String) -> Self {
-        Self { kind, name: None, at_stake_ns, text, remedy: None, needs_source: false, command: None }
+        let cause = kind.cause().map(str::to_owned);
+        Self { kind, name: None, at_stake_ns, text, cause, remedy: None, needs_source: false, command: None }
+    }
+
+    pub fn cause(self, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
     }
 
     /// For whoever can change the code that takes the lock.
@@ -67,6 +94,7 @@ impl Diagnosis {
             lock: lock.map(|lock| lock.name.clone()),
             lock_id: lock.map(|lock| lock.id),
             text: shortened(&self.text).into_owned(),
+            cause: self.cause.map(|cause| shortened(&cause).into_owned()),
             remedy: self.remedy.map(|remedy| shortened(&remedy).into_owned()),
             command: self.command,
             at_stake_ns: self.at_stake_ns,

@@ -39,6 +39,7 @@ pub(super) fn convoy(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         units::duration(chief.wait.p50_ns?),
         places::blame(lock),
     );
-    let diagnosis = Diagnosis::new(Kind::Contended, ns, text);
+    let diagnosis = Diagnosis::new(Kind::Contended, ns, text)
+        .cause("After I/O, a thread waits out the turn of one that computes.");
     run.matters(ns).then(|| Diagnosis { name: Some("gil-convoy".to_owned()), ..diagnosis })
 }

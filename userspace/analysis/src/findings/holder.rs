@@ -78,7 +78,8 @@ impl<'a> Holding<'a> {
             units::share(self.fraction()),
             run.cost(lock.wait.total_ns),
         );
-        Diagnosis::new(kind, part(lock.wait.total_ns, self.fraction()), text)
+        let cause = format!("Its holder {}.", does.trim_end_matches(','));
+        Diagnosis::new(kind, part(lock.wait.total_ns, self.fraction()), text).cause(cause)
     }
 }
 

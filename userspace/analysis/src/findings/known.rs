@@ -30,7 +30,8 @@ pub(super) fn diagnosis(run: &Run, lock: &Lock) -> Option<Diagnosis> {
             places::circumstances(lock),
         )
     };
-    Some(Diagnosis { name: Some(own.kind.clone()), ..Diagnosis::new(Kind::Contended, lock.cost_ns(), text) })
+    let diagnosis = Diagnosis::new(Kind::Contended, lock.cost_ns(), text).cause(own.text.trim());
+    Some(Diagnosis { name: Some(own.kind.clone()), ..diagnosis })
 }
 
 /// A kernel lock that lockscope holds as it reads a process, which no change to the program would relieve.

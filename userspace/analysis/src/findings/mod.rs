@@ -1,12 +1,14 @@
 //! Diagnoses: pure functions over a report. `docs/findings.md` lists the rules and their thresholds.
 
 mod advice;
+mod answer;
 mod burn;
 mod command;
 mod diagnosis;
 mod gil;
 mod holder;
 mod known;
+mod next_step;
 mod owner;
 mod places;
 mod queues;
@@ -48,14 +50,25 @@ const RULES: [fn(&Run, &Lock) -> Option<Diagnosis>; 9] = [
     burn::spinning,
 ];
 
-/// The findings of a report that ends `trace_ns` into its trace, in the order of its locks.
-pub(crate) fn diagnose(report: &Report, info: &TraceInfo, options: &Options, trace_ns: u64) -> Vec<Finding> {
+/// Gives its findings and its answer to a report that ends `trace_ns` into its trace.
+pub(crate) fn conclude(report: &mut Report, info: &TraceInfo, options: &Options, trace_ns: u64) {
+    report.findings = diagnose(report, info, options, trace_ns);
+    answer::withdraw_gains(report);
+    report.answer =
+        answer::answer(&Run::new(report, info, &options.advice, trace_ns), options.recording.as_deref());
+    if let Some(lead) = report.answer.as_ref().and_then(|answer| answer.lock_id) {
+        report.findings.sort_by_key(|it| (Kind::of(it) != Some(Kind::Stuck), it.lock_id != Some(lead)));
+    }
+}
+
+/// In the order of the locks.
+fn diagnose(report: &Report, info: &TraceInfo, options: &Options, trace_ns: u64) -> Vec<Finding> {
     let run = &Run::new(report, info, &options.advice, trace_ns);
     let Stuck { mut found, deadlocked } = stuck::find(run);
     found.sort_by_key(|(_, diagnosis)| Reverse(diagnosis.at_stake_ns));
     let endless: Vec<_> = found.iter().map(|(lock, _)| lock.id).collect();
     for lock in run.with_role(Role::Contention) {
-        if !is_catch_all(&lock.name) && !deadlocked.contains(&lock.id) {
+        if !is_catch_all(&lock.name) && !deadlocked.contains(&lock.id) && lock.consequence_of.is_none() {
             let is_vague =
                 |diagnosis: &Diagnosis| matches!(diagnosis.kind, Kind::Contended | Kind::RareLongWait);
             let news =

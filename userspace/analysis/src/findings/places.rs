@@ -88,14 +88,17 @@ pub(super) fn heaviest<K: Copy + Ord + std::hash::Hash>(
     sums.into_iter().max_by_key(|&(key, ns)| (ns, Reverse(key)))
 }
 
+/// The waiting that it causes, and its place.
+pub(super) fn chief_holder(lock: &Lock) -> Option<(u64, String)> {
+    let known = |function: &str| function != Stack::UNKNOWN_CALLER && !is_catch_all(function);
+    let holder = lock.holders.first().filter(|holder| known(&holder.function))?;
+    Some((holder.blamed_ns, holder.stacks.first()?.stack.caller_place()))
+}
+
 /// Sentences, with their leading blank, on the function and the process that cause the most waiting.
 pub(super) fn blame(lock: &Lock) -> String {
-    let known = |function: &str| function != Stack::UNKNOWN_CALLER && !is_catch_all(function);
     let behind = |ns, holder: &dyn Display| format!(" {} is behind {holder}.", part_of_waiting(lock, ns));
-    let holder = lock.holders.first().filter(|holder| known(&holder.function));
-    let holder =
-        holder.and_then(|holder| Some((holder.blamed_ns, holder.stacks.first()?.stack.caller_place())));
-    match (holder, lock.holders_among_processes()) {
+    match (chief_holder(lock), lock.holders_among_processes()) {
         (None, []) => String::new(),
         (None, [chief, ..]) => behind(chief.blamed_ns, &chief.process),
         (Some((ns, holder)), []) => behind(ns, &holder),

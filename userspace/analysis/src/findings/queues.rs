@@ -100,7 +100,8 @@ pub(super) fn shared_resource(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         run.cost(lock.wait.total_ns),
         places::blame(lock),
     );
-    Some(Diagnosis::new(Kind::Contended, lock.wait.total_ns, text).remedy(
+    let cause = "Threads queue on it for something that they share, such as a pool's connections.";
+    Some(Diagnosis::new(Kind::Contended, lock.wait.total_ns, text).cause(cause).remedy(
         "Provide more of it, as with a larger pool or a higher limit, or give it back sooner. If these are \
          workers that feed each other, file the row with --idle.",
     ))
@@ -114,6 +115,7 @@ pub(super) fn futex_bucket(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         lock.label,
         run.cost(lock.wait.total_ns),
     );
-    let diagnosis = Diagnosis::new(Kind::Contended, lock.wait.total_ns, text);
+    let diagnosis = Diagnosis::new(Kind::Contended, lock.wait.total_ns, text)
+        .cause("Threads make very many futex calls.");
     Some(diagnosis.remedy("Start with the user lock or condition variable that makes so many futex calls."))
 }

@@ -112,6 +112,11 @@ pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     }
     let size = if dominant(lock, size).is_some() { 1 } else { size };
     let evidence = saturation(run, lock, size * copies(lock) as u64)?;
+    let cause = if size == 1 {
+        "Too much work goes through this one lock."
+    } else {
+        "It has too few shards for the load."
+    };
     let (shape, remedy) = match size {
         1 => {
             ("is one saturated lock".to_owned(), "Split the data under it by key, with a lock for each part")
@@ -126,7 +131,7 @@ pub(super) fn too_few_shards(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     );
     let sweep =
         |now: u64| (now == size).then(|| [1, 4, 16, 64].map(|times| now.saturating_mul(times)).to_vec());
-    let diagnosis = Diagnosis::new(Kind::TooFewShards, lock.wait.total_ns, text);
+    let diagnosis = Diagnosis::new(Kind::TooFewShards, lock.wait.total_ns, text).cause(cause);
     let remedy = format!("{remedy}, and judge the result by throughput.");
     Some(diagnosis.change(remedy).command(command::tune_option(run.info, &SHARD_OPTIONS, sweep)))
 }

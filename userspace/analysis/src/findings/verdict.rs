@@ -4,6 +4,7 @@ use super::diagnosis::{Diagnosis, Kind};
 use super::run::{Run, counted, part};
 use super::waiters::STALL_NS;
 use super::{burn, command, places};
+use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
 use lockscope_model::{BlindSpot, Loss, Role, Space, units};
 
@@ -14,7 +15,7 @@ type Doubt = (String, u64);
 pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
     let waited_ns = total(run.with_role(Role::Contention).map(|lock| lock.wait.total_ns));
     let lock_cpu = lock_cpu(run, explained);
-    let burns_cpu = lock_cpu.as_ref().is_some_and(|(_, ns)| *ns > 0);
+    let burns_cpu = lock_cpu.as_ref().is_some_and(|(_, ns)| *ns > 0) && uncharged(run, explained).is_none();
     let mut doubts: Vec<Doubt> =
         [unexplained(run), unclassified(run), losses(run), lock_cpu, blind_spots(run)]
             .into_iter()
@@ -115,8 +116,19 @@ fn lock_cpu(run: &Run, explained: bool) -> Option<Doubt> {
     let in_locks_ns = in_locks_ns.saturating_sub(if explained { charged_ns } else { 0 });
     let share = share(in_locks_ns, cpu_ns)
         .filter(|&share| share >= burn::MUCH && run.mean_threads(in_locks_ns) >= burn::MUCH)?;
-    Some((
-        format!("{} of CPU time is inside lock functions, spin loops and futex calls", units::share(share)),
-        in_locks_ns,
-    ))
+    let whose =
+        uncharged(run, explained).map(|lock| format!(", probably for {}", lock.label)).unwrap_or_default();
+    let text = format!(
+        "{} of CPU time is inside lock functions, spin loops and futex calls{whose}",
+        units::share(share)
+    );
+    Some((text, in_locks_ns))
+}
+
+/// The user lock with the most waits, if its source cannot charge it with CPU time.
+fn uncharged<'a>(run: &Run<'a>, explained: bool) -> Option<&'a Lock> {
+    let locks = run.with_role(Role::Contention).filter(|lock| explained && lock.space == Space::User);
+    locks
+        .max_by_key(|lock| lock.wait.count)
+        .filter(|lock| lock.cpu_ns.is_none() && run.matters(lock.wait.total_ns))
 }

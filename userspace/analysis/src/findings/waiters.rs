@@ -81,7 +81,12 @@ pub(super) fn contended(run: &Run, lock: &Lock) -> Diagnosis {
     if writers_wait {
         text += " Writers do most of the waiting.";
     }
-    let diagnosis = Diagnosis::new(Kind::Contended, lock.wait.total_ns, text);
+    let diagnosis =
+        Diagnosis::new(Kind::Contended, lock.wait.total_ns, text).cause(match lock.mostly_runnable() {
+            Some(_) => "Its waiters mostly lack a CPU once they are woken.",
+            None if writers_wait => "Its writers do most of the waiting.",
+            None => "No one cause stands out.",
+        });
     match lock.mostly_runnable() {
         _ if lock.kind == LockKind::Range => diagnosis.change(
             "The ranges overlap: lock smaller ones, hold them for less time, or give each thread its own region.",

@@ -76,6 +76,7 @@ pub fn snapshot(locks: Vec<LockStats>) -> Snapshot {
         cpu_time_ns: Some(2 * SECOND),
         lock_cpu_ns: Some(MS),
         asleep: Some(Default::default()),
+        cpu_supply: Some(Default::default()),
         ..Snapshot::default()
     }
 }

@@ -103,6 +103,7 @@ fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks:
         lost: losses(snapshot, &locks),
         blind_spots: snapshot.blind_spots.iter().cloned().collect(),
         filter: None,
+        answer: None,
         findings: Vec::new(),
         locks,
         idle,
@@ -112,7 +113,7 @@ fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks:
     report.hidden_sleep_ns = time::hidden_sleep_ns(&report);
     consequences::mark(&mut report);
     gain::predict(&mut report, info, &options.advice);
-    report.findings = findings::diagnose(&report, info, options, snapshot.end_ns());
+    findings::conclude(&mut report, info, options, snapshot.end_ns());
     report
 }
 

@@ -63,10 +63,10 @@ impl FilterArgs {
 
 const DETAILS: [&str; 4] = ["counts", "timing", "histograms", "stacks"];
 
-#[derive(clap::Args, Clone, Debug)]
-#[command(next_help_heading = "Tables")]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
+#[command(next_help_heading = "lockstat's tables")]
 pub struct TableArgs {
-    /// Show contention events (the default)
+    /// Show contention events; any flag of this group or filter prints these tables in place of the summary
     #[arg(short = 'C', long)]
     contention: bool,
     /// Show hold events
@@ -127,7 +127,7 @@ pub struct TableArgs {
 }
 
 /// lockstat's other flags, which are taken only to say why they do not apply.
-#[derive(clap::Args, Clone, Debug)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 struct ForeignArgs {
     #[arg(short = 'E', hide = true)]
     error_events: bool,

@@ -83,25 +83,18 @@ pub fn thread_time(report: &Report) -> Option<Line<'static>> {
     Some(line)
 }
 
-/// A notice, or else the top finding. Its lines are kept free on the first page, so the table does not jump.
+/// A notice, or else the answer. Its lines are kept free on the first page, so the table does not jump.
 pub fn message(app: &App, width: usize, height: usize) -> Lines {
-    let finding = app.report.findings.first().filter(|_| app.shows_table() && !app.shown.is_empty());
-    let mut lines = match (&app.notice, finding) {
+    let answer = app.report.answer.as_ref().filter(|_| app.shows_table() && !app.shown.is_empty());
+    let mut lines = match (&app.notice, answer) {
         (Some(notice), _) => marks::paragraph(notice, theme::WARNING, 0, width).into_iter().take(3).collect(),
-        (None, Some(finding)) => {
-            let mut lines = text::wrap(&format!("{}: {}", finding.kind, finding.text), width);
+        (None, Some(answer)) => {
+            let mut lines = text::wrap(&answer.text, width);
             if lines.len() > height {
                 let rest = lines.split_off(height - 1).join(" ");
                 lines.push(text::fit(&rest, width));
             }
-            let styled = |(index, line): (usize, &String)| match line.split_once(' ').filter(|_| index == 0) {
-                Some((kind, rest)) => {
-                    let style = if finding.lock.is_some() { theme::WARNING } else { theme::STRONG };
-                    Line::from(vec![Span::styled(kind.to_owned(), style), format!(" {rest}").into()])
-                }
-                None => Line::from(line.clone()),
-            };
-            lines.iter().enumerate().map(styled).collect()
+            lines.into_iter().map(|line| Line::styled(line, theme::STRONG)).collect()
         }
         (None, None) => Lines::new(),
     };

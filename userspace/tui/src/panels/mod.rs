@@ -1,4 +1,4 @@
-//! Draws an [`App`]: a header, one page, and below it the top finding, the losses and the keys.
+//! Draws an [`App`]: a header, one page, and below it the answer, the losses and the keys.
 
 mod bars;
 mod chart;
@@ -56,7 +56,7 @@ fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
         (Page::Locks, None) => return draw_overview(app, area, buffer),
         (Page::Locks, Some((id, name))) => (name.to_string(), detail::lines(&app.report, *id, width)),
         (Page::Findings, _) => {
-            ("Findings, in the order of their locks".to_owned(), pages::findings(&app.report, width))
+            ("The answer, and all findings".to_owned(), pages::findings(&app.report, width))
         }
         (Page::Trust, _) => ("Can these figures be trusted?".to_owned(), pages::trust(app, width)),
         (Page::Output, _) => ("Output of the command".to_owned(), pages::output(app, width)),

@@ -9,7 +9,7 @@ use lockscope_analysis::trials::live::{Plan, Summary};
 use lockscope_model::report::{Finding, Report};
 use lockscope_views::table::{Align, Table};
 use lockscope_views::units::{duration, events};
-use lockscope_views::{notes, text};
+use lockscope_views::{answer, notes, text};
 use ratatui::text::{Line, Span};
 
 /// Longer lines of prose are hard to follow.
@@ -36,7 +36,15 @@ pub fn findings(report: &Report, width: usize) -> Lines {
     if report.findings.is_empty() || report.duration_ns == 0 {
         return paragraph("No finding for this window. a widens it.", theme::PLAIN, 0, width);
     }
-    let each: Vec<Lines> = report.findings.iter().take(100).map(|each| finding(each, true, width)).collect();
+    let opening = report.answer.iter().map(|it| {
+        let width = width.min(PROSE_WIDTH);
+        let mut lines = paragraph(&it.text, theme::STRONG, 0, width);
+        lines.extend(paragraph(&answer::next(it), theme::PLAIN, 0, width));
+        lines.extend(it.command.iter().flat_map(|command| paragraph(command, theme::PLAIN, 2, width)));
+        lines
+    });
+    let findings = report.findings.iter().take(100).map(|each| finding(each, true, width));
+    let each: Vec<Lines> = opening.chain(findings).collect();
     each.join(&Line::default())
 }
 

@@ -46,6 +46,7 @@ pub fn interval(second: u64, locks: Vec<LockStats>) -> Snapshot {
         overhead_cpu_ns: Some(SECOND / 125),
         thread_time_ns: Some(4 * SECOND),
         cpu_time_ns: Some(SECOND),
+        cpu_supply: Some(lockscope_model::CpuSupply { free_ns: SECOND, others_ns: 0 }),
         asleep: Some(lockscope_model::Asleep { idle_ns: 2 * SECOND, io_ns: SECOND / 10, in_rows_ns: 0 }),
         ..Snapshot::default()
     }

@@ -19,6 +19,7 @@ fn frame(mut app: App, keys: &str, width: u16, height: u16) -> String {
         lock_id: Some(lock.id),
         text: "The lock is held for long, and threads line up behind it while the holder writes its journal."
             .into(),
+        cause: None,
         remedy: Some("Move the write out of the critical section.".into()),
         command: Some("lockscope stat -H -- ./bank".into()),
         at_stake_ns: lock.wait.total_ns,

@@ -7,10 +7,12 @@ use super::table::table;
 use crate::cell::{Cell, Look, Tone};
 use crate::flame::{self, By};
 use crate::units::{count, duration, events, marked, or_unknown, quantity, ratio, share};
-use crate::{Profile, notes, text, time};
+use crate::{Profile, answer, notes, text, time};
+use itertools::Itertools;
 use lockscope_model::report::{Finding, Lock, Report};
 use lockscope_model::sums::total;
 use lockscope_model::timeline::Slice;
+use lockscope_model::{Answer, Outlook};
 use maud::{Markup, html};
 use std::io::{self, Write};
 
@@ -26,13 +28,14 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let (timeline, trust) =
         (timeline(profile).unwrap_or_default(), page::list("notes", &notes::trust(report)));
     let body = [
+        report.answer.as_ref().map(opening).unwrap_or_default(),
         html! { @for sentence in notes::excess(report).into_iter().chain(notes::filtering(report)) { p { (sentence) } } },
         unexplained(report),
         cards(report),
         section("Thread time", "Where all the time of the target's threads went.", thread_time(report)),
         section(
             "Findings",
-            "In the order of their locks.",
+            "Those of the lock above come first.",
             page::joined(report.findings.iter().map(finding)),
         ),
         section(
@@ -55,6 +58,24 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         section("How far to trust this", "Losses, blind spots and the profiler's own cost.", trust),
     ];
     page::write(out, "Lock profile", &report.target, &facts, &body)
+}
+
+fn opening(answer: &Answer) -> Markup {
+    let (tone, label) = match answer.outlook {
+        Outlook::Stuck => (Tone::Bad, "stuck"),
+        Outlook::Throughput => (Tone::Bad, "worth fixing"),
+        Outlook::Latency => (Tone::Doubtful, "costs latency"),
+        Outlook::Little => (Tone::Plain, "little to gain"),
+        Outlook::Unknown => (Tone::Doubtful, "gain not known"),
+        Outlook::NotRuledOut => (Tone::Doubtful, "not ruled out"),
+        Outlook::NoContention => (Tone::Good, "no contention"),
+    };
+    let steps = html! {
+        @if let Some(remedy) = &answer.remedy { p.hint { (remedy) } }
+        p { (answer::next(answer)) }
+        @if let Some(command) = &answer.command { pre { (command) } }
+    };
+    page::callout(tone, label, std::slice::from_ref(&answer.text), steps)
 }
 
 fn cards(report: &Report) -> Markup {
@@ -110,15 +131,25 @@ fn locks(report: &Report) -> Markup {
         return page::list("notes", &[reason]);
     }
     let all_ns = report.cost_ns();
-    let rows = report.locks.iter().enumerate().map(|(rank, lock)| {
+    let rank_of = |id| report.locks.iter().position(|lock| lock.id == id);
+    let folded = report
+        .locks
+        .iter()
+        .enumerate()
+        .sorted_by_cached_key(|(rank, lock)| lock.consequence_of.and_then(rank_of).unwrap_or(*rank));
+    let rows = folded.map(|(rank, lock)| {
         let look = if rank < LOCKS_DETAILED { Look::Link(rank) } else { Look::Name };
-        let start =
-            [Cell { look, ..Cell::name(&lock.label) }, kind(lock), Cell::share(lock.cost_ns(), all_ns)];
+        let aside = lock
+            .consequence_of
+            .and_then(|id| report.lock(id))
+            .map(|it| format!("caused by {}", text::fit(&it.label, 40)));
+        let name = Cell { look, aside, ..Cell::name(&lock.label) };
+        let start = [name, kind(lock), answer::gain(lock), Cell::share(lock.cost_ns(), all_ns)];
         let rest = [Cell::cpu(lock.cpu_ns), notes::utilization(lock)];
         start.into_iter().chain(Cell::figures(&lock.wait)).chain(rest).collect()
     });
     table(
-        &["Lock", "Kind", "Share", "Wait", "Waits", "Mean", "p99", "Max", "CPU", "Held"],
+        &["Lock", "Kind", "Gain", "Share", "Wait", "Waits", "Mean", "p99", "Max", "CPU", "Held"],
         rows,
         LOCKS_LISTED,
     )

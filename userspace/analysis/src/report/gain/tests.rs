@@ -1,1 +1,180 @@
+use crate::digest::Digest;
+use crate::report::fixture::*;
+use crate::report::{Options, build};
+use crate::select::Selection;
+use lockscope_model::report::Report;
+use lockscope_model::{
+    Access, Activity, Asleep, CpuSupply, HolderState, Limit, LockIdentity, LockKind, LockStats, NoGain,
+    Outlook, Snapshot, Space, WaitSource, Waiter,
+};
+use proptest::prelude::*;
+use std::sync::Arc;
 
+/// One second of four threads. The times are in milliseconds.
+fn second(locks: Vec<LockStats>, running: u64, free: u64) -> Snapshot {
+    let in_rows_ns =
+        locks.iter().filter(|lock| lock.identity.space == Space::User).map(LockStats::wait_ns).sum();
+    let idle_ns = (4 * SECOND).saturating_sub(running * MS + in_rows_ns);
+    Snapshot {
+        cpu_time_ns: Some(running * MS),
+        asleep: Some(Asleep { idle_ns, io_ns: 0, in_rows_ns }),
+        cpu_supply: Some(CpuSupply { free_ns: free * MS, others_ns: 0 }),
+        ..snapshot(locks)
+    }
+}
+
+fn held(name: &str, waited: u64, state: HolderState, held: u64) -> LockStats {
+    sampled(mutex(name, waited, MS), vec![activity(state, "worker", held)])
+}
+
+fn expected(report: &Report) -> (f64, Limit) {
+    let gain = report.locks[0].gain.as_ref().unwrap();
+    assert!(gain.low < gain.expected && gain.expected < gain.high, "{gain:?}");
+    (gain.expected, gain.limit)
+}
+
+fn answer(report: &Report) -> (Outlook, &str) {
+    report.answer.as_ref().map(|answer| (answer.outlook, &*answer.text)).unwrap()
+}
+
+#[test]
+fn the_same_waiting_gains_only_what_the_free_cpus_allow() {
+    let with_free = |ms| report_of(&second(vec![held("a", 3000, HolderState::Running, 1000)], 1000, ms));
+    assert_eq!(expected(&with_free(0)), (1.0, Limit::Cpus));
+    assert_eq!(expected(&with_free(1000)), (2.0, Limit::Cpus));
+    assert_eq!(expected(&with_free(15_000)), (4.0, Limit::Threads));
+    assert_eq!(answer(&with_free(0)).0, Outlook::Little);
+    assert_eq!(with_free(0).answer.unwrap().command.unwrap(), "perf record -g -- server");
+    let verdict = "Fix a for about 2.0x the throughput (1.6x to 3.1x); then the CPUs are the limit.";
+    assert!(answer(&with_free(1000)).1.starts_with(verdict), "{:?}", answer(&with_free(1000)));
+}
+
+#[test]
+fn a_load_generator_needs_its_part_of_the_free_cpus() {
+    let mut trace = second(vec![held("a", 3000, HolderState::Running, 1000)], 1000, 0);
+    trace.cpu_supply = Some(CpuSupply { free_ns: 2 * SECOND, others_ns: SECOND });
+    assert_eq!(expected(&report_of(&trace)), (2.0, Limit::Cpus));
+}
+
+fn futex_bucket(ms: u64, call: &str) -> LockStats {
+    let identity = Arc::new(LockIdentity::named(Space::Kernel, LockKind::Spinlock, "bucket"));
+    let sites = vec![site(&["spin", call], Access::Exclusive, timing(ms * 1000, US))];
+    LockStats { sites, ..LockStats::new(identity, WaitSource::Tracepoint) }
+}
+
+#[test]
+fn burnt_cpu_time_is_won_back_with_that_of_the_kernel_locks_that_it_causes() {
+    let mut lock = mutex("a", 100, MS);
+    lock.sites[0].cpu_ns = Some(SECOND);
+    let with_call = |call| {
+        let trace = second(vec![lock.clone(), futex_bucket(100, call)], 2000, 0);
+        report_of(&Snapshot { asleep: Some(Asleep { in_rows_ns: 100 * MS, ..Asleep::default() }), ..trace })
+    };
+    let (caused, apart) = (with_call("futex_wake"), with_call("pipe_write"));
+    assert_eq!((expected(&caused).0, expected(&apart).0), (2.0, 1.82));
+    assert_eq!(caused.locks[1].consequence_of, Some(lock.identity.id));
+    assert_eq!((caused.locks[1].no_gain, apart.locks[1].consequence_of), (Some(NoGain::Consequence), None));
+    assert!(caused.findings.iter().all(|finding| finding.lock.as_deref() != Some("bucket")));
+}
+
+#[test]
+fn the_next_lock_limits_only_the_threads_that_use_it() {
+    let (first, mut next) =
+        (held("a", 2900, HolderState::Asleep, 1000), held("b", 100, HolderState::Asleep, 500));
+    let report = report_of(&second(vec![first.clone(), next.clone()], 10, 1990));
+    assert_eq!(expected(&report), (2.0, Limit::NextLock));
+    assert!(answer(&report).1.contains("then b is the limit"), "{:?}", answer(&report));
+    next.threads
+        .iter_mut()
+        .for_each(|it| it.waiter = Waiter::thread(it.waiter.id.number as u32 + 10, "other"));
+    assert_eq!(expected(&report_of(&second(vec![first, next], 10, 1990))), (3.64, Limit::Threads));
+}
+
+#[test]
+fn an_inner_lock_wins_back_the_waiting_behind_its_waiters() {
+    let inner = held("inner", 1000, HolderState::Asleep, 900);
+    let awaits = Activity {
+        inner_lock: Some(inner.identity.id),
+        ..activity(HolderState::AwaitingLock, "worker", 900)
+    };
+    let report = report_of(&second(vec![sampled(mutex("outer", 2000, MS), vec![awaits]), inner], 10, 1990));
+    let gains: Vec<_> = report.locks.iter().map(|lock| lock.gain.as_ref().unwrap().expected).collect();
+    assert_eq!(gains, [1.11, 4.0]);
+    assert!(answer(&report).1.starts_with("Fix inner "), "{:?}", answer(&report));
+    assert_eq!(report.findings[0].lock.as_deref(), Some("inner"));
+}
+
+#[test]
+fn threads_that_keep_up_gain_latency_unless_the_lock_is_full() {
+    let paced = report_of(&second(vec![held("a", 600, HolderState::Asleep, 400)], 10, 1990));
+    assert_eq!((expected(&paced), answer(&paced).0), ((1.0, Limit::Load), Outlook::Latency));
+    assert!((paced.locks[0].gain.as_ref().unwrap().latency_share.unwrap() - 0.6).abs() < 0.01);
+    let full = report_of(&second(vec![held("a", 900, HolderState::Asleep, 1000)], 10, 1990));
+    assert_eq!((expected(&full).1, answer(&full).0), (Limit::Threads, Outlook::Throughput));
+}
+
+#[test]
+fn locks_with_one_cause_have_one_gain() {
+    let report = report_of(&second(
+        vec![mutex("Lock:tuple", 2000, MS), mutex("Lock:transactionid", 1000, MS)],
+        10,
+        1990,
+    ));
+    assert_eq!(expected(&report), (4.0, Limit::Threads));
+    assert!(
+        answer(&report).1.starts_with("Fix Lock:tuple and Lock:transactionid for"),
+        "{:?}",
+        answer(&report)
+    );
+    assert_eq!(report.answer.unwrap().command.unwrap(), "lockscope stat --statements -- server");
+}
+
+#[test]
+fn where_the_trace_cannot_tell_there_is_a_reason_and_no_gain() {
+    let trace = second(vec![mutex("a", 3000, MS), mutex("b", 1, MS)], 1000, 1000);
+    let reason = |report: Report| {
+        (report.locks[0].gain.is_none(), report.locks[0].no_gain.unwrap(), answer(&report).0)
+    };
+    let mut lossy = trace.clone();
+    lossy.lost.dropped_wait_ns = SECOND;
+    let cases = [
+        (report_of(&Snapshot { cpu_supply: None, ..trace.clone() }), NoGain::NotMeasured),
+        (report_of(&Snapshot { duration_ns: 50 * MS, ..trace.clone() }), NoGain::ShortTrace),
+        (build(&info(&["-a"]), &trace, &Options::default()), NoGain::WholeMachine),
+        (report_of(&lossy), NoGain::Losses),
+    ];
+    cases.into_iter().for_each(|(report, why)| assert_eq!(reason(report), (true, why, Outlook::Unknown)));
+    assert_eq!(report_of(&trace).locks[1].no_gain, Some(NoGain::Negligible));
+}
+
+#[test]
+fn a_filter_keeps_the_gains_of_the_whole_and_drops_an_answer_that_it_hides() {
+    let trace = second(
+        vec![held("a", 2900, HolderState::Asleep, 1000), held("b", 100, HolderState::Asleep, 500)],
+        10,
+        1990,
+    );
+    let only = |lock: &str| {
+        let mut digest =
+            Digest::new(Selection { locks: vec![lock.parse().unwrap()], ..Selection::default() });
+        digest.add(&trace);
+        digest.finish(&info(&["--", "server"]), &Options::default()).report
+    };
+    assert_eq!((expected(&only("a")), only("a").answer), ((2.0, Limit::NextLock), report_of(&trace).answer));
+    assert_eq!(only("b").answer, None);
+}
+
+proptest! {
+    #[test]
+    fn a_range_is_finite_and_in_order_whatever_was_measured(
+        waited in 0..9000u64, holding in 0..1200u64, running in 0..5000u64, burnt in 0..5000u64, free in 0..9000u64,
+    ) {
+        let mut lock = held("a", waited, HolderState::Running, holding);
+        lock.sites[0].cpu_ns = Some(burnt * MS);
+        let report = report_of(&second(vec![lock], running, free));
+        prop_assert!(report.answer.is_some());
+        if let Some(gain) = &report.locks[0].gain {
+            prop_assert!(0.9 < gain.low && gain.low <= gain.expected && gain.expected <= gain.high && gain.high < 1e4, "{gain:?}");
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The default report: one screen with the answer, the locks that matter, and how far to trust them.
+
+use crate::cell::Cell;
+use crate::notes::{self, LINE_COLUMNS};
+use crate::table::{Align, Table};
+use crate::units::{duration, marked, or_unknown, share};
+use crate::{answer, ranking, text, time};
+use itertools::Itertools;
+use lockscope_model::generics::shortened;
+use lockscope_model::merge::is_catch_all;
+use lockscope_model::report::{Finding, Instance, Lock, Report};
+use lockscope_model::sums::total;
+use lockscope_model::{Answer, Scale, Stack, StatementSide};
+use std::io::{self, Write};
+
+const MOST_LOCKS: usize = 5;
+const NAME_COLUMNS: usize = 36;
+const STATEMENT_COLUMNS: usize = 250;
+const INDENT: &str = "  ";
+
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let (opening, remedy) = report.answer.as_ref().map(|it| (opening(it), it.remedy.as_ref())).unzip();
+    let mut opening = opening.unwrap_or_default();
+    opening.extend(notes::excess(report).iter().flat_map(|sentence| paragraph(sentence)));
+    let remedy = remedy.flatten().map(|remedy| paragraph(&format!("Remedy: {remedy}")));
+    let sections = [opening, remedy.unwrap_or_default(), locks(report), time_and_trust(report)];
+    writeln!(
+        out,
+        "{}",
+        sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n")).join("\n\n")
+    )
+}
+
+fn paragraph(content: &str) -> Vec<String> {
+    let mut lines = text::wrap(&shortened(content), LINE_COLUMNS - INDENT.len());
+    lines.iter_mut().skip(1).for_each(|line| line.insert_str(0, INDENT));
+    lines
+}
+
+fn opening(answer: &Answer) -> Vec<String> {
+    let verdict = text::wrap(&answer.text, LINE_COLUMNS);
+    [verdict, paragraph(&answer::next(answer)), answer.command.as_deref().map(command).unwrap_or_default()]
+        .concat()
+}
+
+/// It is broken only outside quotes, so that a shell reads it as it was.
+fn command(command: &str) -> Vec<String> {
+    let (mut lines, mut word) = (vec![INDENT.to_owned()], String::new());
+    for part in text::safe(command).split(' ') {
+        word += part;
+        if shlex::split(&word).is_none() {
+            word.push(' ');
+            continue;
+        }
+        match lines.last_mut() {
+            Some(line) if *line == INDENT => *line += &word,
+            Some(line) if text::width(line) + text::width(&word) + 3 <= LINE_COLUMNS => {
+                line.extend([" ", &word])
+            }
+            last => {
+                last.into_iter().for_each(|line| *line += " \\");
+                lines.push(format!("{INDENT}{INDENT}{word}"));
+            }
+        }
+        word.clear();
+    }
+    lines
+}
+
+/// The answer's lock comes first.
+fn shown(report: &Report) -> Vec<&Lock> {
+    let (scale, lead) = (Scale::of(report), report.answer.as_ref().and_then(|answer| answer.lock_id));
+    let has_finding = |lock: &Lock| report.findings.iter().any(|finding| finding.lock_id == Some(lock.id));
+    let matters =
+        |lock: &&Lock| lock.consequence_of.is_none() && (scale.matters(lock.cost_ns()) || has_finding(lock));
+    report.locks.iter().filter(matters).sorted_by_key(|lock| Some(lock.id) != lead).take(MOST_LOCKS).collect()
+}
+
+fn locks(report: &Report) -> Vec<String> {
+    let shown = shown(report);
+    let figures = ["Wait", "Longest", "CPU", "Held"].map(|name| (name, Align::Right));
+    let mut table =
+        Table::new([("Lock", Align::Left), ("Gain if fixed", Align::Left)].into_iter().chain(figures));
+    for lock in &shown {
+        let Lock { label, wait, cpu_ns, .. } = lock;
+        table.row([
+            text::fit(&shortened(label), NAME_COLUMNS).into(),
+            answer::gain(lock),
+            Cell::time(wait.total_ns).sampled(wait.sampled),
+            Cell::time(wait.max_ns),
+            Cell::cpu(*cpu_ns),
+            notes::utilization(lock),
+        ]);
+    }
+    let (table, mut lines) = (table.to_string(), Vec::new());
+    let mut rows = table.lines().map(str::to_owned);
+    lines.extend(rows.next().filter(|_| !shown.is_empty()));
+    for (at, (lock, row)) in shown.iter().zip(rows).enumerate() {
+        let details = if at == 0 { details(report, lock) } else { aside(report, lock).into_iter().collect() };
+        lines.push(row);
+        lines.extend(
+            details.iter().map(|line| text::fit(&format!("{INDENT}{}", shortened(line)), LINE_COLUMNS)),
+        );
+    }
+    lines.push(rest(report, &shown));
+    lines
+}
+
+fn findings(report: &Report, lock: &Lock) -> Option<String> {
+    let kinds = report.findings.iter().filter(|it| it.lock_id == Some(lock.id)).map(|it| &it.kind);
+    Some(notes::some_names(kinds)).filter(|kinds| !kinds.is_empty())
+}
+
+fn waiter(lock: &Lock) -> Option<String> {
+    let origin = lock.user_callers.first().and_then(|caller| caller.stacks.first()).map(|top| &top.stack);
+    origin.or(lock.chief_stack()).map(Stack::caller_place).map(|place| format!("waited for in {place}"))
+}
+
+/// One line for a lock that is not the first.
+fn aside(report: &Report, lock: &Lock) -> Option<String> {
+    Some(findings(report, lock).into_iter().chain(waiter(lock)).join("; ")).filter(|line| !line.is_empty())
+}
+
+fn details(report: &Report, lock: &Lock) -> Vec<String> {
+    let holder = lock.holders.first().filter(|it| *it.function != *Stack::UNKNOWN_CALLER);
+    let holder = holder.map(|it| ranking::place(&it.stacks));
+    let process = lock.holders_among_processes().first().map(|chief| chief.process.to_string());
+    let holder = Some(holder.into_iter().chain(process).join(" in ")).filter(|holder| !holder.is_empty());
+    let caused: Vec<_> = report.locks.iter().filter(|other| other.consequence_of == Some(lock.id)).collect();
+    let opening = format!("causes {} of waiting in the kernel, for", cost(&caused));
+    let more = caused.len().checked_sub(1).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
+    let caused = caused.first().map(|first| format!("{opening} {}{}", first.label, more.unwrap_or_default()));
+    let is_chief = |it: &&Instance| it.wait.total_ns > lock.wait.total_ns / 2 && it.name != lock.name;
+    let member = lock
+        .instances
+        .first()
+        .filter(is_chief)
+        .filter(|it| !it.name.starts_with("0x") && !is_catch_all(&it.name));
+    let member = member.map(|it| format!("mostly for {}", it.name));
+    let lines = [aside(report, lock), member, holder.map(|it| format!("held by {it}")), caused];
+    lines.into_iter().flatten().chain(statements(lock)).collect()
+}
+
+fn statements(lock: &Lock) -> impl Iterator<Item = String> {
+    let firsts =
+        [StatementSide::Waiting, StatementSide::Blocking].map(|side| lock.statements_on(side).next());
+    firsts.into_iter().flatten().flat_map(|first| {
+        let shown = text::fit(&format!("{}: {}", first.side, first.text), STATEMENT_COLUMNS);
+        let lines = text::wrap(&shown, LINE_COLUMNS - 2 * INDENT.len()).into_iter().enumerate();
+        lines.map(|(at, line)| if at == 0 { line } else { format!("{INDENT}{line}") })
+    })
+}
+
+fn rest(report: &Report, shown: &[&Lock]) -> String {
+    let is_shown = |id| shown.iter().any(|lock| Some(lock.id) == id);
+    let rest: Vec<_> =
+        report.costly().filter(|it| !is_shown(Some(it.id)) && !is_shown(it.consequence_of)).collect();
+    let more = if shown.is_empty() { "" } else { " more" };
+    let locks = match rest.len() {
+        0 => String::new(),
+        1 => format!("1{more} lock costs {}. ", cost(&rest)),
+        count => format!("{count}{more} locks cost {} in all. ", cost(&rest)),
+    };
+    format!("{locks}Add --format lockstat for every lock, finding and caveat.")
+}
+
+fn cost(locks: &[&Lock]) -> String {
+    let is_sampled = locks.iter().any(|lock| lock.wait.sampled || lock.cpu_ns > Some(0));
+    marked(duration(total(locks.iter().map(|lock| lock.cost_ns()))), is_sampled)
+}
+
+fn thread_time(report: &Report) -> Option<String> {
+    let parts = time::shares(report)?.into_iter().filter(|(_, share)| share != "0%");
+    Some(format!("Thread time: {}", parts.map(|(name, share)| format!("{name} {share}")).join(", ")))
+}
+
+/// Findings about the whole run, such as missing names, unless the answer has said the same.
+fn remarks(report: &Report) -> impl Iterator<Item = String> {
+    let answer = report.answer.as_ref();
+    let is_news =
+        move |it: &&Finding| it.lock.is_none() && answer.is_none_or(|answer| answer.text != it.text);
+    report.findings.iter().filter(is_news).flat_map(move |finding| {
+        let next = finding.command.as_ref().filter(|_| answer.is_none_or(|it| it.command != finding.command));
+        match next {
+            Some(next) => [paragraph(&format!("{} Try:", finding.text)), command(next)].concat(),
+            None => paragraph(&finding.text),
+        }
+    })
+}
+
+fn time_and_trust(report: &Report) -> Vec<String> {
+    let blind_spots = report.blind_spots.iter().filter(|spot| spot.hides_waiting());
+    let caveats = report.blind_spots.len() - blind_spots.clone().count();
+    let basis = [
+        Some(format!("Traced for {}", duration(report.duration_ns))),
+        Some(format!("overhead {}", or_unknown(report.overhead.share, share))),
+        notes::losses(report).is_none().then(|| "nothing lost".to_owned()),
+        (caveats > 0).then(|| format!("{caveats} caveat{}", if caveats == 1 { "" } else { "s" })),
+    ];
+    let basis = format!("{}. A ~ marks an estimate.", basis.into_iter().flatten().join(", "));
+    let time = thread_time(report).into_iter().chain(time::unexplained(report).into_iter().take(2));
+    let trust = notes::losses(report).into_iter().chain(blind_spots.map(|spot| notes::labelled(spot, "")));
+    let trust = trust.chain([basis]).flat_map(|sentence| paragraph(&sentence));
+    time.flat_map(|sentence| paragraph(&sentence)).chain(remarks(report)).chain(trust).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_command_is_broken_where_a_shell_reads_the_same() {
+        let script = "one  two ".repeat(6);
+        let words = [&["lockscope", "stat", "--"][..], &[&*script, "it's", "a\\ b"].repeat(3)].concat();
+        let lines = command(&shlex::try_join(words.iter().copied()).unwrap());
+        assert!(lines.len() > 1 && lines.iter().all(|line| line.len() <= LINE_COLUMNS), "{lines:?}");
+        assert_eq!(shlex::split(&lines.join("\n").replace("\\\n", "")).unwrap(), words);
+    }
+}
