@@ -25,7 +25,7 @@ scene() {
 	zpool sync tank
 	# The second use of a block moves it to the mfu list.
 	cat /tank/* /tank/* >/dev/null
-	"$lockscope" stat --overhead off -o "/out/$1.txt" --emit "json=/out/$1.json" -- "${fio[@]}" --output="/out/$1.fio" "${@:3}"
+	"$lockscope" stat --format lockstat --overhead off -o "/out/$1.txt" --emit "json=/out/$1.json" -- "${fio[@]}" --output="/out/$1.fio" "${@:3}"
 	zpool destroy tank
 	rmmod zfs
 }
