@@ -1,6 +1,7 @@
 //! Figures that follow from a report, the same in every view.
 
-use crate::report::{Bucket, Caller, Durations, HoldingProcess, Lock, Report, Time, WeightedStack};
+use crate::merge::is_catch_all;
+use crate::report::{Bucket, Caller, Durations, HoldingProcess, Instance, Lock, Report, Time, WeightedStack};
 use crate::sums::total;
 use crate::{Histogram, LockId, LockKind, Stack, Statement, StatementSide, WaitSource, units};
 
@@ -109,6 +110,12 @@ impl Lock {
 
     pub fn chief_stack(&self) -> Option<&Stack> {
         self.callers.iter().filter_map(Caller::chief_stack).find(|stack| stack.caller().is_some())
+    }
+
+    /// The member with most of the waiting, if it has a name of its own.
+    pub fn chief_member(&self) -> Option<&Instance> {
+        let has_name = |name: &str| !is_catch_all(name) && !name.starts_with("0x") && *name != *self.name;
+        self.instances.first().filter(|it| has_name(&it.name) && it.wait.total_ns >= self.wait.total_ns / 2)
     }
 
     /// Whether its name is only a place in a file. In `mutex@deposit@app+0x40`, that just tells two classes apart.

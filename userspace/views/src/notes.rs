@@ -31,7 +31,7 @@ pub(crate) fn naming(what: &str, names: impl Iterator<Item = impl Display>) -> O
     Some(some_names(names)).filter(|names| !names.is_empty()).map(|names| format!("{what} {names}"))
 }
 
-pub(crate) fn losses(report: &Report) -> Option<String> {
+fn losses(report: &Report) -> Option<String> {
     let lost = &report.lost;
     let causes = lost.by_cause.iter().map(|(cause, events)| format!("{cause} {events}")).join(", ");
     let causes = if causes.is_empty() { causes } else { format!(" ({causes})") };

@@ -3,14 +3,13 @@
 use crate::cell::Cell;
 use crate::notes::{self, LINE_COLUMNS};
 use crate::table::{Align, Table};
-use crate::units::{duration, marked, or_unknown, share};
+use crate::units::{SAMPLED, duration, events, marked, or_unknown, share};
 use crate::{answer, ranking, text, time};
 use itertools::Itertools;
 use lockscope_model::generics::shortened;
-use lockscope_model::merge::is_catch_all;
-use lockscope_model::report::{Finding, Instance, Lock, Report};
+use lockscope_model::report::{Finding, Lock, Report};
 use lockscope_model::sums::total;
-use lockscope_model::{Answer, Scale, Stack, StatementSide};
+use lockscope_model::{Answer, Role, Scale, Stack, StatementSide};
 use std::io::{self, Write};
 
 const MOST_LOCKS: usize = 5;
@@ -23,7 +22,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut opening = opening.unwrap_or_default();
     opening.extend(notes::excess(report).iter().flat_map(|sentence| paragraph(sentence)));
     let remedy = remedy.flatten().map(|remedy| paragraph(&format!("Remedy: {remedy}")));
-    let sections = [opening, remedy.unwrap_or_default(), locks(report), time_and_trust(report)];
+    let locks = locks(report);
+    let has_estimates = locks.iter().chain(&thread_time(report)).any(|line| line.contains(SAMPLED));
+    let sections = [opening, remedy.unwrap_or_default(), locks, time_and_trust(report, has_estimates)];
     writeln!(
         out,
         "{}",
@@ -78,19 +79,26 @@ fn shown(report: &Report) -> Vec<&Lock> {
 
 fn locks(report: &Report) -> Vec<String> {
     let shown = shown(report);
-    let figures = ["Wait", "Longest", "CPU", "Held"].map(|name| (name, Align::Right));
-    let mut table =
-        Table::new([("Lock", Align::Left), ("Gain if fixed", Align::Left)].into_iter().chain(figures));
+    let has_cpu = shown.iter().any(|lock| lock.cpu_ns > Some(0));
+    let has_holds =
+        shown.iter().any(|lock| lock.hold.as_ref().is_some_and(|hold| hold.utilization.is_some()));
+    let figures = ["Total wait", "Longest"]
+        .into_iter()
+        .chain(has_cpu.then_some("CPU"))
+        .chain(has_holds.then_some("Held"));
+    let headings = [("Lock", Align::Left), ("Gain if fixed", Align::Left)];
+    let mut table = Table::new(headings.into_iter().chain(figures.map(|name| (name, Align::Right))));
     for lock in &shown {
-        let Lock { label, wait, cpu_ns, .. } = lock;
-        table.row([
+        let Lock { label, wait, cpu_ns, gain, .. } = lock;
+        let is_joint = gain.as_ref().is_some_and(|gain| gain.together_with.contains(&shown[0].id));
+        let always = [
             text::fit(&shortened(label), NAME_COLUMNS).into(),
-            answer::gain(lock),
+            if is_joint { "with the first".into() } else { answer::gain(lock) },
             Cell::time(wait.total_ns).sampled(wait.sampled),
             Cell::time(wait.max_ns),
-            Cell::cpu(*cpu_ns),
-            notes::utilization(lock),
-        ]);
+        ];
+        let (cpu, held) = (has_cpu.then(|| Cell::cpu(*cpu_ns)), has_holds.then(|| notes::utilization(lock)));
+        table.row(always.into_iter().chain(cpu).chain(held));
     }
     let (table, mut lines) = (table.to_string(), Vec::new());
     let mut rows = table.lines().map(str::to_owned);
@@ -108,7 +116,8 @@ fn locks(report: &Report) -> Vec<String> {
 
 fn findings(report: &Report, lock: &Lock) -> Option<String> {
     let kinds = report.findings.iter().filter(|it| it.lock_id == Some(lock.id)).map(|it| &it.kind);
-    Some(notes::some_names(kinds)).filter(|kinds| !kinds.is_empty())
+    let doubt = (lock.role == Role::Unclassified).then(|| "may be idleness".to_owned());
+    Some(notes::some_names(kinds)).filter(|kinds| !kinds.is_empty()).or(doubt)
 }
 
 fn waiter(lock: &Lock) -> Option<String> {
@@ -121,23 +130,22 @@ fn aside(report: &Report, lock: &Lock) -> Option<String> {
     Some(findings(report, lock).into_iter().chain(waiter(lock)).join("; ")).filter(|line| !line.is_empty())
 }
 
+/// The kernel locks that it causes, if they are worth a line.
+fn consequences<'a>(report: &'a Report, lock: &Lock) -> Vec<&'a Lock> {
+    let caused: Vec<_> = report.locks.iter().filter(|other| other.consequence_of == Some(lock.id)).collect();
+    if Scale::of(report).shows(total(caused.iter().map(|it| it.cost_ns()))) { caused } else { Vec::new() }
+}
+
 fn details(report: &Report, lock: &Lock) -> Vec<String> {
     let holder = lock.holders.first().filter(|it| *it.function != *Stack::UNKNOWN_CALLER);
     let holder = holder.map(|it| ranking::place(&it.stacks));
     let process = lock.holders_among_processes().first().map(|chief| chief.process.to_string());
     let holder = Some(holder.into_iter().chain(process).join(" in ")).filter(|holder| !holder.is_empty());
-    let caused: Vec<_> = report.locks.iter().filter(|other| other.consequence_of == Some(lock.id)).collect();
+    let caused = consequences(report, lock);
     let opening = format!("causes {} of waiting in the kernel, for", cost(&caused));
     let more = caused.len().checked_sub(1).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
     let caused = caused.first().map(|first| format!("{opening} {}{}", first.label, more.unwrap_or_default()));
-    let is_chief = |it: &&Instance| it.wait.total_ns > lock.wait.total_ns / 2 && it.name != lock.name;
-    let member = lock
-        .instances
-        .first()
-        .filter(is_chief)
-        .filter(|it| !it.name.starts_with("0x") && !is_catch_all(&it.name));
-    let member = member.map(|it| format!("mostly for {}", it.name));
-    let lines = [aside(report, lock), member, holder.map(|it| format!("held by {it}")), caused];
+    let lines = [aside(report, lock), holder.map(|it| format!("held by {it}")), caused];
     lines.into_iter().flatten().chain(statements(lock)).collect()
 }
 
@@ -152,9 +160,9 @@ fn statements(lock: &Lock) -> impl Iterator<Item = String> {
 }
 
 fn rest(report: &Report, shown: &[&Lock]) -> String {
-    let is_shown = |id| shown.iter().any(|lock| Some(lock.id) == id);
+    let folded = shown.first().map(|first| consequences(report, first)).unwrap_or_default();
     let rest: Vec<_> =
-        report.costly().filter(|it| !is_shown(Some(it.id)) && !is_shown(it.consequence_of)).collect();
+        report.costly().filter(|it| shown.iter().chain(&folded).all(|named| named.id != it.id)).collect();
     let more = if shown.is_empty() { "" } else { " more" };
     let locks = match rest.len() {
         0 => String::new(),
@@ -170,7 +178,9 @@ fn cost(locks: &[&Lock]) -> String {
 }
 
 fn thread_time(report: &Report) -> Option<String> {
-    let parts = time::shares(report)?.into_iter().filter(|(_, share)| share != "0%");
+    let parts = time::shares(report)?
+        .into_iter()
+        .filter(|(name, share)| *name == "locks" || share != "0%" && !share.contains('<'));
     Some(format!("Thread time: {}", parts.map(|(name, share)| format!("{name} {share}")).join(", ")))
 }
 
@@ -188,18 +198,24 @@ fn remarks(report: &Report) -> impl Iterator<Item = String> {
     })
 }
 
-fn time_and_trust(report: &Report) -> Vec<String> {
+fn time_and_trust(report: &Report, has_estimates: bool) -> Vec<String> {
     let blind_spots = report.blind_spots.iter().filter(|spot| spot.hides_waiting());
     let caveats = report.blind_spots.len() - blind_spots.clone().count();
+    let lost = match (report.lost.total, report.lost.wait_share) {
+        (0, 0.0) => "nothing lost".to_owned(),
+        (count, 0.0) => format!("{} lost", events(count)),
+        (_, part) => format!("{} of the waiting lost", share(part)),
+    };
     let basis = [
         Some(format!("Traced for {}", duration(report.duration_ns))),
         Some(format!("overhead {}", or_unknown(report.overhead.share, share))),
-        notes::losses(report).is_none().then(|| "nothing lost".to_owned()),
+        Some(lost),
         (caveats > 0).then(|| format!("{caveats} caveat{}", if caveats == 1 { "" } else { "s" })),
     ];
-    let basis = format!("{}. A ~ marks an estimate.", basis.into_iter().flatten().join(", "));
+    let basis =
+        basis.into_iter().flatten().join(", ") + if has_estimates { ". A ~ marks an estimate." } else { "." };
     let time = thread_time(report).into_iter().chain(time::unexplained(report).into_iter().take(2));
-    let trust = notes::losses(report).into_iter().chain(blind_spots.map(|spot| notes::labelled(spot, "")));
+    let trust = blind_spots.map(|spot| notes::labelled(spot, ""));
     let trust = trust.chain([basis]).flat_map(|sentence| paragraph(&sentence));
     time.flat_map(|sentence| paragraph(&sentence)).chain(remarks(report)).chain(trust).collect()
 }

@@ -72,7 +72,8 @@ fn outlook(finding: &Finding, lock: Option<&Lock>) -> Option<Outlook> {
 }
 
 fn verdict(run: &Run, finding: &Finding, lock: &Lock, outlook: Outlook) -> String {
-    let name = &lock.label;
+    let member = lock.chief_member().map(|member| format!(" (on `{}`)", member.name));
+    let name = format!("{}{}", lock.label, member.unwrap_or_default());
     let headline = match (&lock.gain, outlook) {
         (Some(gain), Outlook::Throughput) => {
             let others = match &gain.together_with[..] {

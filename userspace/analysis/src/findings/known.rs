@@ -3,7 +3,6 @@
 use super::diagnosis::{Diagnosis, Kind};
 use super::run::Run;
 use super::{advice, burn, places};
-use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
 use lockscope_model::{Space, units};
@@ -15,10 +14,9 @@ pub(super) fn diagnosis(run: &Run, lock: &Lock) -> Option<Diagnosis> {
     let text = if let Some(burn) = burn::sentence(run, lock).filter(|_| !run.matters(lock.wait.total_ns)) {
         format!("{burn} {}", own.text.trim())
     } else {
-        let has_name = |name: &str| !is_catch_all(name) && !name.starts_with("0x");
-        let member = lock.instances.first().filter(|member| has_name(&member.name));
-        let member =
-            member.and_then(|it| Some(format!(", {} of it for {}", most(it.wait.total_ns)?, it.name)));
+        let member = lock
+            .chief_member()
+            .and_then(|it| Some(format!(", {} of it for {}", most(it.wait.total_ns)?, it.name)));
         format!(
             "Waiting for {} costs {}{}. {}{}{}{}",
             lock.label,

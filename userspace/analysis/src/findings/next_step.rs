@@ -1,15 +1,13 @@
 //! The one thing to do after reading a report's verdict.
 
-use super::command;
 use super::diagnosis::Kind;
-use super::run::Run;
+use super::run::{Run, part};
+use super::{burn, command};
 use lockscope_model::report::{Finding, Lock};
 use lockscope_model::{Limit, Outlook};
 
-const PROOF: &str =
-    r"lockscope check --prove-better --baseline ./old --candidate ./new --metric '(\S+) ops/s'";
-/// Without a figure, `tune` compares wall times.
-const SWEEP: &str = r"measure the remedy. If a run has a fixed length, add a figure: --metric '(\S+) ops/s'";
+/// A pattern that does not fit fails at once. Without one, runs of a fixed length would all look alike.
+const METRIC: &str = r"--metric '(\S+) ops/s'";
 /// Of PostgreSQL's locks that statements ask for.
 const SQL_LOCK: &str = "Lock:";
 /// Threads that run, or wait for I/O, less than this on average have next to no load.
@@ -40,15 +38,24 @@ pub(super) fn after(
         };
     };
     let symbols = run.report.findings.iter().find(|it| Kind::of(it) == Some(Kind::NoSymbols));
-    let has_rivals = run.report.locks.iter().filter(|it| it.gain.is_some()).count() > 1;
+    let is_alone = run.report.locks.iter().filter(|it| it.gain.is_some()).count() == 1;
+    let lacks_cpus = lock.gain.as_ref().is_some_and(|gain| gain.limit == Limit::Cpus);
+    let burn_little = run
+        .report
+        .lock_cpu_ns
+        .zip(run.report.cpu_time_ns)
+        .is_some_and(|(ns, all)| ns < part(all, burn::MUCH));
     match (outlook, &finding.command) {
-        (Outlook::Little, _) if has_rivals => {
+        (Outlook::Little, _) if lacks_cpus && (is_alone || burn_little) => {
+            step("add CPUs, or find out with a CPU profiler what fills them", command::cpu_profile(run.info))
+        }
+        (Outlook::Little, _) if !is_alone => {
             step("see which locks must be fixed together", again(&["--format", "lockstat"]))
         }
-        (Outlook::Little, _) if lock.gain.as_ref().is_some_and(|gain| gain.limit == Limit::Cpus) => {
-            beyond_locks(run)
-        }
-        (_, Some(sweep)) if sweep.starts_with("lockscope tune") => step(SWEEP, Some(sweep.clone())),
+        (_, Some(sweep)) if sweep.starts_with("lockscope tune") => step(
+            "sweep the setting. Fit --metric to what the program prints, or drop it to compare run times",
+            Some(sweep.replacen(" tune ", &format!(" tune {METRIC} "), 1)),
+        ),
         _ if lock.name.starts_with(SQL_LOCK) && lock.statements.is_empty() => step(
             "see which statements wait, and which block them",
             command::stat(run.info, &["--statements"]),
@@ -61,8 +68,8 @@ pub(super) fn after(
             step("get the names of the stripped code", symbols.command.clone())
         }
         (Outlook::Throughput, _) if finding.remedy.is_some() => step(
-            "apply the remedy below, and prove the gain with your own two builds and their figure",
-            Some(PROOF.to_owned()),
+            "apply the remedy below and prove it. Fill in the two commands, and the figure that they print",
+            Some(proof(run)),
         ),
         _ => step("read its stacks", again(&["-l", &lock.id.to_string(), "-s", "8", "-P", "-D", "5"])),
     }
@@ -72,12 +79,25 @@ fn step(purpose: &str, command: Option<String>) -> Step {
     (purpose.to_owned(), command)
 }
 
+fn proof(run: &Run) -> String {
+    let server = match &run.info.target_arguments[..] {
+        [flag, pid, load, ..] if flag == "--pid" && load == "--" && pid.parse::<u32>().is_ok() => {
+            format!(" --pid {pid}")
+        }
+        _ => String::new(),
+    };
+    format!("lockscope check --prove-better{server} --baseline BEFORE --candidate AFTER {METRIC}")
+}
+
 fn beyond_locks(run: &Run) -> Step {
     let time = run.report.time.unwrap_or_default();
     if run.mean_threads(time.running_ns.max(time.io_ns)) < SOME_LOAD {
         step("the target was nearly idle, so trace it again while it is slow", None)
     } else if time.io_ns > time.running_ns {
-        step("the time goes to I/O, so look at the disks and the peers", Some("iostat -x 1".to_owned()))
+        step(
+            "the time goes to I/O, so look at the disks (iostat is in sysstat) or the network",
+            Some("iostat -x 1".to_owned()),
+        )
     } else {
         step("the time goes to computing, so use a CPU profiler", command::cpu_profile(run.info))
     }

@@ -35,7 +35,12 @@ pub fn draw(app: &mut App, buffer: &mut Buffer, colour: bool) {
             .render(area, buffer);
     }
     let width = usize::from(area.width) - 2;
-    let message = bars::message(app, width, if area.height < 28 { 1 } else { 2 });
+    let message_height = match area.height {
+        ..28 => 1,
+        28..36 => 2,
+        _ => 3,
+    };
+    let message = bars::message(app, width, message_height);
     let heights = [1, area.height - 3 - message.len() as u16, message.len() as u16, 1, 1];
     let [header, page, below, trust, keys] = Layout::vertical(heights).areas(area);
     bars::header(app, header, buffer);

@@ -86,9 +86,12 @@ pub(super) fn gain(usage: &Usage, relief: &Relief) -> Gain {
     let is_full = relief.utilization.map_or(relief.blocked >= 1.0, |held| held >= FULL);
     // Idle waiters may pause between operations, or be a pool's spare threads.
     let active = if has_slack && is_full { busy } else { waiters };
-    let least = bounds.least(waiters, usage.others).0;
-    let (bound, limit) = bounds.least(active, usage.others);
-    let most = bound.max(bounds.least(active, 0.0).0);
+    let plain = bounds.least(waiters, usage.others).0;
+    let hoped = Relief { burnt: relief.burnt + relief.unseen.min(bounds.work() / 2.0), ..relief.clone() };
+    let hopes = Bounds { usage, relief: &hoped };
+    let (bound, limit) = hopes.least(active, usage.others);
+    let least = plain.min(bound);
+    let most = bound.max(hopes.least(active, 0.0).0);
 
     let [below, above] = if limit == Limit::Cpus { SPREAD_OF_CPUS } else { SPREAD_OF_WAITING };
     let expected = (least * bound).sqrt();

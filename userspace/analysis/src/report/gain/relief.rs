@@ -10,16 +10,20 @@ use rustc_hash::FxHashMap;
 
 /// Lock calls that meet nobody remain, and cost about this share of those that do.
 const UNCONTENDED: f64 = 0.1;
+/// Locks whose calls are sampled burn up to about this much for each sleep.
+const SLEEP_NS: f64 = 10_000.0;
 /// A thread with less than this share of the first waiter's waiting only came by.
 const PASSER_BY: f64 = 0.05;
 
 /// Times are means over the trace, in threads.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Relief {
     /// Asleep, or woken and without a CPU.
     pub blocked: f64,
     /// CPU time in spinning, in lock calls and in the kernel locks that those take.
     pub burnt: f64,
+    /// What its sleeps may burn besides, where that is not sampled.
+    pub unseen: f64,
     /// Null where the waits do not show who uses the lock.
     pub waiters: Option<f64>,
     pub are_goroutines: bool,
@@ -59,7 +63,12 @@ impl Relief {
                 let mean = part / report.duration_ns as f64;
                 let spun_ns = other.spinning_ns().min(other.wait.total_ns);
                 relief.blocked += (other.wait.total_ns - spun_ns) as f64 * mean;
-                relief.burnt += (spun_ns as f64 + (1.0 - UNCONTENDED) * calls_ns(other, report)) * mean;
+                let calls_ns = calls_ns(other, report);
+                relief.burnt += (spun_ns as f64 + (1.0 - UNCONTENDED) * calls_ns) * mean;
+                if other.cpu_ns.is_none() && other.wait_source == WaitSource::Scheduler {
+                    relief.unseen +=
+                        (other.wait.count.unwrap_or(0) as f64 * SLEEP_NS - calls_ns).max(0.0) * mean;
+                }
                 for thread in &other.threads {
                     *waiters.entry(thread.waiter.id).or_default() += thread.total_ns as f64 * mean;
                 }

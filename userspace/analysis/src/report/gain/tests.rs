@@ -24,7 +24,14 @@ fn second(locks: Vec<LockStats>, running: u64, free: u64) -> Snapshot {
 }
 
 fn held(name: &str, waited: u64, state: HolderState, held: u64) -> LockStats {
-    sampled(mutex(name, waited, MS), vec![activity(state, "worker", held)])
+    sampled(waited_for(name, waited), vec![activity(state, "worker", held)])
+}
+
+/// It was seen to burn nothing.
+fn waited_for(name: &str, ms: u64) -> LockStats {
+    let mut lock = mutex(name, ms, MS);
+    lock.sites[0].cpu_ns = Some(0);
+    lock
 }
 
 fn expected(report: &Report) -> (f64, Limit) {
@@ -78,6 +85,18 @@ fn burnt_cpu_time_is_won_back_with_that_of_the_kernel_locks_that_it_causes() {
 }
 
 #[test]
+fn sleeps_whose_cpu_time_is_not_sampled_raise_the_top_of_the_range() {
+    let with_cpu = |cpu_ns| {
+        let mut lock = mutex("a", 40_000, 50 * US);
+        lock.sites[0].cpu_ns = cpu_ns;
+        report_of(&second(vec![lock], 2000, 0)).locks[0].gain.clone().unwrap()
+    };
+    let (sampled, unsampled) = (with_cpu(Some(0)), with_cpu(None));
+    assert_eq!((sampled.low, sampled.expected, sampled.high), (0.95, 1.0, 1.05));
+    assert!(unsampled.low < 1.0 && unsampled.high > 2.0 / 1.6, "{unsampled:?}");
+}
+
+#[test]
 fn the_next_lock_limits_only_the_threads_that_use_it() {
     let (first, mut next) =
         (held("a", 2900, HolderState::Asleep, 1000), held("b", 100, HolderState::Asleep, 500));
@@ -97,7 +116,7 @@ fn an_inner_lock_wins_back_the_waiting_behind_its_waiters() {
         inner_lock: Some(inner.identity.id),
         ..activity(HolderState::AwaitingLock, "worker", 900)
     };
-    let report = report_of(&second(vec![sampled(mutex("outer", 2000, MS), vec![awaits]), inner], 10, 1990));
+    let report = report_of(&second(vec![sampled(waited_for("outer", 2000), vec![awaits]), inner], 10, 1990));
     let gains: Vec<_> = report.locks.iter().map(|lock| lock.gain.as_ref().unwrap().expected).collect();
     assert_eq!(gains, [1.11, 4.0]);
     assert!(answer(&report).1.starts_with("Fix inner "), "{:?}", answer(&report));
@@ -116,7 +135,7 @@ fn threads_that_keep_up_gain_latency_unless_the_lock_is_full() {
 #[test]
 fn locks_with_one_cause_have_one_gain() {
     let report = report_of(&second(
-        vec![mutex("Lock:tuple", 2000, MS), mutex("Lock:transactionid", 1000, MS)],
+        vec![waited_for("Lock:tuple", 2000), waited_for("Lock:transactionid", 1000)],
         10,
         1990,
     ));
