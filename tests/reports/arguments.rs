@@ -121,7 +121,7 @@ fn a_terminal_shows_the_command_to_try_while_the_page_does_not() {
         let line = format!("\"$LOCKSCOPE\" report run.lsr --advice advice.toml --emit html=out {flags}");
         let mut script = Command::new("script");
         script.args(["-qec", &line, "/dev/null"]).env("LOCKSCOPE", lockscope_path());
-        stdout(script.current_dir(&folder.0))
+        stdout(script.current_dir(&folder.0)).replace("\\\r\n    ", "")
     };
     assert!(on_terminal("").contains(&format!("ledgerd {SECRET} --shards 1")));
     assert!(!folder.out().0.contains(SECRET));

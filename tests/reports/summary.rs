@@ -53,7 +53,7 @@ fn every_view_opens_with_the_same_answer() {
 fn each_of_lockstats_flags_brings_its_tables() {
     let has_tables = |flags| report(flags).contains("events/sec");
     for flags in
-        ["--format lockstat", "-C", "-A", "-t", "-P", "-D 3", "-w", "--sort max", "-l ledger_lock", "-d 1000"]
+        ["--format lockstat", "-C", "-A", "-t", "-P", "-D 3", "-w", "--sort max", "-l ledger_lock", "-d 0"]
     {
         assert!(has_tables(flags), "{flags}");
     }
@@ -63,4 +63,15 @@ fn each_of_lockstats_flags_brings_its_tables() {
         "summary.txt",
         &stdout(report_of("v1.lsr".as_ref(), "").current_dir(recording().parent().unwrap())),
     );
+}
+
+#[test]
+fn the_next_command_reads_the_same_stretch_and_a_sort_does_not_change_the_answer() {
+    let command = json(&report("--from 2s --to 4s --idle nosuch --format json"))["answer"]["command"].take();
+    let words = shlex::split(command.as_str().unwrap()).unwrap();
+    let shown = stdout(lockscope_testkit::lockscope().args(&words[1..]));
+    assert!(words.contains(&"nosuch".to_owned()) && shown.contains("events in 2.000 seconds"), "{shown}");
+    let answer =
+        |flags| json(&stdout(&mut report_of(&kept("openssl.lsr"), flags)))["answer"]["lock_id"].take();
+    assert_eq!(answer("--format json --sort max"), answer("--format json"));
 }

@@ -47,6 +47,17 @@ pub fn parse_debuginfod(url: &str) -> Result<String, String> {
 }
 
 impl ReplayArgs {
+    /// As words of a command line. A URL with a user in it may hold a password.
+    pub fn flags(&self) -> Vec<String> {
+        let times = [("from", self.range.from), ("to", self.range.to)];
+        let times =
+            times.into_iter().filter_map(|(flag, time)| Some(format!("--{flag}={}", time?.as_secs_f64())));
+        let folders = self.debug_dirs.iter().map(|folder| format!("--debug-dir={}", folder.display()));
+        let server =
+            self.debuginfod.iter().filter(|url| !url.contains('@')).map(|url| format!("--debuginfod={url}"));
+        times.chain(folders).chain(server).collect()
+    }
+
     pub fn replay(
         &self,
         purpose: Purpose,

@@ -114,8 +114,9 @@ impl<'a> Reporter<'a> {
         Ok(Self { args, options, tables, digest, outputs, lines, machine_reads_stdout })
     }
 
-    pub fn of_recording(mut self, file: &Path) -> Self {
-        self.options.recording = file.to_str().map(str::to_owned);
+    pub fn of_recording(mut self, file: &Path, replay_flags: Vec<String>) -> Self {
+        (self.options.recording, self.options.replay_flags) =
+            (file.to_str().map(str::to_owned), replay_flags);
         self
     }
 
@@ -205,7 +206,9 @@ impl<'a> Reporter<'a> {
 
 impl ReportingArgs {
     fn has_lockstat_flag(&self) -> bool {
-        self.tables != TableArgs::default() || !self.filters.selection().keeps_everything()
+        self.tables != TableArgs::default()
+            || self.filters.at_least.is_some()
+            || !self.filters.selection().keeps_everything()
     }
 
     /// A finding's command is there to be run: from a terminal, or by a script that reads the JSON. The other

@@ -40,7 +40,7 @@ fn losses(report: &Report) -> Option<String> {
     (lost.total > 0 || lost.wait_share > 0.0).then_some(line)
 }
 
-fn calls_without_sleep(report: &Report) -> Option<String> {
+pub(crate) fn calls_without_sleep(report: &Report) -> Option<String> {
     let locks = report.locks.iter().filter_map(|lock| Some((lock.calls_without_sleep?, &lock.name)));
     let locks = locks.sorted_by_key(|&(calls, _)| Reverse(calls));
     let each = locks.map(|(calls, name)| format!("{} for {name}", count(calls)));

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use lockscope_model::generics::shortened;
 use lockscope_model::report::{Finding, Lock, Report};
 use lockscope_model::sums::total;
-use lockscope_model::{Answer, Role, Scale, Stack, StatementSide};
+use lockscope_model::{Answer, BlindSpot, Outlook, Role, Scale, Stack, StatementSide};
 use std::io::{self, Write};
 
 const MOST_LOCKS: usize = 5;
@@ -95,7 +95,7 @@ fn locks(report: &Report) -> Vec<String> {
             text::fit(&shortened(label), NAME_COLUMNS).into(),
             if is_joint { "with the first".into() } else { answer::gain(lock) },
             Cell::time(wait.total_ns).sampled(wait.sampled),
-            Cell::time(wait.max_ns),
+            Cell::time(wait.max_ns).sampled(wait.total_interval_ns.is_some()),
         ];
         let (cpu, held) = (has_cpu.then(|| Cell::cpu(*cpu_ns)), has_holds.then(|| notes::utilization(lock)));
         table.row(always.into_iter().chain(cpu).chain(held));
@@ -187,8 +187,8 @@ fn thread_time(report: &Report) -> Option<String> {
 /// Findings about the whole run, such as missing names, unless the answer has said the same.
 fn remarks(report: &Report) -> impl Iterator<Item = String> {
     let answer = report.answer.as_ref();
-    let is_news =
-        move |it: &&Finding| it.lock.is_none() && answer.is_none_or(|answer| answer.text != it.text);
+    let is_about_run = answer.is_some_and(|answer| answer.lock_id.is_none());
+    let is_news = move |it: &&Finding| it.lock.is_none() && (!is_about_run || it.kind == "no-symbols");
     report.findings.iter().filter(is_news).flat_map(move |finding| {
         let next = finding.command.as_ref().filter(|_| answer.is_none_or(|it| it.command != finding.command));
         match next {
@@ -199,7 +199,9 @@ fn remarks(report: &Report) -> impl Iterator<Item = String> {
 }
 
 fn time_and_trust(report: &Report, has_estimates: bool) -> Vec<String> {
-    let blind_spots = report.blind_spots.iter().filter(|spot| spot.hides_waiting());
+    let is_all_clear = report.answer.as_ref().is_some_and(|answer| answer.outlook == Outlook::NoContention);
+    let is_news = |spot: &&BlindSpot| spot.hides_waiting() || is_all_clear && **spot == BlindSpot::GoChannels;
+    let blind_spots = report.blind_spots.iter().filter(is_news);
     let caveats = report.blind_spots.len() - blind_spots.clone().count();
     let lost = match (report.lost.total, report.lost.wait_share) {
         (0, 0.0) => "nothing lost".to_owned(),
@@ -215,7 +217,9 @@ fn time_and_trust(report: &Report, has_estimates: bool) -> Vec<String> {
     let basis =
         basis.into_iter().flatten().join(", ") + if has_estimates { ". A ~ marks an estimate." } else { "." };
     let time = thread_time(report).into_iter().chain(time::unexplained(report).into_iter().take(2));
-    let trust = blind_spots.map(|spot| notes::labelled(spot, ""));
+    let trust = notes::calls_without_sleep(report)
+        .into_iter()
+        .chain(blind_spots.map(|spot| notes::labelled(spot, "")));
     let trust = trust.chain([basis]).flat_map(|sentence| paragraph(&sentence));
     time.flat_map(|sentence| paragraph(&sentence)).chain(remarks(report)).chain(trust).collect()
 }

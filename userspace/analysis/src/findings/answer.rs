@@ -2,41 +2,52 @@
 
 use super::diagnosis::Kind;
 use super::run::{Run, counted};
+use super::verdict::MORE;
 use super::{next_step, places};
+use crate::report::Options;
 use itertools::Itertools;
 use lockscope_model::generics::shortened;
 use lockscope_model::report::{Finding, Lock, Report};
-use lockscope_model::{Answer, Gain, Limit, NoGain, Outlook, units};
+use lockscope_model::{Answer, Gain, Limit, LockId, NoGain, Outlook, units};
+use rustc_hash::FxHashSet;
+use std::cmp::Reverse;
 
 /// Some findings show that the waiting is no loss that a fix of the lock would win back.
-pub(super) fn withdraw_gains(report: &mut Report) {
-    for finding in &report.findings {
-        let reason = match Kind::of(finding) {
-            Some(Kind::Stuck) => NoGain::Stuck,
-            Some(Kind::SendQueue | Kind::Tracing) => NoGain::Consequence,
-            _ => continue,
-        };
-        for lock in report.locks.iter_mut().filter(|lock| Some(lock.id) == finding.lock_id) {
-            (lock.gain, lock.no_gain) = (None, Some(reason));
+pub(super) fn withdraw_gains(report: &mut Report, deadlocked: &FxHashSet<LockId>) {
+    for lock in &mut report.locks {
+        let mut kinds = report.findings.iter().filter(|it| it.lock_id == Some(lock.id)).filter_map(Kind::of);
+        if deadlocked.contains(&lock.id) || kinds.clone().contains(&Kind::Stuck) {
+            (lock.gain, lock.no_gain) = (None, Some(NoGain::Stuck));
+        } else if kinds.any(|kind| matches!(kind, Kind::SendQueue | Kind::Tracing))
+            && lock.no_gain != Some(NoGain::Negligible)
+        {
+            (lock.gain, lock.no_gain) = (None, Some(NoGain::Consequence));
         }
     }
 }
 
-pub(super) fn answer(run: &Run, recording: Option<&str>) -> Option<Answer> {
+pub(super) fn answer(run: &Run, options: &Options) -> Option<Answer> {
     let (finding, lock, outlook) = lead(run.report)?;
-    let text = match lock {
-        Some(lock) if outlook != Outlook::Stuck => verdict(run, finding, lock, outlook),
+    let text = match (lock, finding.text.strip_prefix(MORE)) {
+        (Some(lock), _) if outlook != Outlook::Stuck => verdict(run, finding, lock, outlook),
+        (None, Some(doubts)) => format!("What was seen is small beside what is not ruled out{doubts}"),
         _ => finding.text.clone(),
     };
-    let (next, command) = next_step::after(run, finding, lock, outlook, recording);
-    let (text, remedy) =
-        (shortened(&text).into_owned(), finding.remedy.clone().filter(|_| outlook != Outlook::Little));
-    Some(Answer { outlook, lock_id: finding.lock_id, text, remedy, next, command })
+    let (next, command) = next_step::after(run, finding, lock, outlook, options);
+    let remedy = finding.remedy.clone().filter(|_| outlook != Outlook::Little);
+    Some(Answer {
+        outlook,
+        lock_id: finding.lock_id,
+        text: shortened(&text).into_owned(),
+        remedy,
+        next,
+        command,
+    })
 }
 
 type Lead<'a> = (&'a Finding, Option<&'a Lock>, Outlook);
 
-/// Of locks whose gains cannot be told apart, the one that ranks first.
+/// Of locks whose gains cannot be told apart, the most costly.
 fn lead(report: &Report) -> Option<Lead<'_>> {
     let firsts = report.findings.iter().unique_by(|finding| finding.lock_id.ok_or(&finding.kind));
     let leads = firsts.filter_map(|finding| {
@@ -46,7 +57,7 @@ fn lead(report: &Report) -> Option<Lead<'_>> {
     let leads: Vec<Lead> = leads.collect();
     let gain = |(_, lock, _): &Lead| lock.and_then(|lock| lock.gain.clone());
     let best = leads.iter().filter_map(gain).map(|gain| gain.expected).fold(0.0, f64::max);
-    leads.into_iter().min_by_key(|lead| match lead.2 {
+    let urgency = |lead: &Lead| match lead.2 {
         Outlook::Stuck => 0,
         Outlook::Throughput if gain(lead).is_some_and(|gain| gain.high >= best) => 1,
         Outlook::Throughput => 2,
@@ -54,7 +65,10 @@ fn lead(report: &Report) -> Option<Lead<'_>> {
         Outlook::NotRuledOut => 3,
         _ if lead.0.at_stake_ns > 0 => 4,
         _ => 5,
-    })
+    };
+    // Those that are stuck are in order already.
+    let cost_ns = |(_, lock, outlook): &Lead| lock.filter(|_| *outlook != Outlook::Stuck).map(Lock::cost_ns);
+    leads.into_iter().min_by_key(|lead| (urgency(lead), Reverse(cost_ns(lead))))
 }
 
 fn outlook(finding: &Finding, lock: Option<&Lock>) -> Option<Outlook> {
@@ -86,10 +100,11 @@ fn verdict(run: &Run, finding: &Finding, lock: &Lock, outlook: Outlook) -> Strin
         (Some(gain), Outlook::Little) => {
             format!("Fixing {name} alone would gain little, {}, as {}.", about(gain), limit(run, gain))
         }
-        (Some(Gain { latency_share: Some(part), .. }), _) => format!(
-            "Fixing {name} would cut latency, but add no throughput: the threads keep up with their load, and \
-             it takes {} of their busy time.",
+        (Some(Gain { latency_share: Some(part), high, .. }), _) => format!(
+            "Fixing {name} would cut latency: it takes {} of its threads' busy time. They keep up with their load, so the \
+             throughput would stay, or reach {} at most.",
             units::share(*part),
+            units::times(*high),
         ),
         (_, Outlook::Latency) => format!(
             "Fixing {name} would cut tail latency: it causes rare stalls, of up to {}.",

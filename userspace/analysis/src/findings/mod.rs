@@ -29,8 +29,9 @@ use crate::report::Options;
 use diagnosis::{Diagnosis, Kind};
 use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Finding, Lock, Report};
-use lockscope_model::{Role, TraceInfo};
+use lockscope_model::{LockId, Role, TraceInfo};
 use run::Run;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use stuck::Stuck;
 
@@ -52,18 +53,18 @@ const RULES: [fn(&Run, &Lock) -> Option<Diagnosis>; 9] = [
 
 /// Gives its findings and its answer to a report that ends `trace_ns` into its trace.
 pub(crate) fn conclude(report: &mut Report, info: &TraceInfo, options: &Options, trace_ns: u64) {
-    report.findings = diagnose(report, info, options, trace_ns);
-    answer::withdraw_gains(report);
-    report.answer =
-        answer::answer(&Run::new(report, info, &options.advice, trace_ns), options.recording.as_deref());
+    let deadlocked;
+    (report.findings, deadlocked) = diagnose(&Run::new(report, info, &options.advice, trace_ns), options);
+    answer::withdraw_gains(report, &deadlocked);
+    report.answer = answer::answer(&Run::new(report, info, &options.advice, trace_ns), options);
     if let Some(lead) = report.answer.as_ref().and_then(|answer| answer.lock_id) {
         report.findings.sort_by_key(|it| (Kind::of(it) != Some(Kind::Stuck), it.lock_id != Some(lead)));
     }
 }
 
-/// In the order of the locks.
-fn diagnose(report: &Report, info: &TraceInfo, options: &Options, trace_ns: u64) -> Vec<Finding> {
-    let run = &Run::new(report, info, &options.advice, trace_ns);
+/// In the order of the locks, and with those that are part of a deadlock.
+fn diagnose(run: &Run, options: &Options) -> (Vec<Finding>, FxHashSet<LockId>) {
+    let report = run.report;
     let Stuck { mut found, deadlocked } = stuck::find(run);
     found.sort_by_key(|(_, diagnosis)| Reverse(diagnosis.at_stake_ns));
     let endless: Vec<_> = found.iter().map(|(lock, _)| lock.id).collect();
@@ -96,7 +97,7 @@ fn diagnose(report: &Report, info: &TraceInfo, options: &Options, trace_ns: u64)
     let stripped = stripped::notice(run, at_stake.map(|(lock, _)| *lock), options.recording.as_deref());
     let of_run = stripped.into_iter().chain(verdict::verdict(run, explained));
     let of_locks = found.into_iter().map(|(lock, diagnosis)| diagnosis.about(Some(lock)));
-    of_locks.chain(of_run.map(|diagnosis| diagnosis.about(None))).collect()
+    (of_locks.chain(of_run.map(|diagnosis| diagnosis.about(None))).collect(), deadlocked)
 }
 
 /// By the time at stake.

@@ -3,6 +3,7 @@
 use super::diagnosis::Kind;
 use super::run::{Run, part};
 use super::{burn, command};
+use crate::report::Options;
 use lockscope_model::report::{Finding, Lock};
 use lockscope_model::{Limit, Outlook};
 
@@ -21,11 +22,14 @@ pub(super) fn after(
     finding: &Finding,
     lock: Option<&Lock>,
     outlook: Outlook,
-    recording: Option<&str>,
+    options: &Options,
 ) -> Step {
-    let again = |flags: &[&str]| match recording {
-        Some(file) => command::report(file, flags),
-        None => command::stat(run.info, flags),
+    let filed = [("--idle", &options.idle), ("--not-idle", &options.not_idle)];
+    let filed = filed.into_iter().flat_map(|(flag, locks)| locks.iter().flat_map(move |lock| [flag, lock]));
+    let kept: Vec<&str> = filed.chain(options.replay_flags.iter().map(String::as_str)).collect();
+    let again = |flags: &[&str]| match options.recording.as_deref() {
+        Some(file) => command::report(if file == "-" { "FILE" } else { file }, &[flags, &kept].concat()),
+        None => command::stat(run.info, &[flags, &kept].concat()),
     };
     let Some(lock) = lock else {
         return match (outlook, &finding.command) {

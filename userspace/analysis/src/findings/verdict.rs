@@ -8,6 +8,8 @@ use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
 use lockscope_model::{BlindSpot, Loss, Role, Space, units};
 
+pub(super) const MORE: &str = "There may be more";
+
 /// Something that was not ruled out, and the time that it may hide.
 type Doubt = (String, u64);
 
@@ -43,8 +45,7 @@ pub(super) fn verdict(run: &Run, explained: bool) -> Option<Diagnosis> {
     }
     let at_stake_ns = doubts.iter().map(|(_, ns)| *ns).max()?;
     let doubts: Vec<_> = doubts.into_iter().map(|(text, _)| text).collect();
-    let opening =
-        if explained { "There may be more" } else { "No lock stands out, but locks are not ruled out" };
+    let opening = if explained { MORE } else { "No lock stands out, but locks are not ruled out" };
     let diagnosis =
         Diagnosis::new(Kind::NotRuledOut, at_stake_ns, format!("{opening}: {}.", doubts.join("; ")));
     Some(if run.report.hidden_sleep_ns.is_some() && !run.report.unexplained.is_empty() {

@@ -33,6 +33,8 @@ pub struct Options {
     pub advice: Vec<Advice>,
     /// The file that is being read, for a command that reads it again.
     pub recording: Option<String>,
+    /// Those that chose its stretch and its names, for the same.
+    pub replay_flags: Vec<String>,
 }
 
 pub fn build(info: &TraceInfo, snapshot: &Snapshot, options: &Options) -> Report {

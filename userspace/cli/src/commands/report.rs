@@ -47,7 +47,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "-n has no effect here: it sizes the kernel's tables, so give it to `record` or `stat`",
         );
     }
-    let mut reporter = Reporter::open(&args.reporting, Inputs::default().files([file]))?.of_recording(file);
+    let mut reporter = Reporter::open(&args.reporting, Inputs::default().files([file]))?
+        .of_recording(file, args.replay.flags());
     let replayed =
         args.replay.replay(reporter.purpose(), file, |snapshot, info| reporter.add(snapshot, info))?;
     reporter.finish(&replayed.info, replayed.blind_spots())?;

@@ -25,20 +25,32 @@ pub(super) struct Usage {
     pub others: f64,
 }
 
+/// Where a trace leaves something open, the bounds are worked out for both answers.
+#[derive(Clone, Copy)]
 struct Bounds<'a> {
     usage: &'a Usage,
     relief: &'a Relief,
+    is_hopeful: bool,
 }
 
 impl Bounds<'_> {
-    /// The CPU time that today's work would still need. Samples can add up to more than there was.
-    fn work(&self) -> f64 {
-        (self.usage.running - self.relief.burnt).max(0.05 * self.usage.running).max(f64::EPSILON)
+    fn burnt(&self) -> f64 {
+        let Relief { burnt, unseen, .. } = *self.relief;
+        burnt + if self.is_hopeful { unseen.min((self.usage.running - burnt).max(0.0) / 2.0) } else { 0.0 }
     }
 
-    /// `growing` is other work that rises with the throughput, as a load generator's does.
-    fn of_cpus(&self, growing: f64) -> f64 {
-        (self.usage.running + self.usage.free_cpus + growing) / (self.work() + growing)
+    /// The CPU time that today's work would still need. Samples can add up to more than there was.
+    fn work(&self) -> f64 {
+        (self.usage.running - self.burnt()).max(0.05 * self.usage.running).max(f64::EPSILON)
+    }
+
+    /// Other work may rise with the throughput, as a load generator's does.
+    fn of_cpus(&self, others_grow: bool) -> f64 {
+        let Usage { running, free_cpus, others, .. } = *self.usage;
+        // What exceeds the target's own is more likely a neighbour, with whom the scheduler would share.
+        let neighbours = if self.is_hopeful { (others - running).max(0.0) } else { 0.0 };
+        let growing = if others_grow { others - neighbours } else { 0.0 };
+        (running + free_cpus + neighbours / 2.0 + growing) / (self.work() + growing)
     }
 
     fn cpus_in_use(&self) -> f64 {
@@ -60,38 +72,38 @@ impl Bounds<'_> {
 
     /// How much faster so many threads would go, given all the CPUs that they want.
     fn of_threads(&self, threads: f64) -> f64 {
-        let Relief { blocked, burnt, utilization, .. } = *self.relief;
-        let freed = blocked + burnt + self.usage.runnable * self.cpus_in_use();
+        let Relief { blocked, utilization, waiters, .. } = *self.relief;
+        let freed = blocked + self.burnt() + self.usage.runnable * self.cpus_in_use();
         // The holds remain, and while any thread waits, one holds.
         let held = utilization.unwrap_or((blocked / threads).min(1.0));
-        1.0 + freed / (threads - freed).max(self.work()).max(held)
+        // The target's running may all be the waiters' own, or that of other threads.
+        let running = if self.is_hopeful && waiters.is_some() { self.work().min(1.0) } else { self.work() };
+        1.0 + freed / (threads - freed).max(running).max(held)
     }
 
     /// The least bound, and whose it is.
-    fn least(&self, threads: f64, growing: f64) -> (f64, Limit) {
+    fn least(&self, threads: f64, others_grow: bool) -> (f64, Limit) {
         let next = self.relief.next_lock.map(|(_, held)| (1.0 / held, Limit::NextLock));
         let bounds = [(self.of_threads(threads), Limit::Threads)].into_iter().chain(next);
         // Where there is a thread for each CPU the two bounds are one, and more threads would not help.
         bounds.fold(
-            (self.of_cpus(growing), Limit::Cpus),
+            (self.of_cpus(others_grow), Limit::Cpus),
             |least, it| if it.0 * NOISE < least.0 { it } else { least },
         )
     }
 }
 
 pub(super) fn gain(usage: &Usage, relief: &Relief) -> Gain {
-    let bounds = Bounds { usage, relief };
+    let [bounds, hopes] = [false, true].map(|is_hopeful| Bounds { usage, relief, is_hopeful });
     let (waiters, busy) = (bounds.waiters(), bounds.busy());
     let has_slack = 2.0 * busy < waiters && bounds.cpus_in_use() < FULL;
-    let is_full = relief.utilization.map_or(relief.blocked >= 1.0, |held| held >= FULL);
+    let has_queue = relief.blocked >= 1.0;
+    let is_full = relief.utilization.map_or(has_queue, |held| held >= FULL || has_queue && relief.are_pooled);
     // Idle waiters may pause between operations, or be a pool's spare threads.
     let active = if has_slack && is_full { busy } else { waiters };
-    let plain = bounds.least(waiters, usage.others).0;
-    let hoped = Relief { burnt: relief.burnt + relief.unseen.min(bounds.work() / 2.0), ..relief.clone() };
-    let hopes = Bounds { usage, relief: &hoped };
-    let (bound, limit) = hopes.least(active, usage.others);
-    let least = plain.min(bound);
-    let most = bound.max(hopes.least(active, 0.0).0);
+    let (bound, limit) = hopes.least(active, true);
+    let least = bounds.least(waiters, true).0.min(bound);
+    let most = bound.max(hopes.least(active, false).0);
 
     let [below, above] = if limit == Limit::Cpus { SPREAD_OF_CPUS } else { SPREAD_OF_WAITING };
     let expected = (least * bound).sqrt();

@@ -6,7 +6,7 @@ use lockscope_model::merge::is_catch_all;
 use lockscope_model::report::{Lock, Report};
 use lockscope_model::sums::{share, total};
 use lockscope_model::{Activity, HolderState, LockId, Role, Scale, Space, WaitSource, WaiterId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Lock calls that meet nobody remain, and cost about this share of those that do.
 const UNCONTENDED: f64 = 0.1;
@@ -16,7 +16,7 @@ const SLEEP_NS: f64 = 10_000.0;
 const PASSER_BY: f64 = 0.05;
 
 /// Times are means over the trace, in threads.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(super) struct Relief {
     /// Asleep, or woken and without a CPU.
     pub blocked: f64,
@@ -27,6 +27,8 @@ pub(super) struct Relief {
     /// Null where the waits do not show who uses the lock.
     pub waiters: Option<f64>,
     pub are_goroutines: bool,
+    /// Its waiters also wait for work, as those of a pool do.
+    pub are_pooled: bool,
     pub utilization: Option<f64>,
     /// With the share of time that it is held today.
     pub next_lock: Option<(LockId, f64)>,
@@ -46,6 +48,7 @@ impl Relief {
 
         let mut relief = Self {
             are_goroutines: lock.wait_source == WaitSource::Goroutines,
+            are_pooled: report.idle.iter().any(|idle| idle.threads.len() > 1 && has_same_waiters(lock, idle)),
             utilization: lock.hold.as_ref().and_then(|hold| hold.utilization),
             together_with: fixed.iter().copied().filter(|&id| id != lock.id).collect(),
             ..Self::default()
@@ -115,7 +118,8 @@ fn calls_ns(lock: &Lock, report: &Report) -> f64 {
 
 /// Whether most of the first lock's waiting is by threads that use the second, as far as waits tell.
 fn has_same_waiters(lock: &Lock, other: &Lock) -> bool {
-    let uses_other = |id| other.threads.iter().any(|thread| thread.waiter.id == id);
-    let shared_ns = total(lock.threads.iter().filter(|it| uses_other(it.waiter.id)).map(|it| it.total_ns));
+    let users: FxHashSet<_> = other.threads.iter().map(|thread| thread.waiter.id).collect();
+    let shared_ns =
+        total(lock.threads.iter().filter(|it| users.contains(&it.waiter.id)).map(|it| it.total_ns));
     other.threads.is_empty() || shared_ns >= total(lock.threads.iter().map(|it| it.total_ns)) / 2
 }

@@ -5,7 +5,7 @@ use crate::select::Selection;
 use lockscope_model::report::Report;
 use lockscope_model::{
     Access, Activity, Asleep, CpuSupply, HolderState, Limit, LockIdentity, LockKind, LockStats, NoGain,
-    Outlook, Snapshot, Space, WaitSource, Waiter,
+    OpenWait, Outlook, Role, Snapshot, Space, ThreadWait, WaitSource, Waiter, WaiterId,
 };
 use proptest::prelude::*;
 use std::sync::Arc;
@@ -196,4 +196,64 @@ proptest! {
             prop_assert!(0.9 < gain.low && gain.low <= gain.expected && gain.expected <= gain.high && gain.high < 1e4, "{gain:?}");
         }
     }
+}
+
+fn range(report: &Report) -> [f64; 2] {
+    report.locks[0].gain.as_ref().map(|gain| [gain.low, gain.high]).unwrap()
+}
+
+#[test]
+fn a_neighbour_that_fills_the_cpus_does_not_rule_out_a_gain() {
+    let mut trace = second(vec![held("a", 3000, HolderState::Asleep, 1000)], 50, 0);
+    trace.cpu_supply = Some(CpuSupply { free_ns: 0, others_ns: 1950 * MS });
+    let report = report_of(&trace);
+    assert!(
+        matches!(range(&report), [..=1.0, (4.0..)]) && answer(&report).0 == Outlook::Throughput,
+        "{:?}",
+        answer(&report)
+    );
+}
+
+#[test]
+fn other_busy_threads_do_not_rule_out_a_gain() {
+    let trace = second(vec![held("a", 3000, HolderState::Asleep, 1000)], 30_000, 90_000);
+    let report = report_of(&Snapshot { thread_time_ns: Some(34 * SECOND), ..trace });
+    assert!(matches!(range(&report), [..=1.1, (4.0..)]), "{:?}", answer(&report));
+}
+
+#[test]
+fn a_queue_among_the_spare_threads_of_a_pool_is_no_paced_load() {
+    let mut lock = held("a", 2100, HolderState::Asleep, 700);
+    let first = lock.threads[0].clone();
+    lock.threads =
+        (1..=32).map(|tid| ThreadWait { waiter: Waiter::thread(tid, "t"), ..first.clone() }).collect();
+    let pool = LockStats { threads: lock.threads.clone(), ..with_role(mutex("work", 1000, MS), Role::Idle) };
+    let of = |locks: Vec<LockStats>| {
+        let in_rows_ns = locks.iter().map(LockStats::wait_ns).sum();
+        let asleep = Some(Asleep { idle_ns: 31_990 * MS - in_rows_ns, io_ns: 0, in_rows_ns });
+        report_of(&Snapshot { thread_time_ns: Some(32 * SECOND), asleep, ..second(locks, 10, 1990) })
+    };
+    assert_eq!(answer(&of(vec![lock.clone()])).0, Outlook::Latency);
+    let pooled = of(vec![lock, pool]);
+    assert!(answer(&pooled).0 == Outlook::Throughput && range(&pooled)[1] > 4.0, "{:?}", answer(&pooled));
+}
+
+#[test]
+fn no_lock_of_a_deadlock_has_a_gain() {
+    let blocked = |name, waiter, owner| {
+        let (waiter, owner) = (Waiter::thread(waiter, "t"), Some(WaiterId::thread(owner)));
+        let open = vec![OpenWait { pid: 1, waiter, owner, waited_ns: SECOND, ..OpenWait::default() }];
+        LockStats { open, ..mutex(name, 1, SECOND) }
+    };
+    let report = report_of(&second(vec![blocked("a", 1, 2), blocked("b", 2, 1)], 10, 1990));
+    assert_eq!(report.locks.iter().map(|lock| lock.no_gain).collect::<Vec<_>>(), [Some(NoGain::Stuck); 2]);
+    assert_eq!(answer(&report).0, Outlook::Stuck);
+}
+
+#[test]
+fn a_small_queue_of_replies_leaves_the_all_clear() {
+    let sends = Activity { syscall: Some("sendto".into()), ..activity(HolderState::Asleep, "sendto", 100) };
+    let replies = class(sampled(waited_for("replies", 20), vec![sends]), None, &[50, 50]);
+    let report = report_of(&second(vec![replies], 2000, 0));
+    assert_eq!((&*report.findings[0].kind, answer(&report).0), ("send-queue", Outlook::NoContention));
 }
