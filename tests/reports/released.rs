@@ -1,7 +1,7 @@
 //! What a release stored opens whole, with the figures that the release printed. `released/write.sh` made the files.
 
 use crate::support::*;
-use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Grid, SweepPlan};
+use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Grid, Schedule, SweepPlan};
 use lockscope_model::trials::{Params, Thresholds};
 use lockscope_runner::this_machine;
 use lockscope_runner::trials::{StoredBaseline, SweepHeader};
@@ -81,7 +81,8 @@ fn a_baseline_gives_the_same_figures_and_a_budget_the_same_limits() {
         machine,
         measures,
         thresholds: Thresholds::default(),
-        looks: vec![5],
+        schedule: Schedule::exactly(5),
+        proves_better: false,
         trace: true,
         accepted_blind_spots: Vec::new(),
         accepts_other_machine: false,

@@ -29,6 +29,54 @@ fn runs_are_added_only_while_the_verdict_is_open() {
 }
 
 #[test]
+fn an_inconclusive_verdict_says_how_many_runs_settle_it() {
+    let scratch = Scratch::new();
+    let sides = "--baseline 'echo 100' --candidate 'echo >> log; echo $(($(wc -l < log) % 2 * 40 + 80))'";
+    let check = scratch.json(3, &format!("{CHECK} {sides} --runs 4 --emit text=text"));
+    let runs = &check["runs_to_settle"];
+    assert!(scratch.read("text").contains(&format!("About {runs} runs would settle it")), "{check}");
+    scratch.run(0, &format!("{CHECK} {sides} --runs {runs}"));
+}
+
+#[test]
+fn a_time_budget_ends_the_runs_and_those_that_fitted_are_judged() {
+    let scratch = Scratch::new();
+    // The seventh run of the candidate alone takes the whole budget.
+    let candidate = "echo >> log; [ $(wc -l < log) != 7 ] || sleep 2; echo 50";
+    let flags =
+        format!("--warmup 0 --runs 1000 --time-budget 2s --baseline 'echo 100' --candidate '{candidate}'");
+    let check = scratch.json(1, &format!("{CHECK} {flags}"));
+    assert_eq!(check["out_of_time"], true);
+    assert_eq!(check["candidate"]["untraced_runs"], check["baseline"]["untraced_runs"]);
+    assert!(check["candidate"]["untraced_runs"].as_u64().unwrap() <= 7, "{check}");
+
+    let no_time = format!("{CHECK} --time-budget 1us --baseline 'echo 100'");
+    assert_eq!(scratch.json(3, &format!("{no_time} --candidate 'echo 100'"))["runs_to_settle"], Value::Null);
+    scratch.refuses(&format!("{no_time} --save base"), "raise --time-budget");
+    assert!(!scratch.path("base").exists());
+    scratch.refuses(&format!("{CHECK} --time-budget 0s --baseline true -- true"), "above 0");
+}
+
+#[test]
+fn a_proof_passes_only_a_candidate_that_is_better() {
+    let scratch = Scratch::new();
+    let outputs = "--emit markdown=md --emit junit=xml --emit html=page";
+    for (status, rate, verdict, headline) in [
+        (0, 103, "pass", "better"),
+        (1, 100, "not-better", "not better"),
+        (1, 50, "regression", "regression"),
+    ] {
+        let line = format!("{CHECK} --prove-better {outputs} --baseline 'echo 100' -- echo {rate}");
+        assert_eq!(scratch.json(status, &line)["verdict"], verdict);
+        assert!(scratch.read("md").starts_with(&format!("## lockscope check: {headline}\n")));
+        assert!(scratch.read("page").contains(&format!(">{headline}<")));
+        assert_eq!(scratch.read("xml").contains("<failure"), status == 1);
+    }
+    scratch.refuses(&format!("{CHECK} --prove-better --baseline 'echo 1' --save base"), "needs two sides");
+    scratch.refuses("check --prove-better --duration 1s --baseline true -- true", "needs a figure");
+}
+
+#[test]
 fn without_a_figure_wall_time_decides() {
     let check = Scratch::new().json(1, "check --no-trace --baseline true --candidate 'sleep 0.1'");
     assert_eq!(

@@ -57,7 +57,7 @@ pub struct TrialArgs {
     pub arguments: ArgumentsFlag,
 }
 
-fn parse_limit(text: &str) -> Result<Duration, String> {
+pub fn parse_limit(text: &str) -> Result<Duration, String> {
     Some(parse_duration(text)?)
         .filter(|limit| !limit.is_zero())
         .ok_or_else(|| "give a time above 0".to_owned())

@@ -301,6 +301,7 @@ named_enum!(
     Verdict {
         Pass = "pass",
         Inconclusive = "inconclusive",
+        NotBetter = "not-better",
         Regression = "regression",
     }
 );
@@ -312,6 +313,12 @@ pub struct Check {
     pub verdict: Verdict,
     /// Why, a sentence for each cause.
     pub reasons: Vec<String>,
+    /// About how many runs in all would end an inconclusive verdict. Null where no number would, or none is known.
+    pub runs_to_settle: Option<usize>,
+    /// The time ended before the verdict was clear, so it rests on the runs that fitted.
+    pub out_of_time: bool,
+    /// Null unless the candidate had to be better.
+    pub proof: Option<Proof>,
     /// Null with budgets alone.
     pub baseline: Option<Side>,
     pub candidate: Side,
@@ -330,10 +337,33 @@ pub struct Check {
 }
 
 impl Check {
+    /// The verdict in words.
+    pub fn headline(&self) -> &'static str {
+        match self.verdict {
+            Verdict::Pass if self.proof.is_some() => "better",
+            Verdict::NotBetter => "not better",
+            verdict => verdict.as_str(),
+        }
+    }
+
     /// Whether a deadlock of the candidate has decided it.
     pub fn is_deadlock(&self) -> bool {
         self.verdict == Verdict::Regression && self.failures.iter().any(|failure| failure.deadlocked)
     }
+}
+
+/// Whether the deciding figure is significantly better: a pass if it is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Proof {
+    pub verdict: Verdict,
+    pub forecast: Option<Forecast>,
+}
+
+/// What an inconclusive test would give 9 times in 10 after so many runs, if its change and its noise are as seen.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Forecast {
+    pub runs: usize,
+    pub verdict: Verdict,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -354,7 +384,7 @@ pub struct Thresholds {
     pub significance: f64,
     pub metric_effect: f64,
     pub lock_effect: f64,
-    /// Of thread time; a wait or hold below it cannot regress.
+    /// Of thread time; a wait or hold below it cannot regress, and a rise below it need not be ruled out.
     pub lock_cost: f64,
 }
 
@@ -378,6 +408,7 @@ pub struct Compared {
     pub trimmed: Trimmed,
     /// Null unless ruined runs rule out a pass.
     pub ruined: Option<Ruined>,
+    pub forecast: Option<Forecast>,
 }
 
 /// The runs that a change leaves out as its most extreme.
@@ -458,6 +489,7 @@ pub struct BudgetCheck {
     pub measured: Option<Estimate>,
     pub verdict: Verdict,
     pub note: Option<String>,
+    pub forecast: Option<Forecast>,
     /// For a broken budget on locks: of its lock, or of the most costly one.
     pub explanation: Explanation,
 }

@@ -54,7 +54,7 @@ impl From<Verdict> for Tone {
         match verdict {
             Verdict::Pass => Self::Good,
             Verdict::Inconclusive => Self::Doubtful,
-            Verdict::Regression => Self::Bad,
+            Verdict::NotBetter | Verdict::Regression => Self::Bad,
         }
     }
 }

@@ -7,7 +7,7 @@ use super::number::{Dimension, Quantity, parse_number, parse_share, percent, uni
 use super::series::{History, Series, thread_time_ns, total_wait_ns};
 use crate::encoding::decode_text;
 use lockscope_model::pattern;
-use lockscope_model::trials::{Better, BudgetCheck, Figure, LockSample, Trial, Unit, Verdict};
+use lockscope_model::trials::{Better, BudgetCheck, Figure, Forecast, LockSample, Trial, Unit, Verdict};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -162,26 +162,27 @@ fn better(key: &str) -> Better {
 
 impl Limit {
     pub fn check(&self, test: Test) -> BudgetCheck {
-        let (verdict, note) = match &self.runs {
+        let (verdict, note, forecast) = match &self.runs {
             Ok(runs) => self.judge(runs, test),
-            Err((verdict, why)) => (*verdict, Some((*why).to_owned())),
+            Err((verdict, why)) => (*verdict, Some((*why).to_owned()), None),
         };
         let (subject, key) = (self.subject.clone(), self.key.to_owned());
         let measured = self.runs.as_ref().ok().and_then(Series::estimate);
         let (unit, limit, explanation) = (self.unit, self.limit, Default::default());
-        BudgetCheck { subject, key, unit, limit, measured, verdict, note, explanation }
+        BudgetCheck { subject, key, unit, limit, measured, verdict, note, forecast, explanation }
     }
 
-    fn judge(&self, runs: &Series, test: Test) -> (Verdict, Option<String>) {
+    fn judge(&self, runs: &Series, test: Test) -> (Verdict, Option<String>, Option<Forecast>) {
         let better = better(self.key);
         let (costs, allowed) = (Costs::of(runs, better), cost(self.limit, better));
         let ruined = costs.count_above(FAR_PAST * allowed);
         match test.against(runs, better, self.limit) {
-            Verdict::Pass | Verdict::Inconclusive if ruined > 0 && costs.mean() > allowed => (
+            (Verdict::Pass | Verdict::Inconclusive, _) if ruined > 0 && costs.mean() > allowed => (
                 Verdict::Inconclusive,
                 Some(format!("{ruined} of {} runs were far past the limit", runs.len())),
+                None,
             ),
-            verdict => (verdict, None),
+            (verdict, forecast) => (verdict, None, forecast),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! `rounds` orders the trials and `judge` compares them. `sweep`, `gate` and `live` apply the two for a command.
 
 mod budget;
+mod clock;
 mod doubts;
 mod gate;
 mod judge;
@@ -21,7 +22,8 @@ mod sweep;
 mod table;
 
 pub use budget::{BudgetError, Budgets};
-pub use gate::{BASELINE, Baseline, CANDIDATE, Gate, looks};
+pub use clock::{Clock, TimeLeft};
+pub use gate::{BASELINE, Baseline, CANDIDATE, Gate, Schedule};
 pub use judge::winner::{Ruling, TOLERANCE};
 pub use number::{parse_number, parse_share, unit_scale};
 pub use parameter::{Grid, Parameter, ParameterError};

@@ -1,11 +1,13 @@
 //! The engine of `tune`, `check`, `demo` and `top`: which variant runs next, and when to stop.
 
+use super::clock::Clock;
 use super::number::unit_scale;
 use lockscope_model::trials::{FailedTrial, Trial};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 /// What the trials of one variant gave.
 #[derive(Clone, Debug, Default)]
@@ -19,12 +21,15 @@ pub struct Evidence {
     pub variants: Vec<Runs>,
     /// The rounds ended between two looks.
     pub cut_short: bool,
+    /// The referee's time limit ended the rounds. It did not depend on their results, so they may be judged.
+    pub out_of_time: bool,
+    pub clock: Clock,
 }
 
 impl Evidence {
     pub fn of(variants: impl IntoIterator<Item = Vec<Trial>>) -> Self {
         let variants = variants.into_iter().map(|trials| Runs { trials, failures: Vec::new() }).collect();
-        Self { variants, cut_short: false }
+        Self { variants, cut_short: false, out_of_time: false, clock: Clock::default() }
     }
 
     pub fn trials(&self) -> impl Iterator<Item = &Trial> {
@@ -74,6 +79,14 @@ pub trait Referee {
 
     /// After `looks` earlier ones. Null ends the rounds.
     fn next_look(&self, looks: usize, evidence: &Evidence) -> Option<Look>;
+
+    /// The most that `next_look` can ask for.
+    fn last_look(&self) -> Look;
+
+    /// The time since the first trial by which this round must have ended, or else it is not begun.
+    fn time_limit(&self, _round: usize) -> Option<Duration> {
+        None
+    }
 
     /// Why no result can rest on this trial, if none can.
     fn objection(&self, _variant: usize, _trial: &Trial) -> Option<String> {
@@ -149,8 +162,8 @@ impl Rounds {
     }
 
     /// The trials that are still to come before the next look.
-    pub fn left(&self) -> usize {
-        self.queue.len()
+    pub fn queued(&self) -> impl ExactSizeIterator<Item = Slot> {
+        self.queue.iter().copied()
     }
 
     /// For after a pause, as only trials that are close in time make a fair pair.

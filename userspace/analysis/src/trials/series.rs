@@ -60,7 +60,11 @@ impl Series {
     }
 
     pub fn at_least(&self, floor: f64) -> Self {
-        Self(self.0.iter().map(|(round, value)| (*round, value.max(floor))).collect())
+        self.map(|value| value.max(floor))
+    }
+
+    pub fn map(&self, change: impl Fn(f64) -> f64) -> Self {
+        self.0.iter().map(|(round, value)| (*round, change(*value))).collect()
     }
 }
 

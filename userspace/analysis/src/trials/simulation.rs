@@ -5,6 +5,7 @@ use lockscope_model::trials::{Better, Figure, LockSample, Measures, Per, Profile
 use lockscope_model::{HoldSource, LockKind, Space};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
+use std::time::Duration;
 
 const THREADS: u64 = 4;
 const SECOND: u64 = 1_000_000_000;
@@ -17,11 +18,14 @@ pub struct Noise {
     /// Of each step of a slow random walk, which all figures follow.
     pub drift: f64,
     pub ruined: f64,
+    /// What each trial adds to the clock.
+    pub run_time: Duration,
 }
 
 impl Noise {
-    pub const QUIET: Self = Self { run: 0.02, wait: 0.15, drift: 0.0, ruined: 0.0 };
-    pub const DRIFTING: Self = Self { run: 0.05, wait: 0.3, drift: 0.05, ruined: 0.05 };
+    pub const QUIET: Self =
+        Self { run: 0.02, wait: 0.15, drift: 0.0, ruined: 0.0, run_time: Duration::from_secs(1) };
+    pub const DRIFTING: Self = Self { run: 0.05, wait: 0.3, drift: 0.05, ruined: 0.05, ..Self::QUIET };
 }
 
 /// Per operation.
@@ -69,6 +73,10 @@ pub fn play(
     program: impl Fn(Slot) -> Program,
 ) -> Evidence {
     while let Some(slot) = rounds.next(|looks| referee.next_look(looks, &evidence)) {
+        if evidence.clock.is_up(referee, slot, evidence.variants.len()) {
+            return Evidence { out_of_time: true, ..evidence };
+        }
+        evidence.clock.record(slot, machine.noise.run_time);
         let trial = machine.run(&program(slot), slot.round, slot.kind == Kind::Traced);
         evidence.variants[slot.variant].trials.push(trial);
     }

@@ -129,7 +129,23 @@ impl LogMean {
 
     /// Candidate over baseline, from runs made at different times.
     pub fn unpaired(baseline: &[f64], candidate: &[f64]) -> Option<Self> {
-        Some(Self(Self::of(candidate)?.0.minus(Self::of(baseline)?.0)))
+        Some(Self::of(candidate)?.over(Self::of(baseline)?))
+    }
+
+    /// The two must be independent.
+    pub fn over(self, other: Self) -> Self {
+        Self(self.0.minus(other.0))
+    }
+
+    /// The same value and noise, from `times` as many runs.
+    pub fn with_more_runs(self, times: f64) -> Self {
+        let Location { centre, variance, freedom } = self.0;
+        Self(Location { centre, variance: variance / times, freedom: (freedom + 1.0) * times - 1.0 })
+    }
+
+    /// By a number of standard errors.
+    pub fn shifted(self, errors: f64) -> Self {
+        Self(Location { centre: self.0.centre + errors * self.0.variance.sqrt(), ..self.0 })
     }
 
     pub fn value(self) -> f64 {

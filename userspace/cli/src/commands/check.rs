@@ -2,9 +2,9 @@
 
 use crate::exit;
 use crate::output::{OutputArgs, Outputs, notice};
-use crate::trials::{TrialArgs, run_count};
+use crate::trials::{TrialArgs, parse_limit, run_count};
 use anyhow::{Context, Result, bail};
-use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, looks, parse_share};
+use lockscope_analysis::trials::{Baseline, Budgets, Evidence, Gate, Schedule, parse_share};
 use lockscope_model::trials::{Check, Params, SCHEMA_VERSION, Thresholds, Verdict};
 use lockscope_runner::files::{Destination, input};
 use lockscope_runner::this_machine;
@@ -13,17 +13,19 @@ use lockscope_views::{data, html, trials as views};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 /// A stored baseline cannot gain runs later, and its runs bound what any check against it can tell.
 const RUNS_TO_STORE: usize = 12;
 
 const EXAMPLES: &str = r"Examples:
   lockscope check --baseline './old/bench' --candidate './new/bench' --metric '(\S+) ops/s'
+  lockscope check --baseline './old/bench' --candidate './new/bench' --prove-better --time-budget 5m
   lockscope check --baseline './bench' --save main.json
   lockscope check --candidate './bench' --against main.json --emit junit=locks.xml
   lockscope check --candidate './load' --pid 1234 --budget budget.toml
 
-Exit status: 0 pass, 1 regression, 2 could not do the job, 3 inconclusive.";
+Exit status: 0 pass, 1 regression or not better, 2 could not do the job, 3 inconclusive.";
 
 /// Tell whether a change made throughput or any lock worse, for CI
 #[derive(clap::Args)]
@@ -48,16 +50,22 @@ pub struct Args {
     /// Run each command N times traced and N times untraced [default: until the verdict is clear]
     #[arg(long, value_name = "N", value_parser = run_count())]
     runs: Option<usize>,
-    /// Without --runs, give up after this many
-    #[arg(long, value_name = "N", value_parser = run_count(), default_value_t = 40, conflicts_with = "runs")]
-    max_runs: usize,
+    /// Without --runs, give up after this many [default: 40, and up to 200 within the first 5 minutes]
+    #[arg(long, value_name = "N", value_parser = run_count(), conflicts_with = "runs")]
+    max_runs: Option<usize>,
+    /// Begin no round that would end after this time, and judge the runs that fitted
+    #[arg(long, value_name = "TIME", value_parser = parse_limit)]
+    time_budget: Option<Duration>,
+    /// Pass only if the deciding figure is significantly better, and nothing regressed
+    #[arg(long)]
+    prove_better: bool,
     /// The smallest loss in the deciding figure that is a regression
     #[arg(long, value_name = "SHARE", value_parser = parse_fraction, default_value = "10%")]
     min_effect: f64,
     /// The smallest rise in a lock's wait or hold that is a regression
     #[arg(long, value_name = "SHARE", value_parser = parse_rise, default_value = "50%")]
     min_lock_effect: f64,
-    /// The share of thread time below which a wait or hold cannot regress
+    /// The share of thread time below which a wait or hold cannot regress, and a rise need not be ruled out
     #[arg(long, value_name = "SHARE", value_parser = parse_fraction, default_value = "1%")]
     min_lock_cost: f64,
     /// The chance of a false regression, over all locks and all looks at the data
@@ -138,12 +146,18 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         _ if evidence.cut_short => exit::FAILED,
         _ if only_stores => 0,
         Verdict::Pass => 0,
+        Verdict::NotBetter => exit::REGRESSION,
         Verdict::Inconclusive => exit::INCONCLUSIVE,
     };
     let stored = store.map_or(Ok(()), |store| {
         if status != 0 && (args.baseline.is_none() || evidence.cut_short) {
             notice(&format!("{store} is left as it was, since the check did not pass"));
             return Ok(());
+        }
+        let runs = check.candidate.untraced_runs.max(check.candidate.traced_runs);
+        if evidence.out_of_time && runs < args.runs.or(args.max_runs).unwrap_or(usize::MAX).min(RUNS_TO_STORE)
+        {
+            bail!("{store} is left as it was, since only {runs} runs fitted the time; raise --time-budget");
         }
         let kept = against.filter(|_| !gate.is_improvement(&evidence)).inspect(|_| {
             notice(&format!("{store} keeps the baseline's runs, since the candidate is not clearly better"));
@@ -182,6 +196,16 @@ impl Args {
         if self.trials.no_trace && !has_figures {
             bail!("with --duration and --no-trace nothing is measured; give --metric REGEX");
         }
+        if self.prove_better && self.baseline.is_none() && self.against.is_none() {
+            bail!(
+                "--prove-better needs two sides; give --candidate 'CMD' with --baseline 'CMD' or --against FILE"
+            );
+        }
+        if self.prove_better && !has_figures {
+            bail!(
+                "--prove-better needs a figure, and with --duration the wall time is none; give --metric REGEX"
+            );
+        }
         Ok(())
     }
 
@@ -207,6 +231,11 @@ impl Args {
         };
         let candidate = self.candidate.clone().or(self.candidate().map(|command| command.to_string()));
         let least_runs = if self.save.is_some() { RUNS_TO_STORE } else { 0 };
+        let schedule = match (self.runs, self.max_runs) {
+            (Some(runs), _) => Schedule::exactly(runs),
+            (None, Some(most)) => Schedule::between(least_runs, most),
+            (None, None) => Schedule::at_least(least_runs),
+        };
         Ok(Gate {
             baseline,
             candidate: candidate.unwrap_or("(none)".to_owned()),
@@ -219,7 +248,8 @@ impl Args {
                 lock_cost: self.min_lock_cost,
             },
             budgets,
-            looks: self.runs.map_or_else(|| looks(least_runs, self.max_runs), |runs| vec![runs]),
+            schedule: schedule.within(self.time_budget),
+            proves_better: self.prove_better,
             trace: !self.trials.no_trace,
             accepted_blind_spots: self.accept_blind_spot.clone(),
             accepts_other_machine: self.accept_other_machine,

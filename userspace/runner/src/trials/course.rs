@@ -3,15 +3,16 @@
 use super::error::TrialError;
 use super::trial::{Job, Runner};
 use anyhow::Result;
-use lockscope_analysis::trials::{Evidence, Kind, Look, Referee, Rounds, Slot};
+use lockscope_analysis::trials::{Evidence, Kind, Look, Referee, Rounds, Slot, TimeLeft};
 use lockscope_model::trials::{FailedTrial, Trial};
+use std::time::Instant;
 
 /// A variant that failed this often, and never succeeded, is not tried again.
 const HOPELESS: usize = 2;
 
 pub trait Progress {
-    /// A trial begins, and `left` more are to follow it.
-    fn begin(&self, what: &str, left: usize);
+    /// A trial begins, and `left` more are to follow it before the next look at the data.
+    fn begin(&self, what: &str, left: usize, time_left: Option<TimeLeft>);
     fn notice(&self, message: &str);
 }
 
@@ -32,10 +33,21 @@ impl Course<'_> {
         mut keep: impl FnMut(&Job, &Trial),
     ) -> Result<Evidence> {
         let mut rounds = self.rounds_after(&evidence);
+        let (start, mut look, mut extended) = (Instant::now(), Look::default(), false);
         while !evidence.cut_short
-            && let Some(Slot { variant, round, kind }) =
-                rounds.next(|looks| self.look(referee, looks, &evidence))
+            && let Some(slot @ Slot { variant, round, kind }) = rounds.next(|looks| {
+                (look, extended) = (referee.next_look(looks, &evidence)?, looks > 0);
+                Some(look)
+            })
         {
+            if evidence.clock.is_up(referee, slot, self.jobs.len()) {
+                return Ok(Evidence { out_of_time: true, ..evidence });
+            }
+            if std::mem::take(&mut extended) {
+                let rounds = look.untraced.max(look.traced);
+                self.progress
+                    .notice(&format!("noise may hide a difference, so the trials go on to {rounds} rounds"));
+            }
             let (job, runs) = (&self.jobs[variant], &evidence.variants[variant]);
             if runs.trials.is_empty() && runs.failures.len() >= HOPELESS {
                 continue;
@@ -45,8 +57,11 @@ impl Course<'_> {
                 Kind::Untraced => "",
                 Kind::Traced => ", traced",
             };
-            self.progress.begin(&format!("{}{note}", job.label), rounds.left());
+            let queued = [slot].into_iter().chain(rounds.queued());
+            let time_left = evidence.clock.time_left(referee, look, queued, self.jobs.len());
+            self.progress.begin(&format!("{}{note}", job.label), rounds.queued().len(), time_left);
             let outcome = self.runner.run(job, round, kind == Kind::Traced);
+            evidence.clock.record(slot, start.elapsed().saturating_sub(evidence.clock.elapsed()));
             let deadlocked = matches!(outcome, Err(TrialError::Deadlocked(_)));
             let (reason, output, is_last) = match outcome {
                 // A cold run may well print another unit, and nothing is compared with it.
@@ -83,15 +98,5 @@ impl Course<'_> {
 
     pub(super) fn rounds_after(&self, stored: &Evidence) -> Rounds {
         Rounds::new(self.jobs.len()).with_warm_ups(self.warm_ups).after(stored)
-    }
-
-    fn look(&self, referee: &impl Referee, looks: usize, evidence: &Evidence) -> Option<Look> {
-        let look = referee.next_look(looks, evidence)?;
-        if looks > 0 {
-            let rounds = look.untraced.max(look.traced);
-            self.progress
-                .notice(&format!("noise may hide a difference, so the trials go on to {rounds} rounds"));
-        }
-        Some(look)
     }
 }

@@ -70,9 +70,11 @@ fn control(course: &Course, plan: &SweepPlan, stored: &Evidence) -> Result<()> {
     for (done, (job, runs)) in course.jobs.iter().zip(&stored.variants).enumerate() {
         let (label, mut error) = (&job.label, None);
         let movement = plan.movement_since(&runs.trials, |round| {
-            course
-                .progress
-                .begin(&format!("{label}, against its stored trials"), course.jobs.len() - done - 1);
+            course.progress.begin(
+                &format!("{label}, against its stored trials"),
+                course.jobs.len() - done - 1,
+                None,
+            );
             course.runner.run(job, round, false).map_err(|cause| error = Some(cause)).ok()
         });
         match (error, movement) {

@@ -19,7 +19,7 @@ const ROWS: usize = 1000;
 const PROJECTION: f64 = 2.0;
 
 pub fn gate(check: &Check, out: &mut dyn Write) -> io::Result<()> {
-    let lead = page::callout(check.verdict.into(), check.verdict.as_str(), &check.reasons, Markup::default());
+    let lead = page::callout(check.verdict.into(), check.headline(), &check.reasons, Markup::default());
     let (facts, body) =
         (page::machine_facts(&check.machine), [lead, sections(&check::document(check, true))]);
     page::write(out, "Lock regression check", &check.candidate.command, &facts, &body)

@@ -24,7 +24,7 @@ pub fn check(check: &Check) -> Document {
 
 /// `in_full` is for a page, which has room for every row, and whose rows can be sorted apart.
 pub fn document(check: &Check, in_full: bool) -> Document {
-    let mut document = Document::titled(format!("lockscope check: {}", check.verdict.as_str()));
+    let mut document = Document::titled(format!("lockscope check: {}", check.headline()));
     if !in_full {
         document.list(&check.reasons);
     }
@@ -43,12 +43,6 @@ pub fn document(check: &Check, in_full: bool) -> Document {
     let doubts = check.doubts.iter().filter(|_| in_full || check.verdict != Verdict::Inconclusive);
     let unsaid = doubts.filter(|doubt| !check.reasons.contains(doubt));
     add_problems(&mut document, &check.failures, &unsaid.chain(&check.warnings).cloned().collect::<Vec<_>>());
-    let is_explained = !check.doubts.is_empty()
-        || !check.failures.is_empty()
-        || check.metrics.first().is_some_and(|metric| metric.compared.ruined.is_some());
-    if check.verdict == Verdict::Inconclusive && !is_explained {
-        document.paragraph("Longer runs, more runs or a quieter machine narrow the intervals.");
-    }
     document
 }
 

@@ -13,7 +13,7 @@ fn status(verdict: Verdict) -> TestCaseStatus {
     match verdict {
         Verdict::Pass => TestCaseStatus::success(),
         Verdict::Inconclusive => TestCaseStatus::skipped(),
-        Verdict::Regression => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::NotBetter | Verdict::Regression => TestCaseStatus::non_success(NonSuccessKind::Failure),
     }
 }
 
@@ -53,6 +53,11 @@ pub fn junit(check: &Check) -> Result<String, SerializeError> {
     for metric in check.metrics.iter().filter(|metric| metric.decides) {
         let message = describe(&metric.name, &metric.compared, format_of(&metric.name));
         cases.push(case("metrics", &metric.name, status(metric.compared.verdict), &message));
+    }
+    if let Some((proof, metric)) = check.proof.zip(check.metrics.first()) {
+        let compared = Compared { verdict: proof.verdict, ..metric.compared.clone() };
+        let message = describe(&metric.name, &compared, format_of(&metric.name));
+        cases.push(case("metrics", &format!("{} is better", metric.name), status(proof.verdict), &message));
     }
     for lock in &check.locks {
         let parts: Vec<String> =

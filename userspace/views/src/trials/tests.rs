@@ -19,6 +19,7 @@ fn regression() -> Check {
         to: Some(1200.0),
         trimmed: Default::default(),
         ruined: None,
+        forecast: None,
     };
     let side =
         Side { command: HOSTILE.to_owned(), differs_by: None, file: None, untraced_runs: 5, traced_runs: 5 };
@@ -27,6 +28,9 @@ fn regression() -> Check {
         schema: 1,
         verdict,
         reasons: vec![HOSTILE.to_owned()],
+        runs_to_settle: None,
+        out_of_time: false,
+        proof: None,
         baseline: Some(side.clone()),
         candidate: side,
         machine: Default::default(),

@@ -3,7 +3,9 @@
 use crate::trials::number::{movement, percent};
 use lockscope_model::Machine;
 use lockscope_model::generics::shortened;
-use lockscope_model::trials::{Check, Compared, LockCheck, Matched, Ruined, Thresholds, Verdict};
+use lockscope_model::trials::{
+    Check, Compared, LockCheck, Matched, MetricCheck, Ruined, Thresholds, Verdict,
+};
 
 const MAX_NAMED: usize = 5;
 
@@ -57,6 +59,9 @@ pub(super) fn reasons(check: &Check) -> Vec<String> {
         return passed(check);
     }
     let unclear = if *verdict == Verdict::Inconclusive { "Too uncertain to tell: " } else { "" };
+    if *verdict == Verdict::NotBetter {
+        return Vec::from_iter(proof(check));
+    }
     let mut reasons = Vec::new();
     for metric in check.metrics.iter().filter(|metric| metric.decides && metric.compared.verdict == *verdict)
     {
@@ -93,21 +98,37 @@ pub(super) fn reasons(check: &Check) -> Vec<String> {
             (None, _) => format!("{unclear}{} is close to its {}.", budget.subject, budget.key),
         });
     }
+    // Beside a regression, only a gain is news.
+    let has_gain = check.proof.is_some_and(|proof| proof.verdict == Verdict::Pass);
+    reasons.extend(proof(check).filter(|_| has_gain || *verdict != Verdict::Regression));
     reasons.extend(check.doubts.iter().cloned());
     reasons
 }
 
+fn proof(check: &Check) -> Option<String> {
+    let MetricCheck { name, compared, .. } = check.metrics.first()?;
+    let moved = change(&Compared { ruined: None, ..compared.clone() });
+    match check.proof?.verdict {
+        Verdict::Pass => Some(format!("{name} is significantly better: it {moved}.")),
+        Verdict::NotBetter => Some(format!(
+            "{name} is not significantly better: it {moved}, and a gain of {} is ruled out.",
+            percent(check.thresholds.metric_effect)
+        )),
+        _ => Some(format!("Too uncertain to tell whether {name} is better: it {moved}.")),
+    }
+}
+
 fn passed(check: &Check) -> Vec<String> {
     let Thresholds { metric_effect, lock_effect, lock_cost, .. } = check.thresholds;
-    let mut reasons = Vec::new();
+    let mut reasons = Vec::from_iter(proof(check));
     if let Some(baseline) = &check.baseline {
-        let deciding = check.metrics.first();
+        let deciding = check.metrics.first().filter(|_| check.proof.is_none());
         reasons.extend(
             deciding.map(|metric| format!("{} is not {} worse.", metric.name, percent(metric_effect))),
         );
         if baseline.traced_runs > 0 && check.candidate.traced_runs > 0 {
             let (effect, cost) = (percent(lock_effect), percent(lock_cost));
-            reasons.push(format!("No wait or hold that costs {cost} of thread time is {effect} worse."));
+            reasons.push(format!("No wait or hold rose by both {effect} and {cost} of thread time."));
         }
     }
     if !check.budgets.is_empty() {

@@ -17,9 +17,16 @@ pub fn check(
     let Some(thread_time_ns) = per_work.median() else { return Vec::new() };
     // With both sides raised to this floor, their ratio reaches the effect exactly when the candidate is
     // both that much worse and costly enough. So one test covers the two conditions, and a baseline of zero.
-    let floor = thresholds.lock_cost.max(1e-9) * thread_time_ns / (1.0 + thresholds.lock_effect);
+    let least_rise = thresholds.lock_cost.max(1e-9) * thread_time_ns;
+    let floor = least_rise / (1.0 + thresholds.lock_effect);
     // One preempted holder can multiply a lock's wait, and among many locks some run always has one.
-    let rule = Rule { better: Better::Lower, effect: thresholds.lock_effect, floor, one_ruin_counts: false };
+    let rule = Rule {
+        better: Better::Lower,
+        effect: thresholds.lock_effect,
+        floor,
+        least_rise,
+        ruins_borne: usize::MAX,
+    };
     let pairs = matching::pairs(old, new);
     let test = one_of(pairs.iter().map(|pair| live_tests(pair, floor)).sum());
     let mut locks: Vec<LockCheck> = pairs.iter().map(|pair| lock(pair, test, rule, thread_time_ns)).collect();

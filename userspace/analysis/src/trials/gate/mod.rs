@@ -2,6 +2,8 @@
 
 mod explain;
 mod locks;
+mod outlook;
+mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +19,10 @@ use lockscope_model::trials::{
     Thresholds, Trial, Unit, Verdict,
 };
 use lockscope_model::{BlindSpot, Machine};
+use outlook::Outlook;
+pub use schedule::Schedule;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 /// The variants of a check's evidence.
 pub const CANDIDATE: usize = 0;
@@ -26,17 +31,8 @@ pub const BASELINE: usize = 1;
 /// The chance of passing a change that is exactly the minimum effect, over all looks: one tail of 95%.
 /// A pass needs every test to pass, so it need not be shared among them.
 const FALSE_PASS: f64 = 0.025;
-const FIRST_LOOK: usize = 5;
 /// No number of trials changes this.
 const UNPROVEN: &str = "what was seen keeps it, but the trace could not see everything";
-
-/// The numbers of rounds after which to look at the data: few, since each look costs significance.
-pub fn looks(least: usize, most: usize) -> Vec<usize> {
-    let grown = std::iter::successors(Some(FIRST_LOOK.max(least)), |rounds| {
-        Some(rounds.saturating_add(rounds.div_ceil(2)))
-    });
-    grown.take_while(|rounds| rounds.saturating_add(rounds / 5) < most).chain([most]).collect()
-}
 
 #[derive(Clone, Debug)]
 pub enum Baseline {
@@ -60,7 +56,9 @@ pub struct Gate {
     pub measures: Measures,
     pub thresholds: Thresholds,
     pub budgets: Budgets,
-    pub looks: Vec<usize>,
+    pub schedule: Schedule,
+    /// A pass also needs the deciding figure to be significantly better.
+    pub proves_better: bool,
     pub trace: bool,
     /// Codes, or parts of the text, of blind spots that do not stand in the way of a pass.
     pub accepted_blind_spots: Vec<String>,
@@ -73,13 +71,27 @@ impl Referee for Gate {
 
     /// Goes on only with the kinds of trial that could still change the verdict.
     fn next_look(&self, looks: usize, evidence: &Evidence) -> Option<Look> {
-        let rounds = *self.looks.get(looks)?;
+        let rounds = *self.schedule.looks.get(looks)?;
         let [untraced, traced] = match looks {
             0 => [!self.measures.figures.is_empty(), self.trace],
-            _ => still_open(&self.judge(evidence)),
+            _ => {
+                let check = self.judge(evidence);
+                let has_prospects =
+                    check.verdict == Verdict::Inconclusive && Outlook::of(&check).is_worth_more_runs();
+                still_open(&check)
+                    .map(|open| open && (has_prospects || !self.schedule.is_overtime(rounds - 1)))
+            }
         };
         let wanted = |is_open| if is_open { rounds } else { 0 };
         (untraced || traced).then(|| Look { untraced: wanted(untraced), traced: wanted(traced) })
+    }
+
+    fn last_look(&self) -> Look {
+        Look { untraced: self.schedule.most_rounds(), traced: self.schedule.most_rounds() }
+    }
+
+    fn time_limit(&self, round: usize) -> Option<Duration> {
+        self.schedule.time_limit(round)
     }
 
     fn objection(&self, variant: usize, trial: &Trial) -> Option<String> {
@@ -93,6 +105,9 @@ fn still_open(check: &Check) -> [bool; 2] {
         // The verdict stands, but the first lock to be confirmed need not be the cause.
         return [false, explain::suspect(check).is_some()];
     }
+    if check.verdict == Verdict::NotBetter {
+        return [false, false];
+    }
     let is_open = |budget: &&BudgetCheck| {
         budget.verdict == Verdict::Inconclusive
             && budget.measured.is_some()
@@ -100,9 +115,10 @@ fn still_open(check: &Check) -> [bool; 2] {
     };
     let mut budgets = check.budgets.iter().filter(is_open);
     let figure = check.metrics.first().is_some_and(|metric| metric.compared.verdict == Verdict::Inconclusive);
+    let proof = check.proof.is_some_and(|proof| proof.verdict == Verdict::Inconclusive);
     let lock = check.locks.iter().any(|lock| lock.verdict == Verdict::Inconclusive);
     [
-        figure || budgets.clone().any(|budget| budget.unit == Unit::Number),
+        figure || proof || budgets.clone().any(|budget| budget.unit == Unit::Number),
         lock || budgets.any(|budget| budget.unit != Unit::Number),
     ]
 }
@@ -116,23 +132,40 @@ impl Gate {
             Baseline::Stored { command, file, .. } => Some(side(command, Some(file), old)),
         };
         let (compares, limits) = (baseline.is_some(), self.budgets.limits(new));
-        // The significance is shared equally among the looks, then among the deciding figure, the locks
+        let candidate = side(&self.candidate, None, new);
+        let rounds = candidate.untraced_runs.max(candidate.traced_runs);
+        // The significance is shared among the looks, then equally among the deciding figure, the locks
         // and the budgets, then among the tests of each.
+        let share = self.schedule.share(rounds, evidence.out_of_time);
         let families =
             [compares && !self.measures.figures.is_empty(), compares && self.trace, !limits.is_empty()];
-        let shares = self.looks.len() * families.iter().filter(|present| **present).count().max(1);
+        let families = families.iter().filter(|present| **present).count().max(1);
         let one_of = |tests: usize| Test {
-            false_regression: self.thresholds.significance / (shares * tests.max(1)) as f64,
-            false_pass: FALSE_PASS / self.looks.len() as f64,
+            false_regression: self.thresholds.significance * share / (families * tests.max(1)) as f64,
+            false_pass: FALSE_PASS * share,
             interleaved: matches!(self.baseline, Baseline::Interleaved { .. }),
         };
         let figures = self.measures.figures.iter().filter(|_| compares);
+        let proof = figures.clone().next().filter(|_| self.proves_better).map(|figure| {
+            // To call it better wrongly is another error than a false alarm, with a significance of its own.
+            let test = Test { false_regression: self.thresholds.significance * share, ..one_of(1) };
+            let ([old, new], rule) = self.series(figure, [old, new]);
+            test.prove_better(
+                &old,
+                &new,
+                rule,
+                if evidence.out_of_time { rounds } else { self.schedule.most_rounds() },
+            )
+        });
         let mut check = Check {
             schema: SCHEMA_VERSION,
             verdict: Verdict::Inconclusive,
             reasons: Vec::new(),
+            runs_to_settle: None,
+            out_of_time: evidence.out_of_time,
+            proof,
             baseline,
-            candidate: side(&self.candidate, None, new),
+            candidate,
             machine: self.machine.clone(),
             per: self.measures.per,
             thresholds: self.thresholds,
@@ -164,8 +197,21 @@ impl Gate {
         } else if !compares && check.budgets.is_empty() {
             check.reasons = vec!["There is no baseline and no budget to compare with.".to_owned()];
         } else {
-            check.verdict = locks.chain(budgets).chain(deciding).fold(least, Verdict::max);
+            let proof = proof.map(|proof| proof.verdict);
+            check.verdict = locks.chain(budgets).chain(deciding).chain(proof).fold(least, Verdict::max);
             check.reasons = explain::reasons(&check);
+            if evidence.out_of_time {
+                let time = outlook::rough_time(evidence.clock.elapsed());
+                check.reasons.push(format!(
+                    "The time was up after {time}, with {rounds} of at most {} rounds run.",
+                    self.schedule.most_rounds()
+                ));
+            }
+            if check.verdict == Verdict::Inconclusive {
+                let outlook = Outlook::of(&check);
+                check.runs_to_settle = outlook.runs();
+                check.reasons.push(outlook.sentence(outlook::time_of_a_round(&check, &evidence.clock)));
+            }
         }
         check
     }
@@ -200,10 +246,16 @@ impl Gate {
 
     fn metric(&self, figure: &Figure, sides: [&[Trial]; 2], test: Test) -> MetricCheck {
         let (Figure { name, better }, decides) = (figure.clone(), *figure == self.measures.figures[0]);
-        let [old, new] = sides.map(|trials| Series::figure(trials, &name));
-        let floor = zero_floor([&old, &new].into_iter());
-        let rule = Rule { better, effect: self.thresholds.metric_effect, floor, one_ruin_counts: true };
+        let ([old, new], rule) = self.series(figure, sides);
         MetricCheck { name, better, decides, compared: test.compare(&old, &new, rule) }
+    }
+
+    /// A figure's runs on both sides, and the rule to judge them by.
+    fn series(&self, figure: &Figure, sides: [&[Trial]; 2]) -> ([Series; 2], Rule) {
+        let sides = sides.map(|trials| Series::figure(trials, &figure.name));
+        let (effect, floor) = (self.thresholds.metric_effect, zero_floor(sides.iter()));
+        let ruins_borne = self.schedule.ruins_borne(sides[1].len());
+        (sides, Rule { better: figure.better, effect, floor, least_rise: 0.0, ruins_borne })
     }
 
     fn add_doubts_and_warnings(&self, check: &mut Check, old: &[Trial], new: &[Trial]) {

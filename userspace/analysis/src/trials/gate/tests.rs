@@ -1,7 +1,8 @@
 //! The gate on simulated trials: how often it cries wolf, and what it catches.
 
 use super::*;
-use crate::trials::rounds::{Rounds, Slot};
+use crate::trials::clock::Clock;
+use crate::trials::rounds::{Kind, Rounds, Slot};
 use crate::trials::simulation::{Lock, Noise, Program, SimulatedMachine, measures, play};
 use lockscope_model::trials::{Matched, Profile};
 
@@ -13,11 +14,16 @@ fn gate() -> Gate {
         measures: measures(),
         thresholds: Thresholds::default(),
         budgets: Budgets::default(),
-        looks: looks(0, 40),
+        schedule: Schedule::at_least(0),
+        proves_better: false,
         trace: true,
         accepted_blind_spots: Vec::new(),
         accepts_other_machine: false,
     }
+}
+
+fn without_overtime() -> Gate {
+    Gate { schedule: Schedule::between(0, 40), ..gate() }
 }
 
 fn simulate(gate: &Gate, noise: Noise, seed: u64, program: impl Fn(Slot) -> Program) -> Evidence {
@@ -38,11 +44,12 @@ fn check(gate: &Gate, old: &Program, new: &Program) -> Check {
     gate.judge(&gather(gate, old, new, Noise::QUIET, 1))
 }
 
-/// Passes, inconclusive results and regressions.
+/// Passes, inconclusive results and failures.
 fn tally(gate: &Gate, old: &Program, new: &Program, noise: Noise, comparisons: u64) -> [u64; 3] {
     let mut counts = [0; 3];
     for seed in 0..comparisons {
-        counts[gate.judge(&gather(gate, old, new, noise, seed)).verdict as usize] += 1;
+        let verdict = gate.judge(&gather(gate, old, new, noise, seed)).verdict;
+        counts[(verdict as usize).min(2)] += 1;
     }
     println!("{counts:?}");
     counts
@@ -50,14 +57,17 @@ fn tally(gate: &Gate, old: &Program, new: &Program, noise: Noise, comparisons: u
 
 #[test]
 fn looks_grow_by_half_and_end_at_the_cap() {
+    let looks = |least, most| Schedule::between(least, most).looks;
     assert_eq!(looks(0, 40), [5, 8, 12, 18, 27, 40]);
+    assert_eq!(Schedule::at_least(12).looks, [12, 18, 27, 40, 60, 90, 135, 200]);
     assert_eq!([looks(10, 16), looks(0, 3)], [vec![10, 16], vec![3]]);
 }
 
 #[test]
 fn a_program_compared_with_itself_rarely_regresses_under_drift() {
     let program = Program::with_locks(3);
-    assert!(tally(&gate(), &program, &program, Noise::DRIFTING, 300)[2] <= 3);
+    let [passes, _, regressions] = tally(&gate(), &program, &program, Noise::DRIFTING, 300);
+    assert!(passes >= 270 && regressions <= 3);
 }
 
 #[test]
@@ -117,7 +127,10 @@ fn runs_go_on_until_the_lock_behind_a_regression_is_named() {
 #[test]
 fn too_few_runs_are_inconclusive() {
     let program = Program::with_locks(1);
-    assert_eq!(check(&Gate { looks: vec![1], ..gate() }, &program, &program).verdict, Verdict::Inconclusive);
+    assert_eq!(
+        check(&Gate { schedule: Schedule::exactly(1), ..gate() }, &program, &program).verdict,
+        Verdict::Inconclusive
+    );
 }
 
 #[test]
@@ -158,7 +171,7 @@ fn a_hold_that_one_side_did_not_measure_is_not_taken_for_zero() {
 #[test]
 fn a_stored_baseline_is_compared_without_pairs() {
     let old = Program::with_locks(2);
-    let earlier = gather(&Gate { looks: vec![10], ..gate() }, &old, &old, Noise::QUIET, 9);
+    let earlier = gather(&Gate { schedule: Schedule::exactly(10), ..gate() }, &old, &old, Noise::QUIET, 9);
     let gate = Gate { baseline: stored(), ..gate() };
     let verdict = |new: &Program| {
         let evidence = Evidence::of([Vec::new(), earlier.variants[BASELINE].trials.clone()]);
@@ -233,7 +246,7 @@ fn ruined_runs_rule_out_a_pass_unless_the_baseline_suffers_as_much() {
     let usual = Program::with_locks(0);
     let verdict = |ruin: fn(Slot) -> Option<f64>| {
         let slowed = |slot| ruin(slot).map(|times| Program { throughput: 2000.0 / times, ..usual.clone() });
-        with_odd_runs(&gate(), &usual, slowed).verdict
+        with_odd_runs(&without_overtime(), &usual, slowed).verdict
     };
     assert_eq!(
         verdict(|slot| (slot.variant == CANDIDATE && slot.round == 1).then_some(3.0)),
@@ -259,13 +272,19 @@ fn a_lock_that_stalls_in_a_few_runs_passes_neither_a_comparison_nor_a_budget() {
 
     let budgets = Budgets::parse(b"[locks.lock0]\nmax_wait = '70us'", &[]).unwrap();
     let check = with_odd_runs(&Gate { baseline: Baseline::None, budgets, ..gate() }, &usual, odd);
-    assert_eq!(check.reasons, ["max_wait of lock0: 5 of 40 runs were far past the limit."]);
+    assert_eq!(
+        check.reasons,
+        [
+            "max_wait of lock0: 5 of 40 runs were far past the limit.",
+            "No number of runs would give a pass while that is so."
+        ]
+    );
 }
 
 #[test]
 fn every_change_is_the_ratio_of_the_figures_beside_it() {
     let program = Program::with_locks(3);
-    let paired = Gate { looks: vec![12], ..gate() };
+    let paired = Gate { schedule: Schedule::exactly(12), ..gate() };
     let evidence = gather(&paired, &program, &program, Noise::DRIFTING, 3);
     for check in [paired.judge(&evidence), Gate { baseline: stored(), ..paired }.judge(&evidence)] {
         for row in check.locks.iter().map(|lock| &lock.wait).chain([&check.metrics[0].compared]) {
@@ -281,9 +300,155 @@ fn only_a_candidate_that_is_better_and_nowhere_worse_may_become_the_baseline() {
     let improves = |speed: f64, wait: f64| {
         let mut new = Program { throughput: old.throughput * speed, ..old.clone() };
         new.locks[0].wait_ns *= wait;
-        let gate = Gate { looks: vec![40], ..gate() };
+        let gate = Gate { schedule: Schedule::exactly(40), ..gate() };
         gate.is_improvement(&gather(&gate, &old, &new, Noise::QUIET, 1))
     };
     assert!(improves(1.05, 1.0) && improves(1.01, 0.1));
     assert!(!improves(1.0, 1.0) && !improves(0.95, 0.1) && !improves(1.05, 1.3));
+}
+
+/// A program whose one lock is waited for during this share of thread time.
+fn waiting(share: f64) -> Program {
+    let mut program = Program::with_locks(1);
+    (program.locks[0].wait_ns, program.locks[0].hold_ns) = (share * 2e6, None);
+    program
+}
+
+fn faster(times: f64) -> Program {
+    Program { throughput: 2000.0 * times, ..Program::with_locks(0) }
+}
+
+/// As the waits behind a few preempted holders are.
+const ERRATIC: Noise = Noise { wait: 0.7, ..Noise::QUIET };
+const SHAKY: Noise = Noise { run: 0.15, ..Noise::QUIET };
+
+#[test]
+fn an_erratic_lock_that_costs_little_does_not_keep_the_verdict_open() {
+    assert!(tally(&without_overtime(), &waiting(0.008), &waiting(0.008), ERRATIC, 40)[0] >= 39);
+}
+
+#[test]
+fn a_lock_that_rose_by_both_the_effect_and_the_cost_rarely_passes() {
+    for (old, new) in [(0.0, 0.01), (0.005, 0.015), (0.02, 0.03), (0.1, 0.15)] {
+        // At a true rate of 2.5%, more than 7 in 100 has a chance of 0.4%.
+        let noise = Noise { wait: 0.3, ..Noise::QUIET };
+        assert!(tally(&gate(), &waiting(old), &waiting(new), noise, 100)[0] <= 7, "{old} to {new}");
+    }
+}
+
+#[test]
+fn a_lock_that_doubles_to_the_cost_regresses_though_its_rise_is_smaller() {
+    assert_eq!(tally(&gate(), &waiting(0.007), &waiting(0.014), Noise::QUIET, 20), [0, 0, 20]);
+}
+
+#[test]
+fn only_short_runs_get_overtime() {
+    let program = waiting(0.2);
+    let short = Noise { run_time: Duration::from_millis(200), ..ERRATIC };
+    assert!(tally(&without_overtime(), &program, &program, short, 20)[0] <= 12);
+    assert_eq!(tally(&gate(), &program, &program, short, 20), [20, 0, 0]);
+    let long = Noise { run_time: Duration::from_secs(60), run: 0.2, ..Noise::QUIET };
+    let check = gate().judge(&gather(&gate(), &faster(1.0), &faster(1.0), long, 1));
+    assert_eq!((check.candidate.untraced_runs, check.out_of_time), (40, true));
+}
+
+#[test]
+fn overtime_clears_one_hiccup_and_no_stall_that_recurs_or_is_costly() {
+    let outcome = |gate: &Gate, every: usize, times: f64| {
+        let odd =
+            |slot: Slot| (slot.variant == CANDIDATE && slot.round % every == 1).then(|| faster(1.0 / times));
+        let check = with_odd_runs(gate, &faster(1.0), odd);
+        (check.verdict, check.candidate.untraced_runs)
+    };
+    assert_eq!(outcome(&gate(), 1000, 3.0), (Verdict::Pass, 60));
+    assert_eq!(outcome(&gate(), 50, 3.0), (Verdict::Inconclusive, 60));
+    assert_eq!(outcome(&gate(), 1000, 90.0).0, Verdict::Inconclusive);
+    let thorough = Gate { schedule: Schedule::exactly(100), ..gate() };
+    assert_eq!(outcome(&thorough, 1000, 3.0).0, Verdict::Inconclusive);
+}
+
+#[test]
+fn the_runs_that_a_verdict_asks_for_mostly_settle_it() {
+    let with = |runs| Gate { schedule: Schedule::exactly(runs), trace: false, ..gate() };
+    for new in [faster(1.0), faster(0.8)] {
+        let check = |runs, seed| with(runs).judge(&gather(&with(runs), &faster(1.0), &new, SHAKY, seed));
+        let asked = (0..100).filter_map(|seed| check(10, seed).runs_to_settle).collect::<Vec<_>>();
+        let settles = |(seed, runs): &(u64, &usize)| check(**runs, *seed).verdict != Verdict::Inconclusive;
+        let settled = (100..).zip(&asked).filter(settles).count();
+        let usual =
+            crate::trials::median(&asked.iter().map(|runs| *runs as f64).collect::<Vec<_>>()).unwrap();
+        println!("{settled} of {} settled; the median asked for {usual}", asked.len());
+        assert!(asked.len() >= 30 && 3 * settled >= 2 * asked.len() && usual < 100.0);
+    }
+}
+
+#[test]
+fn no_runs_of_the_candidate_make_up_for_a_noisy_stored_baseline() {
+    let few = Gate { schedule: Schedule::exactly(4), ..gate() };
+    let mut evidence = gather(&few, &faster(1.0), &faster(1.0), Noise::QUIET, 1);
+    for trial in &mut evidence.variants[BASELINE].trials {
+        trial.figures.values_mut().for_each(|value| *value *= [0.8, 1.25][trial.round % 2]);
+    }
+    assert!(few.judge(&evidence).runs_to_settle.is_some());
+    let check = Gate { baseline: stored(), ..few }.judge(&evidence);
+    assert_eq!((check.verdict, check.runs_to_settle), (Verdict::Inconclusive, None));
+    assert!(check.reasons.last().unwrap().contains("stored baseline"), "{:?}", check.reasons);
+}
+
+fn within(seconds: u64) -> Gate {
+    Gate { schedule: Schedule::at_least(0).within(Some(Duration::from_secs(seconds))), ..gate() }
+}
+
+#[test]
+fn a_time_budget_is_kept_with_whole_pairs() {
+    let program = waiting(0.2);
+    for seconds in 0..40 {
+        let evidence = gather(&within(seconds), &program, &program, ERRATIC, 1);
+        let check = within(seconds).judge(&evidence);
+        // Nothing is known of the first pair before it has run.
+        assert_eq!(evidence.clock.elapsed().as_secs(), (seconds - seconds % 2).max(2));
+        assert_eq!(evidence.variants[BASELINE].trials.len(), evidence.variants[CANDIDATE].trials.len());
+        assert!(check.out_of_time && check.verdict != Verdict::Regression, "{seconds}");
+    }
+    assert_eq!(tally(&within(16), &faster(1.0), &faster(0.5), Noise::QUIET, 20), [0, 0, 20]);
+}
+
+#[test]
+fn a_time_budget_keeps_both_chances_of_error() {
+    let untraced = Gate { trace: false, ..within(30) };
+    // At true rates of 2.5% and 1%, more than these in 1,000 have a chance of under 1%.
+    assert!(tally(&untraced, &faster(1.0), &faster(0.9), SHAKY, 1000)[0] <= 37);
+    let thresholds = Thresholds { metric_effect: 1e-6, ..Thresholds::default() };
+    assert!(tally(&Gate { thresholds, ..untraced }, &faster(1.0), &faster(1.0), SHAKY, 1000)[2] <= 18);
+}
+
+#[test]
+fn the_time_left_spans_the_next_look_and_the_last() {
+    let left = |gate: &Gate, timed: &[Kind], look: Look| {
+        let (mut clock, slot) = (Clock::default(), |kind| Slot { variant: 0, round: 4, kind });
+        timed.iter().for_each(|kind| clock.record(slot(*kind), Duration::from_secs(*kind as u64)));
+        let left = clock.time_left(gate, look, [slot(Kind::Traced); 2].into_iter(), 2)?;
+        Some([left.to_next_look, left.at_most].map(|time| time.as_secs()))
+    };
+    let (both, open) = ([Kind::Untraced, Kind::Traced], Look { untraced: 5, traced: 5 });
+    assert_eq!(left(&gate(), &[Kind::Untraced], open), None);
+    assert_eq!(left(&without_overtime(), &both, open), Some([4, 4 + 35 * 6]));
+    assert_eq!(left(&without_overtime(), &both, Look { untraced: 0, ..open }), Some([4, 4 + 35 * 4]));
+    assert_eq!(left(&gate(), &both, open), Some([4, 300 - 3]));
+    assert_eq!(left(&within(60), &both, open), Some([4, 60 - 3]));
+}
+
+#[test]
+fn only_a_real_gain_is_proved() {
+    let proving = Gate { proves_better: true, ..gate() };
+    let outcomes = |times, noise, tries| tally(&proving, &faster(1.0), &faster(times), noise, tries);
+    let [proved, _, refuted] = outcomes(1.0, Noise::QUIET, 300);
+    assert!(proved <= 8 && refuted >= 285);
+    assert!(outcomes(1.05, Noise::QUIET, 50)[0] >= 45);
+    assert!(outcomes(1.2, Noise::DRIFTING, 50)[0] >= 45);
+    assert_eq!(check(&proving, &faster(1.0), &faster(0.97)).verdict, Verdict::NotBetter);
+    assert_eq!(check(&proving, &faster(1.0), &faster(0.5)).verdict, Verdict::Regression);
+
+    let check = check(&proving, &waiting(0.02), &Program { throughput: 3000.0, ..waiting(0.2) });
+    assert_eq!((check.verdict, check.proof.unwrap().verdict), (Verdict::Regression, Verdict::Pass));
 }

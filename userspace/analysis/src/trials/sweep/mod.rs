@@ -46,6 +46,10 @@ impl Referee for SweepPlan {
             looks == 0 || matches!(self.rule(evidence), Ruling::Unclear { .. } | Ruling::Unsteady { .. });
         Some(Look { untraced: *self.looks.get(looks)?, traced: self.traced_runs }).filter(|_| is_open)
     }
+
+    fn last_look(&self) -> Look {
+        Look { untraced: self.looks.last().copied().unwrap_or(0), traced: self.traced_runs }
+    }
 }
 
 impl SweepPlan {
