@@ -8,20 +8,28 @@ set -euo pipefail
 
 lockscope=$(realpath "$1")
 sources=$(realpath "$(dirname "$0")/../workloads/known/trials")
+diagnosis=$sources/../diagnosis
 mkdir -p "$2"
 cd "$2"
 shift 2
 make -s -C "$sources" OUT="$PWD"
 
-declare -A wanted=([arc]=1 [server]=1 [sublists]=1 [pressure]=1 [arenas]=1 [nothing]=20 [hold]=20 [quiet]=100 [drifting]=100)
+declare -A wanted=([arc]=1 [server]=1 [sublists]=1 [pressure]=1 [arenas]=1 [nothing]=20 [hold]=20 [quiet]=100 [drifting]=100
+	[rocksdb]=20 [crowded]=20 [memcached]=20)
 cases=("$@")
-[ $# -gt 0 ] || cases=(arc server sublists pressure arenas nothing hold quiet drifting)
+[ $# -gt 0 ] || cases=(arc server sublists pressure arenas nothing hold rocksdb crowded memcached quiet drifting)
 
 rate=(--metric '"ops_per_s": (\d+)' --ops '"ops": (\d+)')
 arc_rate=(--metric '(\d+) ops/s' --ops 'ops: (\d+)')
 hits=(--maximize 'hit_ratio=hit ratio: ([\d.]+)')
 twenty='./twenty 2 200'
 three='./twenty 2 200 50 3'
+cache_rate=(--metric 'parallel ops/sec = (\d+)')
+# Four threads on four shards, and the default of 16 threads on 64 shards.
+declare -A cache_bench=(
+	[rocksdb]='cache_bench -threads=4 -num_shard_bits=2 -ops_per_thread=100000 -cache_size=8388608 -value_bytes=512'
+	[crowded]='cache_bench -ops_per_thread=10000 -cache_size=67108864'
+)
 background=
 
 stop_background() {
@@ -45,6 +53,13 @@ run_case() {
 		background=$!
 		until [ -S socket ]; do sleep 0.01; done
 		;;
+	memcached)
+		make -s -C "$diagnosis" OUT="$PWD" "$PWD/memcached_client"
+		rm -f socket
+		memcached -u root -s socket -a 0777 -t 4 &
+		background=$!
+		until [ -S socket ]; do kill -0 "$background" && sleep 0.01 || return 2; done
+		;;
 	esac
 	case $1 in
 	arc)
@@ -65,6 +80,13 @@ run_case() {
 	arenas) "$lockscope" tune "${out[@]}" "${rate[@]}" --param MALLOC_ARENA_MAX=1,2,4,8 -- ./allocate 4 100 ;;
 	nothing) "$lockscope" tune "${out[@]}" "${rate[@]}" --no-trace --param UNUSED=1..4 -- ./allocate 2 50 ;;
 	hold) "$lockscope" check "${out[@]}" "${rate[@]}" --baseline "$twenty 50" --candidate "$twenty 100" ;;
+	rocksdb | crowded)
+		"$lockscope" check "${out[@]}" "${cache_rate[@]}" --baseline "${cache_bench[$1]}" --candidate "${cache_bench[$1]}"
+		;;
+	memcached)
+		local load='./memcached_client sets --ms 200'
+		"$lockscope" check "${out[@]}" --metric '"ops_per_s": (\d+)' --pid "$background" --baseline "$load" --candidate "$load"
+		;;
 	quiet | drifting) "$lockscope" check "${out[@]}" "${rate[@]}" --baseline "$three" --candidate "$three" ;;
 	esac
 }
