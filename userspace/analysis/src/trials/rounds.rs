@@ -21,7 +21,7 @@ pub struct Evidence {
     pub variants: Vec<Runs>,
     /// The rounds ended between two looks.
     pub cut_short: bool,
-    /// The referee's time limit ended the rounds. It did not depend on their results, so they may be judged.
+    /// The referee's time limit ended the rounds. The clock favours no variant, so they may be judged.
     pub out_of_time: bool,
     pub clock: Clock,
 }

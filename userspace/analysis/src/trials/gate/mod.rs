@@ -149,13 +149,9 @@ impl Gate {
         let proof = figures.clone().next().filter(|_| self.proves_better).map(|figure| {
             // To call it better wrongly is another error than a false alarm, with a significance of its own.
             let test = Test { false_regression: self.thresholds.significance * share, ..one_of(1) };
+            let most_runs = if evidence.out_of_time { rounds } else { self.schedule.most_rounds() };
             let ([old, new], rule) = self.series(figure, [old, new]);
-            test.prove_better(
-                &old,
-                &new,
-                rule,
-                if evidence.out_of_time { rounds } else { self.schedule.most_rounds() },
-            )
+            test.prove_better(&old, &new, rule, most_runs)
         });
         let mut check = Check {
             schema: SCHEMA_VERSION,
@@ -200,18 +196,7 @@ impl Gate {
             let proof = proof.map(|proof| proof.verdict);
             check.verdict = locks.chain(budgets).chain(deciding).chain(proof).fold(least, Verdict::max);
             check.reasons = explain::reasons(&check);
-            if evidence.out_of_time {
-                let time = outlook::rough_time(evidence.clock.elapsed());
-                check.reasons.push(format!(
-                    "The time was up after {time}, with {rounds} of at most {} rounds run.",
-                    self.schedule.most_rounds()
-                ));
-            }
-            if check.verdict == Verdict::Inconclusive {
-                let outlook = Outlook::of(&check);
-                check.runs_to_settle = outlook.runs();
-                check.reasons.push(outlook.sentence(outlook::time_of_a_round(&check, &evidence.clock)));
-            }
+            outlook::conclude(&mut check, &evidence.clock);
         }
         check
     }

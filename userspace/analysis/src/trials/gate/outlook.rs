@@ -76,7 +76,7 @@ impl Outlook {
         each.max().filter(|_| check.doubts.is_empty()).unwrap_or(Self::Blocked)
     }
 
-    pub fn runs(self) -> Option<usize> {
+    fn runs(self) -> Option<usize> {
         if let Self::Runs(runs) = self { Some(runs) } else { None }
     }
 
@@ -86,43 +86,52 @@ impl Outlook {
     }
 
     /// `round` is the time that one round of the check takes.
-    pub fn sentence(self, round: Duration) -> String {
-        match self {
-            Self::Runs(runs) => format!(
+    fn sentence(self, round: Duration) -> String {
+        let sentence = match self {
+            Self::Runs(runs) => &format!(
                 "About {runs} runs would settle it, if the change and the noise stay as they are: give --runs \
                  {runs}, which takes about {}. Longer runs or a quieter machine need fewer.",
                 rough_time(round * runs as u32)
             ),
             Self::AtTheLimit => {
-                "No number of runs is likely to settle it: what was measured is at the limit itself.".into()
+                "No number of runs is likely to settle it: the figure is at the limit itself."
             }
             Self::Hiccups => {
-                "There is no telling how many runs would settle it. If the machine ruined those, \
-                              another check may pass; if the candidate did, no number of runs should."
-                    .into()
+                "If the machine caused the far worse runs, another check may pass. If the candidate did, no \
+                 number of runs would."
             }
             Self::StoredBaseline => {
-                "No number of the candidate's runs is likely to settle it: the stored baseline \
-                                     is too noisy for a change this near the limit. Save it with more --runs."
-                    .into()
+                "No number of the candidate's runs is likely to settle it: the stored baseline is too noisy \
+                 for a change this near the limit. Save it with more --runs."
             }
-            Self::TooFewRuns => {
-                "It takes two runs to see the noise, and so to tell how many would settle it; five are usual."
-                    .into()
-            }
-            Self::Blocked => "No number of runs would give a pass while that is so.".into(),
-        }
+            Self::TooFewRuns => "These runs are too few to tell how many would settle it; allow at least 5.",
+            Self::Blocked => "No number of runs would give a pass while that is so.",
+        };
+        sentence.to_owned()
     }
 }
 
-pub(super) fn time_of_a_round(check: &Check, clock: &Clock) -> Duration {
+/// Adds to the reasons that the time ran out, and what would settle the verdict.
+pub(super) fn conclude(check: &mut Check, clock: &Clock) {
+    if check.out_of_time {
+        let time = rough_time(clock.elapsed());
+        check.reasons.push(format!("The time was up after {time}, so this rests on the runs that fitted."));
+    }
+    if check.verdict == Verdict::Inconclusive {
+        let outlook = Outlook::of(check);
+        check.runs_to_settle = outlook.runs();
+        check.reasons.push(outlook.sentence(time_of_a_round(check, clock)));
+    }
+}
+
+fn time_of_a_round(check: &Check, clock: &Clock) -> Duration {
     let sides = 1 + u32::from(check.baseline.as_ref().is_some_and(|side| side.file.is_none()));
     let kinds =
         [(Kind::Untraced, check.candidate.untraced_runs), (Kind::Traced, check.candidate.traced_runs)];
     kinds.into_iter().filter(|(_, runs)| *runs > 0).map(|(kind, _)| clock.pace(kind) * sides).sum()
 }
 
-pub(super) fn rough_time(time: Duration) -> String {
+fn rough_time(time: Duration) -> String {
     match time.as_secs_f64() {
         seconds if seconds < 100.0 => format!("{:.0} s", seconds.max(1.0)),
         seconds if seconds < 6000.0 => format!("{:.0} min", seconds / 60.0),
