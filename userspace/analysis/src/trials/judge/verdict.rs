@@ -21,8 +21,8 @@ impl Test {
         let floored = [old, new].map(|side| side.at_least(rule.floor));
         let trend = |[old, new]: &[Series; 2]| Trend::between(old, new, self.interleaved);
         let of_ratio = trend(&floored);
-        let softened = || trend(&[old, new].map(|side| side.map(|value| rule.softened(value))));
-        let of_rise = (rule.least_rise > 0.0).then(softened).flatten();
+        let differences = || trend(&[old, new].map(|side| side.map(|value| rule.exponential(value))));
+        let of_rise = (rule.least_rise > 0.0).then(differences).flatten();
         let verdict_at = |future| {
             let Some(ratio) = of_ratio else { return Verdict::Inconclusive };
             self.verdict(ratio.at(future), of_rise.map(|rise| rise.at(future)), rule.better, rule.limit())
@@ -93,13 +93,13 @@ impl Test {
     }
 
     /// A regression must differ from 1, and reach `limit`; what reaches it without being significant stays open.
-    /// For a pass, the ratio or its softened form must lie within the limit.
-    fn verdict(self, ratio: LogMean, softened: Option<LogMean>, better: Better, limit: f64) -> Verdict {
+    /// For a pass, the ratio or the rise must lie within the limit.
+    fn verdict(self, ratio: LogMean, rise: Option<LogMean>, better: Better, limit: f64) -> Verdict {
         let (p_worse, p_within) = match better {
             Better::Lower => (ratio.p_above(1.0), ratio.p_below(limit)),
             Better::Higher => (ratio.p_below(1.0), ratio.p_above(limit)),
         };
-        let p_within = softened.map_or(p_within, |softened| softened.p_below(limit).min(p_within));
+        let p_within = rise.map_or(p_within, |rise| rise.p_below(limit).min(p_within));
         match cost(ratio.value() / limit, better) >= 1.0 - 1e-9 {
             true if p_worse <= self.false_regression => Verdict::Regression,
             false if p_within <= self.false_pass => Verdict::Pass,
@@ -125,11 +125,10 @@ impl Rule {
         if self.better == Better::Lower { 1.0 + self.effect } else { 1.0 - self.effect }
     }
 
-    /// Above the knee, a rise by the effect is more than the least rise, and the value stays as it is. Below it, the
-    /// logarithm becomes a straight line, so that differences count in place of ratios, and values near zero add no noise.
-    fn softened(self, value: f64) -> f64 {
-        let knee = self.least_rise / self.effect;
-        if value < knee { knee * (value / knee - 1.0).exp() } else { value }
+    /// Turns differences into ratios, so that the same test serves: a rise by the least rise becomes the limit.
+    /// Where that overflows there is no ratio, and so no pass on this ground.
+    fn exponential(self, value: f64) -> f64 {
+        self.limit().powf(value / self.least_rise)
     }
 
     /// The ruined runs, if they rule out a pass. A machine ruins those of both sides alike.
