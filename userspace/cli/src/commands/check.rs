@@ -56,7 +56,7 @@ pub struct Args {
     /// Begin no round that would end after this time, and judge the runs that fitted
     #[arg(long, value_name = "TIME", value_parser = parse_limit)]
     time_budget: Option<Duration>,
-    /// Pass only if the deciding figure is significantly better, and nothing regressed
+    /// Pass only if the deciding figure is significantly better; locks are then shown, but not judged
     #[arg(long)]
     prove_better: bool,
     /// The smallest loss in the deciding figure that is a regression

@@ -85,9 +85,13 @@ impl Relief {
             (is_whole && regulars > 0 && relief.blocked > relief.burnt).then_some(regulars as f64);
 
         let still_held = |other: &Lock| {
+            // Samples of one that nobody waits for any more may be of whatever has its memory now.
+            let hold = other
+                .hold
+                .as_ref()
+                .filter(|it| it.source.sees_every_hold() || scale.shows(other.wait.total_ns))?;
             let ends = |it: &Activity| it.state == HolderState::Preempted || is_fixed(it.inner_lock);
-            Some(other.hold.as_ref()?.utilization? * (1.0 - share_of_holds(other, ends)))
-                .filter(|&held| held > 0.0)
+            Some(hold.utilization? * (1.0 - share_of_holds(other, ends))).filter(|&held| held > 0.0)
         };
         let busiest = staying.into_iter().filter_map(|other| Some((other, still_held(other)?)));
         let mut busiest = busiest.sorted_by(|a, b| b.1.total_cmp(&a.1));

@@ -103,6 +103,8 @@ fn the_next_lock_limits_only_the_threads_that_use_it() {
     let report = report_of(&second(vec![first.clone(), next.clone()], 10, 1990));
     assert_eq!(expected(&report), (2.0, Limit::NextLock));
     assert!(answer(&report).1.contains("then b is the limit"), "{:?}", answer(&report));
+    let unwanted = held("b", 1, HolderState::Running, 1000);
+    assert_eq!(expected(&report_of(&second(vec![first.clone(), unwanted], 10, 1990))).1, Limit::Threads);
     next.threads
         .iter_mut()
         .for_each(|it| it.waiter = Waiter::thread(it.waiter.id.number as u32 + 10, "other"));

@@ -26,7 +26,7 @@ pub(super) fn change(compared: &Compared) -> String {
     }
 }
 
-fn lock_change(lock: &LockCheck) -> String {
+pub(super) fn lock_change(lock: &LockCheck) -> String {
     let (name, cost) = (shortened(&lock.name), percent(lock.cost));
     if lock.matched == Matched::New {
         return format!("{name} is new, and costs {cost} of thread time");
@@ -98,7 +98,7 @@ pub(super) fn reasons(check: &Check) -> Vec<String> {
             (None, _) => format!("{unclear}{} is close to its {}.", budget.subject, budget.key),
         });
     }
-    // Beside a regression, only a gain is news.
+    // Beside a broken budget, only a gain is news.
     let has_gain = check.proof.is_some_and(|proof| proof.verdict == Verdict::Pass);
     reasons.extend(proof(check).filter(|_| has_gain || *verdict != Verdict::Regression));
     reasons.extend(check.doubts.iter().cloned());
@@ -126,7 +126,7 @@ fn passed(check: &Check) -> Vec<String> {
         reasons.extend(
             deciding.map(|metric| format!("{} is not {} worse.", metric.name, percent(metric_effect))),
         );
-        if baseline.traced_runs > 0 && check.candidate.traced_runs > 0 {
+        if check.proof.is_none() && baseline.traced_runs > 0 && check.candidate.traced_runs > 0 {
             let (effect, cost) = (percent(lock_effect), percent(lock_cost));
             reasons.push(format!("No wait or hold rose by both {effect} and {cost} of thread time."));
         }

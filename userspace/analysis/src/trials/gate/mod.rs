@@ -177,6 +177,9 @@ impl Gate {
         self.add_doubts_and_warnings(&mut check, old, new);
 
         let deciding = check.metrics.first().map(|metric| metric.compared.verdict);
+        if proof.is_some() && deciding != Some(Verdict::Regression) {
+            excuse_locks(&mut check);
+        }
         let locks = check.locks.iter().map(|lock| lock.verdict);
         let budgets = check.budgets.iter().map(|budget| budget.verdict);
         let least = if check.doubts.is_empty() { Verdict::Pass } else { Verdict::Inconclusive };
@@ -268,7 +271,8 @@ impl Gate {
             let accepts = |given: &String| spot.code() == given || spot.text().contains(given);
             spot.hides_waiting() && !self.accepted_blind_spots.iter().any(accepts)
         };
-        let baseline = check.baseline.as_ref().map(|_| ("baseline", old));
+        let (baseline, other_doubts) =
+            (check.baseline.as_ref().map(|_| ("baseline", old)), check.doubts.len());
         let (mut blocking, mut all) = (BTreeSet::new(), BTreeSet::new());
         for (side, trials) in baseline.into_iter().chain([("candidate", new)]) {
             let doubts = Doubts::about(side, trials, &self.thresholds);
@@ -280,6 +284,11 @@ impl Gate {
         check.doubts.extend(blocking.iter().map(|spot| {
             format!("The trace could not see everything: {}. {advice}", spot.text().trim_end_matches('.'))
         }));
+        if check.proof.is_some() && check.budgets.iter().all(|budget| budget.unit == Unit::Number) {
+            // No verdict rests on the trace.
+            check.doubts.truncate(other_doubts);
+            blocking.clear();
+        }
         let is_kept =
             |budget: &&mut BudgetCheck| budget.unit != Unit::Number && budget.verdict == Verdict::Pass;
         for budget in check.budgets.iter_mut().filter(|_| !blocking.is_empty()).filter(is_kept) {
@@ -287,6 +296,19 @@ impl Gate {
         }
         let unsaid = all.difference(&blocking).filter(|spot| spot.bears_on_comparisons());
         check.warnings.extend(unsaid.map(|spot| spot.to_string()));
+    }
+}
+
+/// A fix brings out the next lock, so beside the proof of a gain, locks are only shown.
+fn excuse_locks(check: &mut Check) {
+    for lock in &mut check.locks {
+        if lock.verdict == Verdict::Regression {
+            check.warnings.push(format!("This may be the next limit: {}.", explain::lock_change(lock)));
+        }
+        lock.verdict = Verdict::Pass;
+        for part in [&mut lock.wait].into_iter().chain(&mut lock.hold) {
+            (part.verdict, part.forecast) = (Verdict::Pass, None);
+        }
     }
 }
 

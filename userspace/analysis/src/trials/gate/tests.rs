@@ -450,5 +450,10 @@ fn only_a_real_gain_is_proved() {
     assert_eq!(check(&proving, &faster(1.0), &faster(0.5)).verdict, Verdict::Regression);
 
     let check = check(&proving, &waiting(0.02), &Program { throughput: 3000.0, ..waiting(0.2) });
-    assert_eq!((check.verdict, check.proof.unwrap().verdict), (Verdict::Regression, Verdict::Pass));
+    assert_eq!((check.verdict, check.locks[0].verdict), (Verdict::Pass, Verdict::Pass));
+    assert!(
+        check.warnings.iter().any(|it| it.starts_with("This may be the next limit: ")),
+        "{:?}",
+        check.warnings
+    );
 }

@@ -15,7 +15,7 @@ use super::series::Series;
 use lockscope_model::Machine;
 use lockscope_model::trials::{
     Better, CPUS, Figure, FigureChange, Measures, Params, Per, Point, Recommendation, SCHEMA_VERSION,
-    ScalingFit, Sweep, THROUGHPUT, Trial,
+    ScalingFit, Sweep, THROUGHPUT, Trial, WALL_TIME,
 };
 
 /// A point is run up to this many times to see whether its stored runs still hold. The first is a warm-up.
@@ -183,7 +183,9 @@ impl SweepPlan {
             Ruling::TooFewRounds => settled("One run cannot tell a difference from noise"),
             Ruling::Alike { baseline } => {
                 let (first, most) = (self.label(baseline), percent(self.contest().negligible()));
-                settled(&format!("No value differs from {first} in {name} by more than {most}"))
+                let hint =
+                    if *name == *WALL_TIME { " (if each run has a fixed length, give --metric)" } else { "" };
+                settled(&format!("No value differs from {first} in {name} by more than {most}{hint}"))
             }
             Ruling::Unclear { gain, from, to } => unsure(format!(
                 "The runs could not tell the values apart: {name} may still be up to {} {} with {} than with {}",
