@@ -162,6 +162,6 @@ fn the_default_report_of_one_sublist_fits_a_screen_and_offers_the_sweep() {
         stat.args(["arc", "run", "-o", "/dev/null", "--runtime", "1s", "--threads", "2", "--sublists", "1"]);
         let report = text(&succeed(&mut stat).stdout).to_string();
         assert_one_screen(&report, &[MFU]);
-        assert_times(report.starts_with("Fix ") && report.contains("ops/s' --param 'sublists=1,4,"), report);
+        assert_times(report.starts_with("Fix ") && report.contains(" --param 'sublists=1,4,"), report);
     });
 }

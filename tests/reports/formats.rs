@@ -62,6 +62,9 @@ fn text_formats_match_their_snapshots() {
 
 #[test]
 fn documents_match_their_snapshots() {
+    // The answer's command names the recording, whose folder differs between checkouts.
+    let report =
+        |flags| stdout(report_of("v1.lsr".as_ref(), flags).current_dir(recording().parent().unwrap()));
     let mut document = json(&report("--format json"));
     document["findings"].take();
     let locks = document["locks"].take();

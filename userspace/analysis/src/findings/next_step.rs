@@ -72,7 +72,7 @@ pub(super) fn after(
             step("get the names of the stripped code", symbols.command.clone())
         }
         (Outlook::Throughput, _) if finding.remedy.is_some() => step(
-            "apply the remedy below and prove it. Fill in the two commands, and the figure that they print",
+            "apply the remedy below and prove it. Fill in two commands, and the figure that they print",
             Some(proof(run)),
         ),
         _ => step("read its stacks", again(&["-l", &lock.id.to_string(), "-s", "8", "-P", "-D", "5"])),
