@@ -4,6 +4,7 @@
  * compiles this file with each sources/NAME.bpf.c included before it, and lists their names in EACH_SOURCE.
  */
 #include "shared/cpu.h"
+#include "shared/handovers.h"
 #include "shared/kernel_stacks.h"
 #include "shared/programs.h"
 #include "shared/scope.h"
@@ -24,6 +25,7 @@ struct task_state {
 	__u64 alive_until;
 	__u64 cpu_ns;
 	__u64 code_pages;
+	struct checkpoints past;
 };
 
 struct {
@@ -277,6 +279,7 @@ static __always_inline bool see_off(struct cpu_state *cpu, struct task_struct *t
 		return false;
 	set_window(state, task, window);
 	if (window != WINDOW_CLOSED) {
+		note_departure(&state->past, task, task_state, bpf_ktime_get_ns());
 		NOTIFY(switching, task, arguments);
 		owner = owner_of_sleep(state, task, task_state);
 	}
@@ -301,6 +304,30 @@ int on_switch(__u64 *arguments)
 	return windowed_run_ends(run, has_followed || state);
 }
 
+/* Its frame is kept apart from those of the sources. */
+static __noinline int note_handover(struct task_state *state, struct task_struct *task)
+{
+	struct task_struct *waker = bpf_get_current_task_btf();
+	__u64 now, previous_at, user_stack = 0;
+	struct task_state *waker_state;
+	struct lock_wait wait = {};
+
+	NOTIFY(describe_wait, &wait);
+	if (!wait.lock || has_signal(task) || !may_be_release(wait.lock))
+		return 0;
+	now = bpf_ktime_get_ns();
+	previous_at = note_release_time(wait.lock, now);
+	if (elapsed(wait.since, now) < control.long_wait_ns)
+		return 0;
+	wait.tid = visible_id(number_of(task));
+	waker_state = traced(waker);
+	if (!waker_state)
+		return send_handover(&wait, NULL, 0, previous_at, now);
+	if (is_kernel_lock(wait.lock) && waker->mm && runs_user_code(waker))
+		user_stack = user_stack_id(waker_state->space);
+	return send_handover(&wait, &waker_state->past, user_stack, previous_at, now);
+}
+
 #define TELL_OF_WAKER(name) has_followed |= name##_hooks.wakes && name##_hooks.wakes(cpu);
 
 SEC("tp_btf/sched_waking")
@@ -316,8 +343,10 @@ int on_waking(__u64 *arguments)
 		EACH_SOURCE(TELL_OF_WAKER)
 	}
 	state = may_be_followed(task) ? traced(task) : NULL;
-	if (state)
+	if (state) {
+		note_handover(state, task);
 		NOTIFY(waking, arguments);
+	}
 	return windowed_run_ends(run, has_followed || state);
 }
 
@@ -365,6 +394,8 @@ static __noinline __u64 look_at(struct task_struct *task, bool *has_stalled)
 	*has_stalled = true;
 	was_unseen = state->window == WINDOW_CLOSED;
 	set_window(state, task, WINDOW_OPEN);
+	if (was_unseen)
+		note_departure(&state->past, task, true, since);
 	return was_unseen ? since : 0;
 }
 

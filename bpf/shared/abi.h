@@ -23,6 +23,9 @@ enum limits {
 	WINDOW_WEIGHT_SHIFT = 24,
 	NUMBERS_PER_SOURCE = 16,
 	SYSTEM_CALLS = 512,
+	CHECKPOINTS = 16,
+	/* A sleep that a look finds this old stands for itself, in or out of a window. */
+	STALLED_NS = 1 << 25,
 };
 
 /* The build defines EACH_SOURCE from the files in sources/. */
@@ -110,6 +113,8 @@ struct control {
 	__u64 looked_at;
 	/* The time of the look that is going on. All of its walks must agree on what is long. */
 	__u64 looking_at;
+	/* From this length on, each wait is sent whole, with the release that ends it. */
+	__u64 long_wait_ns;
 	/* Its low bit picks the pair of tables to fill; user space drains the other pair. */
 	__u32 epoch;
 	/* A process forked by this thread is the launched command. */
@@ -175,7 +180,7 @@ struct timing {
 	struct sum sum;
 	/* Never 0 once there is a sample. */
 	__u64 min_ns;
-	/* The longest waits so far, in descending order; only a wait that enters here is sent whole. */
+	/* The longest waits so far, in descending order; a wait that enters here is sent whole. */
 	__u64 worst_ns[WORST_PER_ROW];
 	/* The part of the total that comes from windows. */
 	__u64 in_round_groups_ns[ROUND_GROUPS];
@@ -203,6 +208,7 @@ enum event_type {
 	/* A process was found running, or has mapped more code. */
 	EVENT_CODE_MAPPED,
 	EVENT_EXIT,
+	EVENT_HANDOVER,
 };
 
 enum sample_flags {
@@ -282,6 +288,59 @@ struct process_event {
 	__u64 inode;
 	__u64 at;
 	__u8 name[THREAD_NAME_SIZE];
+};
+
+enum checkpoint_call {
+	CALL_PREEMPTED = 0x7fffffff,
+};
+
+/* The scheduler's counters for a thread. */
+struct checkpoint {
+	__u64 at;
+	__u64 cpu_ns;
+	/* All ones where the kernel does not count it. */
+	__u64 runnable_ns;
+	__u32 sleeps;
+	/* The system call that it is in, or less than 0 for none. */
+	__s32 call;
+};
+
+/* From its latest departures from the CPU, in no order. An unused one is all zeros. */
+struct checkpoints {
+	struct checkpoint slots[CHECKPOINTS];
+};
+
+struct lock_wait {
+	/* The same for all who wait for one lock. A kernel lock's is its address, and no other has the top
+	 * bit. */
+	__u64 lock;
+	__u64 since;
+	__u32 tid;
+	__u32 unused;
+};
+
+/* The current thread has released a lock, and ends a long wait for it. */
+struct handover_event {
+	__u16 type;
+	__u16 in_target;
+	__u32 pid;
+	__u32 tid;
+	__u32 unused;
+	struct lock_wait wait;
+	/* The release before, or 0. */
+	__u64 previous_at;
+	/* Only for a kernel lock. */
+	__u64 user_stack;
+	/* Since it last got a CPU, or less. */
+	__u64 on_cpu_ns;
+	struct checkpoint now;
+	/* Only in the target. */
+	struct checkpoints past;
+	__u8 thread[THREAD_NAME_SIZE];
+	__u8 process[THREAD_NAME_SIZE];
+	/* The file of /proc that it is reading or writing, if any. */
+	__u8 proc_directory[16];
+	__u8 proc_file[32];
 };
 
 struct code_address {
@@ -372,6 +431,8 @@ struct {
 	struct user_stack_event user_stack_event;
 	struct kernel_stack_event kernel_stack_event;
 	struct process_event process_event;
+	struct handover_event handover_event;
+	enum checkpoint_call checkpoint_call;
 	struct code_address code_address;
 	struct unwind_rule unwind_rule;
 } exported_shared_types;

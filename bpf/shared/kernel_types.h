@@ -65,8 +65,17 @@ struct mm_struct {
 	struct file *exe_file;
 };
 
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+	sigset_t signal;
+};
+
 struct signal_struct {
 	atomic_t live;
+	struct sigpending shared_pending;
 };
 
 struct super_block {
@@ -78,7 +87,23 @@ struct inode {
 	struct super_block *i_sb;
 };
 
+struct qstr {
+	__u64 hash_len;
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+
 struct file {
+	struct path f_path;
 	struct inode *f_inode;
 	unsigned int f_flags;
 	void *private_data;
@@ -118,6 +143,10 @@ struct sched_entity {
 	__u64 prev_sum_exec_runtime;
 };
 
+struct sched_info {
+	unsigned long long run_delay;
+};
+
 struct task_io_accounting {
 	__u64 syscr, syscw;
 };
@@ -143,6 +172,10 @@ struct task_struct {
 	__u64 start_time;
 	__u64 self_exec_id;
 	struct sched_entity se;
+	struct sched_info sched_info;
+	unsigned long nvcsw;
+	sigset_t blocked;
+	struct sigpending pending;
 	struct task_io_accounting ioac;
 	struct restart_block restart_block;
 	struct mm_struct *mm;

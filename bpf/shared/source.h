@@ -65,6 +65,8 @@ enum claim {
 		/* After that, if the sleep is its own. True gives sleeps like it wider windows. */          \
 		bool (*awaits_lock)(struct name##_thread *);                                                 \
 		void (*switched_in)(struct name##_thread *);                                                 \
+		/* Before `waking`: fills in the lock and the start of a wait that goes on. */               \
+		void (*describe_wait)(const struct name##_thread *, struct lock_wait *);                     \
 		/* The current thread is the waker. */                                                       \
 		void (*waking)(struct name##_thread *, void *context);                                       \
 		/* The current thread wakes any other. It need not be of the target, or be followed. */      \
@@ -75,6 +77,11 @@ enum claim {
 		/* At its exit, or an exec. */                                                               \
 		void (*ending)(struct name##_thread *, struct task_struct *, __u64 now);                     \
 	} name##_hooks
+
+static __always_inline bool is_kernel_lock(__u64 lock)
+{
+	return lock >> 63;
+}
 
 /* For a wait that `found` begins. */
 static __always_inline __u32 flags_of_found_wait(void)

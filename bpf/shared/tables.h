@@ -104,12 +104,14 @@ __noinline int record_timing(struct sample *sample)
 	if (bucket >= HISTOGRAM_BUCKETS)
 		bucket = HISTOGRAM_BUCKETS - 1;
 	__sync_fetch_and_add(&row->buckets[bucket], sample->weight);
-	if (sample->flags & SAMPLE_IS_WAIT && sample->ns > row->worst_ns[WORST_PER_ROW - 1]) {
+	if (!(sample->flags & SAMPLE_IS_WAIT))
+		return 0;
+	if (sample->ns > row->worst_ns[WORST_PER_ROW - 1])
 		admit_to_worst(row, sample->ns);
-		sample->flags |= SAMPLE_COUNTED;
-		send_sample(sample);
-	}
-	return 0;
+	else if (sample->ns < control.long_wait_ns)
+		return 0;
+	sample->flags |= SAMPLE_COUNTED;
+	return send_sample(sample);
 }
 
 /* Adds a sample to a row without one. */

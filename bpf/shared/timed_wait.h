@@ -96,6 +96,15 @@ static __always_inline void wake_up(struct timed_wait *wait, __u64 now)
 		ledger_leave(&ledger->word, 1, now);
 }
 
+/* From `describe_wait`. */
+static __always_inline void describe_timed_wait(const struct timed_wait *wait, struct lock_wait *described)
+{
+	if (is_off_cpu(wait) && wait->ledger_tag) {
+		described->lock = wait->ledger_tag >> 1;
+		described->since = wait->started_at;
+	}
+}
+
 /* From `waking`. Gives whether this ends the wait's sleep, so that the source may blame the waker. */
 static __always_inline bool timed_wait_waking(struct timed_wait *wait)
 {

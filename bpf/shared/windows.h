@@ -22,9 +22,6 @@
 #define WINDOW_BITS (-1u << WINDOW_GROUP_SHIFT)
 #define HEAVIEST_WINDOW 255
 
-/* A sleep that a look finds this old stands for itself, in or out of a window. */
-#define STALLED_NS (1 << 25)
-
 static __always_inline __u32 window_of_share(__u32 share)
 {
 	return share & WINDOW_BITS ? (share & WINDOW_BITS) | SHARE_THINNED : WINDOW_OPEN;

@@ -161,6 +161,12 @@ static __always_inline void files_ending(struct files_thread *state, struct task
 	state->refusal.file = state->refusal.request = 0;
 }
 
+static __always_inline void files_describe_wait(const struct files_thread *state, struct lock_wait *described)
+{
+	describe_timed_wait(&state->wait, described);
+	describe_timed_wait(&state->page_wait, described);
+}
+
 HOOKS(files) = {
 	.claims = files_claims,
 	.found = files_found,
@@ -168,6 +174,7 @@ HOOKS(files) = {
 	.switched_out = files_switched_out,
 	.awaits_lock = files_awaits_lock,
 	.switched_in = files_switched_in,
+	.describe_wait = files_describe_wait,
 	.waking = files_waking,
 	.visited = files_visited,
 	.ending = files_ending,

@@ -193,12 +193,21 @@ static __always_inline void futex_ending(struct futex_thread *state, struct task
 	report_wait(state, task, now);
 }
 
+static __always_inline void futex_describe_wait(const struct futex_thread *state, struct lock_wait *described)
+{
+	if (state->wait.reported_until && !state->wait.resumed_at && state->wait.ledger) {
+		described->lock = state->wait.ledger;
+		described->since = state->wait.started_at;
+	}
+}
+
 HOOKS(futex) = {
 	.claims = futex_claims,
 	.found = futex_found,
 	.switched_out = futex_switched_out,
 	.awaits_lock = futex_awaits_lock,
 	.switched_in = futex_switched_in,
+	.describe_wait = futex_describe_wait,
 	.waking = futex_waking,
 	.wakes = note_send,
 	.visited = futex_visited,

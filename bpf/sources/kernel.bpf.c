@@ -29,8 +29,19 @@ static __always_inline bool kernel_visited(struct kernel_thread *state, struct t
 	return false;
 }
 
+static __always_inline void kernel_describe_wait(const struct kernel_thread *state,
+						 struct lock_wait *described)
+{
+	/* A lock that is built on a wait queue has no address. */
+	if (state->wait.reported_until && state->wait.address) {
+		described->lock = state->wait.address;
+		described->since = state->wait.started_at;
+	}
+}
+
 HOOKS(kernel) = {
 	.claims = kernel_claims,
+	.describe_wait = kernel_describe_wait,
 	.waking = kernel_waking,
 	.visited = kernel_visited,
 };

@@ -241,12 +241,19 @@ static __always_inline void postgres_ending(struct postgres_thread *state, struc
 	state->generation = state->server.number = 0;
 }
 
+static __always_inline void postgres_describe_wait(const struct postgres_thread *state,
+						   struct lock_wait *described)
+{
+	describe_timed_wait(&state->wait, described);
+}
+
 HOOKS(postgres) = {
 	.claims = postgres_claims,
 	.found = postgres_found,
 	.switched_out = postgres_switched_out,
 	.awaits_lock = postgres_awaits_lock,
 	.switched_in = postgres_switched_in,
+	.describe_wait = postgres_describe_wait,
 	.waking = postgres_waking,
 	.visited = postgres_visited,
 	.ending = postgres_ending,

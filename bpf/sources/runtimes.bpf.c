@@ -260,12 +260,20 @@ static __always_inline void runtimes_ending(struct runtimes_thread *state, struc
 	note_go_process(state->thread.space, task, false, now);
 }
 
+static __always_inline void runtimes_describe_wait(const struct runtimes_thread *state,
+						   struct lock_wait *described)
+{
+	if (knows_runtimes)
+		describe_timed_wait(&state->wait, described);
+}
+
 HOOKS(runtimes) = {
 	.claims = runtimes_claims,
 	.found = runtimes_found,
 	.switched_out = runtimes_switched_out,
 	.awaits_lock = runtimes_awaits_lock,
 	.switched_in = runtimes_switched_in,
+	.describe_wait = runtimes_describe_wait,
 	.waking = runtimes_waking,
 	.visited = runtimes_visited,
 	.ending = runtimes_ending,

@@ -194,11 +194,18 @@ static __always_inline bool sleeps_visited(struct sleeps_thread *state, struct t
 	return false;
 }
 
+static __always_inline void sleeps_describe_wait(const struct sleeps_thread *state,
+						 struct lock_wait *described)
+{
+	describe_timed_wait(&state->wait, described);
+}
+
 HOOKS(sleeps) = {
 	.claims = sleeps_claims,
 	.found = sleeps_found,
 	.switched_out = sleeps_switched_out,
 	.switched_in = sleeps_switched_in,
+	.describe_wait = sleeps_describe_wait,
 	.waking = sleeps_waking,
 	.visited = sleeps_visited,
 	.ending = sleeps_ending,

@@ -100,12 +100,13 @@ fn ledger(second: u64) -> LockStats {
     lock.threads =
         vec![ThreadWait { pid: 4100, waiter: waiting.clone(), count: wait.count, total_ns: wait.total_ns }];
     let at_ns = second * SECOND + 1000;
-    lock.worst = vec![WorstWait {
+    lock.worst = vec![SingleWait {
         at_ns,
         wait_ns: wait.max_ns,
         waiter: waiting,
         stack: waiter,
         holder_stack: Some(holder),
+        ..SingleWait::default()
     }];
     lock
 }
@@ -187,6 +188,7 @@ pub fn snapshots() -> Vec<Snapshot> {
             overhead_cpu_ns: Some(12_000_000),
             thread_time_ns: Some(8 * SECOND),
             cpu_time_ns: Some(5 * SECOND),
+            long_wait_ns: None,
             lock_cpu_ns: Some(70_000_000),
             asleep: Some(lockscope_model::Asleep { idle_ns: SECOND, io_ns: SECOND / 4, in_rows_ns: 0 }),
         }

@@ -12,6 +12,8 @@ mod outputs;
 mod overhead;
 mod prometheus;
 mod released;
+mod stall_fixture;
+mod stalls;
 mod summary;
 mod support;
 mod waiters;

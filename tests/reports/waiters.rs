@@ -38,7 +38,7 @@ fn lock(kind: LockKind, name: &str, function: &str, waiters: &[(WaiterId, Waiter
             stack,
         };
         let OpenWait { waiter, stack, .. } = open.clone();
-        lock.worst.push(WorstWait { at_ns: 0, wait_ns: ns, waiter, stack, holder_stack: None });
+        lock.worst.push(SingleWait { wait_ns: ns, waiter, stack, ..SingleWait::default() });
         lock.open.push(open);
     }
     lock

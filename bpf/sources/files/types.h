@@ -74,16 +74,6 @@ struct inode___files {
 	struct file_lock_context *i_flctx;
 };
 
-struct qstr {
-	__u64 hash_len;
-	const unsigned char *name;
-};
-
-struct dentry {
-	struct dentry *d_parent;
-	struct qstr d_name;
-};
-
 struct vfsmount {
 	struct dentry *mnt_root;
 };
@@ -92,11 +82,6 @@ struct mount {
 	struct mount *mnt_parent;
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
-};
-
-struct path {
-	struct vfsmount *mnt;
-	struct dentry *dentry;
 };
 
 struct file___files {

@@ -118,6 +118,12 @@ impl Selection {
         part.filter = Some(filter);
         let is_shown = |finding: &Finding| part.all_locks().any(|lock| Some(lock.id) == finding.lock_id);
         part.findings = whole.findings.into_iter().filter(is_shown).collect();
+        part.stalls = whole.stalls;
+        let shown: Vec<_> = part.locks.iter().map(|lock| lock.id).collect();
+        part.stalls.retain(|stall| {
+            stall.longest_ns >= self.at_least_ns
+                && stall.chain.iter().any(|link| shown.contains(&link.lock_id))
+        });
         part.answer = whole.answer.filter(|answer| answer.lock_id.is_some_and(|id| part.lock(id).is_some()));
         for lock in &mut part.locks {
             let same = whole.locks.iter().find(|it| it.id == lock.id);
@@ -156,7 +162,9 @@ impl Selection {
             self.callers.is_empty() || self.callers.iter().any(|place| place.matches_caller(stack))
         };
         lock.sites.retain(|site| wanted(&site.stack));
-        lock.worst.retain(|wait| wanted(&wait.stack) && wait.wait_ns >= self.at_least_ns);
+        for waits in [&mut lock.worst, &mut lock.long_waits] {
+            waits.retain(|wait| wanted(&wait.stack) && wait.wait_ns >= self.at_least_ns);
+        }
         lock.open.retain(|wait| wanted(&wait.stack) && wait.waited_ns >= self.at_least_ns);
         for site in lock.sites.iter_mut().filter(|_| self.at_least_ns > 0) {
             site.wait = longer_part(&site.wait, self.at_least_ns);

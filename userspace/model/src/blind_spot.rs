@@ -33,6 +33,7 @@ pub enum BlindSpot {
     TracedInWindows {
         budget: String,
     },
+    LateLook,
 
     // Unmodified programs.
     StaticAndStripped {
@@ -202,6 +203,11 @@ impl BlindSpot {
                  Their totals are scaled up, and their longest waits may be missing, but for stalls of 0.15 s \
                  or more. A larger `--overhead` narrows the intervals."
             )),
+            Self::LateLook => caveat(
+                "lockscope did not always look at the sleeping threads often enough for the trigger, so a stall of a \
+                 busy lock may have been missed. A trigger under 55 ms needs `--overhead off`."
+                    .to_owned(),
+            ),
 
             Self::StaticAndStripped { file } => blind(format!(
                 "{file} is both static and stripped, so its futex waits are unclassified and its heap locks \

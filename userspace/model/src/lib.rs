@@ -20,9 +20,11 @@ pub mod places;
 mod profile;
 pub mod report;
 mod scale;
+mod single_wait;
 mod snapshot;
 mod span;
 mod stack;
+mod stall;
 pub mod sums;
 pub mod timeline;
 mod timing;
@@ -38,14 +40,16 @@ pub use histogram::Histogram;
 pub use lock::{
     Access, Activity, Blame, BlameSource, HoldSource, HolderState, Instance, LockId, LockIdentity, LockKind,
     LockStats, Occupancy, OpenWait, Phases, Process, Role, Site, Space, Statement, StatementSide, ThreadWait,
-    WaitSource, WorstWait,
+    WaitSource,
 };
 pub use loss::Loss;
 pub use profile::Profile;
 pub use scale::Scale;
+pub use single_wait::{Conduct, LongHold, SingleWait, WakeUp, overlap_ns};
 pub use snapshot::{Alias, Asleep, CpuSupply, Lost, Machine, Snapshot, TraceInfo};
 pub use span::Span;
 pub use stack::{FileAddress, Frame, Module, Stack, Text};
+pub use stall::{Link, LongWaits, Root, Stall};
 pub use sums::add_measured;
 pub use timing::Timing;
 pub use waiter::{Waiter, WaiterId, WaiterKind};

@@ -3,7 +3,7 @@
 use crate::named::named_enum;
 use crate::report::WeightedStack;
 use crate::sums::{add_measured, total};
-use crate::{FileAddress, Stack, Text, Timing, Waiter, WaiterId};
+use crate::{FileAddress, SingleWait, Stack, Text, Timing, Waiter, WaiterId};
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use std::sync::Arc;
@@ -167,7 +167,7 @@ impl LockIdentity {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 pub struct Process {
     /// In the profiler's PID namespace; 0 for a process outside it.
     pub pid: u32,
@@ -307,18 +307,6 @@ pub struct ThreadWait {
     pub total_ns: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
-#[schemars(rename = "Worst")]
-pub struct WorstWait {
-    /// When the wait began, from the start of the trace.
-    pub at_ns: u64,
-    pub wait_ns: u64,
-    #[serde(flatten)]
-    pub waiter: Waiter,
-    pub stack: Stack,
-    pub holder_stack: Option<Stack>,
-}
-
 /// A wait that still went on when the interval ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[schemars(rename = "Open")]
@@ -360,7 +348,9 @@ pub struct LockStats {
     pub wakers: Vec<ThreadWait>,
     pub occupancy: Option<Occupancy>,
     pub threads: Vec<ThreadWait>,
-    pub worst: Vec<WorstWait>,
+    pub worst: Vec<SingleWait>,
+    /// The waits of at least `Snapshot::long_wait_ns` that have ended, within a limit, in no order.
+    pub long_waits: Vec<SingleWait>,
     pub open: Vec<OpenWait>,
     pub statements: Vec<Statement>,
     /// For a kernel lock: a sample of its waiting, by the user stack that had entered the kernel.
@@ -384,6 +374,7 @@ impl LockStats {
             occupancy: None,
             threads: Vec::new(),
             worst: Vec::new(),
+            long_waits: Vec::new(),
             open: Vec::new(),
             statements: Vec::new(),
             origins: Vec::new(),
@@ -393,6 +384,12 @@ impl LockStats {
 
     pub fn wait(&self) -> Timing {
         self.sites.iter().map(|site| &site.wait).sum()
+    }
+
+    /// The long waits that are kept. A row that was recorded as idle has only those among its worst.
+    pub fn kept_waits(&self, threshold_ns: u64) -> impl Iterator<Item = &SingleWait> {
+        let waits = if self.identity.role.is_ranked() { &self.long_waits } else { &self.worst };
+        waits.iter().filter(move |wait| wait.wait_ns >= threshold_ns)
     }
 
     pub fn wait_ns(&self) -> u64 {

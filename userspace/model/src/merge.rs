@@ -6,12 +6,14 @@
 mod entry;
 mod list;
 mod lock;
+mod long_waits;
 #[cfg(test)]
 pub(crate) mod tests;
 
 pub use entry::{OTHER, is_catch_all};
 pub use list::MAX_ENTRIES;
 pub use lock::{MAX_WORST, compact};
+pub use long_waits::{MAX_LONG_WAITS, keep_longest};
 
 use crate::sums::{add, add_measured};
 use crate::{Alias, LockId, LockIdentity, LockStats, Snapshot};
@@ -34,6 +36,7 @@ pub struct Merger {
     locks: FxHashMap<LockId, LockStats>,
     renamed: FxHashMap<LockId, LockId>,
     has_started: bool,
+    long_waits_since_limit: usize,
 }
 
 impl Merger {
@@ -47,6 +50,11 @@ impl Merger {
         }
         for lock in &snapshot.locks {
             self.add_lock(lock);
+            self.long_waits_since_limit += lock.long_waits.len();
+        }
+        if self.long_waits_since_limit > MAX_LONG_WAITS {
+            self.long_waits_since_limit = 0;
+            keep_longest(self.locks.values_mut(), MAX_LONG_WAITS);
         }
         // The slack makes folding rare, and lets a newcomer grow before it is judged.
         if self.locks.len() > 3 * self.most_locks() {
@@ -56,6 +64,7 @@ impl Merger {
 
     pub fn finish(mut self) -> Snapshot {
         self.fold_smallest_locks();
+        keep_longest(self.locks.values_mut(), MAX_LONG_WAITS);
         for mut lock in std::mem::take(&mut self.locks).into_values() {
             lock::limit(&mut lock, MAX_ENTRIES, &mut self.totals.lost);
             let mut renamed = false;
@@ -91,6 +100,7 @@ impl Merger {
         totals.thread_time_ns = add_measured(totals.thread_time_ns, snapshot.thread_time_ns);
         totals.cpu_time_ns = add_measured(totals.cpu_time_ns, snapshot.cpu_time_ns);
         totals.lock_cpu_ns = add_measured(totals.lock_cpu_ns, snapshot.lock_cpu_ns);
+        totals.long_wait_ns = totals.long_wait_ns.max(snapshot.long_wait_ns);
         if let Some(asleep) = snapshot.asleep {
             totals.asleep.get_or_insert_default().merge(asleep);
         }

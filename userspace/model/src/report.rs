@@ -3,8 +3,8 @@
 use crate::blind_spot::{self, BlindSpot};
 use crate::named::named_enum;
 use crate::{
-    Activity, Answer, BlameSource, CpuSupply, Gain, HoldSource, LockId, LockKind, Machine, NoGain, OpenWait,
-    Process, Role, Space, Stack, Statement, Text, ThreadWait, WaitSource, WorstWait, units,
+    Activity, Answer, BlameSource, CpuSupply, Gain, HoldSource, LockId, LockKind, LongWaits, Machine, NoGain,
+    OpenWait, Process, Role, SingleWait, Space, Stack, Stall, Statement, Text, ThreadWait, WaitSource, units,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -43,6 +43,10 @@ pub struct Report {
     pub answer: Option<Answer>,
     /// Those that are `stuck` and those of the answer's lock, and then in the order of their locks.
     pub findings: Vec<Finding>,
+    /// Null for a recording of release 0.1.0.
+    pub long_waits: Option<LongWaits>,
+    /// The longest first.
+    pub stalls: Vec<Stall>,
     /// By total wait plus CPU time.
     pub locks: Vec<Lock>,
     /// Condition variables, joins and work queues, by total wait.
@@ -202,7 +206,7 @@ pub struct Lock {
     /// Each waiter's part, by total wait.
     pub threads: Vec<ThreadWait>,
     /// The longest waits, which sampling never drops.
-    pub worst: Vec<WorstWait>,
+    pub worst: Vec<SingleWait>,
     /// Waits that still went on at the end.
     pub open: Vec<OpenWait>,
     /// With `--statements`: those that waited and those that blocked, by waiting.

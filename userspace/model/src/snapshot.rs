@@ -115,6 +115,8 @@ pub struct Snapshot {
     pub asleep: Option<Asleep>,
     /// Null in a recording of version 1.
     pub cpu_supply: Option<CpuSupply>,
+    /// From this length on, waits are kept one by one. Null in a recording of version 1.
+    pub long_wait_ns: Option<u64>,
 }
 
 impl Snapshot {

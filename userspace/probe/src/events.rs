@@ -38,7 +38,7 @@ pub enum ProcessChange {
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// A measurement that no table could take, or a wait that is among the worst.
+    /// A measurement that no table could take, or a wait that is long or among the worst.
     Sample(Box<Row>),
     UserStack(UserStack),
     KernelStack {
@@ -51,6 +51,7 @@ pub enum Event {
         change: ProcessChange,
         at: u64,
     },
+    Handover(Box<abi::handover_event>),
     /// For the source that defines this number to read.
     OfSource {
         number: u32,
@@ -93,6 +94,7 @@ impl Event {
             }),
             e::EVENT_CODE_MAPPED => process(|_| ProcessChange::MappedCode),
             e::EVENT_EXIT => process(|_| ProcessChange::Exited),
+            e::EVENT_HANDOVER => Some(Self::Handover(abi::handover_event::read(bytes)?.into())),
             abi::event_type(number) => Some(Self::OfSource { number, bytes: bytes.to_vec() }),
         }
     }

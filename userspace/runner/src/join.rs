@@ -5,6 +5,8 @@ use lockscope_model::{LockId, LockStats, Process, Site, Snapshot, WaitSource, ad
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 
+const LONG_WAITS_PER_SNAPSHOT: usize = 500;
+
 /// A snapshot in the making, to which the sources add in turn.
 pub(crate) struct Join {
     /// All but the locks.
@@ -42,9 +44,13 @@ impl Join {
 
     pub fn finish(mut self) -> Snapshot {
         for mut lock in self.joined.into_values() {
+            if let Some(long_ns) = self.snapshot.long_wait_ns.filter(|_| lock.identity.role.is_ranked()) {
+                lock.long_waits = lock.worst.iter().filter(|wait| wait.wait_ns >= long_ns).cloned().collect();
+            }
             merge::compact(&mut lock, &mut self.snapshot.lost);
             self.snapshot.locks.push(lock);
         }
+        merge::keep_longest(&mut self.snapshot.locks, LONG_WAITS_PER_SNAPSHOT);
         self.snapshot
     }
 }

@@ -43,6 +43,20 @@ pub struct TraceOptions {
     /// The most rows that one interval keeps in the kernel (`-n`).
     pub capacity: Option<u32>,
     pub overhead: OverheadBudget,
+    /// From this length on, waits are kept one by one, with their holders.
+    pub long_wait: Option<Duration>,
+    /// No wait of this length may be missed.
+    pub trigger: Option<Duration>,
+}
+
+const LONG_WAIT: Duration = Duration::from_millis(10);
+
+impl TraceOptions {
+    /// A link of a chain lasts for at least half of the wait before it.
+    pub(crate) fn long_wait_ns(&self) -> u64 {
+        let by_default = self.trigger.map_or(LONG_WAIT, |trigger| LONG_WAIT.min(trigger / 2));
+        self.long_wait.unwrap_or(by_default).as_nanos().try_into().unwrap_or(u64::MAX)
+    }
 }
 
 /// The share of the machine's CPU time past which busy locks are sampled; infinite for no limit.

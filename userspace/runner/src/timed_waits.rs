@@ -1,6 +1,6 @@
 //! Turns the rows of `bpf/shared/timed_wait.h` into locks.
 
-use crate::capture::{Capture, RowKey, Rows, Shape, Totals};
+use crate::capture::{Behind, Capture, RowKey, Rows, Shape, Totals};
 use crate::claims::{LockKey, Named};
 use crate::join::Join;
 use lockscope_model::{Blame, BlameSource, BlindSpot, Instance, Phases, Process, Role, Site, WaitSource};
@@ -133,5 +133,5 @@ pub(crate) fn book_open_wait(row: &Row, metric: u32, capture: &mut Capture<'_>) 
     let Some(Single { end: Some(WaitEnd::Open | WaitEnd::Abandoned), tid, .. }) = row.single else { return };
     let measure = Measure { metric, lock: row.key.measure.lock, aux: tid, ..Measure::default() };
     let of_thread = Row { key: Key { measure, ..row.key }, single: None, ..row.clone() };
-    capture.tally.add(of_thread, Shape::Detail, None, None);
+    capture.tally.add(of_thread, Shape::Detail, None, Behind::default());
 }

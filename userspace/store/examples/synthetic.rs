@@ -30,12 +30,11 @@ fn lock(number: u64) -> LockStats {
         threads: [2, 3]
             .map(|tid| ThreadWait { pid: 1, waiter: Waiter::thread(tid, "worker"), count: 16, total_ns: 0 })
             .into(),
-        worst: vec![WorstWait {
-            at_ns: 0,
-            wait_ns: 0,
+        worst: vec![SingleWait {
             waiter: Waiter::thread(2, "worker"),
             stack: reader,
             holder_stack: Some(writer),
+            ..SingleWait::default()
         }],
         ..LockStats::new(identity.into(), WaitSource::Scheduler)
     }

@@ -197,6 +197,18 @@ impl<T: Wire> Wire for Option<T> {
     }
 }
 
+impl<T: Wire> Wire for Box<T> {
+    fn put(&self, to: &mut Encoder) {
+        to.list_bytes += size_of::<T>();
+        T::put(self, to);
+    }
+
+    fn get(from: &mut Decoder) -> Decoded<Self> {
+        from.room = from.room.checked_sub(size_of::<T>()).ok_or(Malformed)?;
+        T::get(from).map(Self::new)
+    }
+}
+
 pub fn put_all<'a, T: Wire + 'a>(items: impl ExactSizeIterator<Item = &'a T>, to: &mut Encoder) {
     items.len().put(to);
     to.list_bytes += items.len() * size_of::<T>();

@@ -59,7 +59,7 @@ records! {
     Machine { hostname, kernel, architecture, cpu_model, cpus }
     Snapshot {
         start_ns, duration_ns, locks, aliases, lost, blind_spots, overhead_cpu_ns, thread_time_ns, cpu_time_ns,
-        lock_cpu_ns; since 2: asleep; since 2: cpu_supply
+        lock_cpu_ns; since 2: asleep; since 2: cpu_supply; since 2: long_wait_ns
     }
     CpuSupply { free_ns, others_ns }
     Asleep { idle_ns, io_ns, in_rows_ns }
@@ -67,7 +67,7 @@ records! {
     Lost { by_cause, dropped_wait_ns, merged_wait_ns }
     LockStats {
         identity, wait_source, hold_source, processes, sites, instances, members, holders, occupancy, threads,
-        worst, open; since 2: wakers; since 2: statements; since 2: origins; since 2: timeouts
+        worst, open; since 2: wakers; since 2: statements; since 2: origins; since 2: timeouts; since 2: long_waits
     }
     LockIdentity { id, id_stable, name, space, kind, role, address }
     Process { pid, name }
@@ -81,7 +81,10 @@ records! {
     Occupancy { held_ns, observed_ns, activities }
     Activity { state, stack, syscall, inner_lock, ns }
     ThreadWait { pid, waiter, count, total_ns }
-    WorstWait { at_ns, wait_ns, waiter, stack, holder_stack }
+    SingleWait { at_ns, wait_ns, waiter, stack, holder_stack; since 2: pid; since 2: hold; since 2: wake_up }
+    LongHold { process, holder, in_target, from_ns, released_ns, syscall, proc_file, user_stack, conduct }
+    Conduct { running_ns, runnable_ns, asleep_ns, slept_in }
+    WakeUp { at_ns, process, waker }
     OpenWait { pid, waiter, instance, waited_ns, began_before_trace, stack, owner }
     Waiter { id, name }
     WaiterId { number; since 2: kind; since 2: numbered_by }

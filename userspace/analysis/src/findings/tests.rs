@@ -8,8 +8,8 @@ use crate::report::{Options, build};
 use lockscope_model::HolderState::{Asleep, AwaitingInput, AwaitingLock, Preempted, Running};
 use lockscope_model::report::{Finding, Report};
 use lockscope_model::{
-    Access, Activity, BlindSpot, HoldSource, LockKind, LockStats, OpenWait, Role, Snapshot, Space, Stack,
-    Waiter, WaiterId, WorstWait,
+    Access, Activity, BlindSpot, HoldSource, LockKind, LockStats, OpenWait, Role, SingleWait, Snapshot,
+    Space, Stack, Waiter, WaiterId,
 };
 use std::sync::Arc;
 
@@ -172,18 +172,20 @@ fn a_stall_is_found_though_its_total_is_negligible() {
         let mut lock = mutex("index", 1000, US);
         lock.sites[0].wait.record(stall_ns, 1);
         let (stack, holder_stack) = (Stack::of_functions(&["get"]), Some(Stack::of_functions(&["rehash"])));
-        lock.worst = vec![WorstWait {
+        lock.worst = vec![SingleWait {
             at_ns: 5,
             wait_ns: stall_ns,
             waiter: Waiter::thread(2, "t"),
             stack,
             holder_stack,
+            ..SingleWait::default()
         }];
         vec![lock]
     };
     let mut locks = stalled(30 * MS);
     let woken_by_a_waiter = Some(Stack::of_functions(&["get"]));
-    let second = WorstWait { wait_ns: 31 * MS, holder_stack: woken_by_a_waiter, ..locks[0].worst[0].clone() };
+    let second =
+        SingleWait { wait_ns: 31 * MS, holder_stack: woken_by_a_waiter, ..locks[0].worst[0].clone() };
     locks[0].worst.push(second);
     says(&expect(locks, &["rare-long-wait"]).text, "behind rehash");
     expect(stalled(5 * MS), &["no-contention"]);
@@ -228,7 +230,7 @@ fn a_long_open_wait_is_stuck_unless_it_is_idle_or_the_lock_moves() {
     lock.sites[0].wait.record(SECOND, 1);
     says(&expect(vec![lock.clone()], &["stuck"]).text, "owner is not known");
     expect(vec![with_role(lock.clone(), Role::Idle)], &["no-contention"]);
-    lock.worst = vec![WorstWait { at_ns: SECOND / 2, wait_ns: MS, ..WorstWait::default() }];
+    lock.worst = vec![SingleWait { at_ns: SECOND / 2, wait_ns: MS, ..SingleWait::default() }];
     expect(vec![lock], &["contended"]);
 }
 

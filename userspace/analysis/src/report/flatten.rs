@@ -8,8 +8,8 @@ use lockscope_model::report::{
 };
 use lockscope_model::sums::{add, share, total};
 use lockscope_model::{
-    Access, Blame, Histogram, HoldSource, LockIdentity, LockKind, LockStats, OpenWait, Phases, Process, Site,
-    Space, Stack, Text, Timing, WaitSource, WorstWait,
+    Access, Blame, Histogram, HoldSource, LockIdentity, LockKind, LockStats, OpenWait, Phases, Process,
+    SingleWait, Site, Space, Stack, Text, Timing, WaitSource,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -31,7 +31,7 @@ impl Flattener {
             wait: self.wait(stats, &member.wait),
             held_ns: member.held_ns,
         });
-        let worst = stats.worst.iter().map(|wait| WorstWait {
+        let worst = stats.worst.iter().map(|wait| SingleWait {
             at_ns: wait.at_ns.min(self.trace_ns),
             wait_ns: wait.wait_ns.min(self.trace_ns),
             ..wait.clone()

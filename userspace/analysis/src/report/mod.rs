@@ -8,6 +8,7 @@ mod flatten;
 mod gain;
 mod interval;
 mod paths;
+mod stalls;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -107,12 +108,15 @@ fn assemble(info: &TraceInfo, snapshot: &Snapshot, options: &Options, mut locks:
         filter: None,
         answer: None,
         findings: Vec::new(),
+        long_waits: None,
+        stalls: Vec::new(),
         locks,
         idle,
         io,
         unexplained,
     };
     report.hidden_sleep_ns = time::hidden_sleep_ns(&report);
+    (report.long_waits, report.stalls) = stalls::find(&report, snapshot);
     consequences::mark(&mut report);
     gain::predict(&mut report, info, &options.advice);
     findings::conclude(&mut report, info, options, snapshot.end_ns());

@@ -3,7 +3,7 @@
 use super::entry::{Detail, OTHER, is_catch_all};
 use super::list::{self, MAX_ENTRIES, add_all};
 use crate::sums::{add, add_measured};
-use crate::{HoldSource, LockId, LockIdentity, LockStats, Loss, Lost, Site, WaitSource, WorstWait};
+use crate::{HoldSource, LockId, LockIdentity, LockStats, Loss, Lost, SingleWait, Site, WaitSource};
 use std::sync::Arc;
 
 pub const MAX_WORST: usize = 10;
@@ -38,6 +38,7 @@ pub(super) fn add_to(sum: &mut LockStats, lock: &LockStats, lost: &mut Lost) {
     for wait in &lock.worst {
         keep_if_worst(&mut sum.worst, wait);
     }
+    sum.long_waits.extend_from_slice(&lock.long_waits);
     sum.open.extend_from_slice(&lock.open);
     limit(sum, 3 * MAX_ENTRIES, lost);
 }
@@ -94,7 +95,7 @@ pub(super) fn anonymous(mut lock: LockStats, lost: &mut Lost) -> LockStats {
 }
 
 /// `worst` is longest first.
-fn keep_if_worst(worst: &mut Vec<WorstWait>, wait: &WorstWait) {
+fn keep_if_worst(worst: &mut Vec<SingleWait>, wait: &SingleWait) {
     let at = worst.partition_point(|kept| kept.wait_ns >= wait.wait_ns);
     if at < MAX_WORST {
         worst.truncate(MAX_WORST - 1);

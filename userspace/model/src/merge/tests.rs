@@ -25,7 +25,7 @@ pub fn lock(name: &str, function: &str, ns: u64) -> LockStats {
         }],
         threads: vec![ThreadWait { pid: 1, waiter: Waiter::thread(tid, "t"), count: 1, total_ns: ns }],
         occupancy: Some(Occupancy { held_ns: ns, observed_ns: 2 * ns, activities: vec![activity] }),
-        worst: vec![WorstWait { wait_ns: ns, stack, ..WorstWait::default() }],
+        worst: vec![SingleWait { wait_ns: ns, stack, ..SingleWait::default() }],
         ..LockStats::new(identity, WaitSource::Scheduler)
     }
 }

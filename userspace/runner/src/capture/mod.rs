@@ -1,18 +1,20 @@
 //! What a running trace has, and lends to every source.
 
+mod handovers;
 mod processes;
 mod stacks;
 mod tally;
 
+pub(crate) use handovers::Handovers;
 pub(crate) use processes::Processes;
 pub(crate) use stacks::{Stacks, Trace};
-pub(crate) use tally::{Episode, RowKey, Rows, Shape, Tally, Totals};
+pub(crate) use tally::{Behind, Episode, RowKey, Rows, Shape, Tally, Totals};
 
 use crate::TraceOptions;
 use crate::claims::Claims;
 use crate::governor::Rates;
-use lockscope_model::{Stack, WorstWait};
-use lockscope_probe::{Probes, Scope};
+use lockscope_model::{LongHold, SingleWait, Stack, WakeUp};
+use lockscope_probe::{Probes, Row, Scope, Single, WaitEnd};
 use lockscope_symbols::kernel::KernelSymbols;
 use lockscope_symbols::{SpaceId, Symbolizer};
 use std::path::PathBuf;
@@ -34,6 +36,7 @@ pub(crate) struct Capture<'a> {
     pub has_kernel_stacks: bool,
     pub processes: Processes,
     pub stacks: Stacks,
+    pub handovers: Handovers,
     pub claims: Claims,
     pub tally: Tally,
     pub rates: Rates,
@@ -56,15 +59,38 @@ impl Capture<'_> {
         key.trace.as_ref().map_or_else(|| self.processes.layout(key.space), |trace| trace.layout)
     }
 
-    pub fn worst(&mut self, episodes: &[Episode], stack: &Stack) -> Vec<WorstWait> {
+    pub fn behind(&mut self, row: &Row) -> Behind {
+        let Some(Single { end, started_at, ns, holder_stack, tid, .. }) = row.single else {
+            return Behind::default();
+        };
+        let is_long = end == Some(WaitEnd::Ended) && ns >= self.plan.options.long_wait_ns();
+        let handover = is_long.then(|| self.handovers.of_wait(tid, &(started_at..started_at + ns + 1)));
+        Behind { holder: self.stacks.get(holder_stack), handover: handover.flatten(), is_long }
+    }
+
+    pub fn worst(&mut self, episodes: &[Episode], stack: &Stack) -> Vec<SingleWait> {
+        episodes.iter().map(|episode| self.single_wait(episode, stack)).collect()
+    }
+
+    fn single_wait(&mut self, episode: &Episode, stack: &Stack) -> SingleWait {
         let started_at = self.started_at;
-        let worst = episodes.iter().map(|episode| WorstWait {
-            at_ns: episode.started_at.saturating_sub(started_at),
+        let into_trace = |at: u64| at.saturating_sub(started_at);
+        let hold = episode.handover.as_ref().map(|handover| &handover.longest).map(|release| LongHold {
+            from_ns: into_trace(release.hold.from_ns),
+            released_ns: into_trace(release.hold.released_ns),
+            user_stack: release.user_stack.as_ref().map(|trace| self.stack(Some(trace))),
+            ..release.hold.clone()
+        });
+        let wake_up = episode.handover.as_ref().map(|handover| handover.last.wake_up());
+        SingleWait {
+            at_ns: into_trace(episode.started_at),
             wait_ns: episode.ns,
+            pid: Some(episode.pid),
             waiter: episode.waiter.clone(),
             stack: stack.clone(),
             holder_stack: episode.holder.as_ref().map(|holder| self.stack(Some(holder))),
-        });
-        worst.collect()
+            hold: hold.map(Box::new),
+            wake_up: wake_up.map(|it| WakeUp { at_ns: into_trace(it.at_ns), ..it }.into()),
+        }
     }
 }

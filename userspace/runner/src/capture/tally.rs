@@ -1,5 +1,6 @@
 //! Adds up an interval's rows, in bounded memory, until they are named.
 
+use super::handovers::Handover;
 use super::stacks::Trace;
 use lockscope_model::{Loss, Lost, OpenWait, Span, Stack, Text, ThreadWait, Timing, Waiter};
 use lockscope_probe::{Measure, Row, Single, WaitEnd, pid_of};
@@ -10,6 +11,9 @@ const MAX_WAIT_ROWS: usize = 40_000;
 /// Past this many, further details such as threads and members are dropped.
 const MAX_DETAIL_ROWS: usize = 60_000;
 const WORST_PER_ROW: usize = 10;
+/// Long waits are kept beyond a row's worst. The row's own limit keeps idle threads from taking all the room.
+const LONG_WAITS_PER_ROW: usize = 500;
+const MAX_LONG_WAITS: usize = 50_000;
 
 /// How the rows of one metric are kept, and what they give up when there are too many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +47,7 @@ pub(crate) struct Episode {
     pub pid: u32,
     pub waiter: Waiter,
     pub holder: Option<Trace>,
+    pub handover: Option<Handover>,
     pub began_before_trace: bool,
 }
 
@@ -54,11 +59,21 @@ pub(crate) struct Totals {
     /// Sleeps that may or may not have been retries.
     pub guesses: u64,
     pub thread: Option<Text>,
+    /// The longest first, and all the long ones for which there is room.
     pub worst: Vec<Episode>,
     /// Still waiting at the end of the interval, or when killed.
     pub open: Vec<Episode>,
     /// Left over from the last interval, in which its lock had no name yet.
     pub carried: bool,
+}
+
+/// What is known of a single wait besides its row.
+#[derive(Default)]
+pub(crate) struct Behind {
+    /// The stack that kept it waiting.
+    pub holder: Option<Trace>,
+    pub handover: Option<Handover>,
+    pub is_long: bool,
 }
 
 pub(crate) type Rows = Vec<(RowKey, Totals)>;
@@ -67,6 +82,7 @@ pub(crate) type Rows = Vec<(RowKey, Totals)>;
 pub(crate) struct Tally {
     rows: FxHashMap<RowKey, Totals>,
     wait_rows: usize,
+    long_waits: usize,
     pub lost: Lost,
     /// What the latest walk over the tasks found.
     open: Vec<(RowKey, Shape, Episode)>,
@@ -97,9 +113,10 @@ impl Totals {
         ThreadWait { pid: pid_of(space), waiter, count, total_ns }
     }
 
-    fn add_worst(&mut self, episode: Episode) {
+    fn add_worst(&mut self, episode: Episode, may_grow: bool) {
+        let room = (self.worst.len() + usize::from(may_grow)).clamp(WORST_PER_ROW, LONG_WAITS_PER_ROW);
         self.worst.insert(self.worst.partition_point(|worse| worse.ns >= episode.ns), episode);
-        self.worst.truncate(WORST_PER_ROW);
+        self.worst.truncate(room);
     }
 
     fn add_unfinished(&mut self, episode: &Episode) {
@@ -108,7 +125,7 @@ impl Totals {
         self.timing.lower_min(episode.ns.max(1));
         self.timing.max_ns = self.timing.max_ns.max(episode.ns);
         self.timing.histogram.record(episode.ns, 1);
-        self.add_worst(episode.clone());
+        self.add_worst(episode.clone(), false);
     }
 }
 
@@ -142,8 +159,7 @@ impl Tally {
         }))
     }
 
-    /// `holder` is the stack that kept a single wait waiting.
-    pub fn add(&mut self, mut row: Row, shape: Shape, trace: Option<Trace>, holder: Option<Trace>) {
+    pub fn add(&mut self, mut row: Row, shape: Shape, trace: Option<Trace>, behind: Behind) {
         if let Some(Single { end: None | Some(WaitEnd::Ended), started_at, ns, .. }) = row.single
             && self.closed_at.is_some_and(|closed_at| started_at + ns > closed_at)
         {
@@ -152,6 +168,9 @@ impl Tally {
         if shape == Shape::Detail {
             row.timing.histogram = Default::default();
         }
+        let Behind { holder, handover, is_long } = behind;
+        self.long_waits += usize::from(is_long);
+        let may_grow = is_long && self.long_waits <= MAX_LONG_WAITS;
         let key = RowKey { space: row.key.space, trace, measure: row.key.measure };
         let Some(totals) = self.row(key.clone(), shape, &row.timing) else { return };
         totals.timing.merge(&row.timing);
@@ -165,9 +184,9 @@ impl Tally {
             return;
         };
         let waiter = Waiter::thread(tid, row.thread);
-        let episode = Episode { started_at, ns, pid, waiter, holder, began_before_trace };
+        let episode = Episode { started_at, ns, pid, waiter, holder, handover, began_before_trace };
         match end {
-            WaitEnd::Ended => totals.add_worst(episode),
+            WaitEnd::Ended => totals.add_worst(episode, may_grow),
             WaitEnd::Abandoned => {
                 totals.add_unfinished(&episode);
                 totals.open.push(episode);
@@ -189,7 +208,7 @@ impl Tally {
             }
             totals.open.push(episode);
         }
-        self.wait_rows = 0;
+        (self.wait_rows, self.long_waits) = (0, 0);
         (std::mem::take(&mut self.rows).into_iter().collect(), std::mem::take(&mut self.lost))
     }
 
@@ -214,7 +233,7 @@ mod tests {
         row.single =
             Some(Single { end, started_at: 1, ns, began_before_trace, holder_stack: 0, pid: 7, tid: 8 });
         let trace = Trace::native(7, lockscope_symbols::SpaceId(7), [address].into());
-        tally.add(row, Shape::Wait { by_address: true, needs_stack: true }, Some(trace), None);
+        tally.add(row, Shape::Wait { by_address: true, needs_stack: true }, Some(trace), Behind::default());
     }
 
     fn waits(rows: &Rows) -> Timing {

@@ -1,6 +1,7 @@
 //! Runs the tracer on a thread of its own, and passes requests to it.
 
 mod cpu_supply;
+mod looks;
 mod scouting;
 mod tracer;
 

@@ -1,8 +1,9 @@
 //! One trace: it answers events at once, drains the tables on its tick, and has the sources name the rows.
 
 use super::cpu_supply::Meter;
+use super::looks::Looks;
 use super::scouting::Scouting;
-use crate::capture::{Capture, Plan, Processes, Rows, Stacks, Tally, Trace};
+use crate::capture::{Capture, Handovers, Plan, Processes, Rows, Stacks, Tally, Trace};
 use crate::claims::Claims;
 use crate::executable::Executable;
 use crate::governor::{self, Budget, Cost, Rates, TICK_NS};
@@ -47,6 +48,7 @@ pub(super) struct Tracer<'a> {
     budget: Budget,
     clock: Clock,
     cpus: Meter,
+    looks: Looks,
 }
 
 impl<'a> Tracer<'a> {
@@ -69,13 +71,14 @@ impl<'a> Tracer<'a> {
             has_kernel_stacks: false,
             processes: Processes::default(),
             stacks: Stacks::default(),
+            handovers: Handovers::default(),
             claims: Claims::default(),
             tally: Tally::default(),
             rates: Rates::first(budget),
             started_at: 0,
         };
-        let (clock, cpus) = Default::default();
-        let mut tracer = Self { sources, capture, _scouting: scouting, budget, clock, cpus };
+        let (clock, cpus, looks) = Default::default();
+        let mut tracer = Self { sources, capture, _scouting: scouting, budget, clock, cpus, looks };
         tracer.begin().map(|()| tracer)
     }
 
@@ -118,6 +121,8 @@ impl<'a> Tracer<'a> {
         };
         let control = &mut capture.probes.globals().control;
         (control.looked_at, control.has_used_windows) = (now, 0);
+        control.long_wait_ns = capture.plan.options.long_wait_ns();
+        self.looks = Looks::new(capture.plan.options.trigger, now);
         capture.probes.walk_tasks()?;
         self.read_events()?;
         self.tell_all(News::Walked { at: now });
@@ -165,7 +170,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn handle(&mut self, event: Event) {
-        let Capture { symbols, processes, probes, stacks, .. } = &mut self.capture;
+        let Capture { symbols, processes, probes, stacks, handovers, .. } = &mut self.capture;
         match event {
             Event::Sample(row) => self.add(*row),
             Event::UserStack(stack) => {
@@ -185,6 +190,7 @@ impl<'a> Tracer<'a> {
                     self.capture.probes.file_as_plain(program);
                 }
             }
+            Event::Handover(event) => handovers.add(&event, stacks.get(event.user_stack)),
             Event::OfSource { number, bytes } => {
                 if let Some(source) =
                     self.sources.iter_mut().find(|source| source.number() == source_of(number))
@@ -197,12 +203,12 @@ impl<'a> Tracer<'a> {
 
     fn add(&mut self, row: Row) {
         let (measure, trace) = (row.key.measure, self.capture.stacks.of_row(&row));
-        let holder = row.single.and_then(|single| self.capture.stacks.get(single.holder_stack));
+        let behind = self.capture.behind(&row);
         if let Some(source) =
             self.sources.iter_mut().find(|source| source.number() == source_of(measure.metric))
         {
             source.notice(News::Row(&row, trace.as_ref()), &mut self.capture);
-            self.capture.tally.add(row, source.shape_of(measure), trace, holder);
+            self.capture.tally.add(row, source.shape_of(measure), trace, behind);
         }
     }
 
@@ -259,22 +265,35 @@ impl<'a> Tracer<'a> {
     }
 
     /// Has the programs follow each thread that has slept for long outside a window.
-    fn look_for_stalls(&mut self, now: u64) -> Result<(), Error> {
-        self.capture.probes.globals().control.looking_at = now;
-        self.capture.probes.prepare_walk(Walk::Look);
-        self.tell_all(News::Looking);
-        self.capture.probes.walk_tasks()?;
-        // Their stacks are read while they still sleep.
-        self.read_events()
+    fn look_for_stalls(&mut self) -> Result<(), Error> {
+        let (now, control) = (monotonic_ns(), &mut self.capture.probes.globals().control);
+        control.looking_at = now;
+        // A sleep that began just before the last look was too young for it, so the last tick's windows count too.
+        let has_windows = self.capture.rates.has_windows
+            || self.clock.since_tick.has_windows
+            || control.has_used_windows != 0;
+        self.looks.note(now, has_windows);
+        if has_windows {
+            self.capture.probes.prepare_walk(Walk::Look);
+            self.tell_all(News::Looking);
+            self.capture.probes.walk_tasks()?;
+            // Their stacks are read while they still sleep.
+            self.read_events()?;
+        }
+        self.capture.probes.globals().control.looked_at = now;
+        Ok(())
     }
 
     pub fn until_tick_ns(&self) -> u64 {
-        (self.clock.ticked_at + TICK_NS).saturating_sub(monotonic_ns())
+        (self.clock.ticked_at + TICK_NS).min(self.looks.next_at()).saturating_sub(monotonic_ns())
     }
 
     pub fn tick_if_due(&mut self) -> Result<(), Error> {
         let now = monotonic_ns();
         let elapsed_ns = now - self.clock.ticked_at;
+        if elapsed_ns >= TICK_NS || now >= self.looks.next_at() {
+            self.look_for_stalls()?;
+        }
         if elapsed_ns < TICK_NS {
             return Ok(());
         }
@@ -282,14 +301,8 @@ impl<'a> Tracer<'a> {
         let cost = Cost { elapsed_ns, age_ns: self.age_ns(), ..self.clock.since_tick };
         (self.clock.ticked_at, self.clock.since_tick) =
             (now, Cost { drain_ns: cost.drain_ns, ..Cost::default() });
-        // A sleep that began just before the last look was too young for it.
-        let must_look = self.capture.rates.has_windows || cost.has_windows;
         let rates = governor::next_rates(self.budget, self.capture.rates, &cost);
         self.set_rates(rates);
-        if must_look {
-            self.look_for_stalls(now)?;
-        }
-        self.capture.probes.globals().control.looked_at = now;
         // At the nearest tick.
         if now - self.clock.drained_at + TICK_NS / 2 >= rates.drain_interval_ns {
             self.drain(Walk::Periodic)?;
@@ -298,6 +311,10 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn snapshot(&mut self, walk: Walk) -> Result<Snapshot, Error> {
+        // No look can be taken while the rows are named.
+        if self.capture.plan.options.trigger.is_some() {
+            self.look_for_stalls()?;
+        }
         // Only these processes' last rows are sure to be in this snapshot.
         self.read_events()?;
         let gone = self.capture.processes.gone.clone();
@@ -346,6 +363,7 @@ impl<'a> Tracer<'a> {
             thread_time_ns: Some(probes.take_count(counter::COUNTER_THREAD_NS.0)),
             cpu_time_ns: Some(probes.take_count(counter::COUNTER_CPU_NS.0)),
             overhead_cpu_ns: Some(std::mem::take(&mut clock.interval_overhead_ns)),
+            long_wait_ns: Some(plan.options.long_wait_ns()),
             ..Snapshot::default()
         };
         snapshot.cpu_supply = self.cpus.close_interval(&snapshot);
@@ -359,6 +377,7 @@ impl<'a> Tracer<'a> {
         if std::mem::take(&mut clock.interval_had_windows) {
             snapshot.blind_spots.insert(BlindSpot::TracedInWindows { budget: budget() });
         }
+        snapshot.blind_spots.extend(self.looks.take_blind_spot());
         snapshot
     }
 }

@@ -1,7 +1,7 @@
 //! `--debug-dir` and `--debuginfod`: gives a recording's locks and frames the names that it could not have when it was made.
 
 use anyhow::{Result, ensure};
-use lockscope_model::{Access, Instance, LockId, LockStats, Snapshot, Space, Stack, WaitSource};
+use lockscope_model::{Access, Instance, LockId, LockStats, SingleWait, Snapshot, Space, Stack, WaitSource};
 use lockscope_symbols::{NamedLock, Options, Renamer};
 use std::collections::HashMap;
 
@@ -79,8 +79,7 @@ impl Naming {
         lock.holders.iter_mut().for_each(|blame| name(&mut blame.stack));
         lock.origins.iter_mut().for_each(|origin| name(&mut origin.stack));
         lock.open.iter_mut().for_each(|wait| name(&mut wait.stack));
-        lock.worst.iter_mut().for_each(|wait| name(&mut wait.stack));
-        lock.worst.iter_mut().flat_map(|wait| &mut wait.holder_stack).for_each(name);
+        lock.worst.iter_mut().chain(&mut lock.long_waits).flat_map(SingleWait::stacks_mut).for_each(name);
     }
 }
 

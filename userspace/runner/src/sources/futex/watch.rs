@@ -76,7 +76,7 @@ impl Watched {
             let measure = Measure { metric: futex_metric::METRIC_WATCHED.0, ..self.key.measure };
             let mut row = Row { key: Key { measure, ..self.key }, ..Row::default() };
             row.timing.total_ns = std::mem::take(&mut self.unbooked_ns);
-            tally.add(row, Shape::Detail, Some(self.trace.clone()), None);
+            tally.add(row, Shape::Detail, Some(self.trace.clone()), Default::default());
         }
         self.observed_until = self.observed_until.max(now);
         self.heat_ns *= 0.5f64.powf(ns as f64 / HEAT_HALF_LIFE_NS);

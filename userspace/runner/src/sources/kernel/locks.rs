@@ -124,7 +124,9 @@ fn add_use(lock: &mut LockStats, row: &Row, to: &Named, capture: &mut Capture<'_
     match row.measure {
         KernelMeasure::Wait(access) | KernelMeasure::OpenWait { access, .. } => {
             for mut wait in capture.worst(&row.totals.worst, stack) {
-                wait.holder_stack.take_if(|holder| is_interruption(holder));
+                if wait.holder_stack.take_if(|holder| is_interruption(holder)).is_some() {
+                    (wait.hold, wait.wake_up) = (None, None);
+                }
                 lock.worst.push(wait);
             }
             lock.sites.push(Site { wait: timing, phases: row.phases(), ..row.site(access) });

@@ -1,7 +1,7 @@
 //! Finds the function of PostgreSQL that wanted a lock, or was done with it.
 
 use super::knowledge;
-use lockscope_model::{Frame, LockStats, Stack};
+use lockscope_model::{Frame, LockStats, SingleWait, Stack};
 use lockscope_symbols::Symbolizer;
 use rustc_hash::FxHashMap;
 
@@ -26,7 +26,6 @@ pub(super) fn move_past_wrappers<'a>(locks: impl Iterator<Item = &'a mut LockSta
         lock.sites.iter_mut().for_each(|site| apply(&mut site.stack));
         lock.holders.iter_mut().for_each(|blame| apply(&mut blame.stack));
         lock.open.iter_mut().for_each(|wait| apply(&mut wait.stack));
-        lock.worst.iter_mut().for_each(|wait| apply(&mut wait.stack));
-        lock.worst.iter_mut().flat_map(|wait| &mut wait.holder_stack).for_each(&mut apply);
+        lock.worst.iter_mut().flat_map(SingleWait::stacks_mut).for_each(&mut apply);
     }
 }

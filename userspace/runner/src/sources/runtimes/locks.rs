@@ -121,6 +121,8 @@ fn make_goroutine(waiter: &mut Waiter, pid: u32) {
 fn add_goroutines(mut rows: Rows, processes: &Processes, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
     for (key, totals) in &mut rows {
         let program = capture.processes.get(key.space).map(|process| process.name).unwrap_or_default();
+        // They were found by a number that was taken for a thread's.
+        totals.worst.iter_mut().for_each(|episode| episode.handover = None);
         for waiter in waiters(totals) {
             make_goroutine(waiter, pid_of(key.space));
             waiter.name = program.clone();

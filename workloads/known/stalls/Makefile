@@ -1,0 +1,4 @@
+OUT ?= .
+
+$(OUT)/%: %.c ../user/known.h
+	$(CC) -O2 -g -Wall -Wextra -Werror -pthread -D_GNU_SOURCE -o $@ $<
