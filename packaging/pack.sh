@@ -30,6 +30,7 @@ doc=$share/doc/lockscope
 # The binary is not stripped: its symbols name the locks and callers of the bundled cache.
 install -D -m 755 "$binary" "$root/usr/bin/lockscope"
 install -D -m 644 -t "$root/usr/include/lockscope" bpf/include/*lockscope*.h
+install -D -m 644 -t "$root/usr/lib/systemd/system" contrib/systemd/lockscope-recorder.service
 "${lockscope[@]}" generate man "$share/man/man1"
 gzip -9n "$share"/man/man1/*
 for completion in bash:bash-completion/completions/lockscope zsh:zsh/vendor-completions/_lockscope \

@@ -58,6 +58,7 @@ for prefix in "$scratch"/{tarball,deb/usr}; do
 	for part in elfutils '==== ck ' libbpf-sys zstd-sys 'GNU LESSER'; do
 		expect "$part" "$(<"$prefix/share/doc/lockscope/copyright")"
 	done
+	expect '^ExecStart=.*lockscope record' "$(<"$prefix/lib/systemd/system/lockscope-recorder.service")"
 	echo '#include <lockscope/lockscope.h>' | cc -fsyntax-only -I "$prefix/include" -x c -
 done
-echo "The packages have their man pages, completions, notices and header."
+echo "The packages have their man pages, completions, notices, unit and header."

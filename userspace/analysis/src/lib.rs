@@ -9,5 +9,6 @@ pub mod findings;
 pub mod report;
 pub mod select;
 pub mod trials;
+pub mod trigger;
 
 pub use encoding::decode_text;

@@ -1,7 +1,7 @@
 //! The TARGET arguments that every tracing command shares.
 
 use crate::output::notice;
-use crate::time::parse_duration;
+use crate::time::{parse_duration, parse_long_wait};
 use anyhow::{Result, bail};
 use lockscope_runner::{Caller, OverheadBudget, Scope, Target, TraceOptions};
 use std::ffi::OsString;
@@ -40,6 +40,9 @@ pub struct ScopeArgs {
     /// Show PostgreSQL's waiting and blocking statements, without their literals
     #[arg(long)]
     pub statements: bool,
+    /// Keep each wait of at least this length by itself, with its holder [default: 10ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_long_wait)]
+    pub long_wait: Option<Duration>,
     /// Under sudo, run the command as root, and not as the user who called sudo
     #[arg(long)]
     pub as_root: bool,
@@ -74,6 +77,7 @@ impl ScopeArgs {
             kernel_releases: self.kernel_releases,
             statements: self.statements,
             overhead: self.overhead,
+            long_wait: self.long_wait,
             ..TraceOptions::default()
         }
     }

@@ -32,3 +32,11 @@ pub fn parse_interval(text: &str) -> Result<Duration, String> {
         Ok(interval)
     }
 }
+
+/// Shorter waits are too many to keep one by one. A bare 100 could mean seconds or milliseconds.
+pub fn parse_long_wait(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(length) if length >= Duration::from_millis(1) => Ok(length),
+        _ => Err("give 1ms or more, with its unit, such as 100ms".to_owned()),
+    }
+}

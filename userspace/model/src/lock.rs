@@ -349,7 +349,7 @@ pub struct LockStats {
     pub occupancy: Option<Occupancy>,
     pub threads: Vec<ThreadWait>,
     pub worst: Vec<SingleWait>,
-    /// The waits of at least `Snapshot::long_wait_ns` that have ended, within a limit, in no order.
+    /// The waits of at least `Snapshot::long_wait_ns`, within a limit, in no order.
     pub long_waits: Vec<SingleWait>,
     pub open: Vec<OpenWait>,
     pub statements: Vec<Statement>,

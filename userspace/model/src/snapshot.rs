@@ -28,6 +28,15 @@ pub struct TraceInfo {
     pub settings: BTreeMap<String, String>,
 }
 
+impl TraceInfo {
+    /// The setting that has a flight recorder's trigger.
+    pub const TRIGGER: &str = "trigger_ns";
+
+    pub fn trigger_ns(&self) -> Option<u64> {
+        self.settings.get(Self::TRIGGER)?.parse().ok()
+    }
+}
+
 /// What was dropped, or kept without its lock or stack.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lost {

@@ -9,6 +9,7 @@ mod engine;
 mod error;
 mod executable;
 pub mod files;
+pub mod flight;
 mod governor;
 pub mod http;
 mod interrupts;

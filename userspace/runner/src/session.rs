@@ -96,13 +96,14 @@ impl Session {
         let exit = launched.as_ref().map(|launched| ExitWatch::new(launched.child.id())).transpose()?;
         let budget = ("overhead_budget".to_owned(), options.overhead.to_string());
         let tracer = ("tracer_pid".to_owned(), std::process::id().to_string());
+        let trigger = options.trigger.map(|it| (TraceInfo::TRIGGER.to_owned(), it.as_nanos().to_string()));
         let info = TraceInfo {
             target: description,
             target_arguments,
             machine: machine::this_machine(),
             started_unix_ns: started.as_nanos() as u64,
             lockscope_version: env!("CARGO_PKG_VERSION").to_owned(),
-            settings: machine::settings().into_iter().chain([budget, tracer]).collect(),
+            settings: machine::settings().into_iter().chain([budget, tracer]).chain(trigger).collect(),
         };
         let traces_command = target.scope == Scope::Command;
         let watches_ancestor = traces_command || (launched.is_none() && attached.is_some());

@@ -12,9 +12,11 @@ mod layout;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod window;
 mod writer;
 
 pub use error::Error;
 pub use layout::FORMAT_VERSION;
 pub use reader::Reader;
+pub use window::Window;
 pub use writer::Writer;

@@ -109,7 +109,8 @@ impl<R: Read> Reader<R> {
         &self.info
     }
 
-    /// Keeps only the snapshots whose middle lies in this range, from the start of the trace.
+    /// Keeps only the snapshots whose middle lies in this range, from the start of the trace. A range that is shorter
+    /// than a snapshot keeps those that it touches.
     pub fn within(self, range_ns: Range<u64>) -> Self {
         Self { range_ns, ..self }
     }
@@ -160,7 +161,9 @@ impl<R: Read> Reader<R> {
     }
 
     fn is_in_range(&self, chunk: &Chunk) -> bool {
-        self.range_ns.contains(&chunk.middle_ns())
+        let Range { start, end } = self.range_ns;
+        let touches = chunk.start_ns < end && start < chunk.start_ns.saturating_add(chunk.duration_ns);
+        self.range_ns.contains(&chunk.middle_ns()) || touches && end.saturating_sub(start) < chunk.duration_ns
     }
 
     fn next_due_chunk(&mut self) -> Option<Chunk> {
@@ -174,7 +177,7 @@ impl<R: Read> Reader<R> {
                         (self.pending, self.due) = ([sum].into(), 1);
                     }
                 }
-                Some(chunk) if chunk.middle_ns() >= self.range_ns.end => self.ending = Some(Ending::Complete),
+                Some(chunk) if chunk.middle_ns() >= self.range_ns.end && !self.is_in_range(&chunk) => self.ending = Some(Ending::Complete),
                 Some(chunk) => {
                     if chunk.kind == chunk::SEGMENT_START {
                         self.settle_pending();

@@ -12,6 +12,7 @@ use std::io::{self, Write};
 
 const CALLERS_RANKED: usize = 3;
 const USER_CALLERS_RANKED: usize = 2;
+const STALLS_RANKED: usize = 3;
 const STATEMENTS_RANKED: usize = 2;
 const STATEMENT_INDENT: usize = 21;
 /// A lock with less of the cost is ranked without its callers.
@@ -25,7 +26,16 @@ pub(crate) fn write_ranking(report: &Report, rows: usize, out: &mut dyn Write) -
         writeln!(out, "#")?;
     }
     write_locks(report, rows, out)?;
+    write_stalls(report, out)?;
     time::summary(report).iter().try_for_each(|summary| writeln!(out, "#\n# {summary}"))
+}
+
+fn write_stalls(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let Some(long_waits) = report.long_waits.filter(|_| !report.stalls.is_empty()) else { return Ok(()) };
+    let shown = &report.stalls[..report.stalls.len().min(STALLS_RANKED)];
+    writeln!(out, "#")?;
+    comment(out, &format!("The longest stalls, {} of {}. {}", shown.len(), long_waits.stalls, long_waits.sentence()))?;
+    shown.iter().try_for_each(|stall| comment(out, &format!("- {}", shortened(&stall.text))))
 }
 
 fn headline(report: &Report) -> String {

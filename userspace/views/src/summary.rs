@@ -15,6 +15,8 @@ use std::io::{self, Write};
 const MOST_LOCKS: usize = 5;
 const NAME_COLUMNS: usize = 36;
 const STATEMENT_COLUMNS: usize = 250;
+/// What a person would notice.
+const NOTABLE_STALL_NS: u64 = 100_000_000;
 const INDENT: &str = "  ";
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -184,6 +186,15 @@ fn thread_time(report: &Report) -> Option<String> {
     Some(format!("Thread time: {}", parts.map(|(name, share)| format!("{name} {share}")).join(", ")))
 }
 
+/// Unless the answer has told it.
+fn longest_stall(report: &Report) -> Option<String> {
+    let stall = report.stalls.first().filter(|stall| stall.longest_ns >= NOTABLE_STALL_NS)?;
+    let (root, is_told) = (stall.chain.last()?, report.answer.as_ref()?.text.starts_with(&stall.when()));
+    let holder = root.wait.chief_hold().filter(|_| !is_told)?.name(stall.chain[0].wait.pid);
+    let line = format!("{} was the longest stall: {}, behind {holder}.", stall.when(), duration(stall.longest_ns));
+    Some(text::fit(&line, LINE_COLUMNS - INDENT.len()))
+}
+
 /// Findings about the whole run, such as missing names, unless the answer has said the same.
 fn remarks(report: &Report) -> impl Iterator<Item = String> {
     let answer = report.answer.as_ref();
@@ -216,7 +227,7 @@ fn time_and_trust(report: &Report, has_estimates: bool) -> Vec<String> {
     ];
     let basis =
         basis.into_iter().flatten().join(", ") + if has_estimates { ". A ~ marks an estimate." } else { "." };
-    let time = thread_time(report).into_iter().chain(time::unexplained(report).into_iter().take(2));
+    let time = longest_stall(report).into_iter().chain(thread_time(report)).chain(time::unexplained(report).into_iter().take(2));
     let trust = notes::calls_without_sleep(report)
         .into_iter()
         .chain(blind_spots.map(|spot| notes::labelled(spot, "")));

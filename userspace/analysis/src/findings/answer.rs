@@ -3,7 +3,7 @@
 use super::diagnosis::Kind;
 use super::run::{Run, counted};
 use super::verdict::MORE;
-use super::{next_step, places};
+use super::{next_step, places, stall};
 use crate::report::Options;
 use itertools::Itertools;
 use lockscope_model::generics::shortened;
@@ -27,9 +27,9 @@ pub(super) fn withdraw_gains(report: &mut Report, deadlocked: &FxHashSet<LockId>
 }
 
 pub(super) fn answer(run: &Run, options: &Options) -> Option<Answer> {
-    let (finding, lock, outlook) = lead(run.report)?;
+    let (finding, lock, outlook) = lead(run)?;
     let text = match (lock, finding.text.strip_prefix(MORE)) {
-        (Some(lock), _) if outlook != Outlook::Stuck => verdict(run, finding, lock, outlook),
+        (Some(lock), _) if !matches!(Kind::of(finding), Some(Kind::Stuck | Kind::Stall)) => verdict(run, finding, lock, outlook),
         (None, Some(doubts)) => format!("What was seen is small beside what is not ruled out{doubts}"),
         _ => finding.text.clone(),
     };
@@ -48,7 +48,8 @@ pub(super) fn answer(run: &Run, options: &Options) -> Option<Answer> {
 type Lead<'a> = (&'a Finding, Option<&'a Lock>, Outlook);
 
 /// Of locks whose gains cannot be told apart, the most costly.
-fn lead(report: &Report) -> Option<Lead<'_>> {
+fn lead<'a>(run: &Run<'a>) -> Option<Lead<'a>> {
+    let (report, has_caught) = (run.report, stall::triggered(run.report, run.info).is_some());
     let firsts = report.findings.iter().unique_by(|finding| finding.lock_id.ok_or(&finding.kind));
     let leads = firsts.filter_map(|finding| {
         let lock = finding.lock_id.and_then(|id| report.lock(id));
@@ -58,7 +59,8 @@ fn lead(report: &Report) -> Option<Lead<'_>> {
     let gain = |(_, lock, _): &Lead| lock.and_then(|lock| lock.gain.clone());
     let best = leads.iter().filter_map(gain).map(|gain| gain.expected).fold(0.0, f64::max);
     let urgency = |lead: &Lead| match lead.2 {
-        Outlook::Stuck => 0,
+        Outlook::Stuck => -1,
+        _ if has_caught && Kind::of(lead.0) == Some(Kind::Stall) => 0,
         Outlook::Throughput if gain(lead).is_some_and(|gain| gain.high >= best) => 1,
         Outlook::Throughput => 2,
         // A doubt is stated only where it outweighs the locks.
@@ -76,6 +78,7 @@ fn outlook(finding: &Finding, lock: Option<&Lock>) -> Option<Outlook> {
         (Some(Kind::NoSymbols | Kind::WorkQueue), _) => return None,
         (Some(Kind::SendQueue), _) if lock?.no_gain == Some(NoGain::Negligible) => return None,
         (Some(Kind::Stuck), _) => Outlook::Stuck,
+        (Some(Kind::Stall), _) => Outlook::Latency,
         (Some(Kind::NotRuledOut), _) => Outlook::NotRuledOut,
         (Some(Kind::NoContention), _) => Outlook::NoContention,
         (_, Some(gain)) if gain.is_worthwhile() => Outlook::Throughput,

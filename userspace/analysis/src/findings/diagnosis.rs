@@ -9,6 +9,7 @@ use serde::Deserialize;
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Kind {
     Stuck,
+    Stall,
     HotShard,
     TooFewShards,
     SleepsWhileHolding,

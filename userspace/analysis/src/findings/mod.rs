@@ -14,6 +14,7 @@ mod places;
 mod queues;
 mod run;
 mod shards;
+mod stall;
 mod stripped;
 mod stuck;
 #[cfg(test)]
@@ -77,6 +78,7 @@ fn diagnose(run: &Run, options: &Options) -> (Vec<Finding>, FxHashSet<LockId>) {
             found.extend(news.map(|diagnosis| (lock, diagnosis)));
         }
     }
+    stall::add(run, &mut found);
     let explained = !found.is_empty();
     let minor = run
         .with_role(Role::Contention)

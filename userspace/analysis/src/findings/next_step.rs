@@ -50,6 +50,9 @@ pub(super) fn after(
         .zip(run.report.cpu_time_ns)
         .is_some_and(|(ns, all)| ns < part(all, burn::MUCH));
     match (outlook, &finding.command) {
+        _ if Kind::of(finding) == Some(Kind::Stall) => {
+            step("see who waited for whom, with their stacks, on a page", again(&["-o", "stall.html"]))
+        }
         (Outlook::Little, _) if lacks_cpus && (is_alone || burn_little) => {
             step("add CPUs, or find out with a CPU profiler what fills them", command::cpu_profile(run.info))
         }

@@ -6,7 +6,7 @@ use super::{command, holder, places, shards};
 use itertools::Itertools;
 use lockscope_model::report::Lock;
 use lockscope_model::sums::{share, total};
-use lockscope_model::{LockKind, SingleWait, units};
+use lockscope_model::{LockKind, LongHold, SingleWait, units};
 
 /// Longer than the few scheduler slices for which any holder may lose its CPU.
 pub(super) const STALL_NS: u64 = 20_000_000;
@@ -48,7 +48,7 @@ pub(super) fn rare_long_wait(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         let (at, place) = (units::duration(worst.at_ns), places::within(places::place(&worst.stack)));
         text += &format!(": {}{place}, {at} into the trace", worst.waiter);
         // The holder wakes only the first waiter of a stall, and the waiters then wake each other.
-        let end = |wait: &SingleWait| wait.at_ns.saturating_add(wait.wait_ns);
+        let end = SingleWait::end_ns;
         let meantime = worst.at_ns.saturating_add(worst.wait_ns / 2)..=end(worst);
         let first = lock
             .worst
@@ -57,6 +57,8 @@ pub(super) fn rare_long_wait(run: &Run, lock: &Lock) -> Option<Diagnosis> {
         let holder = first.min_by_key(|wait| end(wait)).and_then(|wait| wait.holder_stack.as_ref());
         let holder = holder.and_then(places::place);
         text += &holder.map(|holder| format!(", behind {holder}")).unwrap_or_default();
+        let doing = worst.chief_hold().and_then(LongHold::doing);
+        text += &doing.map(|doing| format!(". {}", doing.trim_end_matches('.'))).unwrap_or_default();
     }
     text += &format!(". Waits about that long: {stalls} of {}.", units::count(waits));
     text += &format!(" All its waiting costs {}.", run.cost(lock.wait.total_ns));

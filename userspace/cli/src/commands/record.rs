@@ -1,10 +1,13 @@
 //! `lockscope record`.
 
+mod flight;
+
 use crate::exit;
 use crate::output;
 use crate::target::TargetArgs;
 use crate::time::parse_interval;
 use anyhow::{Result, bail};
+use flight::FlightArgs;
 use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
 use lockscope_runner::recorder::Recorder;
 use lockscope_runner::{Session, TraceOptions};
@@ -16,15 +19,17 @@ use std::time::Duration;
 const EXAMPLES: &str = "Examples:
   lockscope record -o before.lsr -- ./server --selftest
   lockscope record -o night.lsr -a --duration 8h --interval 10s
-  lockscope report night.lsr --from 2h --to 3h";
+  lockscope report night.lsr --from 2h --to 3h
+  lockscope record --keep 10m --trigger 100ms --pid 1234    stay on, and save each stall";
 
 /// Save a trace to a file, for `report`, `diff` and `top` to read later or elsewhere
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The recording. An existing file stays until there is a snapshot to put in its place
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    /// The recording. An existing file stays until there is a snapshot to put in its place.
+    /// For the flight recorder, the directory of its saves [default: lockscope-saves]
+    #[arg(short, long, value_name = "FILE", required_unless_present = "flight")]
+    output: Option<PathBuf>,
     /// The time between snapshots
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_interval)]
     interval: Duration,
@@ -35,12 +40,22 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     capacity: Option<u32>,
     #[command(flatten)]
+    flight: FlightArgs,
+    #[command(flatten)]
     target: TargetArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut target = args.target.target()?;
-    let destination = Destination::open(&args.output)?;
+    let Args { holds: exact_holds, capacity, flight: FlightArgs { trigger, .. }, .. } = args;
+    if args.target.scope.long_wait.zip(trigger).is_some_and(|(long_wait, trigger)| long_wait > trigger) {
+        bail!("--long-wait must be no longer than --trigger, or a save would lack its stall");
+    }
+    let options = TraceOptions { exact_holds, capacity, trigger, ..args.target.scope.options() };
+    let Some(file) = args.output.as_ref().filter(|_| !args.flight.is_wanted()) else {
+        return args.flight.run(args.output.as_deref(), args.interval, target, &options);
+    };
+    let destination = Destination::open(file)?;
     Inputs::default().command(&args.target.command).keep_from(&destination)?;
     if destination.is_terminal() {
         bail!("a recording is binary; give -o a file or a pipe");
@@ -50,9 +65,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         command.stdout(std::io::stderr());
     }
     let name = destination.to_string();
-    let options =
-        TraceOptions { exact_holds: args.holds, capacity: args.capacity, ..args.target.scope.options() };
-
     let mut session = Session::start(target, &options)?;
     let mut recorder = Recorder::new(destination, session.info())?;
     if let Err(error) = session.every(args.interval, |snapshot| recorder.save(snapshot)) {

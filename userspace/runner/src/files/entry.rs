@@ -10,9 +10,12 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 const OWNER_ONLY: u32 = 0o700;
+/// The start of a new file's name, until it is whole. Its writer's process id follows.
+const UNFINISHED: &str = ".lockscope-";
 
 /// Whether [`replace`] may and can do its work. It changes nothing.
 pub fn check(at: &Resolved) -> Result<()> {
@@ -79,10 +82,16 @@ fn is_elf(at: &Resolved) -> bool {
 
 fn create_sibling(at: &Resolved, private: bool) -> io::Result<(File, OsString)> {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-    let name = OsString::from(format!(".lockscope-{}-{:x}", std::process::id(), now.as_nanos()));
+    let name = OsString::from(format!("{UNFINISHED}{}-{:x}", std::process::id(), now.as_nanos()));
     let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
     let mode = Mode::from_bits_truncate(if private { 0o600 } else { 0o666 });
     Ok((openat(&at.directory, name.as_os_str(), flags, mode)?.into(), name))
+}
+
+/// Whether this is a new file whose writer was killed. In a container, it may have had our own id.
+pub fn is_left_over(name: &str) -> bool {
+    let writer = name.strip_prefix(UNFINISHED).and_then(|rest| rest.split_once('-')?.0.parse::<u32>().ok());
+    writer.is_some_and(|pid| pid == std::process::id() || !Path::new(&format!("/proc/{pid}")).exists())
 }
 
 /// Deletes `name` in the directory of `at`.

@@ -2,10 +2,12 @@
 
 mod destination;
 mod entry;
+mod folder;
 pub mod input;
 mod inputs;
 mod socket;
 
 pub use destination::{Destination, is_closed_pipe};
+pub use folder::Folder;
 pub use inputs::Inputs;
 pub use socket::bind_for_caller;
