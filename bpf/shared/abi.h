@@ -327,7 +327,7 @@ struct handover_event {
 	__u32 tid;
 	__u32 unused;
 	struct lock_wait wait;
-	/* The release before, or 0. */
+	/* The release before, or 0 for none. It is the present time where releases may have gone unseen. */
 	__u64 previous_at;
 	/* Only for a kernel lock. */
 	__u64 user_stack;

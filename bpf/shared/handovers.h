@@ -12,6 +12,8 @@
 
 #define PROC_SUPER_MAGIC 0x9fa0
 #define CHECKPOINT_PERIOD_BITS 25
+/* A queue that is moving wakes the next waiter sooner than this. */
+#define SURE_SILENCE_NS 5000000
 
 static __always_inline void take_checkpoint(struct checkpoint *to, struct task_struct *task, __u64 at)
 {

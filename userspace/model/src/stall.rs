@@ -73,9 +73,13 @@ impl Stall {
         self.from_ns..self.to_ns
     }
 
-    /// `At 12.345 s`, which `--from` and `--to` take.
+    /// `12.345 s`, as `--from` and `--to` count.
+    pub fn moment(&self) -> String {
+        format!("{:.3} s", self.from_ns as f64 / 1e9)
+    }
+
     pub fn when(&self) -> String {
-        format!("At {:.3} s", self.from_ns as f64 / 1e9)
+        format!("At {}", self.moment())
     }
 
     /// A sentence for each link, and one on what the root holder did.

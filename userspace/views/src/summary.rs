@@ -191,7 +191,7 @@ fn longest_stall(report: &Report) -> Option<String> {
     let stall = report.stalls.first().filter(|stall| stall.longest_ns >= NOTABLE_STALL_NS)?;
     let (root, is_told) = (stall.chain.last()?, report.answer.as_ref()?.text.starts_with(&stall.when()));
     let holder = root.wait.chief_hold().filter(|_| !is_told)?.name(stall.chain[0].wait.pid);
-    let line = format!("{} was the longest stall: {}, behind {holder}.", stall.when(), duration(stall.longest_ns));
+    let line = format!("Longest stall: {} at {}, behind {holder}.", duration(stall.longest_ns), stall.moment());
     Some(text::fit(&line, LINE_COLUMNS - INDENT.len()))
 }
 

@@ -75,7 +75,8 @@ impl Capture<'_> {
     fn single_wait(&mut self, episode: &Episode, stack: &Stack) -> SingleWait {
         let started_at = self.started_at;
         let into_trace = |at: u64| at.saturating_sub(started_at);
-        let hold = episode.handover.as_ref().map(|handover| &handover.longest).map(|release| LongHold {
+        let longest = episode.handover.as_ref().map(|handover| &handover.longest);
+        let hold = longest.filter(|release| release.hold.duration_ns() > 0).map(|release| LongHold {
             from_ns: into_trace(release.hold.from_ns),
             released_ns: into_trace(release.hold.released_ns),
             user_stack: release.user_stack.as_ref().map(|trace| self.stack(Some(trace))),
