@@ -321,7 +321,8 @@ static __noinline int note_handover(struct task_state *state, struct task_struct
 	previous_at = note_release_time(wait.lock, now);
 	if (elapsed(wait.since, now) < control.long_wait_ns)
 		return 0;
-	/* Releases that woke threads outside a window went unseen, so this one may end no long hold at all. */
+	/* Releases that woke threads outside a window went unseen, so this one may end no long hold at all.
+	 */
 	if (state->window != WINDOW_OPEN || elapsed(state->found_at, now) < SURE_SILENCE_NS)
 		previous_at = now;
 	wait.tid = visible_id(number_of(task));

@@ -22,8 +22,14 @@ enum State {
     #[default]
     Quiet,
     /// A long wait may be idleness, which only a report on the seconds that follow can tell.
-    Judging { sum: Box<Merger>, until_ns: u64 },
-    Caught { catch: Catch, until_ns: u64 },
+    Judging {
+        sum: Box<Merger>,
+        until_ns: u64,
+    },
+    Caught {
+        catch: Catch,
+        until_ns: u64,
+    },
 }
 
 pub struct Trigger {
@@ -47,11 +53,16 @@ impl Trigger {
         let is_due = |until_ns: u64| is_last || now_ns >= until_ns;
         if let State::Quiet = self.state {
             let may_rank = snapshot.locks.iter().filter(|lock| {
-                lock.identity.role == Role::Contention || !lock.wakers.is_empty() || !self.options.not_idle.is_empty()
+                lock.identity.role == Role::Contention
+                    || !lock.wakers.is_empty()
+                    || !self.options.not_idle.is_empty()
             });
-            let ends = may_rank.flat_map(|lock| self.spans(&lock.worst, &lock.open, now_ns)).map(|span| span.end);
+            let ends =
+                may_rank.flat_map(|lock| self.spans(&lock.worst, &lock.open, now_ns)).map(|span| span.end);
             match ends.min() {
-                Some(end_ns) => self.state = State::Judging { sum: Box::default(), until_ns: self.after(end_ns) },
+                Some(end_ns) => {
+                    self.state = State::Judging { sum: Box::default(), until_ns: self.after(end_ns) }
+                }
                 None => self.settled_ns = now_ns,
             }
         }
@@ -85,14 +96,20 @@ impl Trigger {
     ) -> impl Iterator<Item = Range<u64>> + 'a {
         let open = open.iter().map(move |wait| now_ns.saturating_sub(wait.waited_ns)..now_ns);
         let newly_long = open.filter(|span| span.start.saturating_add(self.wait_ns) > self.settled_ns);
-        ended.iter().map(SingleWait::span).chain(newly_long).filter(|span| span.end - span.start >= self.wait_ns)
+        ended
+            .iter()
+            .map(SingleWait::span)
+            .chain(newly_long)
+            .filter(|span| span.end - span.start >= self.wait_ns)
     }
 
     fn judge(&self, sum: &Snapshot, info: &TraceInfo, now_ns: u64) -> State {
         let report = report::build(info, sum, &self.options);
         let locks = report.locks.iter().filter(|lock| lock.role == Role::Contention);
         let spans: Vec<_> = locks.flat_map(|lock| self.spans(&lock.worst, &lock.open, now_ns)).collect();
-        let Some(longest) = spans.iter().max_by_key(|span| span.end - span.start) else { return State::Quiet };
+        let Some(longest) = spans.iter().max_by_key(|span| span.end - span.start) else {
+            return State::Quiet;
+        };
         let began_ns = spans.iter().map(|span| span.start).min().unwrap_or(longest.start);
         // The last save has the time before it, and its stall must not pass for this one's.
         let from_ns = began_ns.saturating_sub(self.around_ns).max(self.saved_until_ns.min(began_ns));

@@ -177,7 +177,9 @@ impl<R: Read> Reader<R> {
                         (self.pending, self.due) = ([sum].into(), 1);
                     }
                 }
-                Some(chunk) if chunk.middle_ns() >= self.range_ns.end && !self.is_in_range(&chunk) => self.ending = Some(Ending::Complete),
+                Some(chunk) if chunk.middle_ns() >= self.range_ns.end && !self.is_in_range(&chunk) => {
+                    self.ending = Some(Ending::Complete)
+                }
                 Some(chunk) => {
                     if chunk.kind == chunk::SEGMENT_START {
                         self.settle_pending();

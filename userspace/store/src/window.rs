@@ -30,7 +30,16 @@ pub struct Window {
 impl Window {
     pub fn new(info: &TraceInfo, keep_ns: u64, most_bytes: usize) -> io::Result<Self> {
         let (info, latest) = (info.clone(), Writer::new(Vec::new(), info)?);
-        Ok(Self { info, keep_ns, most_bytes, full: VecDeque::new(), latest, in_latest: 0, end_ns: 0, was_cut: false })
+        Ok(Self {
+            info,
+            keep_ns,
+            most_bytes,
+            full: VecDeque::new(),
+            latest,
+            in_latest: 0,
+            end_ns: 0,
+            was_cut: false,
+        })
     }
 
     fn start_ns(&self) -> u64 {
@@ -42,8 +51,10 @@ impl Window {
     }
 
     pub fn add(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        if self.in_latest == SEGMENT_SNAPSHOTS || self.latest.output().len() > self.most_bytes / FEWEST_PARTS {
-            let mut bytes = std::mem::replace(&mut self.latest, Writer::new(Vec::new(), &self.info)?).finish()?;
+        if self.in_latest == SEGMENT_SNAPSHOTS || self.latest.output().len() > self.most_bytes / FEWEST_PARTS
+        {
+            let mut bytes =
+                std::mem::replace(&mut self.latest, Writer::new(Vec::new(), &self.info)?).finish()?;
             bytes.shrink_to_fit();
             self.full.push_back(Part { bytes, end_ns: self.end_ns });
             self.in_latest = 0;
@@ -63,7 +74,9 @@ impl Window {
         let (from_ns, mut writer) = (from_ns.max(self.start_ns()), Writer::new(Vec::new(), &self.info)?);
         let full = self.full.iter().filter(|part| part.end_ns > from_ns).map(|part| &part.bytes);
         for part in full.chain([&*self.latest.output()]) {
-            for snapshot in Reader::new(&part[..]).map_err(io::Error::other)?.filter(|it| it.end_ns() > from_ns) {
+            for snapshot in
+                Reader::new(&part[..]).map_err(io::Error::other)?.filter(|it| it.end_ns() > from_ns)
+            {
                 see(&snapshot);
                 writer.append(&snapshot)?;
             }
@@ -99,6 +112,9 @@ mod tests {
     #[test]
     fn its_size_limits_it_too_and_that_is_known() {
         let (starts, bytes, was_cut) = saved(1000, 1000, 8000, 0);
-        assert!(was_cut && bytes <= 8000 && starts.len() > 50 && starts.last() == Some(&999), "{bytes} {starts:?}");
+        assert!(
+            was_cut && bytes <= 8000 && starts.len() > 50 && starts.last() == Some(&999),
+            "{bytes} {starts:?}"
+        );
     }
 }

@@ -34,7 +34,10 @@ fn write_stalls(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let Some(long_waits) = report.long_waits.filter(|_| !report.stalls.is_empty()) else { return Ok(()) };
     let shown = &report.stalls[..report.stalls.len().min(STALLS_RANKED)];
     writeln!(out, "#")?;
-    comment(out, &format!("The longest stalls, {} of {}. {}", shown.len(), long_waits.stalls, long_waits.sentence()))?;
+    comment(
+        out,
+        &format!("The longest stalls, {} of {}. {}", shown.len(), long_waits.stalls, long_waits.sentence()),
+    )?;
     shown.iter().try_for_each(|stall| comment(out, &format!("- {}", shortened(&stall.text))))
 }
 

@@ -191,7 +191,8 @@ fn longest_stall(report: &Report) -> Option<String> {
     let stall = report.stalls.first().filter(|stall| stall.longest_ns >= NOTABLE_STALL_NS)?;
     let (root, is_told) = (stall.chain.last()?, report.answer.as_ref()?.text.starts_with(&stall.when()));
     let holder = root.wait.chief_hold().filter(|_| !is_told)?.name(stall.chain[0].wait.pid);
-    let line = format!("Longest stall: {} at {}, behind {holder}.", duration(stall.longest_ns), stall.moment());
+    let line =
+        format!("Longest stall: {} at {}, behind {holder}.", duration(stall.longest_ns), stall.moment());
     Some(text::fit(&line, LINE_COLUMNS - INDENT.len()))
 }
 
@@ -227,7 +228,10 @@ fn time_and_trust(report: &Report, has_estimates: bool) -> Vec<String> {
     ];
     let basis =
         basis.into_iter().flatten().join(", ") + if has_estimates { ". A ~ marks an estimate." } else { "." };
-    let time = longest_stall(report).into_iter().chain(thread_time(report)).chain(time::unexplained(report).into_iter().take(2));
+    let time = longest_stall(report)
+        .into_iter()
+        .chain(thread_time(report))
+        .chain(time::unexplained(report).into_iter().take(2));
     let trust = notes::calls_without_sleep(report)
         .into_iter()
         .chain(blind_spots.map(|spot| notes::labelled(spot, "")));

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-// Long waits without a long hold: many threads queue for one lock. It prints the longest time between two releases.
+// Long waits without a long hold: many threads queue for one lock. It prints the longest time between two
+// releases.
 #include "../user/known.h"
 
 #define THREADS 300

@@ -174,7 +174,10 @@ impl Advice {
     fn answers(&self, kind: Kind) -> bool {
         self.findings.contains(&kind)
             || self.findings.is_empty()
-                && !matches!(kind, Kind::Stuck | Kind::Stall | Kind::Tracing | Kind::SendQueue | Kind::WorkQueue)
+                && !matches!(
+                    kind,
+                    Kind::Stuck | Kind::Stall | Kind::Tracing | Kind::SendQueue | Kind::WorkQueue
+                )
     }
 }
 

@@ -29,7 +29,9 @@ pub(super) fn withdraw_gains(report: &mut Report, deadlocked: &FxHashSet<LockId>
 pub(super) fn answer(run: &Run, options: &Options) -> Option<Answer> {
     let (finding, lock, outlook) = lead(run)?;
     let text = match (lock, finding.text.strip_prefix(MORE)) {
-        (Some(lock), _) if !matches!(Kind::of(finding), Some(Kind::Stuck | Kind::Stall)) => verdict(run, finding, lock, outlook),
+        (Some(lock), _) if !matches!(Kind::of(finding), Some(Kind::Stuck | Kind::Stall)) => {
+            verdict(run, finding, lock, outlook)
+        }
         (None, Some(doubts)) => format!("What was seen is small beside what is not ruled out{doubts}"),
         _ => finding.text.clone(),
     };

@@ -39,11 +39,15 @@ fn remedy(stall: &Stall) -> Option<String> {
         }
         Some(file) => format!("Have {name} use {file} less often, or a cheaper file such as statm."),
         None if is_most(asleep_ns) => format!("Have {name} release {lock} before it sleeps or waits."),
-        None if is_most(running_ns) => format!("Break the long job of {name} into steps that release {lock}."),
+        None if is_most(running_ns) => {
+            format!("Break the long job of {name} into steps that release {lock}.")
+        }
         None => format!("Have {name} hold {lock} for less time."),
     };
     Some(match &stall.chain[..] {
-        [first, second, ..] => format!("{at_root} Or release {} before waiting for {}.", first.lock, second.lock),
+        [first, second, ..] => {
+            format!("{at_root} Or release {} before waiting for {}.", first.lock, second.lock)
+        }
         _ => at_root,
     })
 }

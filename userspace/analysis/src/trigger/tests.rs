@@ -6,7 +6,11 @@ use lockscope_model::{HolderState, LockStats};
 fn waited(ms: &Range<u64>, now_ms: u64) -> LockStats {
     let mut lock = mutex("a", 100, MS);
     if (now_ms - 1000..now_ms).contains(&ms.end) {
-        lock.worst.push(SingleWait { at_ns: ms.start * MS, wait_ns: (ms.end - ms.start) * MS, ..SingleWait::default() });
+        lock.worst.push(SingleWait {
+            at_ns: ms.start * MS,
+            wait_ns: (ms.end - ms.start) * MS,
+            ..SingleWait::default()
+        });
     } else if ms.contains(&now_ms) {
         lock.open.push(OpenWait { waited_ns: (now_ms - ms.start) * MS, ..OpenWait::default() });
     }
@@ -30,12 +34,18 @@ fn saves(waits: &[Range<u64>]) -> Vec<[u64; 3]> {
 
 #[test]
 fn each_stall_is_saved_once_with_the_seconds_around_it() {
-    assert_eq!(saves(&[10_200..10_500, 20_000..20_099, 30_800..31_100]), [[16, 5200, 300], [37, 25_800, 300]]);
+    assert_eq!(
+        saves(&[10_200..10_500, 20_000..20_099, 30_800..31_100]),
+        [[16, 5200, 300], [37, 25_800, 300]]
+    );
 }
 
 #[test]
 fn stalls_close_together_share_a_save_and_the_next_does_not_repeat_them() {
-    assert_eq!(saves(&[10_200..10_500, 12_000..12_400, 17_100..17_300]), [[16, 5200, 400], [23, 16_000, 200]]);
+    assert_eq!(
+        saves(&[10_200..10_500, 12_000..12_400, 17_100..17_300]),
+        [[16, 5200, 400], [23, 16_000, 200]]
+    );
 }
 
 #[test]

@@ -112,9 +112,9 @@ impl Handovers {
     /// A wait with retries may have had several long sleeps.
     pub fn of_wait(&self, tid: u32, wait: &Range<u64>) -> Option<Handover> {
         let all = self.by_waiter.get(&tid).filter(|_| tid != 0)?.iter();
-        let own = all.filter(|handover| wait.contains(&handover.last.hold.released_ns));
+        let mut own = all.filter(|handover| wait.contains(&handover.last.hold.released_ns));
         let longest =
             own.clone().map(|handover| &handover.longest).max_by_key(|release| release.delayed(wait))?;
-        Some(Handover { longest: longest.clone(), last: own.last()?.last.clone() })
+        Some(Handover { longest: longest.clone(), last: own.next_back()?.last.clone() })
     }
 }

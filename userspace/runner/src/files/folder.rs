@@ -23,12 +23,17 @@ impl Folder {
         let open = || {
             let inside = paths::resolve_creating(&path.join(".lockscope"))?;
             entry::check(&inside)?;
-            let directory = Resolved { name: ".".into(), ..inside }.open(OFlag::O_RDONLY | OFlag::O_DIRECTORY)?;
+            let directory =
+                Resolved { name: ".".into(), ..inside }.open(OFlag::O_RDONLY | OFlag::O_DIRECTORY)?;
             if let Err(TryLockError::WouldBlock) = directory.try_lock() {
                 bail!("another recorder saves there; choose another with -o");
             }
             let folder = Self { path: path.to_owned(), directory };
-            folder.files()?.iter().filter(|(name, _)| entry::is_left_over(name)).for_each(|(name, _)| _ = folder.remove(name));
+            folder
+                .files()?
+                .iter()
+                .filter(|(name, _)| entry::is_left_over(name))
+                .for_each(|(name, _)| _ = folder.remove(name));
             Ok(folder)
         };
         open().with_context(|| format!("cannot save to the directory {}", path.display()))
@@ -46,14 +51,19 @@ impl Folder {
     /// The names and sizes of its regular files.
     pub fn files(&self) -> io::Result<Vec<(String, u64)>> {
         let entries = std::fs::read_dir(self.own_path())?.flatten();
-        let described = entries.filter_map(|it| Some((it.file_name().into_string().ok()?, it.metadata().ok()?)));
+        let described =
+            entries.filter_map(|it| Some((it.file_name().into_string().ok()?, it.metadata().ok()?)));
         Ok(described.filter(|(_, found)| found.is_file()).map(|(name, found)| (name, found.len())).collect())
     }
 
     pub fn free_bytes(&self) -> io::Result<u64> {
         let disk = fstatvfs(&self.directory)?;
         // Some file systems give no size.
-        Ok(if disk.blocks() == 0 { u64::MAX } else { disk.blocks_available().saturating_mul(disk.fragment_size()) })
+        Ok(if disk.blocks() == 0 {
+            u64::MAX
+        } else {
+            disk.blocks_available().saturating_mul(disk.fragment_size())
+        })
     }
 
     /// The file appears whole, is private, and is on the disk when this returns.

@@ -68,14 +68,27 @@ impl FlightRecorder {
         let window = Window::new(info, plan.keep_ns, WINDOW_MIB << 20)?;
         let trigger = info.trigger_ns().map(|ns| Trigger::new(ns, plan.around_ns, plan.judgement.clone()));
         let (asked_at_ns, unwritten, saved, failed) = Default::default();
-        Ok(Self { ready, plan, info: info.clone(), window, trigger, asked_at_ns, unwritten, tell, saved, failed })
+        Ok(Self {
+            ready,
+            plan,
+            info: info.clone(),
+            window,
+            trigger,
+            asked_at_ns,
+            unwritten,
+            tell,
+            saved,
+            failed,
+        })
     }
 
     pub fn add(&mut self, snapshot: &Snapshot, is_last: bool) -> Result<()> {
         let (was_cut, now_ns) = (self.window.was_cut, snapshot.end_ns());
         self.window.add(snapshot)?;
         if self.window.was_cut && !was_cut {
-            (self.tell)(&format!("{WINDOW_MIB} MiB of memory hold less than --keep; a longer --interval needs less"));
+            (self.tell)(&format!(
+                "{WINDOW_MIB} MiB of memory hold less than --keep; a longer --interval needs less"
+            ));
         }
         if let Some(save) = self.unwritten.take() {
             match self.write(&save) {
@@ -90,7 +103,10 @@ impl FlightRecorder {
         if self.ready.is_asked.swap(false, Ordering::Relaxed) || is_last && self.trigger.is_none() {
             self.asked_at_ns.get_or_insert(now_ns);
         }
-        match self.asked_at_ns.take_if(|at_ns| is_last || now_ns - *at_ns + snapshot.duration_ns / 2 >= self.plan.around_ns) {
+        match self
+            .asked_at_ns
+            .take_if(|at_ns| is_last || now_ns - *at_ns + snapshot.duration_ns / 2 >= self.plan.around_ns)
+        {
             Some(at_ns) => self.save(0, at_ns, Reason::Request),
             None => Ok(()),
         }
@@ -99,13 +115,19 @@ impl FlightRecorder {
     fn save(&mut self, from_ns: u64, at_ns: u64, reason: Reason) -> Result<()> {
         let mut sum = Merger::default();
         let bytes = self.window.recording(from_ns, |snapshot| sum.add(snapshot))?;
-        let gist = report::build(&self.info, &sum.finish(), &self.plan.judgement).answer.map(|answer| answer.text);
+        let gist =
+            report::build(&self.info, &sum.finish(), &self.plan.judgement).answer.map(|answer| answer.text);
         let name = Name::new(self.info.started_unix_ns.saturating_add(at_ns), reason);
         let save = Save { name, bytes, gist: gist.unwrap_or_default() };
         if let Err(error) = self.write(&save) {
-            (self.tell)(&format!("cannot save {}: {error:#}. Earlier saves stay. {}", self.path(&save.name), save.gist));
+            (self.tell)(&format!(
+                "cannot save {}: {error:#}. Earlier saves stay. {}",
+                self.path(&save.name),
+                save.gist
+            ));
             self.failed += 1;
-            self.unwritten = self.unwritten.take().into_iter().chain([save]).max_by(|a, b| a.name.cmp(&b.name));
+            self.unwritten =
+                self.unwritten.take().into_iter().chain([save]).max_by(|a, b| a.name.cmp(&b.name));
         }
         Ok(())
     }
@@ -119,9 +141,13 @@ impl FlightRecorder {
             Outcome::Saved { removed } => {
                 self.saved += 1;
                 (self.tell)(&format!("saved {}. {gist}", self.path(name)));
-                removed.iter().for_each(|name| (self.tell)(&format!("removed {}, to stay within the limits", self.path(name))));
+                removed.iter().for_each(|name| {
+                    (self.tell)(&format!("removed {}, to stay within the limits", self.path(name)))
+                });
             }
-            Outcome::Outranked => (self.tell)(&format!("not saved, as longer stalls and requests fill the limits. {gist}")),
+            Outcome::Outranked => {
+                (self.tell)(&format!("not saved, as longer stalls and requests fill the limits. {gist}"))
+            }
         }
         Ok(())
     }

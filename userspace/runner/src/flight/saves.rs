@@ -72,7 +72,9 @@ impl Limits {
 }
 
 pub(super) enum Outcome {
-    Saved { removed: Vec<Name> },
+    Saved {
+        removed: Vec<Name>,
+    },
     /// The limits are filled by saves that are worth more.
     Outranked,
 }
@@ -85,7 +87,8 @@ pub(super) fn save(folder: &mut Folder, limits: Limits, name: &Name, bytes: &[u8
     let size = bytes.len() as u64;
     ensure!(size <= limits.bytes, "it alone is over --max-mib");
     let own = folder.files()?.into_iter().filter_map(|(file, size)| Some((Name::parse(&file)?, size)));
-    let mut removed = limits.surplus(own.filter(|(other, _)| other != name).chain([(name.clone(), size)]).collect());
+    let mut removed =
+        limits.surplus(own.filter(|(other, _)| other != name).chain([(name.clone(), size)]).collect());
     if removed.contains(name) {
         return Ok(Outcome::Outranked);
     }
@@ -110,7 +113,8 @@ mod tests {
         for own in [stall(61, 250), Name::new(7, Reason::Request)] {
             assert_eq!(Name::parse(&own.to_string()), Some(own));
         }
-        let others = ["keep-19700101T000101.000Z-stall-2ms.lsr", "19700101T000101.000Z-mine.lsr", "a-request.lsr"];
+        let others =
+            ["keep-19700101T000101.000Z-stall-2ms.lsr", "19700101T000101.000Z-mine.lsr", "a-request.lsr"];
         assert_eq!(others.map(Name::parse), [None, None, None]);
     }
 

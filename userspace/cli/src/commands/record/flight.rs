@@ -63,7 +63,11 @@ impl FlightArgs {
             keep_ns: nanoseconds(keep),
             around_ns: nanoseconds(around),
             limits: Limits { saves: self.max_saves as usize, bytes: u64::from(self.max_mib) << 20 },
-            judgement: Options { idle: self.idle.clone(), not_idle: self.not_idle.clone(), ..Options::default() },
+            judgement: Options {
+                idle: self.idle.clone(),
+                not_idle: self.not_idle.clone(),
+                ..Options::default()
+            },
         })
     }
 
