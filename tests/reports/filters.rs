@@ -71,6 +71,7 @@ fn a_share_is_the_same_on_the_page_as_in_text() {
         let line = ranking.lines().find(|line| line.contains(&format!("{row} (ledger.c:"))).unwrap();
         let table = page.split_once(&format!(">{table}<")).unwrap().1;
         let cells = table.split_once(&format!("<summary><code>{function}")).unwrap().1;
+        let cells = cells.split_once("</td>").unwrap().1;
         let cells = tags.replace_all(cells, " ");
         let first = |text| percentages.find(text).unwrap().as_str();
         assert_eq!(first(&cells), first(line), "{row}");

@@ -131,6 +131,11 @@ impl Lock {
         units::ratio(self.modes.runnable_ns?, self.wait.total_ns).filter(|&share| share >= 0.5)
     }
 
+    /// The waiting that is charged to no holder.
+    pub fn unblamed_ns(&self) -> u64 {
+        self.wait.total_ns.saturating_sub(total(self.holders.iter().map(|holder| holder.blamed_ns)))
+    }
+
     /// Those of its waiters.
     pub fn stacks(&self) -> impl Iterator<Item = &WeightedStack> {
         self.callers.iter().flat_map(|caller| &caller.stacks)

@@ -156,6 +156,9 @@ pub struct Sweep {
     pub machine: Machine,
     /// In the order given, `cpus` last.
     pub parameters: Vec<String>,
+    /// The values of the last parameter: by size where all are numbers, else as given.
+    #[serde(skip)]
+    pub ascending: Vec<String>,
     /// The first one decides.
     pub figures: Vec<Figure>,
     /// `ops/s`, or `runs/s` where the command's output gives neither a throughput nor its work.

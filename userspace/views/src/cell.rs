@@ -31,12 +31,24 @@ pub enum Look {
     Link(usize),
     /// Opens to the frames.
     Stack(Stack),
+    /// Opens to the stacks that make up the row.
+    Stacks(Vec<StackPart>),
     /// A bar for a share of 1.
     Meter(f64),
     /// The same from the middle, to the side that the tone gives.
     Shift(f64, Tone),
     Interval(Ratio, Tone),
     Badge(Tone),
+}
+
+/// One stack's part in a function's time.
+#[derive(Clone, Debug)]
+pub struct StackPart {
+    pub stack: Stack,
+    pub ns: u64,
+    pub sampled: bool,
+    /// What the time is of, such as `waiting`.
+    pub what: &'static str,
 }
 
 /// Reads as its class in the page's style.

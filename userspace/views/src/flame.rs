@@ -1,8 +1,9 @@
 //! Flame graphs of waiting, as folded stacks and as SVG. The root of every stack is its lock.
 
 use crate::units::{duration, marked, ratio, share};
-use crate::{notes, text};
+use crate::{notes, subject, text};
 use itertools::Itertools;
+use lockscope_model::generics::shortened;
 use lockscope_model::report::{Lock, Report, WeightedStack};
 use lockscope_model::sums::{add, total};
 use lockscope_model::{Frame, Stack};
@@ -13,12 +14,12 @@ use std::io::{self, Write};
 pub(crate) const STYLE: &str = include_str!("../assets/flame.css");
 pub(crate) const SCRIPT: &str = include_str!("../assets/flame.js");
 /// Waiting that could not be charged to a holder, which keeps both graphs the same width.
-pub(crate) const NO_HOLDER: &str = "[holder not seen]";
+pub const NO_HOLDER: &str = "[holder not seen]";
 const ROW_PIXELS: usize = 19;
 /// Narrower frames are under a pixel wide, and leaving them out bounds the file.
 const SMALLEST_SHARE: f64 = 0.0005;
-/// Narrower frames have no room for a name; the script has the same figure.
-const LABELLED_PERCENT: f64 = 3.0;
+/// Narrower frames have no room for a name. The script, which knows the graph's width, decides anew.
+const LABELLED_PERCENT: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum By {
@@ -139,19 +140,35 @@ pub(crate) fn graph(report: &Report, by: By) -> (Markup, usize) {
             svg.(shade).{ "t" (tint) }.narrow[narrow] x=(x) y=(depth * ROW_PIXELS) width=(width) height=(ROW_PIXELS) {
                 title { (name) " (" (marked(duration(ns), sampled)) ", " (share(part(ns))) ")" }
                 rect width="100%" height="100%" rx="3" {}
-                text x="5" y="13.5" { (name) }
+                text x="4" y="13.5" { (shortened(name)) }
             }
         }
     };
-    (html! { svg.flame width="100%" height=(height) { @for block in blocks { (draw(block)) } } }, height)
+    let graph = html! {
+        svg.flame width="100%" height=(height) tabindex="0" role="application" aria-label={ "Flame graph by " (by.name()) } {
+            @for block in blocks { (draw(block)) }
+        }
+    };
+    (graph, height)
 }
 
-/// A file that stands alone. A click on a frame zooms to it.
+/// How to read and work a graph, and what it leaves out.
+pub(crate) fn hint() -> String {
+    format!(
+        "Width is waiting. A click or Enter zooms to a frame, the arrow keys move, and Escape or the top frame goes back. \
+         Frames under {}% are left out.",
+        SMALLEST_SHARE * 100.0
+    )
+}
+
+/// A file that stands alone.
 pub fn write_svg(report: &Report, by: By, out: &mut dyn Write) -> io::Result<()> {
     let (graph, graph_height) = graph(report, by);
-    let title = format!("Waiting for locks, by {}: {}", by.name(), text::safe(&report.target));
-    let notes: Vec<String> = notes::trust(report).iter().flat_map(|note| text::wrap(note, 150)).collect();
-    let note_y = |row: usize| 64 + graph_height + row * ROW_PIXELS;
+    let target = subject::named(report).unwrap_or_else(|| report.target.clone());
+    let title = format!("Waiting for locks, by {}: {}", by.name(), text::safe(&target));
+    let notes: Vec<String> =
+        [hint()].iter().chain(&notes::trust(report)).flat_map(|note| text::wrap(note, 150)).collect();
+    let note_y = |row: usize| 64 + graph_height + (row + 1) * ROW_PIXELS;
     let sheet = html! {
         svg.sheet xmlns="http://www.w3.org/2000/svg" width="1200" height=(note_y(notes.len())) {
             title { (title) }
@@ -159,6 +176,7 @@ pub fn write_svg(report: &Report, by: By, out: &mut dyn Write) -> io::Result<()>
             rect width="100%" height="100%" {}
             text.title x="12" y="26" { (title) }
             svg x="1%" y="40" width="98%" { (text::safe_markup(graph)) }
+            text.caption x="12" y=(note_y(0) - ROW_PIXELS) {}
             @for (row, note) in notes.iter().enumerate() { text x="12" y=(note_y(row)) { (note) } }
             script { (PreEscaped(format!("<![CDATA[\n{SCRIPT}]]>"))) }
         }

@@ -15,6 +15,7 @@ pub mod metrics;
 pub mod notes;
 pub mod pprof;
 mod ranking;
+pub mod subject;
 pub mod summary;
 pub mod table;
 pub mod text;

@@ -83,6 +83,12 @@ fn range(item: &str) -> Result<Option<Vec<String>>, ParameterError> {
 }
 
 impl Parameter {
+    pub(super) fn ascending(&self) -> Vec<String> {
+        let mut values = self.values.clone();
+        values.sort_by_cached_key(|value| self.rank(value));
+        values
+    }
+
     /// The place of a value from the smallest up: by size where all are numbers, else as listed.
     pub(super) fn rank(&self, value: &str) -> usize {
         let size = |text: &str| parse_number(text).or_else(|| parse_number(&text.to_uppercase()));

@@ -1,22 +1,23 @@
 //! Bar and line charts, as inline SVG that takes its colours from the page.
+//!
+//! Lengths across are percentages, so a narrow screen squeezes the marks and leaves the text its size.
 
 use itertools::Itertools;
 use maud::{Markup, html};
 
 /// The page has this many series colours, and a grey one after them.
 pub const COLOURS: usize = 6;
-pub const WIDE: f64 = 1100.0;
-pub const HALF: f64 = 540.0;
 const HEIGHT: f64 = 220.0;
-const LEFT: f64 = 62.0;
-const RIGHT: f64 = 26.0;
 const TOP: f64 = 12.0;
 const BOTTOM: f64 = 26.0;
-const PIXELS_PER_LABEL: f64 = 64.0;
+/// The script leaves out more where they have no room.
+const MOST_LABELS: usize = 16;
+/// Between bars, as a share of a bar's width and at most of the chart's.
+const GAP: f64 = 0.12;
+const WIDEST_GAP: f64 = 0.002;
 
 /// Across, positions run from 0 to 1. Upwards, values start at 0.
 pub struct Chart {
-    width: f64,
     top_value: f64,
     body: Vec<Markup>,
 }
@@ -32,86 +33,97 @@ pub fn pixels(length: f64) -> String {
     format!("{:.1}", if length.is_finite() { length } else { 0.0 })
 }
 
+pub fn percent(position: f64) -> String {
+    format!("{:.2}%", if position.is_finite() { position * 100.0 } else { 0.0 })
+}
+
 impl Chart {
-    pub fn new(width: f64, values: impl IntoIterator<Item = f64>, format: fn(f64) -> String) -> Self {
+    pub fn new(values: impl IntoIterator<Item = f64>, format: fn(f64) -> String) -> Self {
         let largest = values.into_iter().filter(|value| value.is_finite()).fold(0.0, f64::max);
         let step = if largest > 0.0 { round_step(largest / 5.0) } else { 1.0 };
         let lines = (largest / step).ceil().clamp(1.0, 5.0);
-        let mut chart = Self { width, top_value: step * lines, body: Vec::new() };
+        let mut chart = Self { top_value: step * lines, body: Vec::new() };
         for value in (0..=lines as usize).map(|line| line as f64 * step) {
             let y = chart.y(value);
             chart.body.push(html! {
-                path.grid d={ "M" (pixels(LEFT)) " " (pixels(y)) "H" (pixels(width - RIGHT)) } {}
-                text.up x=(pixels(LEFT - 8.0)) y=(pixels(y + 4.0)) { (format(value)) }
+                line.grid x2="100%" y1=(pixels(y)) y2=(pixels(y)) {}
+                text.up x="-8" y=(pixels(y + 4.0)) { (format(value)) }
             });
         }
         chart
-    }
-
-    fn x(&self, position: f64) -> f64 {
-        LEFT + position * (self.width - LEFT - RIGHT)
     }
 
     fn y(&self, value: f64) -> f64 {
         HEIGHT - BOTTOM - (value / self.top_value).clamp(0.0, 1.0) * (HEIGHT - TOP - BOTTOM)
     }
 
-    /// Leaves out labels evenly until the rest have room.
+    /// From left to right.
     pub fn label(&mut self, labels: Vec<(f64, String)>) {
-        let step = (labels.len() as f64 * PIXELS_PER_LABEL / (self.width - LEFT)).ceil().max(1.0);
-        for (position, label) in labels.into_iter().step_by(step as usize) {
-            self.body.push(html! { text x=(pixels(self.x(position))) y=(pixels(HEIGHT - 7.0)) { (label) } });
-        }
+        let step = labels.len().div_ceil(MOST_LABELS).max(1);
+        self.body.push(html! {
+            svg.across y=(pixels(HEIGHT - 7.0)) {
+                @for (position, label) in labels.into_iter().step_by(step) { text x=(percent(position)) { (label) } }
+            }
+        });
     }
 
     /// `parts` are a colour and a value each, from the bottom up.
     pub fn bar(&mut self, [from, to]: [f64; 2], parts: &[(usize, f64)], title: String) {
-        let full_width = self.x(to) - self.x(from);
-        let gap = (full_width * 0.12).min(2.0);
-        let (x, width) = (self.x(from) + gap / 2.0, (full_width - gap).max(0.5));
+        let gap = ((to - from) * GAP).min(WIDEST_GAP);
+        let (x, width) = (percent(from + gap / 2.0), percent((to - from - gap).max(0.0)));
         let mut sum = 0.0;
         let rectangles = parts.iter().filter(|(_, value)| *value > 0.0).map(|&(colour, value)| {
             let bottom = self.y(sum);
             sum += value;
             // A rare long wait must not vanish beside the common short ones.
             let height = (bottom - self.y(sum)).max(if parts.len() == 1 { 1.5 } else { 0.0 });
-            let (y, height) = (pixels(bottom - height), pixels(height));
-            html! { rect.{ "c" (colour) } x=(pixels(x)) y=(y) width=(pixels(width)) height=(height) {} }
+            html! { rect.{ "c" (colour) } y=(pixels(bottom - height)) width="100%" height=(pixels(height)) {} }
         });
-        self.body.push(html! { g { title { (title) } @for rectangle in rectangles { (rectangle) } } });
-    }
-
-    fn place(&self, (position, value): (f64, f64)) -> [String; 2] {
-        [self.x(position), self.y(value)].map(pixels)
+        self.body.push(html! {
+            svg.bar x=(x) width=(width) { title { (title) } @for rectangle in rectangles { (rectangle) } }
+        });
     }
 
     pub fn line(&mut self, colour: usize, points: impl IntoIterator<Item = (f64, f64)>, dashed: bool) {
-        let points = points.into_iter().map(|point| self.place(point).join(",")).join(" ");
-        self.body.push(html! { polyline.{ "c" (colour) }.dashed[dashed] points=(points) {} });
+        // A polyline takes no percentages, so it gets a box of its own that stretches.
+        let place = |(position, value)| [position * 1000.0, self.y(value)].map(pixels).join(",");
+        let points = points.into_iter().map(place).join(" ");
+        self.body.push(html! {
+            svg viewBox={ "0 0 1000 " (HEIGHT) } preserveAspectRatio="none" {
+                polyline.{ "c" (colour) }.dashed[dashed] points=(points) {}
+            }
+        });
     }
 
-    pub fn point(&mut self, colour: usize, point: (f64, f64), interval: Option<(f64, f64)>, title: String) {
-        let ([x, y], left) = (self.place(point), pixels(self.x(point.0) - 5.0));
+    pub fn point(
+        &mut self,
+        colour: usize,
+        (position, value): (f64, f64),
+        interval: Option<(f64, f64)>,
+        title: String,
+    ) {
         self.body.push(html! {
-            g.{ "c" (colour) } {
+            svg.point.{ "c" (colour) } x=(percent(position)) {
                 title { (title) }
                 @if let Some([low, high]) = interval.map(|(low, high)| [self.y(low), self.y(high)].map(pixels)) {
-                    path.whisker d=(format!("M{left} {low}h10m-5 0V{high}m-5 0h10")) {}
+                    path.whisker d=(format!("M-5 {low}h10m-5 0V{high}m-5 0h10")) {}
                 }
-                circle cx=(x) cy=(y) r="3.5" {}
+                circle cy=(pixels(self.y(value))) r="3.5" {}
             }
         });
     }
 
     /// Draws a ring around a point.
-    pub fn ring(&mut self, point: (f64, f64)) {
-        let [x, y] = self.place(point);
-        self.body.push(html! { circle.ring cx=(x) cy=(y) r="9" {} });
+    pub fn ring(&mut self, (position, value): (f64, f64)) {
+        self.body.push(html! { circle.ring cx=(percent(position)) cy=(pixels(self.y(value))) r="9" {} });
     }
 
     pub fn finish(self, description: &str) -> Markup {
-        let view = format!("0 0 {} {}", pixels(self.width), pixels(HEIGHT));
-        html! { svg.chart viewBox=(view) role="img" aria-label=(description) { @for part in self.body { (part) } } }
+        html! {
+            div.chart {
+                svg width="100%" height=(HEIGHT) role="img" aria-label=(description) { @for part in self.body { (part) } }
+            }
+        }
     }
 }
 

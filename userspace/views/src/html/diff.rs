@@ -45,7 +45,7 @@ pub fn diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         section(
             "Locks",
             "Waiting for each second of the run, the largest change first. A ~ marks an estimate.",
-            locks,
+            html! { @if !diff.locks.is_empty() { (page::field("filter", 'f', "Filter by lock or function")) (locks) } },
         ),
         section("Callers", "The same, for each function that takes a lock.", changes("Function", callers)),
         section(
@@ -66,5 +66,5 @@ fn changes<'a>(heading: &str, rows: impl Iterator<Item = (Cell, &'a Change)>) ->
         difference.look = Look::Shift(ratio(change.size(), largest).unwrap_or(0.0), tone(change));
         [name, before, after, difference].into_iter().chain(rest).collect()
     });
-    table(&[&[heading][..], &FIGURES].concat(), rows, ROWS)
+    page::filtered(table(&[&[heading][..], &FIGURES].concat(), rows, ROWS))
 }

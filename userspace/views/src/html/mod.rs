@@ -2,10 +2,13 @@
 
 mod chart;
 mod diff;
+mod links;
 mod lock;
 mod page;
 mod profile;
+mod stacks;
 mod table;
+mod timeline;
 mod trials;
 
 pub use diff::diff;

@@ -8,7 +8,15 @@ use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 const STYLE: &str = include_str!("../../assets/page.css");
-const SCRIPT: &str = include_str!("../../assets/page.js");
+const SCRIPTS: [&str; 7] = [
+    include_str!("../../assets/sort.js"),
+    include_str!("../../assets/filter.js"),
+    include_str!("../../assets/chart.js"),
+    include_str!("../../assets/timeline.js"),
+    flame::SCRIPT,
+    include_str!("../../assets/search.js"),
+    include_str!("../../assets/navigation.js"),
+];
 /// The page is one file, and may fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
@@ -35,7 +43,7 @@ pub fn write(
             }
             body {
                 main { (text::safe_markup(content)) }
-                script { (PreEscaped(SCRIPT)) (PreEscaped(flame::SCRIPT)) }
+                script { @for script in SCRIPTS { (PreEscaped(script)) } }
             }
         }
     };
@@ -96,5 +104,33 @@ pub fn badge(tone: Tone, label: &str) -> Markup {
 
 /// A statement that stands out.
 pub fn callout(tone: Tone, label: &str, sentences: &[String], more: Markup) -> Markup {
-    html! { div.callout.(tone) { (badge(tone, label)) @for sentence in sentences { p { (sentence) } } (more) } }
+    callout_about(Markup::default(), tone, label, sentences, more)
+}
+
+/// The same, with its subject beside the label.
+pub fn callout_about(subject: Markup, tone: Tone, label: &str, sentences: &[String], more: Markup) -> Markup {
+    html! {
+        div.callout.(tone) { (badge(tone, label)) (subject) @for sentence in sentences { p { (sentence) } } (more) }
+    }
+}
+
+/// A box to type in, which `key` leads to from anywhere on the page.
+pub fn field(id: &str, key: char, label: &str) -> Markup {
+    html! {
+        label.field {
+            input id=(id) type="search" placeholder=(label) aria-label=(label) aria-keyshortcuts=(key) spellcheck="false";
+            kbd aria-hidden="true" { (key) }
+        }
+    }
+}
+
+/// Content whose rows or locks the filter hides.
+pub fn filtered(content: Markup) -> Markup {
+    html! { @if !content.0.is_empty() { div.filtered { p.status role="status" {} (content) } } }
+}
+
+/// Says that a limit has cut a list: `And 3 more frames, which the JSON format has.`
+pub fn left_out(count: usize, noun: &str) -> Markup {
+    let plural = if count == 1 { "" } else { "s" };
+    html! { @if count > 0 { p.hint { "And " (count) " more " (noun) (plural) ", which the JSON format has." } } }
 }

@@ -1,13 +1,12 @@
 //! Tables that sort by a click on a heading.
 
 use super::chart::pixels;
-use super::page::badge;
+use super::page::{badge, left_out};
+use super::{links, stacks};
 use crate::cell::{Cell, Look, Tone};
-use lockscope_model::Stack;
 use lockscope_model::trials::Ratio;
 use maud::{Markup, html};
 
-const FRAMES_SHOWN: usize = 32;
 /// The ends of an interval's scale are this many times less and more than the baseline.
 const SCALE: f64 = 4.0;
 
@@ -27,7 +26,7 @@ pub fn table(headings: &[&str], mut rows: impl Iterator<Item = Vec<Cell>>, limit
                 tbody { @for row in &shown { tr { @for each in row { (cell(each)) } } } }
             }
         }
-        @if more > 0 { p.hint { "And " (more) " more, which the JSON format has." } }
+        (left_out(more, "row"))
     }
 }
 
@@ -38,26 +37,15 @@ fn cell(Cell { text, aside, value, look }: &Cell) -> Markup {
             @match look {
                 Look::Plain => (text),
                 Look::Name => code { (text) },
-                Look::Link(rank) => a href={ "#lock-" (rank) } { code { (text) } },
-                Look::Stack(stack) => details { summary { code { (text) } } (frames(stack)) },
+                Look::Link(rank) => (links::to_rank(*rank, text)),
+                Look::Stack(stack) => details { summary { code { (text) } } (stacks::frames(stack)) },
+                Look::Stacks(parts) => details { summary { code { (text) } } (stacks::shares(parts)) },
                 Look::Meter(share) => { (text) span.meter { (bar(share * 100.0)) } },
                 Look::Shift(share, tone) => { (text) span.meter.split.(tone) { (bar(share * 50.0)) } },
                 Look::Interval(change, tone) => { (text) (interval(*change, *tone)) },
                 Look::Badge(tone) => (badge(*tone, text)),
             }
             @if let Some(aside) = aside { br; small { (aside) } }
-        }
-    }
-}
-
-fn frames(stack: &Stack) -> Markup {
-    html! {
-        ol {
-            @for frame in stack.frames().iter().take(FRAMES_SHOWN) {
-                @let place = frame.file.as_ref().zip(frame.line).map(|(file, line)| format!("{file}:{line}"));
-                @let inlined = if frame.inlined { " inlined" } else { "" };
-                li { code { (frame.function) } " " small { (place.unwrap_or_default()) (inlined) } }
-            }
         }
     }
 }

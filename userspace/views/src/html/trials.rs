@@ -93,7 +93,7 @@ fn place_in(known: &mut Vec<String>, name: String) -> usize {
 /// The last parameter runs across, and each setting of the others is a line.
 fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: Format) -> Markup {
     let across = sweep.parameters.last().map_or("", String::as_str);
-    let (mut values, mut lines, mut points) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut values, mut lines, mut points) = (sweep.ascending.clone(), Vec::new(), Vec::new());
     for (index, point) in sweep.points.iter().enumerate() {
         let column = place_in(&mut values, point.params.get(across).cloned().unwrap_or_default());
         let line = place_in(&mut lines, label(sweep, point, across));
@@ -102,9 +102,10 @@ fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: For
     if points.is_empty() {
         return Markup::default();
     }
+    points.sort_by_key(|&(line, column, ..)| (line, column));
     let position = |column: usize| (column as f64 + 0.5) / values.len() as f64;
     let heights = points.iter().map(|(_, _, estimate, _)| estimate.high.unwrap_or(estimate.median));
-    let mut chart = Chart::new(chart::HALF, heights, format);
+    let mut chart = Chart::new(heights, format);
     chart.label(
         values.iter().enumerate().map(|(column, value)| (position(column), text::fit(value, 10))).collect(),
     );
@@ -120,10 +121,12 @@ fn curve(sweep: &Sweep, figure: &dyn Fn(&Point) -> Option<Estimate>, format: For
             }
         }
     }
+    let shared =
+        (lines.len() > COLOURS).then(|| format!("There are {COLOURS} colours, so lines share them."));
     let legend = (lines.len() > 1)
         .then(|| chart::legend(lines.into_iter().enumerate().map(|(line, name)| (line % COLOURS, name))));
     let chart = chart.finish("A figure for each setting");
-    html! { (chart) p.axis { (across) } (legend.unwrap_or_default()) }
+    html! { (chart) p.axis { (across) } (legend.unwrap_or_default()) @if let Some(shared) = shared { p.axis { (shared) } } }
 }
 
 fn fits(fits: &[ScalingFit]) -> Markup {
@@ -145,7 +148,7 @@ fn fitted(fit: &ScalingFit) -> Markup {
     };
     let heights =
         along(first, end).map(|(_, value)| value).chain(fit.points.iter().map(|point| point.measured));
-    let mut chart = Chart::new(chart::HALF, heights, quantity);
+    let mut chart = Chart::new(heights, quantity);
     let step = chart::round_step(end / 7.0).max(1.0);
     let marks = (0..=7).map(|mark| f64::from(mark) * step).filter(|n| *n <= end);
     chart.label(marks.map(|n| (n / end, quantity(n))).collect());

@@ -69,6 +69,7 @@ impl SweepPlan {
             command: self.command.clone(),
             machine: self.machine.clone(),
             parameters: self.grid.parameters.iter().map(|parameter| parameter.name.clone()).collect(),
+            ascending: self.grid.parameters.last().map(|parameter| parameter.ascending()).unwrap_or_default(),
             figures: self.measures.figures.clone(),
             throughput_unit: if self.measures.per == Per::Operation { "ops/s" } else { "runs/s" }.to_owned(),
             per: self.measures.per,

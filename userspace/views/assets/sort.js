@@ -20,8 +20,3 @@ for (const heading of document.querySelectorAll("th")) {
     body.append(...rows.map(({ row }) => row));
   });
 }
-
-// A link to a lock also unfolds it.
-for (const link of document.querySelectorAll("a[href^='#lock-']")) {
-  link.addEventListener("click", () => (document.querySelector(link.hash).open = true));
-}
