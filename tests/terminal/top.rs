@@ -149,3 +149,23 @@ fn without_a_terminal_it_points_to_stat() {
     assert_eq!(output.status.code(), Some(2));
     assert!(text(&output.stderr).contains("lockscope stat"));
 }
+
+#[test]
+fn two_recordings_are_compared_and_a_finding_opens_its_lock() {
+    let terminal = Terminal::open(100, 30);
+    for (name, recording) in [("a.lsr", "memcached-sets"), ("b.lsr", "memcached-hot-key")] {
+        let source =
+            lockscope_testkit::repository().join(format!("bench/diagnosis/recordings/{recording}.lsr"));
+        fs::copy(source, terminal.path(name)).unwrap();
+    }
+    terminal.run("lockscope top a.lsr b.lsr");
+    terminal.wait_until("the comparison", |screen| {
+        ["a.lsr → b.lsr", "▾Change", "baseline: a.lsr", "Waiting went from"]
+            .iter()
+            .all(|it| screen.contains(it))
+    });
+    terminal.press("2 Down Enter");
+    terminal.wait_for("Enter unfold");
+    terminal.press("q");
+    terminal.assert_restored(0);
+}

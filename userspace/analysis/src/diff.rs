@@ -32,6 +32,15 @@ pub fn compare(before: (&str, &Report), after: (&str, &Report)) -> Diff {
     Diff { schema: SCHEMA_VERSION, summary, before, after, locks, warnings }
 }
 
+/// The earlier report, in which each lock has the id of its partner in the later one.
+pub fn with_ids_of(after: &Report, before: &Report) -> Report {
+    let pairs = paired(&before.locks, &after.locks);
+    let ids: BTreeMap<_, _> = pairs.iter().filter_map(|[old, new]| Some(((*old)?.id, (*new)?.id))).collect();
+    let mut report = before.clone();
+    report.locks.iter_mut().for_each(|lock| lock.id = ids.get(&lock.id).copied().unwrap_or(lock.id));
+    report
+}
+
 fn ns_per_second(ns: u64, duration_ns: u64) -> u64 {
     per_second(ns, duration_ns).unwrap_or(0.0).round() as u64
 }

@@ -1,6 +1,7 @@
 //! What the keys do.
 
 use crate::app::{App, Page, Prompt, Source, Window};
+use crate::choice::Choice;
 use crate::keys::{self, Action};
 use crate::panels;
 use lockscope_analysis::trials::live::Mode;
@@ -33,15 +34,19 @@ impl App {
             (self.help, self.scroll) = (false, 0);
             return None;
         }
-        let was_scrolled = self.scroll > 0;
+        let was_scrolled = self.is_scrolled();
         let command = self.act(action?);
         self.hold_still_for_reading(was_scrolled);
         command
     }
 
+    fn is_scrolled(&self) -> bool {
+        self.scroll > 0 || self.choice.index > 0
+    }
+
     /// A live page changes its length with every interval, so its text would jump once it is scrolled.
     fn hold_still_for_reading(&mut self, was_scrolled: bool) {
-        let reading = self.shows_time() && self.scroll > 0;
+        let reading = self.shows_time() && self.is_scrolled();
         if reading && !was_scrolled && self.paused_at.is_none() {
             self.toggle_pause();
             self.paused_to_read = self.paused_at.is_some();
@@ -52,7 +57,12 @@ impl App {
 
     fn act(&mut self, action: Action) -> Option<Command> {
         match action {
-            Action::Lines(lines) => self.move_by(lines),
+            Action::Lines(lines) => {
+                let entries = self.choices().len();
+                if entries == 0 || !self.choice.step(lines, entries) {
+                    self.move_by(lines);
+                }
+            }
             Action::Pages(pages) => self.move_by(pages * self.page_height.max(1) as isize),
             Action::Open => self.open(),
             Action::Back => self.go_back(),
@@ -99,19 +109,27 @@ impl App {
 
     fn go_to(&mut self, page: Page) {
         (self.page, self.opened, self.scroll) = (page, None, 0);
+        self.choice = Choice::default();
     }
 
     fn open(&mut self) {
-        let Some(id) = self.table.selection().filter(|_| self.shows_table()).map(|row| row.lock_id) else {
+        if self.opened.is_some() {
+            self.unfolded ^= true;
             return;
-        };
-        let reports = [Some(&self.report), self.table.query.baseline.as_ref()].into_iter().flatten();
-        let mut locks = reports.flat_map(|report| report.all_locks());
-        self.opened = locks.find(|lock| lock.id == id).map(|lock| (id, lock.name.clone()));
-        self.scroll = 0;
+        }
+        let in_table = self.table.selection().filter(|_| self.shows_table()).map(|row| row.lock_id);
+        let Some(id) = in_table.or(self.chosen()) else { return };
+        let reports = [Some(self.report_of_page()), self.table.query.baseline.as_ref()].into_iter().flatten();
+        let lock = reports.flat_map(|report| report.all_locks()).find(|lock| lock.id == id);
+        let opened = lock.map(|lock| (id, lock.name.clone()));
+        (self.opened, self.scroll) = (opened, 0);
     }
 
     fn go_back(&mut self) {
+        if self.opened.take().is_some() {
+            (self.scroll, self.choice.has_moved) = (0, true);
+            return;
+        }
         if self.shows_table() {
             self.table.search.clear();
             self.change_table(|table| table.query.filter.clear());
@@ -195,11 +213,12 @@ impl App {
         self.refresh();
     }
 
-    fn toggle_baseline(&mut self) {
+    pub(crate) fn toggle_baseline(&mut self) {
         let mark = self.table.query.baseline.is_none() && !self.shown.is_empty();
-        let baseline = mark.then(|| self.report.clone());
-        self.baseline_name = self.shown_name();
-        self.change_table(|table| table.query.baseline = baseline);
+        let (name, report) = self.earlier.clone().unwrap_or_else(|| (self.shown_name(), self.report.clone()));
+        self.baseline_name = name;
+        self.change_table(|table| table.query.baseline = mark.then_some(report));
+        self.describe_change();
     }
 
     fn steer(&mut self, action: Action) -> Option<Command> {

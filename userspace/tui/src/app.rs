@@ -1,11 +1,14 @@
 //! Everything that the screen shows, and how updates change it.
 
+use crate::choice::Choice;
 use crate::table::Table;
-use lockscope_analysis::browse::History;
+use lockscope_analysis::browse::{History, Order};
+use lockscope_analysis::diff;
 use lockscope_analysis::report::{self, Options};
 use lockscope_analysis::trials::live::{Comparison, Mode, Plan, Step, Summary};
 use lockscope_model::report::Report;
 use lockscope_model::{LockId, Snapshot, Text, TraceInfo, units};
+use lockscope_views::subject;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -82,11 +85,21 @@ pub(crate) struct Tuning {
     /// The value from before the run, where there is one to go back to.
     pub original: Option<String>,
     pub last_step: Option<Step>,
+    slowest: Option<Slowest>,
+}
+
+/// The value that does worst in the rounds. Its findings explain the gain, which those of the last step seldom do.
+pub(crate) struct Slowest {
+    pub setting: String,
+    /// Of its latest steps.
+    pub report: Report,
 }
 
 #[derive(Default)]
 pub struct App {
     pub(crate) info: TraceInfo,
+    /// A better name than the target's own, once one is known.
+    pub(crate) subject: Option<String>,
     options: Options,
     pub(crate) source: Source,
     pub(crate) history: History,
@@ -102,14 +115,21 @@ pub struct App {
     pub(crate) trend: Range<usize>,
     /// When the baseline was, in words.
     pub(crate) baseline_name: String,
+    /// The name and report of an earlier recording, which is then the only baseline.
+    pub(crate) earlier: Option<(String, Report)>,
+    /// The change from that recording, in words, while it is the baseline.
+    pub(crate) change: Option<String>,
     pub(crate) tuning: Option<Tuning>,
     pub(crate) background: Option<Background>,
     pub(crate) output: Option<VecDeque<String>>,
     /// What is wrong with the source itself, such as damage to a recording.
     pub(crate) warnings: Vec<String>,
     pub(crate) page: Page,
-    /// The id and name of the lock whose details cover the table.
+    /// The id and name of the lock whose details cover the page.
     pub(crate) opened: Option<(LockId, Text)>,
+    /// Whether those details have whole stacks and lists.
+    pub(crate) unfolded: bool,
+    pub(crate) choice: Choice,
     pub(crate) help: bool,
     pub(crate) prompt: Option<Prompt>,
     pub(crate) notice: Option<String>,
@@ -138,6 +158,16 @@ impl App {
         app
     }
 
+    /// Compares this recording, which is called `name`, with an earlier one.
+    pub fn against(mut self, name: &str, (earlier_name, earlier): (String, Report)) -> Self {
+        self.subject = Some(format!("{earlier_name} → {name}"));
+        let earlier = diff::with_ids_of(&self.report, &earlier);
+        self.earlier = Some((earlier_name, earlier));
+        self.table.query.order = Order::Change;
+        self.toggle_baseline();
+        self
+    }
+
     /// Adds a setting to compare, which starts at its `original` value.
     pub fn with_setting(mut self, plan: Plan, original: String) -> Self {
         self.tune(plan, Mode::Original, Some(original));
@@ -163,7 +193,15 @@ impl App {
     fn tune(&mut self, plan: Plan, mode: Mode, original: Option<String>) {
         let comparison = Comparison::new(plan);
         let summary = comparison.summary();
-        self.tuning = Some(Tuning { comparison, summary, mode, applied: None, original, last_step: None });
+        self.tuning = Some(Tuning {
+            comparison,
+            summary,
+            mode,
+            applied: None,
+            original,
+            last_step: None,
+            slowest: None,
+        });
     }
 
     pub fn comparison(&self) -> Option<&Comparison> {
@@ -172,8 +210,7 @@ impl App {
 
     /// The report of every interval so far.
     pub fn whole_report(&mut self) -> Report {
-        let whole = self.history.merged(0..self.history.intervals().len());
-        report::build(&self.info, &whole, &self.options)
+        report::build(&self.info, &self.history.whole(), &self.options)
     }
 
     pub fn update(&mut self, update: Update) {
@@ -266,9 +303,60 @@ impl App {
             _ => report::build(&self.info, &self.history.merged(self.shown.clone()), &self.options),
         };
         self.table.rebuild(&self.report);
+        self.subject = self.subject.take().or_else(|| subject::named(&self.report));
+        self.describe_change();
         if let Some(tuning) = self.tuning.as_mut().filter(|_| self.paused_at.is_none()) {
             tuning.summary = tuning.comparison.summary();
+            tuning.slowest = tuning.summary.slowest().map(|variant| Slowest {
+                setting: tuning.comparison.plan.setting(variant),
+                report: report::build(
+                    &self.info,
+                    &self.history.merged_of(variant, SHORT_WINDOW),
+                    &self.options,
+                ),
+            });
         }
+    }
+
+    pub(crate) fn describe_change(&mut self) {
+        let earlier = self.earlier.as_ref().filter(|_| self.table.query.baseline.is_some());
+        self.change = earlier.map(|(name, earlier)| {
+            let summary = diff::compare((name, earlier), ("", &self.report)).summary.join(" ");
+            // The table's totals can move the other way, as they include it.
+            let aside =
+                if earlier.burnt_ns().max(self.report.burnt_ns()) > 0 { "CPU time aside: " } else { "" };
+            format!("{aside}{summary} Two single runs carry no significance.")
+        });
+    }
+
+    /// Only while the screen follows the rounds step by step.
+    pub(crate) fn slowest(&self) -> Option<&Slowest> {
+        let follows = self.source == Source::Live && self.window == Window::One;
+        let follows = follows && (self.paused_at.is_none() || self.paused_to_read);
+        let slowest =
+            self.tuning.as_ref().filter(|tuning| follows && tuning.mode == Mode::Rounds)?.slowest.as_ref();
+        slowest.filter(|slowest| slowest.report.duration_ns > 0)
+    }
+
+    pub(crate) fn report_of_page(&self) -> &Report {
+        self.slowest().filter(|_| self.page == Page::Findings).map_or(&self.report, |slowest| &slowest.report)
+    }
+
+    /// For each entry of the page that can be selected, the lock that it opens.
+    pub(crate) fn choices(&self) -> Vec<Option<LockId>> {
+        let report = self.report_of_page();
+        match self.page {
+            _ if self.help || self.opened.is_some() => Vec::new(),
+            Page::Findings if report.duration_ns > 0 => {
+                let answer = report.answer.iter().map(|answer| answer.lock_id);
+                answer.chain(report.findings.iter().map(|finding| finding.lock_id)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub(crate) fn chosen(&self) -> Option<LockId> {
+        *self.choices().get(self.choice.index)?
     }
 
     /// The shown intervals in words: `sublists=8, 1.00 s at 0:13`.

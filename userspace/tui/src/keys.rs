@@ -54,7 +54,7 @@ pub const MOVING: &[Binding] = &[
         "to either end",
         &[(KeyCode::Home, Lines(isize::MIN)), (KeyCode::End, Lines(isize::MAX))],
     ),
-    bind("Enter", "open the lock", &[(KeyCode::Enter, Open)]),
+    bind("Enter", "open, unfold stacks", &[(KeyCode::Enter, Open)]),
     bind("Esc", "go back, clear filter", &[(KeyCode::Esc, Back), (KeyCode::Backspace, Back)]),
     bind("Tab 1-4", "change page", &[(KeyCode::Tab, TurnPage(1)), (KeyCode::BackTab, TurnPage(-1))]),
 ];

@@ -5,6 +5,7 @@
 
 mod actions;
 mod app;
+mod choice;
 mod keys;
 mod link;
 mod panels;

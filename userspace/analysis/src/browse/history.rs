@@ -87,6 +87,19 @@ impl History {
         self.whole.insert(whole).clone().finish()
     }
 
+    pub fn whole(&mut self) -> Snapshot {
+        self.merged(0..self.intervals.len())
+    }
+
+    /// The last `count` intervals of one variant, as one.
+    pub fn merged_of(&self, variant: usize, count: usize) -> Snapshot {
+        let own = self.intervals.iter().rev().filter(|interval| interval.variant == Some(variant));
+        let latest: Vec<_> = own.take(count).collect();
+        let mut merger = Merger::default();
+        latest.iter().rev().for_each(|interval| merger.add(&interval.snapshot));
+        merger.finish()
+    }
+
     /// The variant that all of these intervals share.
     pub fn variant(&self, range: Range<usize>) -> Option<usize> {
         let intervals = &self.intervals[range];

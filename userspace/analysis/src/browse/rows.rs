@@ -1,7 +1,7 @@
 //! A report regrouped by lock, caller, holder or thread.
 
 use lockscope_model::report::{Caller, Durations, Lock};
-use lockscope_model::{LockId, LockKind, Snapshot, Space, Text, sums};
+use lockscope_model::{LockId, LockKind, Role, Snapshot, Space, Text, sums};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hash};
@@ -50,6 +50,8 @@ pub struct Row {
     pub lock_id: LockId,
     pub space: Space,
     pub kind: LockKind,
+    /// Whether all of its time is for locks that may as well be idle waits.
+    pub is_unclassified: bool,
     pub times: Durations,
     /// The part of the total in `times` that the lock has burnt, and nobody has waited.
     pub cpu_ns: u64,
@@ -92,9 +94,15 @@ pub fn build<'a>(locks: impl Iterator<Item = &'a Lock>, grouping: Grouping, meas
 
 fn combine(parts: &[Row]) -> Row {
     let cpu_ns = sums::total(parts.iter().map(|part| part.cpu_ns));
+    let is_unclassified = parts.iter().all(|part| part.is_unclassified);
     match parts {
         [only] => only.clone(),
-        _ => Row { times: Durations::sum(parts.iter().map(|part| &part.times)), cpu_ns, ..parts[0].clone() },
+        _ => Row {
+            times: Durations::sum(parts.iter().map(|part| &part.times)),
+            cpu_ns,
+            is_unclassified,
+            ..parts[0].clone()
+        },
     }
 }
 
@@ -108,6 +116,7 @@ fn rows_of(lock: &Lock, grouping: Grouping, measure: Measure) -> Vec<Row> {
         lock_id,
         space: lock.space,
         kind: lock.kind,
+        is_unclassified: lock.role == Role::Unclassified,
         times,
         cpu_ns,
         mean_hold: None,

@@ -173,6 +173,13 @@ impl Summary {
         self.points.iter().map(|point| point.rounds).min().unwrap_or(0)
     }
 
+    /// The variant with the least throughput or, where none is known, with the most waiting.
+    pub fn slowest(&self) -> Option<usize> {
+        let slowness = |point| self.throughput(point).map(|ops| -ops).or(self.wait_ns_per_s(point));
+        let measured = self.points.iter().enumerate().filter_map(|(at, point)| Some((at, slowness(point)?)));
+        measured.min_by(|a, b| b.1.total_cmp(&a.1)).map(|(at, _)| at)
+    }
+
     /// The baseline's median times the gain, so that the figures of a row agree, and drift is in neither.
     pub fn throughput(&self, point: &Point) -> Option<f64> {
         self.beside_baseline(point, |point| point.throughput, point.gain)

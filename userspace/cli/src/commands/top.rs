@@ -8,9 +8,11 @@ use crate::time::{parse_duration, parse_interval};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lockscope_analysis::browse::History;
 use lockscope_analysis::digest::Purpose;
+use lockscope_analysis::report;
 use lockscope_analysis::trials::Parameter;
 use lockscope_analysis::trials::live::Mode;
 use lockscope_runner::files::Destination;
+use lockscope_runner::replay::Replayed;
 use lockscope_runner::trials::{Chatter, Feed, Knob, Meter, Pace, Pattern, Setting, Stop, Subject};
 use lockscope_runner::{Ended, Session, TraceOptions};
 use lockscope_tui::{App, Link, Update};
@@ -27,6 +29,7 @@ const EXAMPLES: &str = "Examples:
   lockscope top --pid 4321
   lockscope top -- ./server --selftest
   lockscope top night.lsr --from 2h --to 3h
+  lockscope top before.lsr after.lsr
   lockscope top -a --param n=1..64:x2 --write n=/sys/module/lockscope_arc/parameters/sublists
 
 Press ? for the keys.";
@@ -38,6 +41,9 @@ pub struct Args {
     /// A file from `lockscope record`, in place of a target
     #[arg(value_name = "FILE", conflicts_with_all = ["scope", "command", "duration", "param", "holds", "interval"])]
     file: Option<PathBuf>,
+    /// A later recording, to compare with FILE
+    #[arg(value_name = "LATER")]
+    later: Option<PathBuf>,
     /// The time between updates
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_interval)]
     interval: Duration,
@@ -107,10 +113,12 @@ fn for_a_file(flag: clap::Arg) -> clap::Arg {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if !lockscope_tui::is_interactive() {
-        let other = if args.file.is_some() { "report" } else { "stat" };
-        bail!(
-            "top needs a terminal (over ssh, add -t); `lockscope {other} --interval 1s` prints its figures instead"
-        );
+        let other = match (&args.file, &args.later) {
+            (_, Some(_)) => "diff",
+            (Some(_), _) => "report --interval 1s",
+            _ => "stat --interval 1s",
+        };
+        bail!("top needs a terminal (over ssh, add -t); `lockscope {other}` prints its figures instead");
     }
     match &args.file {
         Some(file) => replay(&args, file)?,
@@ -121,6 +129,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn replay(args: &Args, file: &Path) -> Result<()> {
     let options = args.judgement.options()?;
+    // The screen has little room, so folders are shown only where they tell the files apart.
+    let is_ambiguous = args.later.as_ref().is_some_and(|later| later.file_name() == file.file_name());
+    let name = |file: &Path| {
+        file.file_name().filter(|_| !is_ambiguous).unwrap_or(file.as_os_str()).display().to_string()
+    };
+    let (mut history, first) = read(args, file)?;
+    let (mut app, info) = match &args.later {
+        None => (App::replay(first.info.clone(), options, history).with_warnings(first.notices), first.info),
+        Some(later) => {
+            let earlier = report::build(&first.info, &history.whole(), &options);
+            drop(history);
+            let (history, second) = read(args, later)?;
+            let named = |file, notices: Vec<String>| {
+                notices.into_iter().map(move |notice| format!("{}: {notice}", name(file)))
+            };
+            let warnings = named(file, first.notices).chain(named(later, second.notices)).collect();
+            let app = App::replay(second.info.clone(), options, history).with_warnings(warnings);
+            (app.against(&name(later), (name(file), earlier)), second.info)
+        }
+    };
+    lockscope_tui::run(&mut app, |link| Front::Screen(link, &info).await_quit()).context(NO_SCREEN)
+}
+
+fn read(args: &Args, file: &Path) -> Result<(History, Replayed)> {
     let mut history = History::default();
     let (debug_dirs, debuginfod) =
         (args.target.scope.debug_dirs.clone(), args.target.scope.debuginfod.clone());
@@ -134,8 +166,7 @@ fn replay(args: &Args, file: &Path) -> Result<()> {
         true => anyhow!("{error:#}\nTo launch a program and watch it, put `--` before it."),
         false => error,
     })?;
-    let mut app = App::replay(replayed.info.clone(), options, history).with_warnings(replayed.notices);
-    lockscope_tui::run(&mut app, |link| Front::Screen(link, &replayed.info).await_quit()).context(NO_SCREEN)
+    Ok((history, replayed))
 }
 
 fn watch(args: &Args) -> Result<()> {

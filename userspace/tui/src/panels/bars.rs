@@ -1,12 +1,12 @@
 //! The single lines around the page: header, timeline, message, losses and keys.
 
 use super::marks::{self, Lines};
-use crate::app::{App, Prompt, Source, Window};
+use crate::app::{App, Page, Prompt, Source, Window};
 use crate::theme;
 use lockscope_analysis::browse::rates;
 use lockscope_analysis::trials::live::Mode;
 use lockscope_model::report::Report;
-use lockscope_views::units::{clock, count, or_unknown, share};
+use lockscope_views::units::{clock, count, duration, or_unknown, share};
 use lockscope_views::{text, time};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -22,7 +22,7 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     }
     let (command, subject) = match (&app.background, app.comparison()) {
         (Some(_), Some(comparison)) => (" lockscope demo ", &comparison.plan.title),
-        _ => (" lockscope top ", &app.info.target),
+        _ => (" lockscope top ", app.subject.as_ref().unwrap_or(&app.info.target)),
     };
     let room = usize::from(area.width).saturating_sub(tabs.width() + command.len() + 2);
     let subject = Span::styled(format!(" {}", text::fit(subject, room)), theme::STRONG);
@@ -32,6 +32,9 @@ pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
 
 /// Which part of the trace the figures are of, and whether they move.
 pub fn when(app: &App) -> Span<'static> {
+    if let Some(slowest) = app.slowest().filter(|_| app.page == Page::Findings) {
+        return Span::raw(format!("its last {}", duration(slowest.report.duration_ns)));
+    }
     let stepping =
         app.window == Window::One && app.tuning.as_ref().is_some_and(|tuning| tuning.mode == Mode::Rounds);
     let (state, style) = match (&app.source, app.paused_at) {
@@ -83,13 +86,23 @@ pub fn thread_time(report: &Report) -> Option<Line<'static>> {
     Some(line)
 }
 
+/// What the first page comes to: the change from a recording, or the answer.
+fn gist(app: &App) -> Option<String> {
+    let answer = |report: &Report| report.answer.as_ref().map(|answer| answer.text.clone());
+    match (app.slowest(), &app.change) {
+        (_, Some(change)) => Some(change.clone()),
+        (Some(slowest), _) => Some(format!("At {}: {}", slowest.setting, answer(&slowest.report)?)),
+        _ => answer(&app.report),
+    }
+}
+
 /// A notice, or else the answer. Its lines are kept free on the first page, so the table does not jump.
 pub fn message(app: &App, width: usize, height: usize) -> Lines {
-    let answer = app.report.answer.as_ref().filter(|_| app.shows_table() && !app.shown.is_empty());
+    let answer = gist(app).filter(|_| app.shows_table() && !app.shown.is_empty());
     let mut lines = match (&app.notice, answer) {
         (Some(notice), _) => marks::paragraph(notice, theme::WARNING, 0, width).into_iter().take(3).collect(),
         (None, Some(answer)) => {
-            let mut lines = text::wrap(&answer.text, width);
+            let mut lines = text::wrap(&answer, width);
             if lines.len() > height {
                 let rest = lines.split_off(height - 1).join(" ");
                 lines.push(text::fit(&rest, width));
@@ -111,7 +124,7 @@ pub fn trust_parts(report: &Report, lost_in_all: u64) -> [(String, bool); 3] {
     if lost.wait_share > 0.0 {
         losses += &format!(" ({} of waiting)", share(lost.wait_share));
     } else if lost_in_all > lost.total {
-        losses += &format!(" ({} in all)", count(lost_in_all));
+        losses += &format!(" here, {} since the start", count(lost_in_all));
     }
     let cost = report.overhead.share;
     [
@@ -130,8 +143,9 @@ pub fn trust(app: &App, width: usize) -> Line<'static> {
     }
     let sampled = app.shows_table() && app.report.locks.iter().any(|lock| lock.wait.sampled);
     let damage = (!app.warnings.is_empty()).then(|| ("file damaged".to_owned(), true));
-    let mut parts: Vec<_> = damage.into_iter().chain(trust_parts(&app.report, app.history.lost)).collect();
-    for spare_words in [" of all CPUs", " events", " of waiting"] {
+    let mut parts: Vec<_> =
+        damage.into_iter().chain(trust_parts(app.report_of_page(), app.history.lost)).collect();
+    for spare_words in [" of all CPUs", " events", " of waiting", " the"] {
         if parts.iter().map(|(part, _)| text::width(part) + 3).sum::<usize>() > width + 3 {
             parts.iter_mut().for_each(|(part, _)| *part = part.replace(spare_words, ""));
         }
@@ -180,7 +194,13 @@ fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     let pause = ("Space", if app.paused_at.is_some() { "resume" } else { "pause" });
     let pause = (app.source == Source::Live).then_some(pause);
     if !app.shows_table() {
-        hints.extend([("Esc", "back"), ("↑↓", "scroll"), ("Tab", "next page")]);
+        let opens = match app.opened {
+            Some(_) => Some(if app.unfolded { "fold" } else { "unfold" }),
+            None => app.chosen().map(|_| "open the lock"),
+        };
+        hints.extend(opens.map(|meaning| ("Enter", meaning)));
+        let moves = if app.choices().is_empty() { "scroll" } else { "select" };
+        hints.extend([("Esc", "back"), ("↑↓", moves), ("Tab", "next page")]);
         if app.shows_time() {
             hints.extend(pause.into_iter().chain([("[ ]", "time"), ("a", "window")]));
         }

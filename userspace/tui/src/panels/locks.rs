@@ -18,6 +18,8 @@ use ratatui::widgets::{Paragraph, Widget};
 
 /// Names get this much before any figure is shown that is not essential.
 const NAME_WIDTH: usize = 20;
+/// Or this share of the table, where they are that long.
+const NAME_SHARE: f64 = 0.4;
 
 pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (width, height) = (usize::from(area.width) - 4, usize::from(area.height) - 3);
@@ -32,18 +34,23 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         room = room.saturating_sub(position.len());
         frame = frame.title_bottom(Line::from(position).right_aligned());
     }
-    if let Some(remarks) = remarks(app) {
+    let remarks = remarks(app);
+    if let Some(remarks) = &remarks {
         frame = frame
-            .title_bottom(Span::styled(format!(" {} ", text::fit(&remarks, room)), theme::WARNING.not_dim()));
+            .title_bottom(Span::styled(format!(" {} ", text::fit(remarks, room)), theme::WARNING.not_dim()));
     }
     if visible.is_empty() {
         let reason = marks::paragraph(&why_empty(app), theme::PLAIN, 0, width);
         return Paragraph::new(reason).block(frame).render(area, buffer);
     }
-    let grid = Grid::fit(columns(app, visible), width);
+    let grid = Grid::fit(columns(app, visible, width), width);
     let mut lines: Lines =
         [grid.heading()].into_iter().chain(visible.iter().map(|row| grid.row(row))).collect();
     let selected = &mut lines[1 + table.selected - table.first_shown];
+    let name = marks::shorten(&table.rows[table.selected].name, room);
+    if remarks.is_none() && !selected.to_string().contains(&name) {
+        frame = frame.title_bottom(Span::styled(format!(" {name} "), theme::PLAIN.not_dim()));
+    }
     selected.spans.iter_mut().for_each(|span| span.style = theme::SELECTED);
     Paragraph::new(lines).block(frame).render(area, buffer);
     buffer[(area.x + 1, area.y + 2 + (table.selected - table.first_shown) as u16)].set_char('›');
@@ -76,6 +83,7 @@ fn remarks(app: &App) -> Option<String> {
         query.space.map(|space| format!("{space} only")),
         (!query.filter.is_empty()).then(|| format!("\"{}\" hides {}", query.filter, app.table.hidden)),
         query.baseline.as_ref().map(|_| format!("baseline: {}", app.baseline_name)),
+        app.table.rows.iter().any(|row| row.is_unclassified).then(|| "? may be idle waiting".to_owned()),
     ];
     Some(remarks.into_iter().flatten().collect::<Vec<_>>().join(" · ")).filter(|all| !all.is_empty())
 }
@@ -98,11 +106,12 @@ fn why_empty(app: &App) -> String {
     }
 }
 
-fn columns<'a>(app: &'a App, visible: &[Row]) -> Vec<Column<'a, Row>> {
+fn columns<'a>(app: &'a App, visible: &[Row], width: usize) -> Vec<Column<'a, Row>> {
     let query = &app.table.query;
     let arrow = |order| (query.order == order).then_some(if query.reversed { '▴' } else { '▾' });
     let (_, name, detail) = words(query.grouping);
-    let names = widest(visible.iter().map(|row| &*row.name));
+    let names = visible.iter().map(|row| widest([&*marked_name(row)])).max().unwrap_or(0);
+    let name_width = NAME_WIDTH.max((width as f64 * NAME_SHARE) as usize);
     let details = widest(visible.iter().map(|row| &*row.detail));
     let kinds = widest(visible.iter().map(|row| row.kind.as_str()));
     let kernel = visible.iter().any(|row| row.space == Space::Kernel);
@@ -119,7 +128,7 @@ fn columns<'a>(app: &'a App, visible: &[Row]) -> Vec<Column<'a, Row>> {
     // By site, the columns of lockstat are the last to give way.
     let rank = |usual, by_site| if query.grouping == Grouping::Site { by_site } else { usual };
     let mut columns = vec![
-        Column::growing(name, (NAME_WIDTH, names), |row: &Row, _| shortened(&row.name).into_owned().into())
+        Column::growing(name, (name_width, names), |row: &Row, _| marked_name(row).into())
             .sorted(arrow(Order::Name)),
         Column::growing(detail, (16, details), |row: &Row, _| shortened(&row.detail).into_owned().into())
             .rank(rank(4, 0)),
@@ -163,6 +172,10 @@ fn columns<'a>(app: &'a App, visible: &[Row]) -> Vec<Column<'a, Row>> {
     let trend = move |row: &Row, width| Span::styled(trend(app, row, width), style);
     columns.push(Column::growing("Trend", (8, 30), trend).rank(rank(3, 7)));
     columns
+}
+
+fn marked_name(row: &Row) -> String {
+    format!("{}{}", if row.is_unclassified { "? " } else { "" }, shortened(&row.name))
 }
 
 fn change(row: &Row) -> Span<'static> {

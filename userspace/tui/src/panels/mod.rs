@@ -10,6 +10,7 @@ mod locks;
 mod marks;
 mod pages;
 mod shapes;
+mod stacks;
 
 use crate::app::{App, Page, Source};
 use crate::theme;
@@ -24,6 +25,7 @@ use ratatui::widgets::{Paragraph, Widget};
 const SMALLEST: (u16, u16) = (40, 12);
 /// The lock table keeps this much of its page: a frame, a heading and four rows.
 const TABLE_HEIGHT: u16 = 7;
+const MARKER_WIDTH: usize = 2;
 const PRINTED_WIDTH: usize = 120;
 
 pub fn draw(app: &mut App, buffer: &mut Buffer, colour: bool) {
@@ -55,13 +57,20 @@ pub fn draw(app: &mut App, buffer: &mut Buffer, colour: bool) {
 }
 
 fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
-    let width = usize::from(area.width) - 4;
+    let (width, height) = (usize::from(area.width) - 4, usize::from(area.height) - 2);
     let (title, lines) = match (app.page, &app.opened) {
         _ if app.help => ("Keys".to_owned(), pages::help(app, width)),
         (Page::Locks, None) => return draw_overview(app, area, buffer),
-        (Page::Locks, Some((id, name))) => (name.to_string(), detail::lines(&app.report, *id, width)),
+        (_, Some((id, name))) => {
+            (name.to_string(), detail::lines(app.report_of_page(), *id, app.unfolded, width))
+        }
         (Page::Findings, _) => {
-            ("The answer, and all findings".to_owned(), pages::findings(&app.report, width))
+            let title = match app.slowest() {
+                Some(slowest) => format!("Findings for {}, the slowest", slowest.setting),
+                None => "The answer, and all findings".to_owned(),
+            };
+            let entries = pages::findings(app.report_of_page(), width - MARKER_WIDTH);
+            (title, to_choose_from(app, entries, "No finding for this window. a widens it.", width, height))
         }
         (Page::Trust, _) => ("Can these figures be trusted?".to_owned(), pages::trust(app, width)),
         (Page::Output, _) => ("Output of the command".to_owned(), pages::output(app, width)),
@@ -69,7 +78,6 @@ fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
             ("Measured here, and as published".to_owned(), pages::comparison_in_full(app, None, width))
         }
     };
-    let height = usize::from(area.height) - 2;
     let hidden = lines.len().saturating_sub(height);
     (app.page_height, app.hidden_lines, app.scroll) = (height, hidden, app.scroll.min(hidden));
     let first = if app.shows_output() && !app.help { hidden - app.scroll } else { app.scroll };
@@ -82,6 +90,26 @@ fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
     Paragraph::new(lines.into_iter().skip(first).take(height).collect::<Lines>())
         .block(frame)
         .render(area, buffer);
+}
+
+/// The entries, with a bar beside the selected one, which stays in view. Without any, the `excuse`.
+fn to_choose_from(app: &mut App, entries: Vec<Lines>, excuse: &str, width: usize, height: usize) -> Lines {
+    if app.choices().is_empty() {
+        return marks::paragraph(excuse, theme::PLAIN, 0, width);
+    }
+    let mut places = Vec::new();
+    let mut lines = Lines::new();
+    for entry in entries {
+        lines.extend((!places.is_empty()).then(Line::default));
+        places.push(lines.len()..lines.len() + entry.len());
+        lines.extend(entry);
+    }
+    app.scroll = app.choice.settle(&places, app.scroll.min(lines.len().saturating_sub(height)), height);
+    for (at, line) in lines.iter_mut().enumerate() {
+        let marker = if places[app.choice.index].contains(&at) { "▌" } else { "" };
+        line.spans.insert(0, Span::styled(text::pad(marker, MARKER_WIDTH), theme::TITLE));
+    }
+    lines
 }
 
 /// The first page: an introduction where there is room, the comparison or the timeline, and the lock table.

@@ -32,10 +32,8 @@ pub fn finding(finding: &Finding, with_lock: bool, width: usize) -> Lines {
     lines
 }
 
-pub fn findings(report: &Report, width: usize) -> Lines {
-    if report.findings.is_empty() || report.duration_ns == 0 {
-        return paragraph("No finding for this window. a widens it.", theme::PLAIN, 0, width);
-    }
+/// The entries of [`App::choices`]: the answer, and then each finding.
+pub fn findings(report: &Report, width: usize) -> Vec<Lines> {
     let opening = report.answer.iter().map(|it| {
         let width = width.min(PROSE_WIDTH);
         let mut lines = paragraph(&it.text, theme::STRONG, 0, width);
@@ -43,9 +41,7 @@ pub fn findings(report: &Report, width: usize) -> Lines {
         lines.extend(it.command.iter().flat_map(|command| paragraph(command, theme::PLAIN, 2, width)));
         lines
     });
-    let findings = report.findings.iter().take(100).map(|each| finding(each, true, width));
-    let each: Vec<Lines> = opening.chain(findings).collect();
-    each.join(&Line::default())
+    opening.chain(report.findings.iter().map(|each| finding(each, true, width))).collect()
 }
 
 pub fn trust(app: &App, width: usize) -> Lines {
@@ -53,6 +49,9 @@ pub fn trust(app: &App, width: usize) -> Lines {
     let mut lines = Lines::new();
     section(&mut lines, "Damage", bullets(&app.warnings, width));
     section(&mut lines, "In this window", bullets(&notes::trust(report), width));
+    if let Some((name, earlier)) = &app.earlier {
+        section(&mut lines, &format!("In {name}"), bullets(&notes::trust(earlier), width));
+    }
     let machine = &report.machine;
     let mut facts = vec![
         format!("target: {}", report.target),
@@ -149,6 +148,7 @@ pub fn help(app: &App, width: usize) -> Lines {
         ("indv cuml", "the row's share of the table's time, and the running sum of those shares"),
         ("Hold Busy", "the mean hold, and the share of time that the lock or its busiest member is held"),
         ("Trend", "the row's time in recent intervals, from zero to its own peak"),
+        ("?", "unclassified: it waits in a way that locks use, but so do idle threads"),
         ("~ -", "estimated from a sample; not measured"),
     ];
     let mut meanings = Lines::new();

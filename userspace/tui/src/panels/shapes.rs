@@ -90,6 +90,9 @@ pub fn heat_map(lock: &Lock, width: usize) -> Lines {
     let mut lines: Lines = rows.collect();
     let order = if indexed { "index" } else { "rank" };
     let legend = format!("By {order}: {UNTOUCHED} no wait, ░▒▓█ quarters of the hottest member's wait");
+    let members = lock.instances.len().max(lock.members.unwrap_or(0) as usize);
+    let legend =
+        if members > MAX_CELLS { format!("{legend}. At most {MAX_CELLS} are drawn") } else { legend };
     lines.extend(marks::paragraph(&legend, theme::FAINT, 0, width));
     lines.extend(lock.instances.iter().take(3).map(|instance| {
         let part = share(ratio(instance.wait.total_ns, lock.wait.total_ns).unwrap_or(0.0));

@@ -151,7 +151,7 @@ fn an_earlier_loss_stays_in_view() {
     line_with(&mut app, "Lost: 12 events (ring-full 12)");
     line_with(&mut app, "Spinlocks are invisible.");
     app.update(Update::Interval(bank(1, 1), None));
-    line_with(&mut app, "lost events 0 (12 in all)");
+    line_with(&mut app, "lost events 0 here, 12 since the start");
 }
 
 #[test]

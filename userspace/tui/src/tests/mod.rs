@@ -4,6 +4,7 @@ mod behaviour;
 mod comparing;
 pub mod fixtures;
 mod frames;
+mod investigating;
 
 use crate::{App, Command, capture};
 use ratatui::crossterm::event::KeyCode;
