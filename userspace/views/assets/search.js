@@ -11,7 +11,7 @@
     const isNested = ({ parent }) => parent !== undefined && (isMatch(parent) || isNested(parent));
     const percent = found.reduce((sum, frame) => sum + (isNested(frame) ? 0 : frame.width), 0);
     const frames = found.length === 1 ? "1 frame matches" : `${found.length} frames match`;
-    const status = found.length ? `${frames}, with ${percent.toFixed(1)}% of the waiting.` : "No frame matches.";
+    const status = found.length ? `${frames}, with ${units.share(percent / 100)} of the waiting.` : "No frame matches.";
     graph.node.closest(".panel").querySelector(".status").textContent = wanted ? status : "";
     graph.zoom(graph.root);
     return found.sort((a, b) => b.width - a.width).map((frame) => ({ graph, frame }));

@@ -43,16 +43,6 @@ class Timeline {
     return node;
   }
 
-  static duration(ns) {
-    const [scale, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([scale]) => ns >= 0.9995 * scale) ?? [1, "ns"];
-    const value = ns / scale;
-    return `${value.toFixed(value >= 99.95 || scale === 1 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
-  }
-
-  static moment(ns, decimals) {
-    return `${Number((ns / 1e9).toFixed(decimals))} s`;
-  }
-
   position(ns) {
     return Math.min(Math.max((ns - this.view.from) / (this.view.to - this.view.from || 1), 0), 1);
   }
@@ -126,7 +116,7 @@ class Timeline {
     const marks = Array.from({ length: Timeline.LABELS + 1 }, (_, at) => (Math.ceil(from / step) + at) * step);
     const label = (ns) => {
       const node = this.shape("text", { x: `${100 * this.position(ns)}%` });
-      node.textContent = Timeline.moment(ns, 9);
+      node.textContent = units.moment(ns, 9);
       return node;
     };
     this.axis.replaceChildren(...marks.filter((ns) => ns <= to).map(label));
@@ -134,7 +124,8 @@ class Timeline {
   }
 
   ranking(bars) {
-    const { element, duration, moment } = Timeline;
+    const { element } = Timeline;
+    const { duration, moment, share } = units;
     const sum = (items, amount) => items.reduce((total, item) => total + amount(item), 0);
     const locks = this.locks.map((lock) => ({ ...lock, ns: 0 }));
     for (const [index, ns] of bars.flatMap((bar) => bar.waits)) locks[index].ns += ns;
@@ -144,7 +135,7 @@ class Timeline {
     const rest = { ...all, ns: all.ns - sum(listed, (lock) => lock.ns) };
 
     const time = ({ ns, sampled }) => `${sampled ? "~" : ""}${duration(ns)}`;
-    const row = (name, part) => element("li", {}, name, element("span", {}, `${time(part)} · ${((100 * part.ns) / all.ns).toFixed(1)}%`));
+    const row = (name, part) => element("li", {}, name, element("span", {}, `${time(part)} · ${share(part.ns / all.ns)}`));
     const name = ({ label, anchor, colour }) => {
       const code = element("code", {}, label);
       return element("span", {}, element("i", { className: `c${colour}` }), anchor ? element("a", { href: `#${anchor}` }, code) : code);

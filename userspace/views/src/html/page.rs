@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 const STYLE: &str = include_str!("../../assets/page.css");
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
+    include_str!("../../assets/units.js"),
     include_str!("../../assets/sort.js"),
     include_str!("../../assets/filter.js"),
     include_str!("../../assets/chart.js"),
