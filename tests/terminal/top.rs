@@ -169,3 +169,19 @@ fn two_recordings_are_compared_and_a_finding_opens_its_lock() {
     terminal.press("q");
     terminal.assert_restored(0);
 }
+
+#[test]
+fn a_live_stall_is_listed_with_its_root_and_zoomed_to() {
+    let terminal = Terminal::open(100, 40);
+    let server = lockscope_testkit::known_program("stalls", "server");
+    terminal.run(&format!("lockscope top --interval 200ms -- {} 60000 sleep@300", server.display()));
+    terminal.wait_for("5 Stalls");
+    terminal.press("5");
+    terminal.wait_for("  root: ");
+    terminal.press("Enter");
+    terminal.wait_until("the lanes", |screen| screen.contains("ZOOMED") && screen.contains("waits for"));
+    terminal.press("Escape");
+    terminal.wait_for("live: all");
+    terminal.press("q");
+    terminal.assert_restored(0);
+}

@@ -5,6 +5,7 @@ mod devtools;
 mod flames;
 mod kinds;
 mod locks;
+mod stalls;
 mod timeline;
 
 use crate::support::{report_of, save, stdout};

@@ -86,6 +86,8 @@ impl App {
             Action::Travel(by) => self.travel(by),
             Action::Sideways(by) if !self.can_tune() => self.travel(by),
             Action::Window => self.next_window(),
+            Action::Zoom if self.zoom.is_some() => self.zoom_out(),
+            Action::Zoom => self.zoom_in(),
             Action::Baseline => self.toggle_baseline(),
             Action::Sideways(_) | Action::Pin | Action::Compare | Action::Original => {
                 return self.steer(action);
@@ -107,13 +109,19 @@ impl App {
         }
     }
 
-    fn go_to(&mut self, page: Page) {
+    pub(crate) fn go_to(&mut self, page: Page) {
         (self.page, self.opened, self.scroll) = (page, None, 0);
         self.choice = Choice::default();
+        if self.lists_stalls() {
+            self.find_stalls();
+        }
     }
 
     fn open(&mut self) {
-        if self.opened.is_some() {
+        if self.lists_stalls() {
+            return self.zoom_in();
+        }
+        if self.opened.is_some() || self.page == Page::Stalls {
             self.unfolded ^= true;
             return;
         }
@@ -129,6 +137,10 @@ impl App {
         if self.opened.take().is_some() {
             (self.scroll, self.choice.has_moved) = (0, true);
             return;
+        }
+        let has_filter = self.shows_table() && !self.table.query.filter.is_empty();
+        if self.zoom.is_some() && !has_filter {
+            return self.zoom_out();
         }
         if self.shows_table() {
             self.table.search.clear();
@@ -186,6 +198,10 @@ impl App {
 
     fn travel(&mut self, by: isize) {
         let Some(last) = self.history.intervals().len().checked_sub(1) else { return };
+        // A step goes on from the stall.
+        if self.zoom.take().is_some() {
+            self.window = Window::One;
+        }
         let target = match self.window {
             // From the whole trace, the first step enters it at the near end.
             Window::Whole if by > 0 => 0,
@@ -202,6 +218,7 @@ impl App {
     }
 
     fn next_window(&mut self) {
+        self.zoom = None;
         self.window = match self.window {
             Window::One => Window::Ten,
             Window::Ten => Window::Whole,

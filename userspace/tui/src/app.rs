@@ -2,12 +2,13 @@
 
 use crate::choice::Choice;
 use crate::table::Table;
+use crate::zoom::Zoom;
 use lockscope_analysis::browse::{History, Order};
 use lockscope_analysis::diff;
 use lockscope_analysis::report::{self, Options};
 use lockscope_analysis::trials::live::{Comparison, Mode, Plan, Step, Summary};
 use lockscope_model::report::Report;
-use lockscope_model::{LockId, Snapshot, Text, TraceInfo, units};
+use lockscope_model::{LockId, Profile, Snapshot, Text, TraceInfo, units};
 use lockscope_views::subject;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -40,6 +41,7 @@ pub enum Page {
     Trust,
     Output,
     Published,
+    Stalls,
 }
 
 /// How many intervals the figures cover.
@@ -100,7 +102,7 @@ pub struct App {
     pub(crate) info: TraceInfo,
     /// A better name than the target's own, once one is known.
     pub(crate) subject: Option<String>,
-    options: Options,
+    pub(crate) options: Options,
     pub(crate) source: Source,
     pub(crate) history: History,
     pub(crate) window: Window,
@@ -108,6 +110,10 @@ pub struct App {
     pub(crate) paused_at: Option<u64>,
     /// The pause came from scrolling, and ends with it.
     pub(crate) paused_to_read: bool,
+    /// All intervals as one, as of when the stalls were last listed.
+    pub(crate) whole: Option<Profile>,
+    /// It overrides the window and the pause.
+    pub(crate) zoom: Option<Zoom>,
     /// The report of `shown`, and the rows of that report.
     pub(crate) report: Report,
     pub(crate) table: Table,
@@ -278,8 +284,8 @@ impl App {
     }
 
     pub(crate) fn pages(&self) -> Vec<Page> {
-        let extra =
-            [self.output.as_ref().map(|_| Page::Output), self.background.as_ref().map(|_| Page::Published)];
+        let last = if self.background.is_some() { Page::Published } else { Page::Stalls };
+        let extra = [self.output.as_ref().map(|_| Page::Output), Some(last)];
         [Page::Locks, Page::Findings, Page::Trust].into_iter().chain(extra.into_iter().flatten()).collect()
     }
 
@@ -288,7 +294,11 @@ impl App {
         let count = self.history.intervals().len();
         let end = self.paused_at.map_or(count, |ns| (self.history.at(ns) + 1).min(count));
         let last = |intervals: usize| end.saturating_sub(intervals)..end;
+        let zoomed = self.zoom.as_ref().map(|zoom| self.history.covering(zoom.stall.span()));
         (self.shown, self.trend) = match self.window {
+            _ if let Some(zoomed) = zoomed => {
+                (zoomed.clone(), zoomed.end.saturating_sub(TREND_INTERVALS)..zoomed.end)
+            }
             Window::One => (last(1), last(TREND_INTERVALS)),
             Window::Ten => (last(SHORT_WINDOW), last(TREND_INTERVALS)),
             Window::Whole => (0..end, 0..end),
@@ -305,6 +315,9 @@ impl App {
         self.table.rebuild(&self.report);
         self.subject = self.subject.take().or_else(|| subject::named(&self.report));
         self.describe_change();
+        if self.lists_stalls() {
+            self.find_stalls();
+        }
         if let Some(tuning) = self.tuning.as_mut().filter(|_| self.paused_at.is_none()) {
             tuning.summary = tuning.comparison.summary();
             tuning.slowest = tuning.summary.slowest().map(|variant| Slowest {
@@ -331,7 +344,7 @@ impl App {
 
     /// Only while the screen follows the rounds step by step.
     pub(crate) fn slowest(&self) -> Option<&Slowest> {
-        let follows = self.source == Source::Live && self.window == Window::One;
+        let follows = self.source == Source::Live && self.window == Window::One && self.zoom.is_none();
         let follows = follows && (self.paused_at.is_none() || self.paused_to_read);
         let slowest =
             self.tuning.as_ref().filter(|tuning| follows && tuning.mode == Mode::Rounds)?.slowest.as_ref();
@@ -339,7 +352,11 @@ impl App {
     }
 
     pub(crate) fn report_of_page(&self) -> &Report {
-        self.slowest().filter(|_| self.page == Page::Findings).map_or(&self.report, |slowest| &slowest.report)
+        match (self.slowest(), &self.whole) {
+            (Some(slowest), _) if self.page == Page::Findings => &slowest.report,
+            (_, Some(whole)) if self.lists_stalls() => &whole.report,
+            _ => &self.report,
+        }
     }
 
     /// For each entry of the page that can be selected, the lock that it opens.
@@ -351,6 +368,7 @@ impl App {
                 let answer = report.answer.iter().map(|answer| answer.lock_id);
                 answer.chain(report.findings.iter().map(|finding| finding.lock_id)).collect()
             }
+            _ if self.lists_stalls() => vec![None; self.stalls().len()],
             _ => Vec::new(),
         }
     }
@@ -365,7 +383,7 @@ impl App {
         let Some(last) = intervals.last() else { return String::new() };
         let length = units::duration(self.report.duration_ns);
         let span = match self.window {
-            Window::Whole => format!("all {length}"),
+            Window::Whole if self.zoom.is_none() => format!("all {length}"),
             _ => format!("{length} at {}", units::clock(last.snapshot.end_ns())),
         };
         match self.comparison().zip(self.history.variant(self.shown.clone())) {

@@ -23,6 +23,7 @@ pub enum Action {
     Travel(isize),
     Window,
     Baseline,
+    Zoom,
     /// The setting where there is one, and time otherwise.
     Sideways(isize),
     Pin,
@@ -56,7 +57,7 @@ pub const MOVING: &[Binding] = &[
     ),
     bind("Enter", "open, unfold stacks", &[(KeyCode::Enter, Open)]),
     bind("Esc", "go back, clear filter", &[(KeyCode::Esc, Back), (KeyCode::Backspace, Back)]),
-    bind("Tab 1-4", "change page", &[(KeyCode::Tab, TurnPage(1)), (KeyCode::BackTab, TurnPage(-1))]),
+    bind("Tab 1-5", "change page", &[(KeyCode::Tab, TurnPage(1)), (KeyCode::BackTab, TurnPage(-1))]),
 ];
 
 pub const TABLE: &[Binding] = &[
@@ -75,6 +76,7 @@ pub const TIME: &[Binding] = &[
     bind("{ }", "ten intervals", &[(Char('{'), Travel(-10)), (Char('}'), Travel(10))]),
     bind("a", "show 1, 10 or all", &[(Char('a'), Window)]),
     bind("b", "mark, drop a baseline", &[(Char('b'), Baseline)]),
+    bind("z", "zoom to a stall, back", &[(Char('z'), Zoom)]),
 ];
 
 pub const SETTING: &[Binding] = &[
@@ -99,7 +101,7 @@ fn all_keys() -> impl Iterator<Item = (KeyCode, Action)> {
 
 pub fn action(code: KeyCode) -> Option<Action> {
     match code {
-        Char(digit @ '1'..='4') => Some(GoToPage(digit as usize - '1' as usize)),
+        Char(digit @ '1'..='5') => Some(GoToPage(digit as usize - '1' as usize)),
         _ => all_keys().find(|(key, _)| *key == code).map(|(_, action)| action),
     }
 }

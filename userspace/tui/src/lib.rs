@@ -14,6 +14,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod theme;
+mod zoom;
 
 pub use actions::Command;
 pub use app::{App, Background, Update};

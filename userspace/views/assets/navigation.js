@@ -4,12 +4,11 @@
     const part = document.getElementById(hash.slice(1));
     if (part?.localName !== "details") return;
     if (part.hidden) clearFilter();
-    part.open = true;
+    for (let outer = part; outer; outer = outer.parentNode.closest("details")) outer.open = true;
     part.scrollIntoView();
     part.querySelector("summary").focus({ preventScroll: true });
   };
-  reveal(location.hash);
-  addEventListener("hashchange", () => reveal(location.hash));
+  for (const event of ["load", "hashchange"]) addEventListener(event, () => reveal(location.hash));
   // A second click on one link changes no address.
   addEventListener("click", ({ target }) => {
     if (target.closest("a")?.getAttribute("href") === location.hash) reveal(location.hash);

@@ -7,6 +7,7 @@ class Timeline {
     Object.assign(this, JSON.parse(panel.dataset.figures));
     this.plot = panel.querySelector(".chart > svg");
     this.axis = panel.querySelector(".across");
+    this.stallMarks = panel.querySelectorAll(".marks a");
     this.stretch = panel.querySelector(".stretch");
     [this.zoomButton, this.resetButton] = panel.querySelectorAll(".controls button");
     panel.querySelectorAll(".bar").forEach((node, at) => (this.bars[at].node = node));
@@ -50,6 +51,10 @@ class Timeline {
   barAt({ clientX }) {
     const share = (clientX - this.plot.getBoundingClientRect().left) / this.plot.clientWidth;
     const ns = this.view.from + Math.min(Math.max(share, 0), 1) * (this.view.to - this.view.from - 1);
+    return this.barOf(ns);
+  }
+
+  barOf(ns) {
     return Math.max(this.bars.findLastIndex((bar) => bar.from <= ns), 0);
   }
 
@@ -72,6 +77,12 @@ class Timeline {
     const bars = this.selected();
     if (bars.length > 0) this.view = { from: bars[0].from, to: bars.at(-1).to };
     this.draw();
+  }
+
+  // To the bars that cover a stretch.
+  zoomTo(from, to) {
+    [this.anchor, this.cursor] = [this.barOf(from), this.barOf(to)];
+    this.zoomToSelection();
   }
 
   reset() {
@@ -102,6 +113,11 @@ class Timeline {
     const bars = this.selected();
     this.bars.forEach((bar) => this.place(bar.node, bar, true));
     this.place(this.marker, { from: bars[0]?.from ?? 0, to: bars.at(-1)?.to ?? 0 }, false);
+    for (const mark of this.stallMarks) {
+      const [left, right] = [mark.dataset.from, mark.dataset.to].map((ns) => this.position(Number(ns)));
+      Object.assign(mark.style, { left: `${100 * left}%`, width: `${100 * (right - left)}%` });
+      mark.hidden = left === right;
+    }
     this.drawLabels();
     this.stretch.replaceChildren(...(bars.length > 0 ? this.ranking(bars) : []));
     this.zoomButton.disabled = bars.length === 0;

@@ -2,6 +2,7 @@
 
 pub mod answer;
 mod cell;
+pub mod chain;
 pub mod data;
 pub mod diff;
 mod document;
@@ -9,6 +10,7 @@ pub mod facts;
 pub mod flame;
 pub mod html;
 pub mod interval;
+pub mod lanes;
 pub mod lockmeter;
 pub mod lockstat;
 pub mod metrics;

@@ -111,6 +111,11 @@ impl History {
         self.intervals.partition_point(|interval| interval.snapshot.start_ns <= ns).saturating_sub(1)
     }
 
+    /// The intervals in which a stretch of time lies.
+    pub fn covering(&self, span_ns: Range<u64>) -> Range<usize> {
+        self.at(span_ns.start)..(self.at(span_ns.end.max(span_ns.start)) + 1).min(self.intervals.len())
+    }
+
     /// Prepares [`Interval::total_ns`] for the rows of one table.
     pub fn index(&mut self, range: Range<usize>, grouping: Grouping, measure: Measure) {
         for interval in &mut self.intervals[range] {

@@ -38,6 +38,7 @@ pub fn when(app: &App) -> Span<'static> {
     let stepping =
         app.window == Window::One && app.tuning.as_ref().is_some_and(|tuning| tuning.mode == Mode::Rounds);
     let (state, style) = match (&app.source, app.paused_at) {
+        _ if app.zoom.is_some() => ("ZOOMED", theme::WARNING),
         (Source::Live, None) if stepping => ("last step", theme::PLAIN),
         (Source::Live, None) => ("live", theme::PLAIN),
         (Source::Live, Some(_)) => ("PAUSED", theme::WARNING),
@@ -45,6 +46,9 @@ pub fn when(app: &App) -> Span<'static> {
         (Source::Recording, _) => ("recording", theme::PLAIN),
     };
     match app.shown_name() {
+        _ if app.lists_stalls() => {
+            Span::styled(format!("{state}: all {}", duration(app.report_of_page().duration_ns)), style)
+        }
         name if name.is_empty() => Span::styled(state, style),
         name => Span::styled(format!("{state}: {name}"), style),
     }
@@ -58,7 +62,8 @@ pub fn timeline(app: &App, width: usize) -> Option<Line<'static>> {
     let mut line = Line::from(Span::styled(format!(" waiting {start} "), theme::FAINT));
     let room = width.saturating_sub(line.width() + end.len() + 2);
     let rates = rates(intervals, room, |interval| interval.wait_ns);
-    let marked = app.window != Window::Whole && (app.paused_at.is_some() || app.source != Source::Live);
+    let is_still = app.paused_at.is_some() || app.source != Source::Live;
+    let marked = app.zoom.is_some() || app.window != Window::Whole && is_still;
     for (point, level) in marks::sparkline(&rates).enumerate() {
         let [from, to] = [point, point + 1].map(|point| point * intervals.len() / rates.len());
         let shown = marked && from < app.shown.end && app.shown.start < to;
@@ -194,19 +199,25 @@ fn hints(app: &App) -> Vec<(&'static str, &'static str)> {
     let pause = ("Space", if app.paused_at.is_some() { "resume" } else { "pause" });
     let pause = (app.source == Source::Live).then_some(pause);
     if !app.shows_table() {
-        let opens = match app.opened {
-            Some(_) => Some(if app.unfolded { "fold" } else { "unfold" }),
-            None => app.chosen().map(|_| "open the lock"),
+        let opens = match app.page {
+            _ if app.lists_stalls() => app.stalls().first().map(|_| "zoom"),
+            page if app.opened.is_some() || page == Page::Stalls => {
+                Some(if app.unfolded { "fold" } else { "unfold" })
+            }
+            _ => app.chosen().map(|_| "open the lock"),
         };
         hints.extend(opens.map(|meaning| ("Enter", meaning)));
         let moves = if app.choices().is_empty() { "scroll" } else { "select" };
         hints.extend([("Esc", "back"), ("↑↓", moves), ("Tab", "next page")]);
-        if app.shows_time() {
+        if app.page == Page::Stalls {
+            hints.extend(app.zoom.as_ref().map(|_| ("1", "its locks")));
+        } else if app.shows_time() {
             hints.extend(pause.into_iter().chain([("[ ]", "time"), ("a", "window")]));
         }
         hints.push(("w", "save"));
         return hints;
     }
+    hints.extend(app.zoom.as_ref().map(|_| ("z", "zoom out")));
     match app.tuning.as_ref().filter(|_| app.can_tune()) {
         Some(tuning) => {
             hints.push(("←→", "change"));

@@ -10,12 +10,11 @@ use lockscope_views::facts;
 
 const TWO_COLUMNS_FROM: usize = 150;
 
-pub fn lines(report: &Report, id: LockId, unfolded: bool, width: usize) -> Lines {
+pub fn lines(report: &Report, id: LockId, limits: Limits, width: usize) -> Lines {
     let Some(lock) = report.all_locks().find(|lock| lock.id == id) else {
         let advice = "Nothing was seen of this lock in this window. a widens it, and [ steps back.";
         return paragraph(advice, theme::PLAIN, 0, width);
     };
-    let limits = if unfolded { Limits::UNFOLDED } else { Limits::FOLDED };
     let column = if width >= TWO_COLUMNS_FROM { (width - 4) / 2 } else { width };
     let mut left = summary(lock, column);
     let findings = report.findings.iter().filter(|finding| finding.lock_id == Some(id));

@@ -11,16 +11,18 @@ mod marks;
 mod pages;
 mod shapes;
 mod stacks;
+mod stalls;
 
 use crate::app::{App, Page, Source};
 use crate::theme;
 use lockscope_model::report::Report;
-use lockscope_views::text;
+use lockscope_views::{chain, text};
 use marks::Lines;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget};
+use stacks::Limits;
 
 const SMALLEST: (u16, u16) = (40, 12);
 /// The lock table keeps this much of its page: a frame, a heading and four rows.
@@ -58,19 +60,30 @@ pub fn draw(app: &mut App, buffer: &mut Buffer, colour: bool) {
 
 fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (width, height) = (usize::from(area.width) - 4, usize::from(area.height) - 2);
+    let limits = Limits::new(app.unfolded);
+    let prose = |content: &str| marks::paragraph(content, theme::PLAIN, 0, width);
     let (title, lines) = match (app.page, &app.opened) {
         _ if app.help => ("Keys".to_owned(), pages::help(app, width)),
         (Page::Locks, None) => return draw_overview(app, area, buffer),
-        (_, Some((id, name))) => {
-            (name.to_string(), detail::lines(app.report_of_page(), *id, app.unfolded, width))
-        }
+        (_, Some((id, name))) => (name.to_string(), detail::lines(app.report_of_page(), *id, limits, width)),
         (Page::Findings, _) => {
             let title = match app.slowest() {
                 Some(slowest) => format!("Findings for {}, the slowest", slowest.setting),
                 None => "The answer, and all findings".to_owned(),
             };
             let entries = pages::findings(app.report_of_page(), width - MARKER_WIDTH);
-            (title, to_choose_from(app, entries, "No finding for this window. a widens it.", width, height))
+            let excuse = "No finding for this window. a widens it.";
+            let above = if app.choices().is_empty() { prose(excuse) } else { Lines::new() };
+            (title, to_choose_from(app, above, entries, height))
+        }
+        (Page::Stalls, _) if let Some(zoom) = &app.zoom => {
+            (chain::locks(&zoom.stall), stalls::zoomed(zoom, limits, width))
+        }
+        (Page::Stalls, _) => {
+            let report = app.report_of_page();
+            let (above, entries) =
+                (prose(&stalls::extent(report)), stalls::list(report, width - MARKER_WIDTH));
+            ("Stalls, the longest first".to_owned(), to_choose_from(app, above, entries, height))
         }
         (Page::Trust, _) => ("Can these figures be trusted?".to_owned(), pages::trust(app, width)),
         (Page::Output, _) => ("Output of the command".to_owned(), pages::output(app, width)),
@@ -92,21 +105,21 @@ fn draw_page(app: &mut App, area: Rect, buffer: &mut Buffer) {
         .render(area, buffer);
 }
 
-/// The entries, with a bar beside the selected one, which stays in view. Without any, the `excuse`.
-fn to_choose_from(app: &mut App, entries: Vec<Lines>, excuse: &str, width: usize, height: usize) -> Lines {
+/// Adds the entries to `lines`, with a bar beside the selected one, which stays in view.
+fn to_choose_from(app: &mut App, mut lines: Lines, entries: Vec<Lines>, height: usize) -> Lines {
     if app.choices().is_empty() {
-        return marks::paragraph(excuse, theme::PLAIN, 0, width);
+        return lines;
     }
-    let mut places = Vec::new();
-    let mut lines = Lines::new();
+    let (above, mut places) = (lines.len(), Vec::new());
     for entry in entries {
-        lines.extend((!places.is_empty()).then(Line::default));
-        places.push(lines.len()..lines.len() + entry.len());
+        lines.extend((!lines.is_empty()).then(Line::default));
+        // What is above comes into view with the first.
+        places.push(if places.is_empty() { 0 } else { lines.len() }..lines.len() + entry.len());
         lines.extend(entry);
     }
     app.scroll = app.choice.settle(&places, app.scroll.min(lines.len().saturating_sub(height)), height);
-    for (at, line) in lines.iter_mut().enumerate() {
-        let marker = if places[app.choice.index].contains(&at) { "▌" } else { "" };
+    for (at, line) in lines.iter_mut().enumerate().skip(above) {
+        let marker = if places[app.choice.index].contains(&at) && line.width() > 0 { "▌" } else { "" };
         line.spans.insert(0, Span::styled(text::pad(marker, MARKER_WIDTH), theme::TITLE));
     }
     lines

@@ -24,10 +24,14 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub const FOLDED: Self = Self { entries: 6, stacks: 2, frames: 8, remedy: " (Enter unfolds)" };
+    const FOLDED: Self = Self { entries: 6, stacks: 2, frames: 8, remedy: " (Enter unfolds)" };
     /// Bounded, as every frame of the screen builds the page anew.
-    pub const UNFOLDED: Self =
+    const UNFOLDED: Self =
         Self { entries: 50, stacks: 20, frames: usize::MAX, remedy: " (in the JSON report)" };
+
+    pub fn new(unfolded: bool) -> Self {
+        if unfolded { Self::UNFOLDED } else { Self::FOLDED }
+    }
 
     fn left_out(self, all: usize, shown: usize, noun: &str) -> Option<Line<'static>> {
         let more = all.checked_sub(shown).filter(|&more| more > 0)?;
@@ -46,7 +50,7 @@ fn entry(ns: u64, whole_ns: Option<u64>, name: &str, remark: &str, width: usize)
 }
 
 /// A stack from its caller outwards, after the frames that were inlined into the caller.
-fn frames(stack: &Stack, from_caller: bool, limits: Limits, width: usize) -> Lines {
+pub fn frames(stack: &Stack, from_caller: bool, limits: Limits, width: usize) -> Lines {
     let caller = stack.caller_index().filter(|_| from_caller).unwrap_or(0);
     let inlined = stack.frames()[..caller].iter().rev().take_while(|frame| frame.inlined).count();
     let shown = &stack.frames()[caller - inlined.min(2)..];

@@ -58,7 +58,8 @@ fn every_screen_fits_every_size_and_keeps_the_losses_in_view() {
     let sizes = [(0, 0), (1, 1), (39, 30), (40, 12), (41, 13), (60, 15), (80, 24), (170, 36), (300, 12)];
     for (width, height) in sizes {
         for mut app in [demo(2, rising), live_bank(&[1, 2]).with_output().with_setting(plan(), "4".into())] {
-            for keys in ["", "b", "h", "g", "g", "g", "g", "\n", "2", "3", "4", "?", "x1fz", "\x1b"] {
+            for keys in ["", "b", "h", "g", "g", "g", "g", "\n", "2", "3", "4", "5", "z", "?", "x1fz", "\x1b"]
+            {
                 type_keys(&mut app, keys);
                 let screen = capture(&mut app, width, height);
                 assert_eq!(

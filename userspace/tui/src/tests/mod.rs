@@ -5,6 +5,7 @@ mod comparing;
 pub mod fixtures;
 mod frames;
 mod investigating;
+mod stalls;
 
 use crate::{App, Command, capture};
 use ratatui::crossterm::event::KeyCode;

@@ -4,12 +4,16 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
+use std::ops::Range;
 
 /// The page has this many series colours, and a grey one after them.
 pub const COLOURS: usize = 6;
 const HEIGHT: f64 = 220.0;
 const TOP: f64 = 12.0;
 const BOTTOM: f64 = 26.0;
+/// Of the labels across, from the bottom.
+const BASELINE: f64 = 7.0;
+const TIME_LABELS: u32 = 10;
 /// The script leaves out more where they have no room.
 const MOST_LABELS: usize = 16;
 /// Between bars, as a share of a bar's width and at most of the chart's.
@@ -59,12 +63,7 @@ impl Chart {
 
     /// From left to right.
     pub fn label(&mut self, labels: Vec<(f64, String)>) {
-        let step = labels.len().div_ceil(MOST_LABELS).max(1);
-        self.body.push(html! {
-            svg.across y=(pixels(HEIGHT - 7.0)) {
-                @for (position, label) in labels.into_iter().step_by(step) { text x=(percent(position)) { (label) } }
-            }
-        });
+        self.body.push(axis(labels, HEIGHT - BASELINE));
     }
 
     /// `parts` are a colour and a value each, from the bottom up.
@@ -125,6 +124,31 @@ impl Chart {
             }
         }
     }
+}
+
+fn axis(labels: Vec<(f64, String)>, y: f64) -> Markup {
+    let step = labels.len().div_ceil(MOST_LABELS).max(1);
+    html! {
+        svg.across y=(pixels(y)) {
+            @for (position, label) in labels.into_iter().step_by(step) { text x=(percent(position)) { (label) } }
+        }
+    }
+}
+
+/// Labels alone, for marks that are drawn above them.
+pub fn ruler(labels: Vec<(f64, String)>) -> Markup {
+    html! { div.chart.ruler { svg width="100%" height=(BOTTOM) { (axis(labels, BOTTOM - BASELINE)) } } }
+}
+
+/// At round times.
+pub fn time_labels(span_ns: &Range<u64>) -> Vec<(f64, String)> {
+    let (start, length) = (span_ns.start as f64, span_ns.end.saturating_sub(span_ns.start).max(1) as f64);
+    let step = round_step(length / f64::from(TIME_LABELS));
+    let marks = (0..=TIME_LABELS).map(|mark| ((start / step).ceil() + f64::from(mark)) * step);
+    marks
+        .filter(|ns| *ns <= start + length)
+        .map(|ns| ((ns - start) / length, format!("{} s", ns / 1e9)))
+        .collect()
 }
 
 pub fn legend(entries: impl IntoIterator<Item = (usize, String)>) -> Markup {

@@ -16,7 +16,9 @@ pub struct Links<'a> {
 
 impl<'a> Links<'a> {
     pub fn new(report: &'a Report) -> Self {
-        let cited: FxHashSet<_> = report.findings.iter().filter_map(|finding| finding.lock_id).collect();
+        let stalled = report.stalls.iter().flat_map(|stall| &stall.chain).map(|link| link.lock_id);
+        let cited: FxHashSet<_> =
+            report.findings.iter().filter_map(|finding| finding.lock_id).chain(stalled).collect();
         let ranked = report.locks.iter().enumerate();
         let detailed = ranked.filter(|(rank, lock)| *rank < LOCKS_DETAILED || cited.contains(&lock.id));
         Self {

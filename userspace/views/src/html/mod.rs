@@ -7,6 +7,7 @@ mod lock;
 mod page;
 mod profile;
 mod stacks;
+mod stalls;
 mod table;
 mod timeline;
 mod trials;

@@ -8,12 +8,13 @@ use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 const STYLE: &str = include_str!("../../assets/page.css");
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 9] = [
     include_str!("../../assets/units.js"),
     include_str!("../../assets/sort.js"),
     include_str!("../../assets/filter.js"),
     include_str!("../../assets/chart.js"),
     include_str!("../../assets/timeline.js"),
+    include_str!("../../assets/stalls.js"),
     flame::SCRIPT,
     include_str!("../../assets/search.js"),
     include_str!("../../assets/navigation.js"),

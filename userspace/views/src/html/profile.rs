@@ -3,7 +3,7 @@
 use super::links::Links;
 use super::page::{self, section};
 use super::table::table;
-use super::{lock, timeline};
+use super::{lock, stalls, timeline};
 use crate::cell::{Cell, Look, Tone};
 use crate::flame::{self, By};
 use crate::units::{count, duration, events, marked, or_unknown, ratio, share};
@@ -25,7 +25,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         [when, page::machine_facts(&report.machine), Vec::from_iter(subject::processes(report))].concat();
     let (links, trust) = (Links::new(report), page::list("notes", &notes::trust(report)));
     let body = [
-        report.answer.as_ref().map(|answer| opening(answer, &links)).unwrap_or_default(),
+        report.answer.as_ref().map(|answer| opening(answer, report, &links)).unwrap_or_default(),
         html! { @for sentence in notes::excess(report).into_iter().chain(notes::filtering(report)) { p { (sentence) } } },
         unexplained(report),
         cards(report),
@@ -33,7 +33,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         section(
             "Findings",
             "Those of the lock above come first.",
-            page::joined(report.findings.iter().map(|each| finding(each, &links))),
+            page::joined(report.findings.iter().map(|each| finding(each, report, &links))),
         ),
         section(
             "Locks",
@@ -41,6 +41,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             locks(report, &links),
         ),
         section("Timeline", timeline::HINT, timeline::panel(profile, &links).unwrap_or_default()),
+        section("Stalls", stalls::HINT, stalls::list(profile, &links)),
         section("Flame graphs", &flame::hint(), flames(report)),
         section(
             "Lock by lock",
@@ -63,7 +64,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     )
 }
 
-fn opening(answer: &Answer, links: &Links) -> Markup {
+fn opening(answer: &Answer, report: &Report, links: &Links) -> Markup {
     let (tone, label) = match answer.outlook {
         Outlook::Stuck => (Tone::Bad, "stuck"),
         Outlook::Throughput => (Tone::Bad, "worth fixing"),
@@ -74,6 +75,7 @@ fn opening(answer: &Answer, links: &Links) -> Markup {
         Outlook::NoContention => (Tone::Good, "no contention"),
     };
     let steps = html! {
+        (stalls::link_from(&answer.text, report))
         @if let Some(remedy) = &answer.remedy { p.hint { (remedy) } }
         p { (answer::next(answer)) }
         @if let Some(command) = &answer.command { pre { (command) } }
@@ -115,9 +117,10 @@ fn thread_time(report: &Report) -> Markup {
     page::cards(std::array::from_fn::<_, 6, _>(|at| (shares[at].0, shares[at].1.clone(), times[at].as_str())))
 }
 
-fn finding(finding: &Finding, links: &Links) -> Markup {
+fn finding(finding: &Finding, report: &Report, links: &Links) -> Markup {
     let tone = if finding.kind == "no-contention" { Tone::Good } else { Tone::Doubtful };
     let advice = html! {
+        (stalls::link_from(&finding.text, report))
         @if let Some(remedy) = &finding.remedy { p.hint { (remedy) } }
         @if let Some(command) = &finding.command { pre { (command) } }
     };

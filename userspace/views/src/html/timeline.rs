@@ -2,18 +2,18 @@
 
 use super::chart::{self, COLOURS, Chart};
 use super::links::{self, Links};
+use super::stalls;
 use crate::units::{duration, quantity};
-use crate::{Profile, text};
+use crate::{Profile, chain, text};
 use itertools::Itertools;
-use lockscope_model::LockId;
 use lockscope_model::timeline::Slice;
+use lockscope_model::{LockId, Stall};
 use maud::{Markup, html};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 pub const HINT: &str = "The mean number of threads that waited. Click or drag to see the locks of a stretch. \
                         The arrow keys move, Shift extends, Enter zooms and Escape goes back.";
-const LABELS: u32 = 10;
 
 #[derive(Serialize)]
 struct Figures {
@@ -95,19 +95,35 @@ pub fn panel(profile: &Profile, links: &Links) -> Option<Markup> {
         let parts = bar.threads().into_iter().enumerate().collect_vec();
         chart.bar([bar.from, bar.to].map(|ns| (ns as f64 - start) / span), &parts, title);
     }
-    let step = chart::round_step(span / f64::from(LABELS));
-    let marks = (0..=LABELS).map(|mark| ((start / step).ceil() + f64::from(mark)) * step);
-    let marks = marks.filter(|ns| *ns <= start + span);
-    chart.label(marks.map(|ns| ((ns - start) / span, format!("{} s", ns / 1e9))).collect());
+    chart.label(chart::time_labels(&(first.start_ns..last.end_ns)));
     let names = figures.locks.iter().take(COLOURS).map(|lock| (lock.colour, text::fit(&lock.label, 48)));
     let has_others = figures.bars.iter().any(|bar| bar.threads()[COLOURS] > 0.0);
     let legend = chart::legend(names.chain(has_others.then(|| (COLOURS, "other locks".to_owned()))));
     Some(html! {
         div.panel.timeline data-figures=(serde_json::to_string(&figures).ok()?) {
             (chart.finish("Waiting threads over time"))
+            (stall_marks(&profile.report.stalls, |ns| ((ns as f64 - start) / span).clamp(0.0, 1.0)))
             (legend)
             div.controls { button.zoom disabled { "Zoom to the selection" } button.reset disabled { "Show all" } }
             div.stretch aria-live="polite" {}
         }
     })
+}
+
+fn stall_marks(stalls: &[Stall], position: impl Fn(u64) -> f64) -> Markup {
+    html! {
+        @if !stalls.is_empty() {
+            div.marks {
+                small { "stalls" }
+                div {
+                    @for (index, stall) in stalls.iter().enumerate() {
+                        @let [from, to] = [stall.from_ns, stall.to_ns].map(&position);
+                        a href={ "#" (stalls::anchor(index)) } title=(chain::headline(stall))
+                            data-from=(stall.from_ns) data-to=(stall.to_ns)
+                            style={ "left:" (chart::percent(from)) ";width:" (chart::percent(to - from)) } {}
+                    }
+                }
+            }
+        }
+    }
 }
