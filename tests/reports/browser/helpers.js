@@ -5,7 +5,9 @@ const shown = (selector) => all(selector).filter(isShown);
 const text = (node) => (node.innerText ?? node.textContent).replace(/\s+/g, " ").trim();
 const texts = (selector) => shown(selector).map(text);
 const one = (selector, start = "") => shown(selector).find((node) => text(node).startsWith(start));
-const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+const nextFrame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+// A link raises events that raise others, which one frame may not outlast.
+const painted = () => nextFrame().then(nextFrame);
 const isOnScreen = (node) => node.getBoundingClientRect().top >= 0 && node.getBoundingClientRect().top < innerHeight;
 const panel = (lock, title) => all(`${lock} .panel`).find((node) => node.firstChild.textContent === title);
 
@@ -16,7 +18,7 @@ const frameWidth = (name) => Math.round((100 * frame(name).getBoundingClientRect
 // Scrolls to an element, and gives points across it. Nothing may cover them.
 const reach = async (node, shares) => {
   node.scrollIntoView({ block: "center", inline: "nearest" });
-  await painted();
+  await nextFrame();
   const { left, top, width, height } = node.getClientRects()[0];
   const points = shares.map((share) => [left + share * width, top + height / 2]);
   const hit = document.elementFromPoint(...points[0]);

@@ -52,7 +52,7 @@ fn a_profile_opens_with_each_outlook() {
         browser.expect(LEAD, "worth fixing");
         browser.expect(r"/^memcached \(pid \d+\)$/.test(text(one('.subject')))", true);
         browser.expect("document.title.includes('memcached')", true);
-        browser.read("all('details').forEach((part) => (part.open = true)) ?? painted().then(painted)");
+        browser.read("all('details').forEach((part) => (part.open = true)) ?? painted()");
     });
 }
 

@@ -266,7 +266,9 @@ impl App {
             self.notice = Some("There is nothing to save yet.".to_owned());
             return None;
         }
-        let snapshot = Box::new(self.history.merged(self.shown.clone()));
+        let intervals =
+            if self.lists_stalls() { 0..self.history.intervals().len() } else { self.shown.clone() };
+        let snapshot = Box::new(self.history.merged(intervals));
         Some(Command::Save { screen: panels::capture(self, self.area.width, self.area.height), snapshot })
     }
 }

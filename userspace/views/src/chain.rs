@@ -38,7 +38,10 @@ pub fn stacks(link: &Link) -> impl Iterator<Item = (&'static str, &Stack)> {
 /// How many long waits and stalls there are, beside those that the report has.
 pub fn extent(report: &Report) -> Option<String> {
     let (long, listed) = (report.long_waits?, report.stalls.len() as u64);
-    let cut =
-        (long.stalls > listed).then(|| format!("These are the {listed} longest of {} stalls.", long.stalls));
-    Some(cut.into_iter().chain([long.sentence()]).join(" "))
+    let opening = match long.stalls {
+        0 => "No stall was seen. ".to_owned(),
+        all if all > listed => format!("These are the {listed} longest of {all} stalls. "),
+        _ => String::new(),
+    };
+    Some(opening + &long.sentence())
 }

@@ -23,7 +23,6 @@ pub fn list(report: &Report, width: usize) -> Vec<Lines> {
 /// What the list covers, or why it is empty.
 pub fn extent(report: &Report) -> String {
     match chain::extent(report) {
-        Some(extent) if report.stalls.is_empty() => format!("No stall was seen. {extent}"),
         Some(extent) => extent,
         None if report.duration_ns == 0 => "Nothing so far.".to_owned(),
         None => "This recording does not keep long waits one by one.".to_owned(),

@@ -114,3 +114,14 @@ fn a_stall_fits_every_size_and_its_names_stay_text() {
         }
     }
 }
+
+#[test]
+fn saving_gives_the_intervals_of_the_list_or_of_the_zoom() {
+    let mut app = live("auditor");
+    for (keys, seconds) in [("4w", 5), ("\nw", 2)] {
+        let Some(crate::Command::Save { snapshot, .. }) = type_keys(&mut app, keys) else {
+            panic!("nothing saved")
+        };
+        assert_eq!(snapshot.duration_ns, seconds * SECOND);
+    }
+}

@@ -41,7 +41,7 @@ pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             locks(report, &links),
         ),
         section("Timeline", timeline::HINT, timeline::panel(profile, &links).unwrap_or_default()),
-        section("Stalls", stalls::HINT, stalls::list(profile, &links)),
+        stalls::section(profile, &links),
         section("Flame graphs", &flame::hint(), flames(report)),
         section(
             "Lock by lock",

@@ -2,7 +2,7 @@
 
 use super::chart::{self, percent};
 use super::links::Links;
-use super::page::badge;
+use super::page::{self, badge};
 use super::stacks;
 use crate::cell::Tone;
 use crate::lanes::{Picture, Track};
@@ -12,8 +12,6 @@ use lockscope_model::report::Report;
 use lockscope_model::{Link, Stall};
 use maud::{Markup, html};
 
-pub const HINT: &str =
-    "Long waits with one cause, the longest first. Open one to zoom to it; Escape goes back.";
 /// The others are folded away together, as some programs stall all the time.
 const STALLS_IN_VIEW: usize = 5;
 
@@ -21,19 +19,21 @@ pub fn anchor(index: usize) -> String {
     format!("stall-{index}")
 }
 
-pub fn list(profile: &Profile, links: &Links) -> Markup {
+/// Nothing, for a recording that keeps no long waits.
+pub fn section(profile: &Profile, links: &Links) -> Markup {
     let report = &profile.report;
     let mut stalls =
         report.stalls.iter().enumerate().map(|(index, stall)| details(stall, index, profile, links));
-    html! {
-        @if !report.stalls.is_empty() {
-            @for stall in stalls.by_ref().take(STALLS_IN_VIEW) { (stall) }
-            @if stalls.len() > 0 {
-                details.more { summary { (stalls.len()) " more" } @for stall in stalls { (stall) } }
-            }
-            p.hint { (chain::extent(report).unwrap_or_default()) }
-        }
-    }
+    let hint = match stalls.len() {
+        0 => "Long waits with one cause.",
+        _ => "Long waits with one cause, the longest first. Open one to zoom to it; Escape goes back.",
+    };
+    let content = html! {
+        @for stall in stalls.by_ref().take(STALLS_IN_VIEW) { (stall) }
+        @if stalls.len() > 0 { details.more { summary { (stalls.len()) " more" } @for stall in stalls { (stall) } } }
+        @if let Some(extent) = chain::extent(report) { p.hint { (extent) } }
+    };
+    page::section("Stalls", hint, content)
 }
 
 /// A link to the stall that a text tells of.
