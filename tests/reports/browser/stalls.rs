@@ -53,7 +53,7 @@ fn a_mark_zooms_to_its_stall_which_leads_to_the_root() {
 }
 
 #[test]
-fn keys_and_an_address_zoom_too() {
+fn keys_a_finding_and_an_address_zoom_too() {
     let page = page_of(&stall_fixture::snapshots());
     Browser::launch().at_each_width(&page, |browser| {
         browser.tab_to("one('#stall-1 > summary')");
@@ -63,6 +63,11 @@ fn keys_and_an_address_zoom_too() {
         browser.press("Escape");
         browser.expect_texts(OPEN, &[]);
         browser.expect(BARS, 12);
+
+        browser.click("one('.callout a', 'Zoom to this stall')");
+        browser.expect_texts(OPEN, &["At 5.800 s: 3 waits of up to 202 ms"]);
+        browser.press("Escape");
+        browser.expect("text(document.activeElement)", "Zoom to this stall");
 
         browser.open("html#stall-2", &page);
         browser.expect_texts(OPEN, &["At 2.100 s: a wait of 60.0 ms"]);
