@@ -10,6 +10,7 @@ mod inputs;
 mod live;
 mod outputs;
 mod overhead;
+mod perfetto;
 mod prometheus;
 mod released;
 mod stall_fixture;

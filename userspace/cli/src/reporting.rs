@@ -16,7 +16,7 @@ use lockscope_model::report::Report;
 use lockscope_model::{BlindSpot, Snapshot, TraceInfo};
 use lockscope_runner::files::{Destination, Inputs, is_closed_pipe};
 use lockscope_views::flame::By;
-use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, pprof, summary};
+use lockscope_views::{data, flame, html, interval, lockmeter, lockstat, notes, perfetto, pprof, summary};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -35,12 +35,18 @@ pub enum ReportFormat {
     Html,
     #[value(alias = "pb", alias = "gz")]
     Pprof,
+    #[value(alias = "pftrace")]
+    Perfetto,
 }
 
 impl ReportFormat {
     /// A program reads it, so nothing else may share its stream.
     fn is_for_machines(self) -> bool {
         !matches!(self, Self::Text | Self::Lockstat | Self::Lockmeter)
+    }
+
+    fn draws_timeline(self) -> bool {
+        matches!(self, Self::Html | Self::Perfetto)
     }
 }
 
@@ -91,14 +97,16 @@ impl<'a> Reporter<'a> {
         let tables = args.tables.options()?;
         let options = Options { sort: tables.sort.unwrap_or_default(), ..args.judgement.options()? };
         let mut outputs = args.output.open()?;
-        if outputs.goes_to_terminal(|format| format == ReportFormat::Pprof) {
-            bail!("pprof is a binary format; write it to a file with -o FILE");
+        for (binary, name) in [(ReportFormat::Pprof, "pprof"), (ReportFormat::Perfetto, "perfetto")] {
+            if outputs.goes_to_terminal(|format| format == binary) {
+                bail!("{name} is a binary format; write it to a file with -o FILE");
+            }
         }
         outputs.spare_all(&inputs.files(&args.judgement.advice))?;
         let machine_reads_stdout =
             outputs.stdout_format().is_some_and(|format| format.is_for_machines() || tables.parsable);
-        let has_page = outputs.formats().any(|format| format == ReportFormat::Html);
-        let digest = Digest::new(args.filters.selection()).with_timeline(has_page);
+        let draws_timeline = outputs.formats().any(ReportFormat::draws_timeline);
+        let digest = Digest::new(args.filters.selection()).with_timeline(draws_timeline);
         let mut lines = None;
         if let Some(length) = args.interval
             && let Some((format, output)) = outputs.take_main()
@@ -125,7 +133,7 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn draws_timeline(&self) -> bool {
-        self.outputs.formats().any(|format| format == ReportFormat::Html)
+        self.outputs.formats().any(ReportFormat::draws_timeline)
     }
 
     pub fn purpose(&self) -> Purpose {
@@ -198,6 +206,7 @@ impl<'a> Reporter<'a> {
                 ReportFormat::Svg => flame::write_svg(&profile.report, args.by, out),
                 ReportFormat::Html => html::profile(&profile, out),
                 ReportFormat::Pprof => pprof::write(&profile, args.by, out),
+                ReportFormat::Perfetto => perfetto::write(&profile, out),
             }?)
         });
         written.and(last_line)

@@ -15,6 +15,7 @@ pub mod lockmeter;
 pub mod lockstat;
 pub mod metrics;
 pub mod notes;
+pub mod perfetto;
 pub mod pprof;
 mod ranking;
 pub mod subject;
