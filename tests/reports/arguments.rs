@@ -85,6 +85,7 @@ fn reports_and_diffs_name_only_the_program() {
     for format in ["text", "json", "csv", "html"] {
         folder.assert_withheld(&format!("diff run.lsr run.lsr -o out --format {format}"), "ledger");
     }
+    folder.assert_withheld("REPORT -o out --format perfetto", "ledgerd …");
     succeed(&mut folder.command("REPORT -o out.gz"));
     let profile = text(&succeed(Command::new("zcat").arg(folder.0.path().join("out.gz"))).stdout);
     assert!(profile.contains("ledgerd …") && !profile.contains(SECRET));

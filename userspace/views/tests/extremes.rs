@@ -3,7 +3,7 @@
 use lockscope_analysis::digest::Digest;
 use lockscope_analysis::report::Options;
 use lockscope_analysis::select::Selection;
-use lockscope_model::{Snapshot, Timing};
+use lockscope_model::{LongHold, SingleWait, Snapshot, Timing, WakeUp};
 use lockscope_store::Reader;
 use lockscope_views::flame::By;
 use lockscope_views::lockstat::{Detail, Events};
@@ -20,7 +20,21 @@ fn figure() -> impl Strategy<Value = Option<u64>> {
 fn distort(snapshot: &mut Snapshot, figures: &mut impl Iterator<Item = Option<u64>>) {
     let mut set = |figure: &mut u64| *figure = figures.next().flatten().unwrap_or(*figure);
     [&mut snapshot.start_ns, &mut snapshot.duration_ns].into_iter().for_each(&mut set);
+    set(snapshot.long_wait_ns.insert(1));
     for lock in &mut snapshot.locks {
+        for mut wait in lock.worst.iter().cycle().take(3).cloned() {
+            let (mut hold, mut wake_up) = (LongHold::default(), WakeUp::default());
+            let SingleWait { at_ns, wait_ns, waiter, .. } = &mut wait;
+            [at_ns, wait_ns, &mut hold.from_ns, &mut hold.released_ns, &mut wake_up.at_ns]
+                .into_iter()
+                .for_each(&mut set);
+            [waiter, &mut hold.holder, &mut wake_up.waker].into_iter().for_each(|it| set(&mut it.id.number));
+            lock.long_waits.push(SingleWait {
+                hold: Some(hold.into()),
+                wake_up: Some(wake_up.into()),
+                ..wait
+            });
+        }
         lock.holders.iter_mut().for_each(|blame| set(&mut blame.blamed_ns));
         let timings =
             lock.sites.iter_mut().flat_map(|site| [&mut site.wait].into_iter().chain(&mut site.hold));
@@ -64,6 +78,8 @@ proptest! {
         html::diff(&compared, out).unwrap();
         diff::write_text(&compared, 9, out).unwrap();
         pprof::write(&profile, By::Holder, &mut Vec::new()).unwrap();
+        perfetto::write(&profile, &mut Vec::new()).unwrap();
+        perfetto::write(&empty, &mut Vec::new()).unwrap();
         let shown = String::from_utf8_lossy(out).replace("isNaN", "").replace("data-value=\"NaN\"", "");
         prop_assert!(!shown.contains("NaN"));
     }

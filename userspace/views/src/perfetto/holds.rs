@@ -44,7 +44,8 @@ impl Export {
                     .stack("user_stack", hold.user_stack.as_ref(), &mut self.frames)
             };
             let on_thread = event("hold", format!("hold {}", lock.label));
-            let on_lock = event("holder", hold.name(lock.processes.iter().exactly_one().ok().map(|it| it.pid)));
+            let on_lock =
+                event("holder", hold.name(lock.processes.iter().exactly_one().ok().map(|it| it.pid)));
             let thread = self.threads.track(&mut self.tracks, Some(hold.process.pid), &hold.holder);
             self.tracks.slice(thread, hold.span(), on_thread);
             let holders = *holders.get_or_insert_with(|| self.tracks.named(Some(lock_track), "held by"));

@@ -16,9 +16,13 @@ impl Export {
     /// Each sentence is a slice as long as the trace, so that it can be read at any zoom.
     pub(super) fn add_notes(&mut self, report: &Report, locks: &[Shown]) {
         let waits = locks.iter().flat_map(|shown| &shown.waits);
-        let early = Some(total(waits.map(|wait| self.before_range_ns(wait)))).filter(|&ns| ns > 0).map(|ns| {
-            format!("Waits that began before the range are drawn whole; {} of them is in no total.", duration(ns))
-        });
+        let early =
+            Some(total(waits.map(|wait| self.before_range_ns(wait)))).filter(|&ns| ns > 0).map(|ns| {
+                format!(
+                    "Waits that began before the range are drawn whole; {} of them is in no total.",
+                    duration(ns)
+                )
+            });
         let all_stalls = report.long_waits.map(|long| long.stalls);
         let more_stalls = all_stalls
             .filter(|&all| all > report.stalls.len() as u64)

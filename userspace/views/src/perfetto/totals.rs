@@ -50,7 +50,8 @@ impl Export {
         let inside_ns = slices_ns.saturating_sub(before_range_ns);
         let rest = marked(duration(total_ns.abs_diff(inside_ns)), sampled);
         // An estimate can fall short of the waits that were really seen.
-        let rest = if inside_ns > total_ns { format!("{rest} over the total") } else { format!("{rest} not") };
+        let rest =
+            if inside_ns > total_ns { format!("{rest} over the total") } else { format!("{rest} not") };
         let whole = marked(duration(total_ns), sampled);
         let name = format!("{whole} of waiting: {} in slices, {rest}", duration(inside_ns));
 

@@ -121,7 +121,8 @@ impl Tracks {
             ..Default::default()
         };
         let descriptors = self.descriptors.into_iter();
-        let descriptors = descriptors.map(|it| TracePacket { track_descriptor: Some(it), ..Default::default() });
+        let descriptors =
+            descriptors.map(|it| TracePacket { track_descriptor: Some(it), ..Default::default() });
         let events = self.events.into_iter().map(|(at_ns, event)| TracePacket {
             timestamp: Some(at_ns),
             track_event: Some(event),
