@@ -156,6 +156,18 @@ fn a_counter_that_misses_some_waiting_says_so() {
 }
 
 #[test]
+fn an_estimate_below_its_slices_leaves_a_negative_remainder() {
+    let mut snapshots = stall_fixture::snapshots();
+    let locks = snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.locks);
+    for site in locks.flat_map(|lock| &mut lock.sites) {
+        (site.wait.total_ns, site.wait.sampled) = (site.wait.total_ns / 100, true);
+    }
+    let trace = exported(&snapshots, "");
+    let total = trace.total_of("ledger_lock");
+    assert!(total.args["remainder_ns"].as_i64() < Some(0) && total.name.ends_with("more than the total"));
+}
+
+#[test]
 fn a_recording_of_version_1_gives_its_worst_waits() {
     let trace = Trace::of(&recording(), "");
     let locks = json(&report("--format json"))["locks"].take();

@@ -38,7 +38,7 @@ impl Export {
                     .of_lock(lock)
                     .text("doing", hold.doing())
                     .number("long_waits", waits)
-                    .flag("may_have_begun_earlier", true)
+                    .flag("start_is_estimate", true)
                     .flag("in_target", hold.in_target)
                     .stack("stack", released_in, &mut self.frames)
                     .stack("user_stack", hold.user_stack.as_ref(), &mut self.frames)

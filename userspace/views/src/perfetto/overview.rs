@@ -10,7 +10,8 @@ use lockscope_model::sums::total;
 const ONLY_WORST: &str = "This recording does not keep long waits one by one. The slices are each lock's few \
                           longest waits, without holds, arrows or stalls.";
 const HOW_TO_READ: &str = "Each lock's track says how much of its waiting is in slices. A hold is drawn from \
-                           when it kept others waiting, and may be older. A ~ marks an estimate.";
+                           the previous release or the arrival of a waiter, so its start is an estimate. \
+                           A ~ marks other estimates.";
 
 impl Export {
     /// Each sentence is a slice as long as the trace, so that it can be read at any zoom.

@@ -49,11 +49,10 @@ impl Export {
         let before_range_ns = total(waits.iter().map(|wait| self.before_range_ns(wait)));
         let inside_ns = slices_ns.saturating_sub(before_range_ns);
         let rest = marked(duration(total_ns.abs_diff(inside_ns)), sampled);
-        // An estimate can fall short of the waits that were really seen.
-        let rest =
-            if inside_ns > total_ns { format!("{rest} over the total") } else { format!("{rest} not") };
+        // An estimate, or a total that `-d` has cut, can fall short of the waits that were seen.
+        let which = if inside_ns > total_ns { "more than the total" } else { "only in the total" };
         let whole = marked(duration(total_ns), sampled);
-        let name = format!("{whole} of waiting: {} in slices, {rest}", duration(inside_ns));
+        let name = format!("{whole} of waiting: {} in slices, {rest} {which}", duration(inside_ns));
 
         let over_time = history.waiting_ns.get(&lock.id);
         let not_in_counter_ns = over_time.map(|each| total_ns.saturating_sub(total(each.iter().copied())));
