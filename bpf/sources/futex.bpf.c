@@ -196,7 +196,9 @@ static __always_inline void futex_ending(struct futex_thread *state, struct task
 static __always_inline void futex_describe_wait(const struct futex_thread *state, struct lock_wait *described)
 {
 	if (state->wait.reported_until && !state->wait.resumed_at && state->wait.ledger) {
-		described->lock = state->wait.ledger;
+		described->lock = state->wait.is_granted
+					  ? ledger_tag(state->thread.space, state->wait.address) >> 1
+					  : state->wait.ledger;
 		described->since = state->wait.started_at;
 	}
 }

@@ -67,6 +67,8 @@ struct wait_site {
 struct ledger_choice {
 	__u64 lock;
 	__u64 offset;
+	/* The ledger serves many locks, each of which a releaser hands to its next waiter. */
+	__u64 is_granted;
 };
 
 struct watched_lock {

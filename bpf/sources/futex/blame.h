@@ -22,6 +22,7 @@ static __always_inline void join_futex_ledger(struct futex_thread *state, __u64 
 	struct ledger *ledger;
 
 	wait->slept_at = now;
+	wait->is_granted = choice && choice->is_granted;
 	/* Processes that share a futex through fork see it at one address, and so share its ledger. */
 	wait->ledger =
 		open_ledger(ledger_tag(wait->op & FUTEX_PRIVATE_FLAG ? state->thread.space : 0, lock), now);

@@ -62,7 +62,9 @@ struct futex_wait {
 	__u32 flags;
 	/* And not by a timeout or a signal. */
 	__u32 woken_by_release;
-	__u32 has_deadline;
+	__u16 has_deadline;
+	/* As in struct ledger_choice. */
+	__u16 is_granted;
 };
 
 /* As window_of_wait. */

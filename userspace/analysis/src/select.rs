@@ -102,7 +102,7 @@ impl Selection {
         };
         let locks = snapshot.locks.iter().filter(wanted);
         Snapshot {
-            locks: locks.filter_map(|lock| self.narrowed(lock.clone())).collect(),
+            locks: locks.filter_map(|lock| self.narrowed(lock.clone(), snapshot.start_ns)).collect(),
             aliases: snapshot.aliases.clone(),
             lost: snapshot.lost.clone(),
             blind_spots: snapshot.blind_spots.clone(),
@@ -154,7 +154,7 @@ impl Selection {
         }
     }
 
-    fn narrowed(&self, mut lock: LockStats) -> Option<LockStats> {
+    fn narrowed(&self, mut lock: LockStats, start_ns: u64) -> Option<LockStats> {
         if self.callers.is_empty() && self.at_least_ns == 0 {
             return Some(lock);
         }
@@ -162,11 +162,17 @@ impl Selection {
             self.callers.is_empty() || self.callers.iter().any(|place| place.matches_caller(stack))
         };
         lock.sites.retain(|site| wanted(&site.stack));
+        let begun_earlier = lock.worst.iter().chain(&lock.long_waits).filter(|wait| wait.at_ns < start_ns);
+        let going_on = lock.open.iter().map(|wait| wait.stack.clone());
+        let divided: Vec<_> = begun_earlier.map(|wait| wait.stack.clone()).chain(going_on).collect();
         for waits in [&mut lock.worst, &mut lock.long_waits] {
             waits.retain(|wait| wanted(&wait.stack) && wait.wait_ns >= self.at_least_ns);
         }
         lock.open.retain(|wait| wanted(&wait.stack) && wait.waited_ns >= self.at_least_ns);
         for site in lock.sites.iter_mut().filter(|_| self.at_least_ns > 0) {
+            if divided.contains(&site.stack) {
+                count_whole_waits(&mut site.wait);
+            }
             site.wait = longer_part(&site.wait, self.at_least_ns);
             site.hold = site.hold.as_ref().map(|hold| longer_part(hold, self.at_least_ns));
             (site.phases, site.failed_trylocks, site.calls_without_sleep) = (Phases::default(), None, None);
@@ -202,6 +208,18 @@ impl fmt::Display for Selection {
         let duration = (self.at_least_ns > 0).then(|| format!("-d {}", self.at_least_ns));
         f.write_str(&locks.chain(callers).chain(duration).join(" "))
     }
+}
+
+/// The time of a wait is divided among its intervals, but only the last knows its length. So that one takes all.
+fn count_whole_waits(timing: &mut Timing) {
+    let in_buckets = timing.histogram.buckets().map(|(bucket, count)| {
+        let (low, high) = Histogram::bounds(bucket);
+        let middle = low.midpoint(high.min(timing.max_ns).max(low));
+        // The longest is known exactly.
+        let first = if (low..=high).contains(&timing.max_ns) { timing.max_ns } else { middle };
+        middle.saturating_mul(count - 1).saturating_add(first)
+    });
+    (timing.total_ns, timing.sampled) = (total(in_buckets), timing.sampled || timing.count > 1);
 }
 
 /// Only the histogram knows single durations, so a timing that is cut in two becomes an estimate.
@@ -276,6 +294,22 @@ mod tests {
         for text in ["main", "put*,32", "put<int, long>+0x21"] {
             assert!(!place(text).matches_caller(&stack), "{text}");
         }
+    }
+
+    #[test]
+    fn a_long_wait_across_two_intervals_counts_whole() {
+        let mut lock = crate::report::fixture::mutex("a", 1, 300);
+        let stack = lock.sites[0].stack.clone();
+        lock.worst.push(lockscope_model::SingleWait {
+            at_ns: 900,
+            wait_ns: 300,
+            stack,
+            ..Default::default()
+        });
+        lock.sites[0].wait.total_ns = 200;
+        let second = Snapshot { start_ns: 1000, locks: vec![lock], ..Snapshot::default() };
+        let wait = Selection { at_least_ns: 100, ..Selection::default() }.apply(&second).locks[0].wait();
+        assert_eq!((wait.total_ns, wait.sampled), (300, false));
     }
 
     #[test]

@@ -73,6 +73,11 @@ impl Stall {
         self.from_ns..self.to_ns
     }
 
+    /// To a person who uses the program.
+    pub fn is_noticeable(&self) -> bool {
+        self.longest_ns >= 100_000_000
+    }
+
     /// `12.345 s`, as `--from` and `--to` count.
     pub fn moment(&self) -> String {
         format!("{:.3} s", self.from_ns as f64 / 1e9)

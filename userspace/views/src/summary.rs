@@ -15,8 +15,6 @@ use std::io::{self, Write};
 const MOST_LOCKS: usize = 5;
 const NAME_COLUMNS: usize = 36;
 const STATEMENT_COLUMNS: usize = 250;
-/// What a person would notice.
-const NOTABLE_STALL_NS: u64 = 100_000_000;
 const INDENT: &str = "  ";
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -188,7 +186,7 @@ fn thread_time(report: &Report) -> Option<String> {
 
 /// Unless the answer has told it.
 fn longest_stall(report: &Report) -> Option<String> {
-    let stall = report.stalls.first().filter(|stall| stall.longest_ns >= NOTABLE_STALL_NS)?;
+    let stall = report.stalls.first().filter(|stall| stall.is_noticeable())?;
     let (root, is_told) = (stall.chain.last()?, report.answer.as_ref()?.text.starts_with(&stall.when()));
     let holder = root.wait.chief_hold().filter(|_| !is_told)?.name(stall.chain[0].wait.pid);
     let line =

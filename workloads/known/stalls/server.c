@@ -2,6 +2,7 @@
 // A busy server with planted stalls. In each, its workers wait for session_lock, whose holder waits for a
 // second lock. It prints each stall's root holder and longest wait. Usage: server MILLISECONDS
 // [CAUSE@MILLISECOND]...
+// With `-` for its time, it reads causes from its input, and their stalls are twice as long.
 #include "../user/known.h"
 
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include <sys/wait.h>
 
 #define WORKERS 4
-#define HOLD_NS (300 * MS)
 // All of it is the zero page, so only its page tables take memory: 2 MiB for each GiB, which take 1 ms to
 // walk.
 #define BALLAST_BYTES (strtoul(getenv("BALLAST_GIB") ?: "64", NULL, 10) << 30)
@@ -20,6 +20,7 @@
 static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER, log_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_over;
 static atomic_ullong requests, longest_wait_ns;
+static uint64_t hold_ns;
 static pid_t server;
 static int journal;
 
@@ -50,7 +51,7 @@ NAMED static void flush_log(struct root *root)
 {
 	pthread_mutex_lock(&log_lock);
 	answer(root);
-	sleep_for(HOLD_NS);
+	sleep_for(hold_ns);
 	pthread_mutex_unlock(&log_lock);
 	compute(1);
 }
@@ -59,7 +60,7 @@ NAMED static void compress_log(struct root *root)
 {
 	pthread_mutex_lock(&log_lock);
 	answer(root);
-	for (uint64_t end = now() + HOLD_NS; now() < end;)
+	for (uint64_t end = now() + hold_ns; now() < end;)
 		compute(1000);
 	pthread_mutex_unlock(&log_lock);
 	compute(1);
@@ -81,7 +82,7 @@ NAMED static void copy_journal(struct root *root)
 
 	flock(own, LOCK_EX);
 	answer(root);
-	sleep_for(HOLD_NS);
+	sleep_for(hold_ns);
 	flock(own, LOCK_UN);
 	close(own);
 }
@@ -187,24 +188,42 @@ NAMED static void run_batch(struct root *root)
 	printf("{\"root\": \"%s\", \"tid\": %d, \"wait_ns\": %llu}\n", root->name, holder, longest_wait_ns);
 }
 
+static void plant(const char *cause)
+{
+	for (struct root *root = roots; root < roots + COUNT(roots); root++)
+		if (!strcmp(cause, root->cause))
+			run_batch(root);
+}
+
+static void sleep_until(uint64_t start, const char *milliseconds)
+{
+	uint64_t at = start + atol(milliseconds ?: "0") * MS, present = now();
+
+	sleep_for(at > present ? at - present : 0);
+}
+
 int main(int count, char **arguments)
 {
-	char path[] = "/tmp/journal-XXXXXX";
+	char path[] = "/tmp/journal-XXXXXX", line[16];
 	pthread_t workers[WORKERS];
+	bool has_ballast = false;
 
 	if (count < 2 || (journal = mkstemp(path)) < 0)
 		return 2;
+	bool reads_causes = !strcmp(arguments[1], "-");
+
 	unlink(path);
 	setlinebuf(stdout);
 	server = getpid();
+	hold_ns = (reads_causes ? 600 : 300) * MS;
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	for (size_t at = 0; at < COUNT(roots); at++)
 		start_root(&roots[at]);
-	for (int at = 2, has_ballast = false; at < count && !has_ballast; at++)
-		if ((has_ballast = !strncmp(arguments[at], "proc", 4)))
-			mmap(NULL, BALLAST_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
-			     0);
+	for (int at = 2; at < count; at++)
+		has_ballast |= !strncmp(arguments[at], "proc", 4);
+	if (has_ballast)
+		mmap(NULL, BALLAST_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	for (size_t at = 0; at < COUNT(roots); at++)
 		if (!roots[at].is_process)
 			start_thread(obey, &roots[at]);
@@ -213,17 +232,15 @@ int main(int count, char **arguments)
 	uint64_t start = now();
 
 	printf("{\"pid\": %d}\n", server);
+	while (reads_causes && scanf("%15s", line) == 1)
+		plant(line);
 	for (int at = 2; at < count; at++) {
 		char *cause = strsep(&arguments[at], "@");
 
-		while (now() < start + atol(arguments[at] ?: "0") * MS)
-			sleep_for(10 * MS);
-		for (struct root *root = roots; root < roots + COUNT(roots); root++)
-			if (!strcmp(cause, root->cause))
-				run_batch(root);
+		sleep_until(start, arguments[at]);
+		plant(cause);
 	}
-	while (now() < start + atol(arguments[1]) * MS)
-		sleep_for(10 * MS);
+	sleep_until(start, arguments[1]);
 	is_over = true;
 	for (int at = 0; at < WORKERS; at++)
 		pthread_join(workers[at], NULL);

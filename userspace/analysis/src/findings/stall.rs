@@ -2,7 +2,6 @@
 
 use super::diagnosis::{Diagnosis, Kind};
 use super::run::Run;
-use super::waiters::STALL_NS;
 use lockscope_model::report::{Lock, Report};
 use lockscope_model::{Conduct, Stall, TraceInfo};
 
@@ -13,12 +12,15 @@ pub(super) fn triggered<'a>(report: &'a Report, info: &TraceInfo) -> Option<&'a 
 
 /// It stands in for the rare long waits of the locks in its chain.
 pub(super) fn add<'a>(run: &Run<'a>, found: &mut Vec<(&'a Lock, Diagnosis)>) {
-    let is_chain = |stall: &&Stall| stall.chain.len() > 1 && stall.longest_ns >= STALL_NS;
+    let is_chain = |stall: &&Stall| stall.chain.len() > 1;
     let triggered = triggered(run.report, run.info);
     let Some(stall) = triggered.or(run.report.stalls.first().filter(is_chain)) else { return };
     let Some(lock) = run.report.lock(stall.chain[0].lock_id) else { return };
     let is_in_chain = |lock: &Lock| stall.chain.iter().any(|link| link.lock_id == lock.id);
     let is_told = |(lock, it): &(&Lock, Diagnosis)| it.kind == Kind::RareLongWait && is_in_chain(lock);
+    if triggered.is_none() && !stall.is_noticeable() && !found.iter().any(is_told) {
+        return;
+    }
     // A lock that is stuck stays first.
     let is_later = |it: &(&Lock, Diagnosis)| is_told(it) || triggered.is_some() && it.1.kind != Kind::Stuck;
     let place = found.iter().position(is_later).unwrap_or(found.len());

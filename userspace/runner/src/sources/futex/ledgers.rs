@@ -32,7 +32,7 @@ impl Ledgers {
         let choice = match class.lock_address {
             _ if class.role != Role::Contention => return,
             Some(lock) if class.kind == LockKind::Rwlock => {
-                abi::ledger_choice { lock: 0, offset: measure.lock.wrapping_sub(lock) }
+                abi::ledger_choice { lock: 0, offset: measure.lock.wrapping_sub(lock), is_granted: 0 }
             }
             Some(_) => return,
             None => {
@@ -55,7 +55,8 @@ impl Ledgers {
                 if is_array {
                     return;
                 }
-                abi::ledger_choice { lock: lock.identity.id.0, offset: 0 }
+                let is_granted = (class.kind == LockKind::Transaction).into();
+                abi::ledger_choice { lock: lock.identity.id.0, offset: 0, is_granted }
             }
         };
         let site = abi::wait_site { stack, value: measure.detail };

@@ -3,6 +3,7 @@
 use super::burn::Burn;
 use super::calls::{self, metric};
 use super::holders::{self, Members};
+use super::queues;
 use super::words::{Owner, Words};
 use crate::capture::{Capture, Episode, Processes, RowKey, Rows, Totals, Trace};
 use crate::claims::{LockKey, Named, Sighting};
@@ -193,6 +194,7 @@ pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, joi
     let mut awaited_at: FxHashMap<&Trace, LockId> = FxHashMap::default();
     let mut watched: FxHashMap<LockKey, Members> = FxHashMap::default();
     let mut guesses: FxHashMap<LockKey, u64> = FxHashMap::default();
+    let mut with_own_words = FxHashSet::default();
     for (used, own) in uses.iter().zip(names(&uses, capture, join)) {
         let (member, Totals { timing, span, .. }) = ((used.key.space, used.key.measure.lock), &used.totals);
         let by_word_alone = used.key.trace.is_none() && member.1 != 0;
@@ -202,6 +204,7 @@ pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, joi
         };
         let id = to.key();
         add_waits(used, &to, burn, capture, join);
+        with_own_words.extend(used.wait.lock_address.is_none().then_some(id));
         if let Some(trace) = &used.key.trace {
             awaited_at.entry(trace).or_insert(to.identity.id);
         }
@@ -218,6 +221,10 @@ pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, joi
         words.add(member, to, *span, &used.stack);
     }
     guesses.into_iter().for_each(|(id, guesses)| timed_waits::mark_estimates(join, id, guesses));
+    join.own
+        .iter_mut()
+        .filter(|(id, _)| with_own_words.contains(id))
+        .for_each(|(_, lock)| queues::follow(lock));
 
     add_cpu(&mut details, &words, burn, capture, join);
     let mut unjudged = FxHashSet::default();

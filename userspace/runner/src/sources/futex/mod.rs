@@ -5,6 +5,7 @@ mod calls;
 mod holders;
 mod ledgers;
 mod locks;
+mod queues;
 mod sends;
 mod watch;
 mod words;
