@@ -69,7 +69,7 @@ programs() {
 	done
 	wait $profiler
 	profiler=
-	for format in lockstat lockmeter json csv folded svg html pprof; do
+	for format in lockstat lockmeter json csv folded svg html pprof perfetto; do
 		command time -f '%M' -o "$work/peak" "$lockscope" report "$work/recording" --format $format \
 			-o "$work/report" 2>/dev/null
 		echo "report --format $format: $(($(cat "$work/peak") / 1024)) MiB"

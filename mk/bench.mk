@@ -1,13 +1,14 @@
 # What tracing costs; docs/performance.md has the figures. CASES picks cases, and ROUNDS repeats them.
 BENCH_PROGRAMS := $(CURDIR)/target/bench
 
-.PHONY: bench bench-guest bench-kernel-blame bench-memory bench-programs
+.PHONY: bench bench-flight bench-guest bench-kernel-blame bench-memory bench-programs
 bench-programs: test-tools build
 	@scripts/install-missing.sh bench
 	mkdir -p $(BENCH_PROGRAMS)
 	$(MAKE) -s -C workloads/known/bench OUT=$(BENCH_PROGRAMS)
 	$(MAKE) -s -C workloads/known/kernel OUT=$(BENCH_PROGRAMS) $(BENCH_PROGRAMS)/mmap_storm
 	$(MAKE) -s -C workloads/known/runtimes OUT=$(BENCH_PROGRAMS) $(BENCH_PROGRAMS)/shop $(BENCH_PROGRAMS)/shop.jar
+	$(MAKE) -s -C workloads/known/stalls OUT=$(BENCH_PROGRAMS) $(BENCH_PROGRAMS)/server
 	cp workloads/known/runtimes/shop.py $(BENCH_PROGRAMS)
 
 bench: bench-programs
@@ -16,6 +17,9 @@ bench: bench-programs
 		--perf "$$(scripts/guest/perf.sh)" $(if $(ROUNDS),--rounds $(ROUNDS)) $(CASES)
 	$(if $(CASES),,$(AS_ROOT) bench/start-up.sh target/release/lockscope "$$(scripts/guest/perf.sh)")
 	$(if $(CASES),,$(AS_ROOT) bench/sublist-waits.sh target/release/lockscope)
+
+bench-flight: bench-programs
+	$(AS_ROOT) bench/flight.sh target/release/lockscope $(BENCH_PROGRAMS)
 
 bench-guest: build
 	$(AS_ROOT) bench/many-cpus.sh target/release/lockscope

@@ -8,7 +8,7 @@ use lockscope_analysis::digest::Digest;
 use lockscope_analysis::report::Options;
 use lockscope_store::Reader;
 use lockscope_views::flame::{self, By};
-use lockscope_views::{data, html, lockmeter, lockstat, pprof};
+use lockscope_views::{data, html, lockmeter, lockstat, perfetto, pprof};
 
 pub const TARGET: Target = Target { name: "recording", check, seeds };
 
@@ -69,5 +69,6 @@ fn check(bytes: &[u8]) -> bool {
     flame::write_folded(&profile.report, By::Waiter, &mut shown).unwrap();
     html::profile(&profile, &mut shown).unwrap();
     pprof::write(&profile, By::Holder, &mut shown).unwrap();
+    perfetto::write(&profile, &mut shown).unwrap();
     true
 }

@@ -202,3 +202,27 @@ fn a_server_whose_row_lock_function_is_not_found_has_a_blind_spot() {
     assert!(report["blind_spot_codes"].to_string().contains("unknown-build"), "{}", report["blind_spots"]);
     assert_eq!(column(&report["findings"], "kind"), ["not-ruled-out"]);
 }
+
+#[test]
+fn a_queue_for_a_row_is_one_stall_behind_its_first_holder() {
+    let server = Server::start(PROGRAM.as_ref());
+    server.ask("CREATE TABLE stock (id INT PRIMARY KEY, n INT); INSERT INTO stock VALUES (1, 0)");
+    let report = trace(&server, || {
+        let mut holder = server.begin("BEGIN; UPDATE stock SET n = 1");
+        holder.wait();
+        let mut waiters = [(); 4].map(|()| server.begin("UPDATE stock SET n = n + 1"));
+        wait_until("the queue", || server.status("Innodb_row_lock_current_waits") == 4.0);
+        std::thread::sleep(Duration::from_millis(500));
+        holder.send("ROLLBACK");
+        waiters.iter_mut().for_each(|waiter| waiter.wait());
+    });
+    let (stall, waiters) = (&report["stalls"][0], &find(&report["locks"], "name", ROW_LOCK)["threads"]);
+    assert_eq!(
+        (column(&stall["chain"], "lock"), &stall["waits"]),
+        (vec![ROW_LOCK], &4.into()),
+        "{}",
+        stall["text"]
+    );
+    assert!(stall["text"].as_str().unwrap().contains("in trans_rollback"), "{}", stall["text"]);
+    assert!(waiters.as_array().unwrap().iter().all(|waiter| waiter["tid"] != stall["root"]["tid"]));
+}

@@ -62,6 +62,9 @@ fn names_the_holder(programs: &Path) {
             "{blocking}"
         );
     }
+    let stall = &report["stalls"][0];
+    assert_eq!(column(&stall["chain"], "lock"), ["Lock:tuple", "Lock:transactionid"], "{}", stall["text"]);
+    assert_eq!([&stall["root"]["tid"], &stall["waits"]], [holder.pid as usize, WAITERS]);
     assert_eq!(report["findings"][0]["kind"], "long-transaction");
     assert!(report["findings"][0]["text"].as_str().unwrap().contains(&format!("(pid {})", holder.pid)));
 

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod cache;
+mod flight;
 mod idle_header;
 mod kernel;
 mod loads;
@@ -30,6 +31,7 @@ enum Case {
     KernelWaits,
     Header,
     Cache,
+    Flight,
 }
 
 #[derive(Parser)]
@@ -65,6 +67,7 @@ pub fn run() -> Result<()> {
             Case::KernelWaits => kernel::waits(&bench),
             Case::Header => idle_header::compare(&bench),
             Case::Cache => cache::compare(&bench, &traps),
+            Case::Flight => flight::compare(&bench, &traps),
             server => servers::measure(&bench, &traps, &format!("{server:?}").to_lowercase()),
         }?;
         println!("  the host took {:.1}% of the CPU time", 100.0 * stolen.stolen_share_since()?);

@@ -40,6 +40,12 @@ impl Profiler {
         Self::start(stat.args(["stat", "--format", "json", "-o"]).arg(report).args(target).args(WAITER))
     }
 
+    pub fn recorder(bench: &Bench, flags: &[&str], pid: u32, output: &Path) -> Result<Self> {
+        let mut record = Command::new(&bench.lockscope);
+        record.args(["record", "--pid", &pid.to_string(), "-o"]).arg(output).stderr(Stdio::null());
+        Self::start(record.args(flags).args(WAITER))
+    }
+
     pub fn perf(bench: &Bench) -> Result<Self> {
         let arguments = ["lock", "contention", "-abq", "--output", "/dev/null"];
         Self::start(Command::new(&bench.perf).args(arguments).args(WAITER))
