@@ -25,8 +25,6 @@ struct task_state {
 	__u64 alive_until;
 	__u64 cpu_ns;
 	__u64 code_pages;
-	/* When a look last found it stalled. */
-	__u64 found_at;
 	struct checkpoints past;
 };
 
@@ -321,10 +319,7 @@ static __noinline int note_handover(struct task_state *state, struct task_struct
 	previous_at = note_release_time(wait.lock, now);
 	if (elapsed(wait.since, now) < control.long_wait_ns)
 		return 0;
-	/* Releases that woke threads outside a window went unseen, so this one may end no long hold at all.
-	 */
-	if (state->window != WINDOW_OPEN || elapsed(state->found_at, now) < SURE_SILENCE_NS)
-		previous_at = now;
+	wait.followed_since = state->window == WINDOW_OPEN ? state->past.found_at : now;
 	wait.tid = visible_id(number_of(task));
 	waker_state = traced(waker);
 	if (!waker_state)
@@ -398,7 +393,7 @@ static __noinline __u64 look_at(struct task_struct *task, bool *has_stalled)
 	if (!since)
 		return 0;
 	*has_stalled = true;
-	state->found_at = control.looking_at;
+	state->past.found_at = control.looking_at;
 	was_unseen = state->window == WINDOW_CLOSED;
 	set_window(state, task, WINDOW_OPEN);
 	if (was_unseen)

@@ -308,6 +308,8 @@ struct checkpoint {
 /* From its latest departures from the CPU, in no order. An unused one is all zeros. */
 struct checkpoints {
 	struct checkpoint slots[CHECKPOINTS];
+	/* When a look last found the thread stalled. */
+	__u64 found_at;
 };
 
 struct lock_wait {
@@ -315,8 +317,12 @@ struct lock_wait {
 	 * bit. */
 	__u64 lock;
 	__u64 since;
+	/* Until then, those ahead of it may have been outside a window, and their wake-ups unseen. */
+	__u64 followed_since;
 	__u32 tid;
-	__u32 unused;
+	/* 0 for a thread. Otherwise `tid` is a goroutine's number, and this is that of the one that releases.
+	 */
+	__u32 releasing_goroutine;
 };
 
 /* The current thread has released a lock, and ends a long wait for it. */
@@ -327,7 +333,7 @@ struct handover_event {
 	__u32 tid;
 	__u32 unused;
 	struct lock_wait wait;
-	/* The release before, or 0 for none. It is the present time where releases may have gone unseen. */
+	/* The last release that was seen before, or 0. */
 	__u64 previous_at;
 	/* Only for a kernel lock. */
 	__u64 user_stack;

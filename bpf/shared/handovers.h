@@ -12,8 +12,6 @@
 
 #define PROC_SUPER_MAGIC 0x9fa0
 #define CHECKPOINT_PERIOD_BITS 25
-/* A queue that is moving wakes the next waiter sooner than this. */
-#define SURE_SILENCE_NS 5000000
 
 static __always_inline void take_checkpoint(struct checkpoint *to, struct task_struct *task, __u64 at)
 {
@@ -52,7 +50,7 @@ static __always_inline __u64 note_release_time(__u64 lock, __u64 now)
 	__u64 *slot = &last_releases[below(RELEASE_SLOTS, hash >> 32)], previous = *slot;
 
 	*slot = (now & ~mask) | (hash & mask);
-	return (previous ^ hash) & mask ? 0 : previous;
+	return (previous ^ hash) & mask ? 0 : previous | mask;
 }
 
 static __always_inline bool has_signal(struct task_struct *task)

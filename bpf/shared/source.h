@@ -65,7 +65,7 @@ enum claim {
 		/* After that, if the sleep is its own. True gives sleeps like it wider windows. */          \
 		bool (*awaits_lock)(struct name##_thread *);                                                 \
 		void (*switched_in)(struct name##_thread *);                                                 \
-		/* Before `waking`: fills in the lock and the start of a wait that goes on. */               \
+		/* Before `waking`: names the lock and the wait, if the current thread releases it. */       \
 		void (*describe_wait)(const struct name##_thread *, struct lock_wait *);                     \
 		/* The current thread is the waker. */                                                       \
 		void (*waking)(struct name##_thread *, void *context);                                       \

@@ -163,7 +163,8 @@ static __always_inline void files_ending(struct files_thread *state, struct task
 
 static __always_inline void files_describe_wait(const struct files_thread *state, struct lock_wait *described)
 {
-	describe_timed_wait(&state->wait, described);
+	if (is_off_cpu(&state->wait) && is_woken_by_release(state->cause.request))
+		describe_timed_wait(&state->wait, described);
 	describe_timed_wait(&state->page_wait, described);
 }
 

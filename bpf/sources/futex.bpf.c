@@ -195,7 +195,8 @@ static __always_inline void futex_ending(struct futex_thread *state, struct task
 
 static __always_inline void futex_describe_wait(const struct futex_thread *state, struct lock_wait *described)
 {
-	if (state->wait.reported_until && !state->wait.resumed_at && state->wait.ledger) {
+	if (state->wait.reported_until && !state->wait.resumed_at && state->wait.ledger &&
+	    is_waking_call(&state->wait)) {
 		described->lock = state->wait.is_granted
 					  ? ledger_tag(state->thread.space, state->wait.address) >> 1
 					  : state->wait.ledger;

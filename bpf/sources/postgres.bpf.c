@@ -244,7 +244,8 @@ static __always_inline void postgres_ending(struct postgres_thread *state, struc
 static __always_inline void postgres_describe_wait(const struct postgres_thread *state,
 						   struct lock_wait *described)
 {
-	describe_timed_wait(&state->wait, described);
+	if (is_off_cpu(&state->wait) && state->wait.ledger && is_grant(state))
+		describe_timed_wait(&state->wait, described);
 }
 
 HOOKS(postgres) = {

@@ -263,7 +263,7 @@ static __always_inline void runtimes_ending(struct runtimes_thread *state, struc
 static __always_inline void runtimes_describe_wait(const struct runtimes_thread *state,
 						   struct lock_wait *described)
 {
-	if (knows_runtimes)
+	if (knows_runtimes && is_off_cpu(&state->wait) && is_runtimes_release(state))
 		describe_timed_wait(&state->wait, described);
 }
 

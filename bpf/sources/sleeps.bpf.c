@@ -197,7 +197,8 @@ static __always_inline bool sleeps_visited(struct sleeps_thread *state, struct t
 static __always_inline void sleeps_describe_wait(const struct sleeps_thread *state,
 						 struct lock_wait *described)
 {
-	describe_timed_wait(&state->wait, described);
+	if (is_off_cpu(&state->wait) && awaited_by(bpf_get_current_task_btf()) == AWAITS_WRITE)
+		describe_timed_wait(&state->wait, described);
 }
 
 HOOKS(sleeps) = {

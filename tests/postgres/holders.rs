@@ -190,5 +190,6 @@ fn one_stall_of_a_busy_row_is_found_outside_the_windows() {
         let blamed =
             rows(&transaction["holding_processes"]).iter().find(|process| process["pid"] == holder.pid);
         assert_times(number(&blamed.unwrap()["blamed_ns"]) > 270e6, format!("{blamed:?}"));
+        assert_eq!(report["stalls"][0]["root"]["tid"], holder.pid, "{}", report["stalls"][0]["text"]);
     });
 }

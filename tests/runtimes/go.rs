@@ -152,3 +152,10 @@ fn a_runtime_without_a_needed_function_is_a_blind_spot_and_no_guess() {
     assert!(rows(&traced.report["locks"]).iter().all(|lock| lock["wait_source"] != "goroutines"));
     find(&traced.report["findings"], "kind", "not-ruled-out");
 }
+
+#[test]
+fn a_stall_is_followed_from_goroutine_to_goroutine() {
+    let traced = play(&mut go("shop", "chain"));
+    check_chain(&traced, ["main.batch", "main.flush"]);
+    assert_eq!(traced.report["stalls"][0]["root"]["waiter"], "goroutine");
+}

@@ -132,3 +132,11 @@ fn a_stall_outside_the_windows_has_its_waiters_and_its_holder() {
     let functions = ["com.shop.Till.pay", "com.shop.Scenes.stall"];
     unless_the_host_intrudes(|| check_stall(&mut java("java", &[], "stalled"), functions));
 }
+
+#[test]
+fn a_stall_is_followed_from_a_monitor_to_a_lock() {
+    check_chain(
+        &play(&mut java("/usr/bin/java", &[], "chain")),
+        ["com.shop.Scenes.batch", "com.shop.Till.count"],
+    );
+}

@@ -106,6 +106,20 @@ fn python(program: impl AsRef<OsStr>, scene: &str) -> Command {
     command
 }
 
+/// The three that wait for the outer lock, and its holder, are one stall. `holders` has the function of each link's.
+fn check_chain(traced: &Traced, holders: [&str; 2]) {
+    let stall = &traced.report["stalls"][0];
+    let (text, chain) = (stall["text"].as_str().unwrap(), stall["chain"].as_array().unwrap());
+    assert_eq!(
+        (chain.len(), &stall["waits"], &stall["root"]["tid"]),
+        (2, &4.into(), &chain[1]["hold"]["tid"]),
+        "{text}"
+    );
+    for (link, holder) in chain.iter().zip(holders) {
+        find(&link["holder_stack"], "function", holder);
+    }
+}
+
 fn total_wait(row: &Value) -> f64 {
     number(&row["wait"]["total_ns"])
 }

@@ -70,3 +70,13 @@ fn a_long_queue_seen_through_windows_has_no_long_hold() {
     );
     assert!(reports.iter().any(|report| report["long_waits"]["left_out"].as_u64() > Some(0)));
 }
+
+#[test]
+fn a_slow_reader_is_a_root_but_the_last_of_many_quick_ones_is_not() {
+    unless_the_host_intrudes(|| {
+        let report = trace(&[], known_program("stalls", "starved"), &[]).report;
+        let roots = [0, 1].map(|rank| &report["stalls"][rank]["root"]["thread"]);
+        assert!(!roots.contains(&&"starved".into()), "{}", report["stalls"][0]["text"]);
+        assert_times(roots == [&Value::Null, &"exporter".into()], format!("the roots are {roots:?}"));
+    });
+}

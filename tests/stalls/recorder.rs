@@ -22,7 +22,10 @@ struct Recorder {
 
 impl Recorder {
     fn start(mut command: Command, server: &Server, directory: &Path, flags: &str) -> Self {
-        command.args(flags.split(' ')).args(["--pid", &server.pid(), "-o"]).arg(directory);
+        command
+            .args(flags.split(' '))
+            .args(["--duration", "60s", "--pid", &server.pid(), "-o"])
+            .arg(directory);
         let mut process = KillOnDrop(command.stderr(Stdio::piped()).spawn().unwrap());
         let notices = BufReader::new(process.0.stderr.take().unwrap()).lines();
         let mut recorder = Self { process, notices };
@@ -30,7 +33,7 @@ impl Recorder {
         recorder
     }
 
-    /// The next notice must have these words.
+    /// The next notice must have these words. If none comes, the duration ends the recorder.
     #[track_caller]
     fn says(&mut self, words: &str) -> String {
         let notice = self.notices.next().expect("the recorder has ended").unwrap();

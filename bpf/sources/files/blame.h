@@ -50,6 +50,12 @@ __noinline int charge_file_owner(struct files_thread *state, struct file_owner *
 	return 0;
 }
 
+/* And not by a signal, or by a waiter ahead that gives up. */
+__noinline int is_woken_by_release(__u64 request)
+{
+	return request && is_unblocked(request) && was_behind_held_lock(request);
+}
+
 /* The current thread is the waker. */
 __noinline int blame_file_waker(struct files_thread *sleeper)
 {

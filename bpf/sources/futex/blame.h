@@ -133,21 +133,26 @@ static __always_inline void note_unreleased(struct futex_thread *state, __u64 no
 	}
 }
 
+/* Of the current thread. A timeout or a signal wakes from whichever thread happens to be running. */
+__noinline int is_waking_call(const struct futex_wait *wait)
+{
+	struct futex_call call;
+
+	return wait && read_futex_call(&call, bpf_get_current_task_btf()) && !is_futex_wait(call.op) &&
+	       (!(wait->op & FUTEX_PRIVATE_FLAG) || call.address == wait->address);
+}
+
 /* The waker has just released the lock, so it answers for all the waiting since the last release. */
 static __always_inline void blame_waker(struct futex_thread *sleeper, __u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct futex_wait *wait = &sleeper->wait;
 	struct futex_thread *waker = futex_thread_of(task);
-	struct futex_call call;
 	struct ledger *ledger;
 	__u64 ns, stack = 0;
 	__u32 share;
 
-	/* A timeout or a signal wakes from whichever thread happens to be running. */
-	if (!waker || !read_futex_call(&call, task) || is_futex_wait(call.op))
-		return;
-	if (wait->op & FUTEX_PRIVATE_FLAG && call.address != wait->address)
+	if (!waker || !is_waking_call(wait))
 		return;
 	wait->woken_by_release = true;
 	/* It got the lock, so its next sleep is a new wait, however soon that comes. */

@@ -94,6 +94,11 @@ static __always_inline struct runtimes_thread *releaser_of(const struct runtimes
 	return waker;
 }
 
+__noinline int is_runtimes_release(const struct runtimes_thread *sleeper)
+{
+	return sleeper && releaser_of(sleeper);
+}
+
 __noinline int blame_runtime_waker(struct runtimes_thread *sleeper)
 {
 	struct runtimes_thread *waker = sleeper ? releaser_of(sleeper) : NULL;

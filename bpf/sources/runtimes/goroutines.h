@@ -8,6 +8,7 @@
 
 #include "blame.h"
 #include "go.h"
+#include "shared/handovers.h"
 #include "shared/uprobes.h"
 
 struct {
@@ -99,6 +100,25 @@ static __always_inline __u64 go_register(__u32 number)
 	return saved_register(user_registers(bpf_get_current_task_btf()), number);
 }
 
+/* Before ready_goroutine. `id_offset` is where a goroutine has its number. */
+__noinline int note_go_handover(const struct goroutine *goroutine, __u64 id_offset)
+{
+	__u64 now = bpf_ktime_get_ns(), previous_at;
+	struct lock_wait wait = {};
+
+	if (!goroutine)
+		return 0;
+	describe_timed_wait(&goroutine->wait, &wait);
+	if (!wait.lock)
+		return 0;
+	previous_at = note_release_time(wait.lock, now);
+	if (elapsed(wait.since, now) < control.long_wait_ns)
+		return 0;
+	wait.tid = goroutine->as_thread.tid;
+	wait.releasing_goroutine = word_at(NULL, go_register(GO_GOROUTINE_REGISTER) + id_offset);
+	return wait.releasing_goroutine ? send_handover(&wait, NULL, 0, previous_at, now) : 0;
+}
+
 __noinline int take_go_event(__u64 packed_cookie)
 {
 	/* The leader's, so that all of a process joins the target at one moment. */
@@ -116,6 +136,8 @@ __noinline int take_go_event(__u64 packed_cookie)
 				      : go_register(GO_GOROUTINE_REGISTER);
 	/* Even for a wait that began unseen, so that user space cannot add that after its end. */
 	goroutine = goroutine_at(state->thread.space, address);
+	if (probe == GO_READIES)
+		note_go_handover(goroutine, cookie.goroutine_id);
 	if (!goroutine)
 		count(COUNTER_LOST_SAMPLES, probe == GO_PARKS);
 	else if (probe == GO_PARKS)

@@ -17,26 +17,17 @@ pub struct Catch {
     pub wait_ns: u64,
 }
 
-#[derive(Default)]
-enum State {
-    #[default]
-    Quiet,
-    /// A long wait may be idleness, which only a report on the seconds that follow can tell.
-    Judging {
-        sum: Box<Merger>,
-        until_ns: u64,
-    },
-    Caught {
-        catch: Catch,
-        until_ns: u64,
-    },
+/// A long wait may be idleness, which only a report on the seconds that follow can tell.
+struct Watch {
+    sum: Merger,
+    until_ns: u64,
 }
 
 pub struct Trigger {
     wait_ns: u64,
     around_ns: u64,
     options: Options,
-    state: State,
+    watch: Option<Watch>,
     /// Every wait that had reached the trigger by then has been dealt with.
     settled_ns: u64,
     saved_until_ns: u64,
@@ -44,14 +35,13 @@ pub struct Trigger {
 
 impl Trigger {
     pub fn new(wait_ns: u64, around_ns: u64, options: Options) -> Self {
-        Self { wait_ns, around_ns, options, state: State::Quiet, settled_ns: 0, saved_until_ns: 0 }
+        Self { wait_ns, around_ns, options, watch: None, settled_ns: 0, saved_until_ns: 0 }
     }
 
     /// With `is_last`, nothing is put off.
     pub fn add(&mut self, snapshot: &Snapshot, info: &TraceInfo, is_last: bool) -> Option<Catch> {
         let now_ns = snapshot.end_ns();
-        let is_due = |until_ns: u64| is_last || now_ns >= until_ns;
-        if let State::Quiet = self.state {
+        if self.watch.is_none() {
             let may_rank = snapshot.locks.iter().filter(|lock| {
                 lock.identity.role == Role::Contention
                     || !lock.wakers.is_empty()
@@ -59,28 +49,24 @@ impl Trigger {
             });
             let ends =
                 may_rank.flat_map(|lock| self.spans(&lock.worst, &lock.open, now_ns)).map(|span| span.end);
-            match ends.min() {
-                Some(end_ns) => {
-                    self.state = State::Judging { sum: Box::default(), until_ns: self.after(end_ns) }
-                }
-                None => self.settled_ns = now_ns,
-            }
+            self.watch =
+                ends.min().map(|end_ns| Watch { sum: Merger::default(), until_ns: self.after(end_ns) });
         }
-        if let State::Judging { sum, until_ns } = &mut self.state {
+        let mut caught = None;
+        if let Some(Watch { mut sum, mut until_ns }) = self.watch.take() {
             sum.add(snapshot);
-            if is_due(*until_ns) {
-                let sum = std::mem::take(sum).finish();
-                self.state = self.judge(&sum, info, now_ns);
-                self.settled_ns = now_ns;
+            if is_last || now_ns >= until_ns {
+                (caught, until_ns) = self
+                    .judge(&sum.clone().finish(), info, now_ns)
+                    .map_or((None, 0), |it| (Some(it.0), it.1));
+            }
+            if !is_last && now_ns < until_ns {
+                self.watch = Some(Watch { sum, until_ns });
+                return None;
             }
         }
-        match self.state {
-            State::Caught { catch, until_ns } if is_due(until_ns) => {
-                (self.state, self.settled_ns, self.saved_until_ns) = (State::Quiet, now_ns, now_ns);
-                Some(catch)
-            }
-            _ => None,
-        }
+        self.settled_ns = now_ns;
+        caught.inspect(|_| self.saved_until_ns = now_ns)
     }
 
     fn after(&self, end_ns: u64) -> u64 {
@@ -103,19 +89,18 @@ impl Trigger {
             .filter(|span| span.end - span.start >= self.wait_ns)
     }
 
-    fn judge(&self, sum: &Snapshot, info: &TraceInfo, now_ns: u64) -> State {
+    /// With the time at which its save is due.
+    fn judge(&self, sum: &Snapshot, info: &TraceInfo, now_ns: u64) -> Option<(Catch, u64)> {
         let report = report::build(info, sum, &self.options);
         let locks = report.locks.iter().filter(|lock| lock.role == Role::Contention);
         let spans: Vec<_> = locks.flat_map(|lock| self.spans(&lock.worst, &lock.open, now_ns)).collect();
-        let Some(longest) = spans.iter().max_by_key(|span| span.end - span.start) else {
-            return State::Quiet;
-        };
+        let longest = spans.iter().max_by_key(|span| span.end - span.start)?;
         let began_ns = spans.iter().map(|span| span.start).min().unwrap_or(longest.start);
         // The last save has the time before it, and its stall must not pass for this one's.
         let from_ns = began_ns.saturating_sub(self.around_ns).max(self.saved_until_ns.min(began_ns));
         // One that goes on has been long since it reached the trigger.
         let ends = spans.iter().map(|it| if it.end == now_ns { it.start + self.wait_ns } else { it.end });
         let catch = Catch { from_ns, at_ns: longest.start, wait_ns: longest.end - longest.start };
-        State::Caught { catch, until_ns: self.after(ends.min().unwrap_or(now_ns)) }
+        Some((catch, self.after(ends.min()?)))
     }
 }

@@ -386,10 +386,13 @@ impl LockStats {
         self.sites.iter().map(|site| &site.wait).sum()
     }
 
-    /// The long waits that are kept. A row that was recorded as idle has only those among its worst.
+    /// The long waits that are kept. Those among its worst are, whatever the limits have left of the rest.
     pub fn kept_waits(&self, threshold_ns: u64) -> impl Iterator<Item = &SingleWait> {
-        let waits = if self.identity.role.is_ranked() { &self.long_waits } else { &self.worst };
-        waits.iter().filter(move |wait| wait.wait_ns >= threshold_ns)
+        let is_listed = |it: &SingleWait| {
+            self.long_waits.iter().any(|long| long.at_ns == it.at_ns && long.waiter == it.waiter)
+        };
+        let waits = self.long_waits.iter().chain(self.worst.iter().filter(move |wait| !is_listed(wait)));
+        waits.filter(move |wait| wait.wait_ns >= threshold_ns)
     }
 
     pub fn wait_ns(&self) -> u64 {

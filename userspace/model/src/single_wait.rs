@@ -62,6 +62,8 @@ pub struct Conduct {
     pub asleep_ns: u64,
     /// The system call of those sleeps, if they had one in common.
     pub slept_in: Option<Text>,
+    /// Whether they were a single sleep.
+    pub slept_once: bool,
 }
 
 pub fn overlap_ns(a: &Range<u64>, b: &Range<u64>) -> u64 {

@@ -116,7 +116,9 @@ impl Link {
                     format!("{waited}. The lock changed hands: the longest hold seen was {longest}.")
                 }
                 (None, place) if place.is_empty() => format!("{waited}. Its holder was not seen."),
-                (None, place) => format!("{waited}. It was released{place}, by a thread that is not known."),
+                (None, place) => {
+                    format!("{waited}. It was released{place}, but who held it so long is not known.")
+                }
             };
         };
         let who = hold.name(self.wait.pid);
@@ -138,7 +140,7 @@ impl LongHold {
 
     /// Null where nothing is known.
     pub fn doing(&self) -> Option<String> {
-        let Conduct { running_ns, runnable_ns, asleep_ns, slept_in } = &self.conduct;
+        let Conduct { running_ns, runnable_ns, asleep_ns, slept_in, .. } = &self.conduct;
         let asleep = slept_in.as_ref().map_or("asleep".to_owned(), |call| format!("asleep in {call}"));
         let mut parts = vec![
             (*running_ns, "running".to_owned()),

@@ -46,6 +46,10 @@ impl WaiterId {
         Self { kind: WaiterKind::Thread, numbered_by: 0, number: tid.into() }
     }
 
+    pub fn goroutine(pid: u32, number: u64) -> Self {
+        Self { kind: WaiterKind::Goroutine, numbered_by: pid, number }
+    }
+
     /// For a table, where a bare number is a thread's.
     pub fn brief(self) -> String {
         if self.kind == WaiterKind::Thread { self.number.to_string() } else { self.to_string() }

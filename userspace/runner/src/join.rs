@@ -1,8 +1,11 @@
 //! Joins the locks of all sources into one snapshot. Each figure comes from one source, and is never a sum.
 
 use crate::claims::{LockKey, Named};
-use lockscope_model::{LockId, LockStats, Process, Site, Snapshot, WaitSource, add_measured, merge};
-use rustc_hash::FxHashMap;
+use lockscope_model::{
+    Access, LockId, LockKind, LockStats, Process, SingleWait, Site, Snapshot, Space, WaitSource,
+    add_measured, merge,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
 
 const LONG_WAITS_PER_SNAPSHOT: usize = 500;
@@ -44,6 +47,7 @@ impl Join {
 
     pub fn finish(mut self) -> Snapshot {
         for mut lock in self.joined.into_values() {
+            doubt_last_readers(&mut lock);
             if let Some(long_ns) = self.snapshot.long_wait_ns.filter(|_| lock.identity.role.is_ranked()) {
                 lock.long_waits = lock.worst.iter().filter(|wait| wait.wait_ns >= long_ns).cloned().collect();
             }
@@ -52,6 +56,24 @@ impl Join {
         }
         merge::keep_longest(&mut self.snapshot.locks, LONG_WAITS_PER_SNAPSHOT);
         self.snapshot
+    }
+}
+
+/// Many user locks let readers pass a waiting writer, so the one that wakes it may be only the last of many. A hold stands
+/// if it kept a reader out too, or if its holder spent it in one sleep.
+fn doubt_last_readers(lock: &mut LockStats) {
+    if (lock.identity.kind, lock.identity.space) != (LockKind::Rwlock, Space::User) {
+        return;
+    }
+    let reads =
+        |wait: &&SingleWait| lock.sites.iter().any(|it| it.access == Access::Read && it.stack == wait.stack);
+    let of_writers = lock.worst.iter().filter(reads).filter_map(|wait| Some(wait.hold.as_ref()?.released_ns));
+    let of_writers: FxHashSet<_> = of_writers.collect();
+    for wait in &mut lock.worst {
+        wait.hold.take_if(|hold| {
+            let has_slept = hold.conduct.slept_once && hold.conduct.asleep_ns >= hold.duration_ns() / 2;
+            !has_slept && !of_writers.contains(&hold.released_ns)
+        });
     }
 }
 
@@ -100,7 +122,7 @@ mod tests {
     use super::*;
     use crate::capture::Episode;
     use crate::claims::{Claims, Sighting};
-    use lockscope_model::{Access, Blame, BlameSource, LockIdentity, LockKind, Space, Stack, Timing};
+    use lockscope_model::{Blame, BlameSource, LockIdentity, Stack, Timing};
     use std::sync::Arc;
 
     /// The header, in space 7, has timed one wait of 100 ns. The scheduler has seen one of 90 ns in this space,

@@ -52,6 +52,11 @@ pub(crate) trait Source {
 
     fn shape_of(&self, measure: Measure) -> Shape;
 
+    /// Whether the waiters in such rows are goroutines, and not threads.
+    fn has_goroutines(&self, _measure: Measure) -> bool {
+        false
+    }
+
     /// The place to steer the programs. Events wait meanwhile, so nothing slow may be done.
     fn notice(&mut self, news: News<'_>, capture: &mut Capture<'_>);
 

@@ -3,7 +3,9 @@
 use crate::capture::{Behind, Capture, RowKey, Rows, Shape, Totals};
 use crate::claims::{LockKey, Named};
 use crate::join::Join;
-use lockscope_model::{Blame, BlameSource, BlindSpot, Instance, Phases, Process, Role, Site, WaitSource};
+use lockscope_model::{
+    Blame, BlameSource, BlindSpot, Instance, Phases, Process, Role, SingleWait, Site, WaitSource,
+};
 use lockscope_probe::abi::timed_row;
 use lockscope_probe::{Key, Measure, Row, Single, WaitEnd};
 use rustc_hash::FxHashMap;
@@ -60,6 +62,10 @@ impl TimedWaits {
             names.entry((key.space, key.measure.lock)).or_insert(named.key());
             *guesses.entry(named.key()).or_default() += totals.guesses;
         }
+        join.own
+            .iter_mut()
+            .filter(|(id, _)| guesses.contains_key(id))
+            .for_each(|(_, it)| place_holders(&mut it.worst));
         guesses.into_iter().for_each(|(id, guesses)| mark_estimates(join, id, guesses));
         details.retain(|(key, totals)| {
             let Some(lock) = names.get(&(key.space, key.measure.lock)).and_then(|id| join.own.get_mut(id))
@@ -89,6 +95,18 @@ impl TimedWaits {
             false
         });
         details
+    }
+}
+
+/// A timed wait has the stack of its last waker. That of the holder behind a stall is with the waiter that it woke.
+fn place_holders(waits: &mut [SingleWait]) {
+    let woken =
+        waits.iter().filter_map(|wait| Some((wait.wake_up.as_ref()?.at_ns, wait.holder_stack.clone()?)));
+    let stacks: FxHashMap<_, _> = woken.collect();
+    for wait in waits {
+        if let Some(hold) = wait.chief_hold() {
+            wait.holder_stack = stacks.get(&hold.released_ns).cloned();
+        }
     }
 }
 

@@ -7,11 +7,12 @@ use itertools::Itertools;
 use lockscope_model::report::{Lock, Report};
 use lockscope_model::sums::total;
 use lockscope_model::{
-    Histogram, Link, LockId, LockStats, LongWaits, Role, Root, SingleWait, Snapshot, Stall, WaiterKind,
-    overlap_ns,
+    Histogram, Link, LockId, LockStats, LongHold, LongWaits, Role, Root, SingleWait, Snapshot, Stall,
+    WaiterId, overlap_ns,
 };
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+use std::ops::Range;
 
 const MAX_STALLS: usize = 20;
 /// Also ends a loop, which only a damaged recording can have.
@@ -46,55 +47,77 @@ fn left_out(stats: &LockStats, threshold_ns: u64) -> u64 {
     all.saturating_sub(kept.count() as u64)
 }
 
-/// Each thread's waits, in order of time.
-struct ByThread<'a>(FxHashMap<u64, Vec<Wait<'a>>>);
+/// Each waiter's waits, in order of time.
+struct ByWaiter<'a>(FxHashMap<WaiterId, Vec<Wait<'a>>>);
 
-impl<'a> ByThread<'a> {
+impl<'a> ByWaiter<'a> {
     fn new(waits: &[Wait<'a>]) -> Self {
-        let mut by_thread = FxHashMap::<_, Vec<_>>::default();
-        // A goroutine's number is no thread's, and 0 stands for any thread of another namespace.
-        let of_threads = waits
-            .iter()
-            .filter(|(_, it)| it.waiter.id.kind != WaiterKind::Goroutine && it.waiter.id.number > 0);
-        for &wait in of_threads.sorted_by_key(|(_, wait)| wait.at_ns) {
-            by_thread.entry(wait.1.waiter.id.number).or_default().push(wait);
+        let mut by_waiter = FxHashMap::<_, Vec<_>>::default();
+        // 0 stands for any thread of another namespace.
+        let known = waits.iter().filter(|(_, it)| it.waiter.id.number > 0);
+        for &wait in known.sorted_by_key(|(_, wait)| wait.at_ns) {
+            by_waiter.entry(wait.1.waiter.id).or_default().push(wait);
         }
-        Self(by_thread)
+        Self(by_waiter)
     }
 
-    /// The wait in which the holder spent at least half of the time for which it kept `wait` waiting.
-    fn behind(&self, wait: &SingleWait) -> Option<Wait<'a>> {
-        let hold = wait.chief_hold()?;
-        let blocked = hold.from_ns.max(wait.at_ns)..hold.released_ns;
-        let own = self.0.get(&hold.holder.id.number)?;
+    /// The wait in which a holder spent at least half of `blocked`.
+    fn wait_of(&self, holder: WaiterId, blocked: &Range<u64>) -> Option<Wait<'a>> {
+        let own = self.0.get(&holder)?;
         let later = &own[own.partition_point(|(_, inner)| inner.end_ns() <= blocked.start)..];
         let mut meanwhile = later.iter().take_while(|(_, inner)| inner.at_ns < blocked.end);
-        meanwhile
-            .find(|(_, inner)| {
-                overlap_ns(&inner.span(), &blocked) >= blocked.end.saturating_sub(blocked.start) / 2
-            })
-            .copied()
+        meanwhile.find(|(_, inner)| narrowed(blocked, inner.span()).is_some()).copied()
     }
 
     fn chain(&self, first: Wait<'a>) -> Chain<'a> {
-        std::iter::successors(Some(first), |(_, wait)| self.behind(wait)).take(MAX_LINKS).collect()
+        // The part of the first wait that the chain so far explains.
+        let (mut links, mut blocked) = (vec![first], first.1.span());
+        let root = loop {
+            let wait = links[links.len() - 1].1;
+            let Some(hold) = wait.chief_hold() else { break None };
+            let Some(held) = narrowed(&blocked, hold.span()) else { break None };
+            match self.wait_of(hold.holder.id, &held) {
+                None => break Some(hold),
+                Some(_) if links.len() == MAX_LINKS => break None,
+                Some(inner) => {
+                    blocked = narrowed(&held, inner.1.span()).unwrap_or(held);
+                    links.push(inner);
+                }
+            }
+        };
+        Chain { links, root }
     }
 }
 
-/// Never empty.
-type Chain<'a> = Vec<Wait<'a>>;
+/// The part of `whole` within `part`, if that is at least half of it.
+fn narrowed(whole: &Range<u64>, part: Range<u64>) -> Option<Range<u64>> {
+    let is_most = overlap_ns(whole, &part) >= whole.end.saturating_sub(whole.start) / 2;
+    is_most.then(|| whole.start.max(part.start)..whole.end.min(part.end))
+}
+
+struct Chain<'a> {
+    /// Never empty.
+    links: Vec<Wait<'a>>,
+    root: Option<&'a LongHold>,
+}
+
+impl Chain<'_> {
+    fn wait_ns(&self) -> u64 {
+        self.links[0].1.wait_ns
+    }
+}
 
 /// The waits that one hold caused are one stall. So are the overlapping waits for a lock whose holder is not known.
 /// The longest stall comes first.
 fn group<'a>(waits: &[Wait<'a>]) -> Vec<Vec<Chain<'a>>> {
-    let by_thread = ByThread::new(waits);
+    let by_waiter = ByWaiter::new(waits);
     // What may be idleness can be a link, but is no stall by itself.
     let contended = waits.iter().filter(|(lock, _)| lock.role == Role::Contention);
     let (mut stalls, mut rootless) =
         (FxHashMap::<_, Vec<Chain>>::default(), FxHashMap::<LockId, [u64; 2]>::default());
-    for chain in contended.sorted_by_key(|(_, wait)| wait.at_ns).map(|&wait| by_thread.chain(wait)) {
-        let (lock, last) = chain[chain.len() - 1];
-        let cause = match last.chief_hold() {
+    for chain in contended.sorted_by_key(|(_, wait)| wait.at_ns).map(|&wait| by_waiter.chain(wait)) {
+        let (lock, last) = chain.links[chain.links.len() - 1];
+        let cause = match chain.root {
             Some(hold) => (lock.id, Some(hold.holder.id), hold.released_ns),
             None => {
                 let [began, ends] = rootless.entry(lock.id).or_insert([last.at_ns; 2]);
@@ -113,19 +136,22 @@ fn group<'a>(waits: &[Wait<'a>]) -> Vec<Vec<Chain<'a>>> {
 }
 
 fn longest_ns(chains: &[Chain]) -> u64 {
-    chains.iter().map(|chain| chain[0].1.wait_ns).max().unwrap_or(0)
+    chains.iter().map(Chain::wait_ns).max().unwrap_or(0)
 }
 
 /// It is told by its longest chain, among those whose wait is about as long as any.
 fn stall(chains: &[Chain]) -> Stall {
     let longest_ns = longest_ns(chains);
-    let told = chains.iter().filter(|chain| chain[0].1.wait_ns >= longest_ns / 2);
-    let told = told.max_by_key(|chain| (chain.len(), chain[0].1.wait_ns)).into_iter().flatten();
-    let chain = told
-        .map(|&(lock, wait)| Link { lock: lock.label.clone(), lock_id: lock.id, wait: wait.clone() })
-        .collect_vec();
-    let root = chain.last().and_then(|link| link.wait.chief_hold());
-    let waits = || chains.iter().flatten().map(|(_, wait)| wait);
+    let told = chains.iter().filter(|chain| chain.wait_ns() >= longest_ns / 2);
+    let Chain { links, root } =
+        told.max_by_key(|chain| (chain.links.len(), chain.wait_ns())).unwrap_or(&chains[0]);
+    let link = |&(lock, wait): &Wait| Link { lock: lock.label.clone(), lock_id: lock.id, wait: wait.clone() };
+    let mut chain = links.iter().map(link).collect_vec();
+    // That hold kept the last link waiting, but it is not the root of this stall.
+    if let Some(last) = chain.last_mut().filter(|last| root.is_none() && last.wait.chief_hold().is_some()) {
+        (last.wait.hold, last.wait.holder_stack) = (None, None);
+    }
+    let waits = || chains.iter().flat_map(|chain| &chain.links).map(|(_, wait)| wait);
     let mut stall = Stall {
         from_ns: waits().map(|wait| wait.at_ns).min().unwrap_or(0),
         to_ns: waits().map(|wait| wait.end_ns()).max().unwrap_or(0),

@@ -54,6 +54,20 @@ fn a_wait_that_goes_on_is_saved_as_it_begins_and_as_it_ends() {
 }
 
 #[test]
+fn a_stall_that_begins_while_an_idle_wait_is_judged_has_its_whole_length() {
+    let first_is_idle =
+        |lock: LockStats| match lock.worst.first().is_some_and(|wait| wait.at_ns < 11 * SECOND) {
+            true => LockStats {
+                worst: lock.worst,
+                ..sampled(mutex("queue", 100, MS), vec![activity(HolderState::AwaitingInput, "next", 990)])
+            },
+            false => lock,
+        };
+    let saves = saves_of(&[10_200..10_500, 15_850..18_850], first_is_idle, Options::default());
+    assert_eq!(saves, [[21, 10_850, 3000]]);
+}
+
+#[test]
 fn the_end_of_the_trace_loses_no_stall() {
     assert_eq!(saves(&[59_100..59_400, 0..1]), [[60, 54_100, 300]]);
 }

@@ -60,7 +60,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if destination.is_terminal() {
         bail!("a recording is binary; give -o a file or a pipe");
     }
-    let launches = target.command.is_some();
     if let Some(command) = target.command.as_mut().filter(|_| destination.is_stdout()) {
         command.stdout(std::io::stderr());
     }
@@ -69,11 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut recorder = Recorder::new(destination, session.info())?;
     if let Err(error) = session.every(args.interval, |snapshot| recorder.save(snapshot)) {
         let saved = units::duration(recorder.saved_ns);
-        // A full disk is no reason to end the user's command.
-        if launches && !is_closed_pipe(&error) {
-            output::notice(&format!("{error:#}; recording has stopped, and the command goes on"));
-            session.every(args.interval, |_| Ok(()))?;
-        }
+        let_command_finish(&mut session, args.interval, &error)?;
         return Err(error.context(format!("the recording stops after {saved}")));
     }
     let finished = session.finish()?;
@@ -82,4 +77,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     recorder.finish()?;
     output::notice(&format!("recorded {saved} to {name}"));
     Ok(exit::passed_on(finished.status))
+}
+
+/// A full disk, or any other fault of the recording, is no reason to end the user's command.
+fn let_command_finish(session: &mut Session, interval: Duration, fault: &anyhow::Error) -> Result<()> {
+    if session.child().is_none() || is_closed_pipe(fault) {
+        return Ok(());
+    }
+    output::notice(&format!("{fault:#}; recording has stopped, and the command goes on"));
+    session.every(interval, |_| Ok(()))
 }

@@ -6,7 +6,7 @@ mod tests;
 
 use super::Trace;
 use crate::system_calls;
-use lockscope_model::{LongHold, Process, Text, Waiter, WakeUp, overlap_ns};
+use lockscope_model::{Conduct, LongHold, Process, Text, Waiter, WaiterId, WakeUp, overlap_ns};
 use lockscope_probe::{abi, text};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -16,6 +16,8 @@ use std::sync::Arc;
 const KEPT: usize = 8;
 /// Past this many locks or threads, the half that has been quiet for longest is forgotten.
 const MAX_KEYS: usize = 8192;
+/// Most queues that move wake their next waiter sooner than this.
+const SURE_SILENCE_NS: u64 = 5_000_000;
 
 /// A release, and the stretch that it ended. Its times are the kernel's.
 #[derive(Debug)]
@@ -39,7 +41,7 @@ pub(crate) struct Handover {
 pub(crate) struct Handovers {
     by_lock: FxHashMap<u64, Vec<Arc<Release>>>,
     /// A wait is recorded only at its thread's next sleep, so its handovers wait here.
-    by_waiter: FxHashMap<u32, Vec<Handover>>,
+    by_waiter: FxHashMap<WaiterId, Vec<Handover>>,
 }
 
 fn proc_path(event: &abi::handover_event) -> Option<Text> {
@@ -52,9 +54,24 @@ fn proc_path(event: &abi::handover_event) -> Option<Text> {
     Some(path.into())
 }
 
+/// Whether no release went unseen in the hold that this one seems to end. If one did, the holder has itself just come
+/// out of the queue, from a sleep that went unseen too.
+fn is_sure(event: &abi::handover_event) -> bool {
+    let (from, to) = (event.previous_at.max(event.wait.since), event.now.at);
+    let length = to.saturating_sub(from);
+    let silence = to.saturating_sub(event.wait.followed_since);
+    let has_not_slept_since =
+        |it: &abi::checkpoint| (1..from + length / 2).contains(&it.at) && it.sleeps == event.now.sleeps;
+    let past = Some(&event.past).filter(|_| event.in_target != 0);
+    silence >= length.min(SURE_SILENCE_NS).max(length / 3)
+        || event.on_cpu_ns >= length / 2
+        || past.is_some_and(|past| past.found_at > from || past.slots.iter().any(has_not_slept_since))
+}
+
 impl Release {
     fn new(event: &abi::handover_event, user_stack: Option<Trace>) -> Self {
-        let span = event.previous_at.max(event.wait.since).min(event.now.at)..event.now.at;
+        let previous_at = if is_sure(event) { event.previous_at } else { event.now.at };
+        let span = previous_at.max(event.wait.since).min(event.now.at)..event.now.at;
         // Every release of a user lock is in a futex call or the like, which says nothing.
         let in_kernel = event.wait.lock >> 63 == 1;
         let hold = LongHold {
@@ -68,7 +85,20 @@ impl Release {
             user_stack: None,
             conduct: conduct::during(&span, event),
         };
-        Self { hold, user_stack, previous_at: event.previous_at }
+        let hold = match event.wait.releasing_goroutine {
+            0 => hold,
+            // Its thread may have run any number of others meanwhile.
+            number => LongHold {
+                holder: Waiter {
+                    id: WaiterId::goroutine(event.pid, number.into()),
+                    name: hold.process.name.clone(),
+                },
+                in_target: true,
+                conduct: Conduct::default(),
+                ..hold
+            },
+        };
+        Self { hold, user_stack, previous_at }
     }
 
     /// The first to be woken need not be the first to have come, so this may be longer than the hold's own span.
@@ -102,7 +132,8 @@ impl Handovers {
         releases.push(last.clone());
         let longest = releases.iter().max_by_key(|release| release.delayed(&wait)).unwrap_or(&last).clone();
         releases.truncate(KEPT);
-        let handovers = self.by_waiter.entry(event.wait.tid).or_default();
+        let waiter = WaiterId { number: event.wait.tid.into(), ..last.hold.holder.id };
+        let handovers = self.by_waiter.entry(waiter).or_default();
         handovers.drain(..handovers.len().saturating_sub(KEPT - 1));
         handovers.push(Handover { last, longest });
         forget_quiet(&mut self.by_lock, |release| release.hold.released_ns);
@@ -110,8 +141,8 @@ impl Handovers {
     }
 
     /// A wait with retries may have had several long sleeps.
-    pub fn of_wait(&self, tid: u32, wait: &Range<u64>) -> Option<Handover> {
-        let all = self.by_waiter.get(&tid).filter(|_| tid != 0)?.iter();
+    pub fn of_wait(&self, waiter: WaiterId, wait: &Range<u64>) -> Option<Handover> {
+        let all = self.by_waiter.get(&waiter).filter(|_| waiter.number != 0)?.iter();
         let mut own = all.filter(|handover| wait.contains(&handover.last.hold.released_ns));
         let longest =
             own.clone().map(|handover| &handover.longest).max_by_key(|release| release.delayed(wait))?;

@@ -13,7 +13,7 @@ pub(crate) use tally::{Behind, Episode, RowKey, Rows, Shape, Tally, Totals};
 use crate::TraceOptions;
 use crate::claims::Claims;
 use crate::governor::Rates;
-use lockscope_model::{LongHold, SingleWait, Stack, WakeUp};
+use lockscope_model::{LongHold, SingleWait, Stack, WaiterId, WakeUp};
 use lockscope_probe::{Probes, Row, Scope, Single, WaitEnd};
 use lockscope_symbols::kernel::KernelSymbols;
 use lockscope_symbols::{SpaceId, Symbolizer};
@@ -59,12 +59,13 @@ impl Capture<'_> {
         key.trace.as_ref().map_or_else(|| self.processes.layout(key.space), |trace| trace.layout)
     }
 
-    pub fn behind(&mut self, row: &Row) -> Behind {
-        let Some(Single { end, started_at, ns, holder_stack, tid, .. }) = row.single else {
+    pub fn behind(&mut self, row: &Row, is_goroutine: bool) -> Behind {
+        let Some(Single { end, started_at, ns, holder_stack, pid, tid, .. }) = row.single else {
             return Behind::default();
         };
         let is_long = end == Some(WaitEnd::Ended) && ns >= self.plan.options.long_wait_ns();
-        let handover = is_long.then(|| self.handovers.of_wait(tid, &(started_at..started_at + ns + 1)));
+        let waiter = if is_goroutine { WaiterId::goroutine(pid, tid.into()) } else { WaiterId::thread(tid) };
+        let handover = is_long.then(|| self.handovers.of_wait(waiter, &(started_at..started_at + ns + 1)));
         Behind { holder: self.stacks.get(holder_stack), handover: handover.flatten(), is_long }
     }
 

@@ -203,10 +203,10 @@ impl<'a> Tracer<'a> {
 
     fn add(&mut self, row: Row) {
         let (measure, trace) = (row.key.measure, self.capture.stacks.of_row(&row));
-        let behind = self.capture.behind(&row);
         if let Some(source) =
             self.sources.iter_mut().find(|source| source.number() == source_of(measure.metric))
         {
+            let behind = self.capture.behind(&row, source.has_goroutines(measure));
             source.notice(News::Row(&row, trace.as_ref()), &mut self.capture);
             self.capture.tally.add(row, source.shape_of(measure), trace, behind);
         }

@@ -126,8 +126,9 @@ impl FlightRecorder {
                 save.gist
             ));
             self.failed += 1;
+            let may_fit = Some(save).filter(|it| it.bytes.len() as u64 <= self.plan.limits.bytes);
             self.unwritten =
-                self.unwritten.take().into_iter().chain([save]).max_by(|a, b| a.name.cmp(&b.name));
+                self.unwritten.take().into_iter().chain(may_fit).max_by(|a, b| a.name.cmp(&b.name));
         }
         Ok(())
     }

@@ -57,17 +57,22 @@ pub struct Limits {
 
 impl Limits {
     /// Those that have no room beside the ones that are worth more.
-    fn surplus(self, mut saves: Vec<(Name, u64)>) -> Vec<Name> {
+    fn surplus(mut self, mut saves: Vec<(Name, u64)>) -> Vec<Name> {
         saves.sort_by_key(|(name, _)| Reverse(name.clone()));
-        let mut room = self;
-        let mut fits = |bytes: u64| {
-            let fits = room.saves > 0 && bytes <= room.bytes;
-            if fits {
-                room = Self { saves: room.saves - 1, bytes: room.bytes - bytes };
-            }
-            fits
-        };
-        saves.into_iter().filter(|(_, bytes)| !fits(*bytes)).map(|(name, _)| name).collect()
+        // Requests come first only for half of the room, or they would shut out stalls for good.
+        let mut half = Self { saves: self.saves.div_ceil(2), bytes: self.bytes / 2 };
+        let (first, last): (Vec<_>, Vec<_>) =
+            saves.into_iter().partition(|(name, bytes)| name.reason != Reason::Request || half.take(*bytes));
+        first.into_iter().chain(last).filter(|(_, bytes)| !self.take(*bytes)).map(|(name, _)| name).collect()
+    }
+
+    /// Makes room for one save, if there is any.
+    fn take(&mut self, bytes: u64) -> bool {
+        let fits = self.saves > 0 && bytes <= self.bytes;
+        if fits {
+            *self = Self { saves: self.saves - 1, bytes: self.bytes - bytes };
+        }
+        fits
     }
 }
 
@@ -123,6 +128,9 @@ mod tests {
         let saves = [stall(1, 900), stall(2, 100), stall(3, 100), Name::new(0, Reason::Request)];
         let surplus = |limits: Limits| limits.surplus(saves.iter().map(|name| (name.clone(), 10)).collect());
         assert_eq!(surplus(Limits { saves: 3, bytes: 99 }), [stall(2, 100)]);
+        let requests = (0..4).map(|ms| Name::new(ms * 1_000_000, Reason::Request));
+        let crowded = requests.chain([stall(9, 100)]).map(|name| (name, 10)).collect();
+        assert_eq!(Limits { saves: 4, bytes: 99 }.surplus(crowded), [Name::new(0, Reason::Request)]);
         assert_eq!(surplus(Limits { saves: 9, bytes: 25 }), [stall(3, 100), stall(2, 100)]);
     }
 }

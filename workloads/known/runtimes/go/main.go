@@ -14,7 +14,7 @@ import (
 
 var scenes = map[string]func(){
 	"ledger": ledger, "kinds": kinds, "profiled": profiled, "stuck": stuck, "channel": channel,
-	"growing": growing, "uncontended": uncontended, "paced": paced, "storm": storm,
+	"growing": growing, "uncontended": uncontended, "paced": paced, "storm": storm, "chain": chain,
 }
 
 var input = bufio.NewScanner(os.Stdin)

@@ -171,3 +171,33 @@ func growing() {
 		}
 	}
 }
+
+var sessions, journal sync.Mutex
+
+func flush() {
+	journal.Lock()
+	time.Sleep(400 * time.Millisecond)
+	journal.Unlock()
+}
+
+func batch() {
+	sessions.Lock()
+	journal.Lock()
+	journal.Unlock()
+	sessions.Unlock()
+}
+
+func serve() {
+	sessions.Lock()
+	time.Sleep(time.Millisecond)
+	sessions.Unlock()
+}
+
+// One stall, through two locks.
+func chain() {
+	for _, step := range []func(){flush, batch, serve, serve} {
+		go step()
+		time.Sleep(30 * time.Millisecond)
+	}
+	serve()
+}

@@ -31,6 +31,25 @@ final class Scenes {
         play(name, rounds, List.of(slow, quick, quick, quick, quick));
     }
 
+    private static Long batch(Cart cart, Lock lock) throws Exception {
+        synchronized (cart) {
+            return Till.pay(lock);
+        }
+    }
+
+    /** One stall, through a monitor and a lock. */
+    static void chain() throws Exception {
+        var cart = new Cart();
+        var lock = new ReentrantLock();
+        List<Callable<Long>> steps = List.of(() -> Till.count(lock, 500), () -> batch(cart, lock), cart::add, cart::add);
+        for (var step : steps) {
+            new Thread(new FutureTask<>(step)).start();
+            Thread.sleep(40);
+        }
+        cart.add();
+        Thread.sleep(50);
+    }
+
     /** One slow holder among four quick users, of a monitor and then of a lock. */
     static void ledger() throws Exception {
         var cart = new Cart();

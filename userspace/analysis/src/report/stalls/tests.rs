@@ -1,6 +1,6 @@
 use super::*;
 use crate::report::fixture::{MS, mutex, report_of, snapshot, timing, with_role};
-use lockscope_model::{LongHold, Waiter};
+use lockscope_model::Waiter;
 
 /// The waiter, its span and, unless 0, the holder with its own. Times are in milliseconds.
 type Planted = (u32, [u64; 2], u32, [u64; 2]);
@@ -47,6 +47,13 @@ fn a_holders_wait_before_the_hold_or_in_a_small_part_of_it_is_no_link() {
     let a = lock("a", &[(1, [100, 402], 2, [100, 401])]);
     let b = lock("b", &[(2, [10, 99], 3, [10, 98]), (2, [150, 200], 4, [150, 199])]);
     assert_eq!(stalls(vec![a, b])[0], ("a".to_owned(), Some(2), 1));
+}
+
+#[test]
+fn a_hold_that_ended_before_the_first_wait_is_not_its_root() {
+    let a = lock("a", &[(1, [700, 1001], 2, [700, 1000])]);
+    let b = lock("b", &[(2, [0, 1000], 3, [0, 600])]);
+    assert_eq!(stalls(vec![a, b]), [("b".to_owned(), Some(3), 1), ("a b".to_owned(), None, 1)]);
 }
 
 #[test]

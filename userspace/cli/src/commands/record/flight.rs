@@ -52,7 +52,7 @@ impl FlightArgs {
 
     fn plan(&self, interval: Duration) -> Result<Plan> {
         let keep = self.keep.unwrap_or(KEEP);
-        let around = self.around.unwrap_or(AROUND.min(keep / 4));
+        let around = self.around.unwrap_or(AROUND.min((keep / 2).saturating_sub(interval)));
         let least = around.saturating_add(interval).saturating_mul(2);
         ensure!(
             keep >= least,
@@ -88,7 +88,9 @@ impl FlightArgs {
         let mut recorder = FlightRecorder::new(ready, plan, session.info(), notice)?;
         let (directory, pid) = (directory.display(), std::process::id());
         notice(&format!("recording; saves go to {directory}, and `kill -USR1 {pid}` asks for one"));
-        session.every(interval, |snapshot| recorder.add(snapshot, false))?;
+        if let Err(error) = session.every(interval, |snapshot| recorder.add(snapshot, false)) {
+            return super::let_command_finish(&mut session, interval, &error).and(Err(error));
+        }
         let finished = session.finish()?;
         recorder.add(&finished.snapshot, true)?;
         ensure!(recorder.failed == 0, "saves that could not be written to {directory}: {}", recorder.failed);

@@ -42,6 +42,7 @@ pub(super) fn during(hold: &Range<u64>, event: &abi::handover_event) -> Conduct 
         running_ns,
         runnable_ns,
         asleep_ns,
+        slept_once: sleeps == 1,
         slept_in: call.map(|&call| system_calls::name(call.into())),
     }
 }

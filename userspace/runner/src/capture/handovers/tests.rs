@@ -1,5 +1,4 @@
 use super::*;
-use lockscope_model::Conduct;
 
 const MS: u64 = 1_000_000;
 const PREEMPTED: i32 = abi::checkpoint_call::CALL_PREEMPTED.0 as i32;
@@ -20,7 +19,7 @@ fn event(holder: u32, previous: u64, at: u64, waiter: u32, since: u64) -> abi::h
 fn holder_and_waker(events: &[abi::handover_event], tid: u32, wait: Range<u64>) -> Option<[u64; 2]> {
     let mut handovers = Handovers::default();
     events.iter().for_each(|event| handovers.add(event, None));
-    let found = handovers.of_wait(tid, &(wait.start * MS..wait.end * MS))?;
+    let found = handovers.of_wait(WaiterId::thread(tid), &(wait.start * MS..wait.end * MS))?;
     Some([found.longest, found.last].map(|release| release.hold.holder.id.number))
 }
 
@@ -47,6 +46,22 @@ fn the_last_of_many_short_holds_does_not_answer_for_a_starved_waiter() {
 }
 
 #[test]
+fn a_waiter_that_was_found_late_has_a_holder_only_on_evidence() {
+    let held_ms = |change: fn(&mut abi::handover_event)| {
+        let mut event = event(1, 0, 176, 2, 100);
+        (event.wait.followed_since, event.now.sleeps) = (170 * MS, 5);
+        event.past.slots[0] = abi::checkpoint { at: 90 * MS, sleeps: 4, ..Default::default() };
+        change(&mut event);
+        Release::new(&event, None).hold.duration_ns() / MS
+    };
+    assert_eq!(held_ms(|_| ()), 0);
+    assert_eq!(held_ms(|it| it.wait.followed_since = 140 * MS), 76);
+    assert_eq!(held_ms(|it| it.on_cpu_ns = 70 * MS), 76);
+    assert_eq!(held_ms(|it| it.past.found_at = 170 * MS), 76);
+    assert_eq!(held_ms(|it| it.past.slots[0].sleeps = 5), 76);
+}
+
+#[test]
 fn memory_is_bounded_and_the_latest_are_kept() {
     let mut handovers = Handovers::default();
     for step in 1..=50_000 {
@@ -55,7 +70,7 @@ fn memory_is_bounded_and_the_latest_are_kept() {
         handovers.add(&event, None);
     }
     assert!(handovers.by_lock.len().max(handovers.by_waiter.len()) <= MAX_KEYS);
-    assert!(handovers.of_wait(50_000, &(0..u64::MAX)).is_some());
+    assert!(handovers.of_wait(WaiterId::thread(50_000), &(0..u64::MAX)).is_some());
 }
 
 /// Each checkpoint is its time, CPU time, waiting for a CPU, number of sleeps and call. The hold is from 100 to 400.
@@ -70,7 +85,8 @@ fn conduct(past: &[(u64, u64, u64, u32, i32)], now: (u64, u64, u32)) -> ([u64; 3
     let mut event = event(1, 0, 400, 2, 100);
     event.now = checkpoint(&(400, now.0, now.1, now.2, 0));
     event.past.slots.iter_mut().zip(past).for_each(|(slot, it)| *slot = checkpoint(it));
-    let Conduct { running_ns, runnable_ns, asleep_ns, slept_in } = Release::new(&event, None).hold.conduct;
+    let Conduct { running_ns, runnable_ns, asleep_ns, slept_in, .. } =
+        Release::new(&event, None).hold.conduct;
     ([running_ns, runnable_ns, asleep_ns].map(|ns| ns / MS), slept_in)
 }
 

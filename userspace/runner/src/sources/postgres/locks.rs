@@ -12,7 +12,7 @@ use lockscope_model::{
 };
 use lockscope_probe::abi::{event_class, lock_type, postgres_limits, postgres_metric as m};
 use lockscope_probe::{Measure, pid_of};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// Each takes some reads of the server's memory.
@@ -67,6 +67,11 @@ fn lock_of<'a>(servers: &mut Servers, lock: u64, join: &'a mut Join) -> Option<&
     Some(join.lock(&identity.into(), WaitSource::Scheduler, None))
 }
 
+fn is_tranche(servers: &Servers, lock: u64) -> bool {
+    let (number, event) = parts(lock);
+    servers.by_number.get(&number).is_some_and(|server| server.build.is_tranche(event))
+}
+
 fn add_releasers(rows: &Rows, servers: &mut Servers, capture: &mut Capture<'_>, join: &mut Join) {
     let mut by_lock = FxHashMap::<u64, Vec<Blame>>::default();
     for (key, totals) in rows {
@@ -78,10 +83,8 @@ fn add_releasers(rows: &Rows, servers: &mut Servers, capture: &mut Capture<'_>, 
         });
     }
     for (lock, blames) in by_lock {
-        let (number, event) = parts(lock);
-        let is_approximate =
-            servers.by_number.get(&number).is_some_and(|server| server.build.is_tranche(event))
-                && blames.iter().map(|blame| blame.blamed_ns).sum::<u64>() >= NOTABLE_BLAME_NS;
+        let is_approximate = is_tranche(servers, lock)
+            && blames.iter().map(|blame| blame.blamed_ns).sum::<u64>() >= NOTABLE_BLAME_NS;
         let Some(lock) = lock_of(servers, lock, join) else { continue };
         lock.holders.extend(blames);
         let caveat =
@@ -151,8 +154,17 @@ pub(super) fn add(
     add_releasers(&take(&mut rows, m::METRIC_POSTGRES_RELEASE), servers, capture, join);
     let sampled_waits = take(&mut rows, m::METRIC_POSTGRES_SAMPLED_WAITS);
     let sampled_releases = take(&mut rows, m::METRIC_POSTGRES_SAMPLED_RELEASES);
+    let waits = rows.iter().filter(|(_, totals)| !totals.worst.is_empty()).map(|(key, _)| key.measure.lock);
+    let tranches: FxHashSet<_> = waits.filter(|&lock| is_tranche(servers, lock)).collect();
     let unnamed = WAITS.add(rows, capture, join, |key, _| named(servers, key));
 
+    // One lock of a tranche cannot be told from another, so a long hold may be that of the wrong one.
+    for lock in tranches {
+        lock_of(servers, lock, join)
+            .into_iter()
+            .flat_map(|lock| &mut lock.worst)
+            .for_each(|wait| wait.hold = None);
+    }
     join.snapshot.lost.count(Loss::StatementsMerged, statements.merged);
     for (lock, statement) in statements.into_rows() {
         if let Some(lock) = lock_of(servers, lock, join) {

@@ -9,7 +9,6 @@ use crate::claims::Named;
 use crate::join::Join;
 use lockscope_model::{
     Access, BlindSpot, Frame, LockIdentity, LockKind, Role, Space, Stack, WaitSource, Waiter, WaiterId,
-    WaiterKind,
 };
 use lockscope_probe::abi::{access, runtime_wait, timed_row};
 use lockscope_probe::pid_of;
@@ -114,15 +113,13 @@ fn name_threads(rows: &mut Rows, processes: &Processes) {
 }
 
 fn make_goroutine(waiter: &mut Waiter, pid: u32) {
-    waiter.id = WaiterId { kind: WaiterKind::Goroutine, numbered_by: pid, ..waiter.id };
+    waiter.id = WaiterId::goroutine(pid, waiter.id.number);
 }
 
 /// While no other lock of this source is in `join`.
 fn add_goroutines(mut rows: Rows, processes: &Processes, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
     for (key, totals) in &mut rows {
         let program = capture.processes.get(key.space).map(|process| process.name).unwrap_or_default();
-        // They were found by a number that was taken for a thread's.
-        totals.worst.iter_mut().for_each(|episode| episode.handover = None);
         for waiter in waiters(totals) {
             make_goroutine(waiter, pid_of(key.space));
             waiter.name = program.clone();

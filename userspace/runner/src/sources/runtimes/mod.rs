@@ -82,6 +82,10 @@ impl Source for Runtimes {
         }
     }
 
+    fn has_goroutines(&self, measure: Measure) -> bool {
+        GOROUTINE_WAITS.owns(measure)
+    }
+
     fn notice(&mut self, news: News<'_>, capture: &mut Capture<'_>) {
         match news {
             News::Starting => self.0.find_running(capture),
