@@ -92,7 +92,7 @@ fn steady_stalls_take_little_room_and_say_what_is_left_out() {
             ..SingleWait::default()
         };
         let waits = (0..4).flat_map(|quarter| (1..=20).map(move |tid| (quarter, tid))).map(wait).collect();
-        snapshot.locks.iter_mut().for_each(|lock| lock.long_waits.clear());
+        snapshot.locks.iter_mut().for_each(|lock| (lock.long_waits, lock.worst) = Default::default());
         snapshot.locks[0].long_waits = waits;
     }
     let page = page_of(&snapshots);

@@ -33,7 +33,10 @@ fn places<'a>(trace: &'a Trace, category: &str) -> Vec<(&'a str, u64, u64)> {
 }
 
 fn long_waits(snapshots: &mut [Snapshot]) -> impl Iterator<Item = &mut SingleWait> {
-    snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.locks).flat_map(|lock| &mut lock.long_waits)
+    snapshots
+        .iter_mut()
+        .flat_map(|snapshot| &mut snapshot.locks)
+        .flat_map(|lock| lock.long_waits.iter_mut().chain(&mut lock.worst))
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub(crate) mod tests;
 pub use entry::{OTHER, is_catch_all};
 pub use list::MAX_ENTRIES;
 pub use lock::{MAX_WORST, compact};
-pub use long_waits::{MAX_LONG_WAITS, keep_longest};
+pub use long_waits::{LONG_WAITS_PER_SNAPSHOT, MAX_LONG_WAITS, keep_longest};
 
 use crate::sums::{add, add_measured};
 use crate::{Alias, LockId, LockIdentity, LockStats, Snapshot};

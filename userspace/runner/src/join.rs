@@ -8,8 +8,6 @@ use lockscope_model::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
 
-const LONG_WAITS_PER_SNAPSHOT: usize = 500;
-
 /// A snapshot in the making, to which the sources add in turn.
 pub(crate) struct Join {
     /// All but the locks.
@@ -54,7 +52,7 @@ impl Join {
             merge::compact(&mut lock, &mut self.snapshot.lost);
             self.snapshot.locks.push(lock);
         }
-        merge::keep_longest(&mut self.snapshot.locks, LONG_WAITS_PER_SNAPSHOT);
+        merge::keep_longest(&mut self.snapshot.locks, merge::LONG_WAITS_PER_SNAPSHOT);
         self.snapshot
     }
 }

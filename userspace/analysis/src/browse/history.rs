@@ -1,12 +1,12 @@
 //! The intervals of a trace, within bounded memory.
 
 use super::rows::{self, Grouping, Key, Measure};
-use lockscope_model::Snapshot;
-use lockscope_model::merge::Merger;
+use lockscope_model::merge::{LONG_WAITS_PER_SNAPSHOT, Merger, keep_longest};
+use lockscope_model::{LockStats, Snapshot};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-/// Past either limit, short old intervals are joined: time gets coarser, and nothing is dropped.
+/// Past either limit, short old intervals are joined: time gets coarser, and no total changes.
 const MAX_INTERVALS: usize = 3_600;
 const MAX_ENTRIES: usize = 200_000;
 /// The newest intervals are never joined, and as many older ones always stay apart.
@@ -24,7 +24,8 @@ pub struct Interval {
 impl Interval {
     fn new(snapshot: Snapshot, variant: Option<usize>) -> Self {
         let wait_ns = crate::report::ranked_wait_ns(&snapshot);
-        let entries = snapshot.locks.iter().map(|lock| 1 + lock.sites.len() + lock.instances.len()).sum();
+        let rows = |lock: &LockStats| 1 + lock.sites.len() + lock.instances.len() + lock.long_waits.len();
+        let entries = snapshot.locks.iter().map(rows).sum();
         Self { snapshot, variant, wait_ns, entries, totals: None }
     }
 
@@ -69,7 +70,10 @@ impl History {
         let shortest =
             pairs.min_by_key(|(_, pair)| pair[1].snapshot.end_ns().saturating_sub(pair[0].snapshot.start_ns));
         let at = shortest.map_or(0, |(at, _)| at);
-        let joined = Interval::new(self.merger(at..at + 2).finish(), self.variant(at..at + 2));
+        let mut sum = self.merger(at..at + 2).finish();
+        // Single waits do not add up, so joining alone would free none of their room.
+        keep_longest(&mut sum.locks, LONG_WAITS_PER_SNAPSHOT);
+        let joined = Interval::new(sum, self.variant(at..at + 2));
         self.intervals.splice(at..at + 2, [joined]);
     }
 
@@ -142,6 +146,7 @@ pub fn rates(intervals: &[Interval], points: usize, amount: impl Fn(&Interval) -
 mod tests {
     use super::*;
     use crate::report::fixture::{MS, SECOND, mutex, snapshot};
+    use lockscope_model::SingleWait;
 
     fn second(number: u64) -> Snapshot {
         Snapshot { start_ns: number * SECOND, ..snapshot(vec![mutex("a", 8, MS)]) }
@@ -159,6 +164,25 @@ mod tests {
         assert_eq!(intervals[0].snapshot.duration_ns, 2 * SECOND);
         assert_eq!(intervals[MAX_INTERVALS - 1].snapshot.duration_ns, SECOND);
         assert_eq!(history.at(3 * SECOND), 1);
+    }
+
+    #[test]
+    fn long_waits_are_bounded_and_the_longest_stays() {
+        let mut history = History::default();
+        for number in 0..600 {
+            let mut snapshot = second(number);
+            let wait = |nth| SingleWait {
+                at_ns: number * SECOND + nth,
+                wait_ns: if (number, nth) == (1, 7) { 300 * MS } else { 10 * MS },
+                ..SingleWait::default()
+            };
+            snapshot.locks[0].long_waits = (0..LONG_WAITS_PER_SNAPSHOT as u64).map(wait).collect();
+            history.push(snapshot, None);
+        }
+        let kept = || history.intervals().iter().flat_map(|it| &it.snapshot.locks[0].long_waits);
+        assert!(kept().count() <= MAX_ENTRIES);
+        assert_eq!(kept().map(|wait| wait.wait_ns).max(), Some(300 * MS));
+        assert!(history.intervals().len() > 300, "time is no coarser than it must be");
     }
 
     #[test]

@@ -64,7 +64,7 @@ fn a_stall_that_begins_while_an_idle_wait_is_judged_has_its_whole_length() {
             false => lock,
         };
     let saves = saves_of(&[10_200..10_500, 15_850..18_850], first_is_idle, Options::default());
-    assert_eq!(saves, [[21, 10_850, 3000]]);
+    assert_eq!(saves, [[24, 10_850, 3000]]);
 }
 
 #[test]

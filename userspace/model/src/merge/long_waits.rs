@@ -3,6 +3,7 @@
 use crate::{LockStats, Role, SingleWait};
 use std::cmp::Reverse;
 
+pub const LONG_WAITS_PER_SNAPSHOT: usize = 500;
 /// In a sum of snapshots, and so in a report.
 pub const MAX_LONG_WAITS: usize = 10_000;
 
