@@ -49,6 +49,7 @@ fn run((file, report): (&str, &Report)) -> Run {
     Run {
         file: file.to_owned(),
         target: report.target.clone(),
+        subject: lockscope_model::subject::named(report).unwrap_or_else(|| report.target.clone()),
         machine: report.machine.clone(),
         started_unix_ns: report.started_unix_ns,
         duration_ns: report.duration_ns,
@@ -220,6 +221,13 @@ mod tests {
             (name.to_string(), change.presence, change.change_ns_per_s / 1_000_000)
         };
         compare(("a", before), ("b", after)).locks.into_iter().map(brief).collect()
+    }
+
+    #[test]
+    fn a_run_of_a_pid_is_named_by_its_program() {
+        let mut run = Report { target: "pid 70".into(), ..report(1, &[("a", true, "f", 200)]) };
+        run.locks[0].processes = vec![lockscope_model::Process { pid: 70, name: "mariadbd".into() }];
+        assert_eq!(compare(("a", &run), ("b", &run)).before.subject, "mariadbd (pid 70)");
     }
 
     #[test]

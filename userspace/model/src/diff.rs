@@ -26,6 +26,9 @@ pub struct Diff {
 pub struct Run {
     pub file: String,
     pub target: String,
+    /// The target, with the name of a process in place of its bare number.
+    #[serde(skip)]
+    pub subject: String,
     pub machine: Machine,
     pub started_unix_ns: u64,
     pub duration_ns: u64,

@@ -25,6 +25,7 @@ mod snapshot;
 mod span;
 mod stack;
 mod stall;
+pub mod subject;
 pub mod sums;
 pub mod timeline;
 mod timing;

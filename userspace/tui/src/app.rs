@@ -8,8 +8,8 @@ use lockscope_analysis::diff;
 use lockscope_analysis::report::{self, Options};
 use lockscope_analysis::trials::live::{Comparison, Mode, Plan, Step, Summary};
 use lockscope_model::report::Report;
+use lockscope_model::subject;
 use lockscope_model::{LockId, Profile, Snapshot, Text, TraceInfo, units};
-use lockscope_views::subject;
 use std::collections::VecDeque;
 use std::ops::Range;
 

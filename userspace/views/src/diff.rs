@@ -54,7 +54,7 @@ pub fn caveats(diff: &Diff) -> Vec<String> {
 /// Shows at most `rows` locks.
 pub fn write_text(diff: &Diff, rows: usize, out: &mut dyn Write) -> io::Result<()> {
     for (side, run) in [("Before:", &diff.before), ("After: ", &diff.after)] {
-        let (file, target) = (text::safe(&run.file), text::safe(&run.target));
+        let (file, target) = (text::safe(&run.file), text::safe(&run.subject));
         writeln!(out, "{side} {file}, {} of {target}", duration(run.duration_ns))?;
     }
     writeln!(out)?;

@@ -1,10 +1,11 @@
 //! Flame graphs of waiting, as folded stacks and as SVG. The root of every stack is its lock.
 
 use crate::units::{duration, marked, ratio, share};
-use crate::{notes, subject, text};
+use crate::{notes, text};
 use itertools::Itertools;
 use lockscope_model::generics::shortened;
 use lockscope_model::report::{Lock, Report, WeightedStack};
+use lockscope_model::subject;
 use lockscope_model::sums::{add, total};
 use lockscope_model::{Frame, Stack};
 use maud::{Markup, PreEscaped, html};

@@ -18,7 +18,6 @@ pub mod notes;
 pub mod perfetto;
 pub mod pprof;
 mod ranking;
-pub mod subject;
 pub mod summary;
 pub mod table;
 pub mod text;

@@ -19,7 +19,7 @@ pub fn diff(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     let (before, after) = (&diff.before, &diff.after);
     let about = |side, run: &Run| {
         let (length, date) = (duration(run.duration_ns), page::date(run.started_unix_ns));
-        format!("{side}: {}, {length} on {}, {date}", run.target, run.machine.hostname)
+        format!("{side}: {}, {length} on {}, {date}", run.subject, run.machine.hostname)
     };
     let with =
         |presence| diff.locks.iter().filter(|lock| lock.change.presence == presence).count().to_string();

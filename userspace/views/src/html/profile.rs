@@ -7,9 +7,10 @@ use super::{lock, stalls, timeline};
 use crate::cell::{Cell, Look, Tone};
 use crate::flame::{self, By};
 use crate::units::{count, duration, events, marked, or_unknown, ratio, share};
-use crate::{Profile, answer, notes, subject, text, time};
+use crate::{Profile, answer, notes, text, time};
 use itertools::Itertools;
 use lockscope_model::report::{Finding, Lock, Report};
+use lockscope_model::subject;
 use lockscope_model::sums::total;
 use lockscope_model::{Answer, Outlook, Role};
 use maud::{Markup, html};
@@ -21,8 +22,8 @@ const OTHER_WAITS_LISTED: usize = 25;
 pub fn profile(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let report = &profile.report;
     let when = vec![page::date(profile.started_unix_ns()), duration(report.duration_ns)];
-    let facts =
-        [when, page::machine_facts(&report.machine), Vec::from_iter(subject::processes(report))].concat();
+    let programs = notes::naming("waits in", subject::all_processes(report).map(|it| &it.name).unique());
+    let facts = [when, page::machine_facts(&report.machine), Vec::from_iter(programs)].concat();
     let (links, trust) = (Links::new(report), page::list("notes", &notes::trust(report)));
     let body = [
         report.answer.as_ref().map(|answer| opening(answer, report, &links)).unwrap_or_default(),

@@ -1,12 +1,10 @@
 //! Names a report's target by the processes that its locks name. The words are not yet safe for a terminal.
 
-use crate::notes;
-use itertools::Itertools;
-use lockscope_model::Process;
-use lockscope_model::report::Report;
+use crate::Process;
+use crate::report::Report;
 
 /// Those of the most costly lock come first.
-fn all_processes(report: &Report) -> impl Iterator<Item = &Process> {
+pub fn all_processes(report: &Report) -> impl Iterator<Item = &Process> {
     report.all_locks().flat_map(|lock| &lock.processes).filter(|process| !process.name.is_empty())
 }
 
@@ -18,9 +16,4 @@ pub fn named(report: &Report) -> Option<String> {
         // A server's first process may leave all the work to its children.
         None => Some(format!("{} (under pid {pid})", all_processes(report).next()?.name)),
     }
-}
-
-/// `waits in postgres, pgbench`.
-pub(crate) fn processes(report: &Report) -> Option<String> {
-    notes::naming("waits in", all_processes(report).map(|process| &process.name).unique())
 }
