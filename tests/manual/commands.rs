@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The other pages need a guest or a module, so of their commands only the arguments are checked.
 const HOST_PAGES: &str = "README arc arc-metadata ci commands experiments findings gain install investigation jobs \
-                          kernel-locks prometheus recordings reports runtimes safety time tuning user-locks";
+                          kernel-locks prometheus recordings reports runtimes safety stalls time tuning user-locks";
 
 /// Building, installing and booting have tests of their own.
 const NOT_RUN: &str = r"^(sudo )?(make|cargo|apt|tar|scripts/|fuzz/)";
