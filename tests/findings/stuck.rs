@@ -33,6 +33,15 @@ fn a_deadlock_needs_opposite_orders() {
 }
 
 #[test]
+fn a_deadlock_that_ends_in_the_death_of_its_process_is_still_one() {
+    let script = "timeout --foreground --signal=KILL 3 \"$0\" opposite-order --ms 60000 >/dev/null; true";
+    let mut stat = lockscope();
+    stat.args(["stat", "--format", "json", "--", "sh", "-c", script])
+        .arg(known_program("findings", "deadlock"));
+    raised(&json_of(&mut stat), "stuck", &CYCLE);
+}
+
+#[test]
 fn a_deadlock_from_before_the_trace_is_found() {
     let report = attach("opposite-order");
     raised(&report, "stuck", &CYCLE);

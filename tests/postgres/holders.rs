@@ -65,6 +65,11 @@ fn names_the_holder(programs: &Path) {
     let stall = &report["stalls"][0];
     assert_eq!(column(&stall["chain"], "lock"), ["Lock:tuple", "Lock:transactionid"], "{}", stall["text"]);
     assert_eq!([&stall["root"]["tid"], &stall["waits"]], [holder.pid as usize, WAITERS]);
+    let root = &stall["chain"][1]["hold"];
+    assert_eq!(root["conduct"]["slept_in"], "Timeout:PgSleep");
+    assert!(root["statements"].as_str().unwrap().ends_with("id = ?; SELECT pg_sleep(?); COMMIT"), "{root}");
+    let remedy = find(&report["findings"], "kind", "stall")["remedy"].as_str().unwrap();
+    assert!(remedy.starts_with("A transaction keeps its locks"), "{remedy}");
     assert_eq!(report["findings"][0]["kind"], "long-transaction");
     assert!(report["findings"][0]["text"].as_str().unwrap().contains(&format!("(pid {})", holder.pid)));
 
@@ -191,5 +196,7 @@ fn one_stall_of_a_busy_row_is_found_outside_the_windows() {
             rows(&transaction["holding_processes"]).iter().find(|process| process["pid"] == holder.pid);
         assert_times(number(&blamed.unwrap()["blamed_ns"]) > 270e6, format!("{blamed:?}"));
         assert_eq!(report["stalls"][0]["root"]["tid"], holder.pid, "{}", report["stalls"][0]["text"]);
+        let chain = rows(&report["stalls"][0]["chain"]);
+        assert!(chain.iter().all(|link| link["hold"]["statements"].is_null()), "they were not asked for");
     });
 }

@@ -87,6 +87,7 @@ fn each_stall_gives_one_save_that_names_its_root_also_through_windows() {
         assert!(number(&report["duration_ns"]) > number(&stall["longest_ns"]));
         let screen = text(&succeed(lockscope().arg("report").arg(save)).stdout);
         lockscope_testkit::assert_one_screen(&screen, &[planted["root"].as_str().unwrap()]);
+        assert!(!screen.contains("\n  held by"), "the first lock's holder is a victim:\n{screen}");
     }
     assert!(report(&saves[2])["blind_spot_codes"].to_string().contains("traced-in-windows"));
 }

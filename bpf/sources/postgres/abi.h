@@ -115,6 +115,9 @@ struct statements_event {
 	__u32 length;
 	__u64 lock;
 	__u64 ns;
+	/* When the event was made, and by which process: for a release, the holder. */
+	__u64 at;
+	__u64 sender;
 };
 
 enum postgres_counter {

@@ -124,6 +124,8 @@ static __always_inline struct statements_event *reserve_statements(__u64 pid, bo
 	event->type = type;
 	event->lock = lock;
 	event->ns = ns;
+	event->at = bpf_ktime_get_ns();
+	event->sender = visible_id(leader_of(bpf_get_current_task_btf()));
 	return event;
 }
 

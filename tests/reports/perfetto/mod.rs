@@ -79,7 +79,7 @@ fn waits_holds_arrows_and_stalls_are_where_they_happened() {
     assert_eq!(inner.args["stack"], json!(["vm_mmap_pgoff", "main"]));
     assert_eq!(inner.args["holder_stack"], json!(["m_stop", "main"]));
     assert_eq!(sync.args["stack"], json!(["checkpoint", "main"]));
-    assert_eq!(sync.args["doing"], "janitor was asleep in fsync for 118 ms.");
+    assert_eq!(sync.args["doing"], "janitor (4104) was asleep in fsync for 118 ms.");
     assert!(trace.all("wait")[0].args.get("held_by").is_none());
 
     for words in ["kept one by one: 5.", "Lost: 17 events", "estimates for cache.shards", "never sleep"] {

@@ -51,6 +51,8 @@ pub struct LongHold {
     /// The holder's place in its program, as it released a kernel lock.
     pub user_stack: Option<Stack>,
     pub conduct: Conduct,
+    /// With `--statements`, those of its transaction that were seen, without literals.
+    pub statements: Option<Text>,
 }
 
 /// What a holder did during a hold. Each time is a lower bound, so they need not add up to the hold.
@@ -60,7 +62,7 @@ pub struct Conduct {
     /// Waiting for a CPU.
     pub runnable_ns: u64,
     pub asleep_ns: u64,
-    /// The system call of those sleeps, if they had one in common.
+    /// The system call of those sleeps, if they had one in common. For a database, it may be the wait event.
     pub slept_in: Option<Text>,
     /// Whether they were a single sleep.
     pub slept_once: bool,

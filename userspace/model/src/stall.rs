@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use std::ops::Range;
 
+const STATEMENT_BYTES: usize = 250;
+
 /// How many of the long waits for the report's locks it has one by one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct LongWaits {
@@ -89,9 +91,18 @@ impl Stall {
 
     /// A sentence for each link, and one on what the root holder did.
     pub fn steps(&self) -> Vec<String> {
-        let conduct = self.chain.last().and_then(|link| link.wait.chief_hold()).map(LongHold::doing);
-        self.chain.iter().map(Link::sentence).chain(conduct.flatten()).collect()
+        let root = self.chain.last().and_then(|link| link.wait.chief_hold());
+        let statements = root.and_then(|hold| hold.statements.as_deref()).map(statements_seen);
+        let conduct =
+            root.and_then(LongHold::doing).into_iter().chain(statements).reduce(|a, b| a + " " + &b);
+        self.chain.iter().map(Link::sentence).chain(conduct).collect()
     }
+}
+
+/// The hold has them whole.
+fn statements_seen(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(STATEMENT_BYTES)];
+    format!("Of its statements, these were seen: {shown}{}", if shown == text { "" } else { "…" })
 }
 
 fn place(preposition: &str, stack: Option<&Stack>) -> String {
@@ -153,9 +164,12 @@ impl LongHold {
             Some(file) => format!("in a {call} of {file}"),
             None => format!("in {call}"),
         });
-        let times = parts.iter().map(|(ns, state)| format!("{state} for {}", duration(*ns)));
+        // Each is a lower bound, which matters where they leave some of the hold unexplained.
+        let known_ns = crate::sums::total([*running_ns, *runnable_ns, *asleep_ns]);
+        let least = if known_ns < self.duration_ns() / 20 * 19 { "at least " } else { "" };
+        let times = parts.iter().map(|(ns, state)| format!("{state} for {least}{}", duration(*ns)));
         let facts: Vec<_> = call.into_iter().chain(times).collect();
-        let name = &self.holder.name;
+        let name = self.holder.label();
         match (facts.join(", "), self.in_target) {
             (facts, true) => (!facts.is_empty()).then(|| format!("{name} was {facts}.")),
             (facts, false) if facts.is_empty() => Some(format!("{name} is outside the target.")),

@@ -82,7 +82,7 @@ records! {
     Activity { state, stack, syscall, inner_lock, ns }
     ThreadWait { pid, waiter, count, total_ns }
     SingleWait { at_ns, wait_ns, waiter, stack, holder_stack; since 2: pid; since 2: hold; since 2: wake_up }
-    LongHold { process, holder, in_target, from_ns, released_ns, syscall, proc_file, user_stack, conduct }
+    LongHold { process, holder, in_target, from_ns, released_ns, syscall, proc_file, user_stack, conduct, statements }
     Conduct { running_ns, runnable_ns, asleep_ns, slept_in, slept_once }
     WakeUp { at_ns, process, waker }
     OpenWait { pid, waiter, instance, waited_ns, began_before_trace, stack, owner }

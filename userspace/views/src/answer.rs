@@ -2,7 +2,7 @@
 
 use crate::cell::Cell;
 use crate::units::{share, times};
-use lockscope_model::report::Lock;
+use lockscope_model::report::{Lock, Report};
 use lockscope_model::{Answer, Gain, Limit};
 
 pub fn next(answer: &Answer) -> String {
@@ -36,4 +36,9 @@ pub(crate) fn gain_in_full(lock: &Lock) -> Vec<String> {
     let latency = gain.latency_share.map(|part| format!("{} less latency", share(part)));
     let throughput = format!("{} the throughput ({})", times(gain.expected), range(gain));
     [throughput, format!("limited by {limit}")].into_iter().chain(latency).collect()
+}
+
+/// Whether the answer is the chain of the longest stall.
+pub(crate) fn tells_stall(report: &Report) -> bool {
+    report.answer.iter().zip(&report.stalls).any(|(answer, stall)| answer.text.starts_with(&stall.when()))
 }

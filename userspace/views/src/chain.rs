@@ -2,8 +2,8 @@
 
 use crate::units::duration;
 use itertools::Itertools;
-use lockscope_model::report::Report;
-use lockscope_model::{Link, Stack, Stall};
+use lockscope_model::report::{Lock, Report};
+use lockscope_model::{Link, Role, Stack, Stall};
 
 /// `At 5.800 s: 2 waits of up to 202 ms`.
 pub fn headline(stall: &Stall) -> String {
@@ -35,10 +35,17 @@ pub fn stacks(link: &Link) -> impl Iterator<Item = (&'static str, &Stack)> {
     stacks.into_iter().filter_map(|(what, stack)| Some((what, stack.filter(|it| !it.frames().is_empty())?)))
 }
 
+fn is_waited_for(lock: &Lock, least_ns: u64) -> bool {
+    lock.role == Role::Contention && lock.open.iter().any(|wait| wait.waited_ns >= least_ns)
+}
+
 /// How many long waits and stalls there are, beside those that the report has.
 pub fn extent(report: &Report) -> Option<String> {
     let (long, listed) = (report.long_waits?, report.stalls.len() as u64);
     let opening = match long.stalls {
+        0 if report.locks.iter().any(|lock| is_waited_for(lock, long.threshold_ns)) => {
+            "No stall has ended, but a long wait goes on at the end. ".to_owned()
+        }
         0 => "No stall was seen. ".to_owned(),
         all if all > listed => format!("These are the {listed} longest of {all} stalls. "),
         _ => String::new(),

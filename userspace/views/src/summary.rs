@@ -145,14 +145,15 @@ fn details(report: &Report, lock: &Lock) -> Vec<String> {
     let opening = format!("causes {} of waiting in the kernel, for", cost(&caused));
     let more = caused.len().checked_sub(1).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
     let caused = caused.first().map(|first| format!("{opening} {}{}", first.label, more.unwrap_or_default()));
-    let lines = [aside(report, lock), holder.map(|it| format!("held by {it}")), caused];
-    lines.into_iter().flatten().chain(statements(lock)).collect()
+    // The answer has a stall's root. The lock's chief holder may be one of its victims.
+    let shows_holder = !answer::tells_stall(report);
+    let holder = holder.filter(|_| shows_holder).map(|it| format!("held by {it}"));
+    let sides = [StatementSide::Waiting].into_iter().chain(shows_holder.then_some(StatementSide::Blocking));
+    [aside(report, lock), holder, caused].into_iter().flatten().chain(statements(lock, sides)).collect()
 }
 
-fn statements(lock: &Lock) -> impl Iterator<Item = String> {
-    let firsts =
-        [StatementSide::Waiting, StatementSide::Blocking].map(|side| lock.statements_on(side).next());
-    firsts.into_iter().flatten().flat_map(|first| {
+fn statements(lock: &Lock, sides: impl Iterator<Item = StatementSide>) -> impl Iterator<Item = String> {
+    sides.filter_map(|side| lock.statements_on(side).next()).flat_map(|first| {
         let shown = text::fit(&format!("{}: {}", first.side, first.text), STATEMENT_COLUMNS);
         let lines = text::wrap(&shown, LINE_COLUMNS - 2 * INDENT.len()).into_iter().enumerate();
         lines.map(|(at, line)| if at == 0 { line } else { format!("{INDENT}{line}") })
@@ -187,8 +188,8 @@ fn thread_time(report: &Report) -> Option<String> {
 /// Unless the answer has told it.
 fn longest_stall(report: &Report) -> Option<String> {
     let stall = report.stalls.first().filter(|stall| stall.is_noticeable())?;
-    let (root, is_told) = (stall.chain.last()?, report.answer.as_ref()?.text.starts_with(&stall.when()));
-    let holder = root.wait.chief_hold().filter(|_| !is_told)?.name(stall.chain[0].wait.pid);
+    let root = stall.chain.last()?.wait.chief_hold().filter(|_| !answer::tells_stall(report))?;
+    let holder = root.name(stall.chain[0].wait.pid);
     let line =
         format!("Longest stall: {} at {}, behind {holder}.", duration(stall.longest_ns), stall.moment());
     Some(text::fit(&line, LINE_COLUMNS - INDENT.len()))

@@ -2,7 +2,7 @@
 
 use super::diagnosis::{Diagnosis, Kind};
 use super::run::Run;
-use super::{command, owner};
+use super::{command, owner, stall};
 use lockscope_model::pattern;
 use lockscope_model::places::file_name;
 use lockscope_model::report::Lock;
@@ -236,7 +236,8 @@ pub(super) fn is_exact(advice: &[Advice], lock: &Lock) -> bool {
 pub(super) fn apply(run: &Run, found: &mut [(&Lock, Diagnosis)]) {
     let mut given: Vec<(LockId, String, String)> = Vec::new();
     for (lock, diagnosis) in found {
-        let advice = covering(run.advice, lock).find(|advice| advice.answers(diagnosis.kind));
+        let to_mend = stall::root_lock(run.report).filter(|_| diagnosis.kind == Kind::Stall).unwrap_or(lock);
+        let advice = covering(run.advice, to_mend).find(|advice| advice.answers(diagnosis.kind));
         let count =
             || shards(run.advice, run.info, lock).map_or("unknown".to_owned(), |count| count.to_string());
         let remedy = advice.map(|advice| {

@@ -118,7 +118,12 @@ fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
         return vec![queue];
     }
     let mut found: Vec<_> = RULES.iter().filter(|_| matters).filter_map(|rule| rule(run, lock)).collect();
-    found.extend(burn.filter(|_| found.iter().all(|diagnosis| diagnosis.kind != Kind::HotShard)));
+    // Behind a holder that sleeps, every waiter must sleep and be woken, which burns a little by itself.
+    let explains = |cause: &Diagnosis, burn: &Diagnosis| match cause.kind {
+        Kind::SleepsWhileHolding => burn.at_stake_ns < cause.at_stake_ns / 10,
+        kind => kind == Kind::HotShard,
+    };
+    found.extend(burn.filter(|burn| !found.iter().any(|cause| explains(cause, burn))));
     if found.iter().all(|diagnosis| !matches!(diagnosis.kind, Kind::TooFewShards | Kind::BurnsCpu)) {
         found.extend(waiters::rare_long_wait(run, lock));
     }

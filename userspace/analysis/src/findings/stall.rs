@@ -10,6 +10,11 @@ pub(super) fn triggered<'a>(report: &'a Report, info: &TraceInfo) -> Option<&'a 
     report.stalls.first().filter(|stall| info.trigger_ns().is_some_and(|ns| stall.longest_ns >= ns))
 }
 
+/// The last in the chain of the stall that a finding tells of.
+pub(super) fn root_lock(report: &Report) -> Option<&Lock> {
+    report.lock(report.stalls.first()?.chain.last()?.lock_id)
+}
+
 /// It stands in for the rare long waits of the locks in its chain.
 pub(super) fn add<'a>(run: &Run<'a>, found: &mut Vec<(&'a Lock, Diagnosis)>) {
     let is_chain = |stall: &&Stall| stall.chain.len() > 1;
@@ -47,7 +52,7 @@ fn remedy(stall: &Stall) -> Option<String> {
         None => format!("Have {name} hold {lock} for less time."),
     };
     Some(match &stall.chain[..] {
-        [first, second, ..] => {
+        [first, second, ..] if first.lock_id != second.lock_id => {
             format!("{at_root} Or release {} before waiting for {}.", first.lock, second.lock)
         }
         _ => at_root,

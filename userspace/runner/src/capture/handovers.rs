@@ -84,6 +84,7 @@ impl Release {
             proc_file: proc_path(event).filter(|_| in_kernel),
             user_stack: None,
             conduct: conduct::during(&span, event),
+            statements: None,
         };
         let hold = match event.wait.releasing_goroutine {
             0 => hold,

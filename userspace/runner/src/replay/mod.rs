@@ -40,6 +40,9 @@ pub fn replay(
     if range_ns.is_empty() {
         bail!("the time range is empty; --to must be later than --from");
     }
+    if path.is_dir() {
+        bail!("{} is a directory; give one recording, such as a .lsr file in it", path.display());
+    }
     let open = || {
         let reader = Reader::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
         reader.map(|reader| reader.within(range_ns.clone()))

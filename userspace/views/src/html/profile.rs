@@ -78,8 +78,11 @@ fn opening(answer: &Answer, report: &Report, links: &Links) -> Markup {
     let steps = html! {
         (stalls::link_from(&answer.text, report))
         @if let Some(remedy) = &answer.remedy { p.hint { (remedy) } }
-        p { (answer::next(answer)) }
-        @if let Some(command) = &answer.command { pre { (command) } }
+        // After a stall, the next step is this page.
+        @if !answer::tells_stall(report) {
+            p { (answer::next(answer)) }
+            @if let Some(command) = &answer.command { pre { (command) } }
+        }
     };
     page::callout_about(links.to(answer.lock_id), tone, label, std::slice::from_ref(&answer.text), steps)
 }

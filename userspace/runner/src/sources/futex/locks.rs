@@ -3,15 +3,16 @@
 use super::burn::Burn;
 use super::calls::{self, metric};
 use super::holders::{self, Members};
+use super::owners::Owners;
 use super::queues;
 use super::words::{Owner, Words};
-use crate::capture::{Capture, Episode, Processes, RowKey, Rows, Totals, Trace};
+use crate::capture::{Capture, Episode, RowKey, Rows, Totals, Trace};
 use crate::claims::{LockKey, Named, Sighting};
 use crate::join::Join;
 use crate::timed_waits;
 use lockscope_model::{
     Access, Blame, BlameSource, BlindSpot, Instance, LockId, LockIdentity, LockKind, OpenWait, Role, Site,
-    Stack, Timing, WaitSource, WaiterId,
+    Stack, Timing, WaitSource,
 };
 use lockscope_probe::abi::{futex_metric as m, wait_end};
 use lockscope_symbols::{FutexWait, LockUse, READS_MACHINE_CODE, SpaceId};
@@ -125,17 +126,19 @@ fn names(uses: &[Use], capture: &mut Capture<'_>, join: &mut Join) -> Vec<Named>
     claimed.into_iter().filter_map(|claim| claim.or_else(|| named.next().map(Named::from))).collect()
 }
 
-fn open_wait(used: &Use, lock: &Named, episode: &Episode) -> OpenWait {
-    let owner_tid = used.wait.owner.and_then(|owner| {
-        let word = Processes::read_memory(episode.pid, owner.address, 4).try_into().ok()?;
-        let own_tid = u32::from_ne_bytes(word) & owner.mask;
-        (own_tid != 0).then(|| Processes::visible_tid(episode.pid, own_tid))?
-    });
+fn open_wait(used: &Use, lock: &Named, episode: &Episode, owners: &Owners) -> OpenWait {
     let instance = lock.instance.clone().unwrap_or_else(|| lock.identity.name.clone());
-    OpenWait { owner: owner_tid.map(WaiterId::thread), ..episode.open_wait(used.stack.clone(), instance) }
+    OpenWait { owner: owners.of(episode, &used.wait), ..episode.open_wait(used.stack.clone(), instance) }
 }
 
-fn add_waits(used: &Use, to: &Named, burn: &Burn, capture: &mut Capture<'_>, join: &mut Join) {
+fn add_waits(
+    used: &Use,
+    to: &Named,
+    burn: &Burn,
+    owners: &Owners,
+    capture: &mut Capture<'_>,
+    join: &mut Join,
+) {
     let (timing, mut site) = (&used.totals.timing, Site::new(used.stack.clone(), used.wait.access));
     let mut source = WaitSource::Scheduler;
     match metric(used.key.measure) {
@@ -155,7 +158,7 @@ fn add_waits(used: &Use, to: &Named, burn: &Burn, capture: &mut Capture<'_>, joi
         _ => {}
     }
     let lock = join.lock(to, source, capture.processes.get(used.key.space));
-    lock.open.extend(used.totals.open.iter().map(|episode| open_wait(used, to, episode)));
+    lock.open.extend(used.totals.open.iter().map(|episode| open_wait(used, to, episode, owners)));
     if !site.wait.is_empty() {
         lock.worst.extend(capture.worst(&used.totals.worst, &used.stack));
         lock.instances.extend(to.instance.clone().map(|name| Instance {
@@ -188,7 +191,13 @@ fn add_cpu(rows: &mut Rows, words: &Words, burn: &Burn, capture: &mut Capture<'_
 }
 
 /// Gives back the rows whose word no wait has named yet.
-pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, join: &mut Join) -> Rows {
+pub(super) fn add(
+    mut details: Rows,
+    burn: &Burn,
+    owners: &Owners,
+    capture: &mut Capture<'_>,
+    join: &mut Join,
+) -> Rows {
     let uses = find_uses(&mut details, burn, capture);
     let mut words = Words::default();
     let mut awaited_at: FxHashMap<&Trace, LockId> = FxHashMap::default();
@@ -203,7 +212,7 @@ pub(super) fn add(mut details: Rows, burn: &Burn, capture: &mut Capture<'_>, joi
             _ => own,
         };
         let id = to.key();
-        add_waits(used, &to, burn, capture, join);
+        add_waits(used, &to, burn, owners, capture, join);
         with_own_words.extend(used.wait.lock_address.is_none().then_some(id));
         if let Some(trace) = &used.key.trace {
             awaited_at.entry(trace).or_insert(to.identity.id);

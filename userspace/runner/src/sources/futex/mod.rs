@@ -5,6 +5,7 @@ mod calls;
 mod holders;
 mod ledgers;
 mod locks;
+mod owners;
 mod queues;
 mod sends;
 mod watch;
@@ -23,6 +24,7 @@ use lockscope_probe::abi::{futex_metric as m, source_number};
 use lockscope_probe::libbpf::Link;
 use lockscope_probe::{Features, Key, Measure, ProcessChange, Row, Timer, Unloaded, attach, monotonic_ns};
 use lockscope_symbols::READS_MACHINE_CODE;
+use owners::Owners;
 use sends::Sends;
 use watch::Watcher;
 
@@ -39,6 +41,7 @@ pub(super) struct Futex {
     watcher: Watcher,
     sends: Sends,
     ledgers: Ledgers,
+    owners: Owners,
     lock_functions: LockFunctions,
     /// Until their symbols are read. A pause here would teach no unwind rule, and stacks would fill the ring.
     postponed: Vec<(Row, Trace)>,
@@ -169,6 +172,9 @@ impl Source for Futex {
             }
             News::Row(row, trace) => {
                 timed_waits::book_open_wait(row, m::METRIC_FUTEX_THREAD.0, capture);
+                if metric(row.key.measure) == m::METRIC_FUTEX_WAIT {
+                    self.owners.notice_wait(row, trace, capture);
+                }
                 trace.inspect(|trace| self.steer_by(row, trace, capture));
             }
             News::Process { space, change: ProcessChange::Exited, at }
@@ -177,6 +183,7 @@ impl Source for Futex {
                 self.watcher.forget(space, at, &mut capture.probes);
             }
             News::Walked { at } => {
+                self.owners.end_walk();
                 self.watcher.review(at, capture);
                 self.sends.steer(&self.watcher, capture);
                 self.set_timer(at, capture);
@@ -209,6 +216,8 @@ impl Source for Futex {
         }
         self.ledgers.add_to(snapshot);
         capture.processes.layouts_in_use.extend(self.watcher.traces().map(|trace| trace.layout));
-        locks::add(rows, &burn, capture, join)
+        let unnamed = locks::add(rows, &burn, &self.owners, capture, join);
+        self.owners.end_interval();
+        unnamed
     }
 }

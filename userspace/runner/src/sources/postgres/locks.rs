@@ -3,7 +3,7 @@
 use super::build::Event;
 use super::servers::{Server, Servers};
 use super::statements::Statements;
-use super::{WAITS, callers, corrections, owners};
+use super::{WAITS, callers, corrections, holds, owners};
 use crate::capture::{Capture, Episode, RowKey, Rows};
 use crate::claims::Named;
 use crate::join::Join;
@@ -165,6 +165,7 @@ pub(super) fn add(
             .flat_map(|lock| &mut lock.worst)
             .for_each(|wait| wait.hold = None);
     }
+    holds::explain(join.own.values_mut(), &statements.releases);
     join.snapshot.lost.count(Loss::StatementsMerged, statements.merged);
     for (lock, statement) in statements.into_rows() {
         if let Some(lock) = lock_of(servers, lock, join) {

@@ -3,6 +3,7 @@
 mod build;
 mod callers;
 mod corrections;
+mod holds;
 mod knowledge;
 mod literals;
 mod locks;
@@ -83,13 +84,13 @@ impl Postgres {
         self.blind_spots.extend(files.map(|file| BlindSpot::UnknownPostgresql { file, cause: cause.into() }));
     }
 
-    fn notice_event(&mut self, bytes: &[u8]) {
+    fn notice_event(&mut self, bytes: &[u8], started_at: u64) {
         match u16::read(bytes).map(|number| postgres_event(number.into())) {
             Some(postgres_event::EVENT_WAITING_STATEMENT) => {
-                self.statements.add_event(StatementSide::Waiting, bytes)
+                self.statements.add_event(StatementSide::Waiting, bytes, started_at)
             }
             Some(postgres_event::EVENT_BLOCKING_STATEMENTS) => {
-                self.statements.add_event(StatementSide::Blocking, bytes)
+                self.statements.add_event(StatementSide::Blocking, bytes, started_at)
             }
             Some(postgres_event::EVENT_RELATION) => {
                 if let Some(event) = abi::relation_event::read(bytes)
@@ -138,7 +139,7 @@ impl Source for Postgres {
             News::Looking if !self.servers.of_space.is_empty() => _ = find_sleeping_backends(capture),
             News::Process { space, change, .. } => self.notice_process(space, change, capture),
             News::Row(row, _) => WAITS.notice(row, capture),
-            News::Event(bytes) => self.notice_event(bytes),
+            News::Event(bytes) => self.notice_event(bytes, capture.started_at),
             _ => {}
         }
     }

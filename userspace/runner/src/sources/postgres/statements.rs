@@ -1,14 +1,18 @@
 //! Adds up an interval's waiting by statement. Text loses its literals as it arrives, and is never kept whole.
 
+use super::holds::Release;
 use super::literals::{LEFT_OUT, without_literals};
 use lockscope_model::merge::OTHER;
 use lockscope_model::{Statement, StatementSide, Text};
 use lockscope_probe::libbpf::{MapCore, MapFlags};
 use lockscope_probe::{Plain, Probes, abi};
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 
 /// Past this many, further statements of an interval are added up as one.
 const MAX_STATEMENTS: usize = 4096;
+/// Of an interval, at least so many of those that ended the most waiting are kept.
+const RELEASES: usize = 512;
 /// The server cuts a statement here by default, and the programs a byte later.
 const CUT_AT: usize = abi::postgres_limits::STATEMENT_SIZE.0 as usize - 1;
 
@@ -18,6 +22,7 @@ pub(super) struct Statements {
     waiting_ns: FxHashMap<(u64, StatementSide, Text), u64>,
     /// How many found no room.
     pub merged: u64,
+    pub releases: Vec<Release>,
 }
 
 /// `text` has statements that each end in a 0. With a gap, some are missing before the last.
@@ -37,10 +42,23 @@ fn shown(text: &[u8], has_gap: bool) -> String {
 }
 
 impl Statements {
-    pub fn add_event(&mut self, side: StatementSide, bytes: &[u8]) {
+    pub fn add_event(&mut self, side: StatementSide, bytes: &[u8], started_at: u64) {
         let Some(event) = abi::statements_event::read(bytes) else { return };
         let text = bytes[size_of_val(&event)..].get(..event.length as usize).unwrap_or_default();
-        self.add(event.lock, side, &shown(text, event.has_gap != 0), event.ns);
+        let text = shown(text, event.has_gap != 0);
+        self.add(event.lock, side, &text, event.ns);
+        if side == StatementSide::Blocking && !text.is_empty() {
+            let (pid, at_ns) = (event.sender as u32, event.at.saturating_sub(started_at));
+            self.add_release(Release { pid, at_ns, blamed_ns: event.ns, statements: text.into() });
+        }
+    }
+
+    fn add_release(&mut self, release: Release) {
+        self.releases.push(release);
+        if self.releases.len() >= 2 * RELEASES {
+            self.releases.select_nth_unstable_by_key(RELEASES, |release| Reverse(release.blamed_ns));
+            self.releases.truncate(RELEASES);
+        }
     }
 
     /// For a holder that has not released the lock yet.
