@@ -34,11 +34,16 @@ fn a_deadlock_needs_opposite_orders() {
 
 #[test]
 fn a_deadlock_that_ends_in_the_death_of_its_process_is_still_one() {
-    let script = "timeout --foreground --signal=KILL 3 \"$0\" opposite-order --ms 60000 >/dev/null; true";
-    let mut stat = lockscope();
-    stat.args(["stat", "--format", "json", "--", "sh", "-c", script])
-        .arg(known_program("findings", "deadlock"));
-    raised(&json_of(&mut stat), "stuck", &CYCLE);
+    let script =
+        "timeout --foreground --signal=KILL 2 \"$0\" opposite-order --ms 60000 >/dev/null; sleep 0.5";
+    let (program, directory) = (known_program("findings", "deadlock"), tempfile::tempdir().unwrap());
+    let (target, file) =
+        (["--", "sh", "-c", script, program.to_str().unwrap()], directory.path().join("run.lsr"));
+    raised(&json_of(lockscope().args(["stat", "--format", "json"]).args(target)), "stuck", &CYCLE);
+    lockscope_testkit::succeed(
+        lockscope().args(["record", "--interval", "100ms", "-o"]).arg(&file).args(target),
+    );
+    raised(&json_of(lockscope().args(["report", "--format", "json"]).arg(&file)), "stuck", &CYCLE);
 }
 
 #[test]

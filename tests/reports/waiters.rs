@@ -29,6 +29,7 @@ fn lock(kind: LockKind, name: &str, function: &str, waiters: &[(WaiterId, Waiter
         lock.threads.push(ThreadWait { pid, waiter: waiter.clone(), count: 1, total_ns: ns });
         let (instance, stack) = (name.into(), stack.clone());
         let open = OpenWait {
+            killed: false,
             pid,
             waiter,
             instance,

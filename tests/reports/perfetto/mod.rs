@@ -130,6 +130,7 @@ fn a_goroutine_is_not_taken_for_the_thread_with_its_number() {
 fn a_wait_that_never_ended_reaches_to_the_end() {
     let mut snapshots = stall_fixture::snapshots();
     snapshots.last_mut().unwrap().locks[0].open = vec![OpenWait {
+        killed: false,
         pid: 4100,
         waiter: Waiter::thread(4101, "worker"),
         instance: "ledger_lock".into(),

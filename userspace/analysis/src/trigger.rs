@@ -80,7 +80,8 @@ impl Trigger {
         open: &'a [OpenWait],
         now_ns: u64,
     ) -> impl Iterator<Item = Range<u64>> + 'a {
-        let open = open.iter().map(move |wait| now_ns.saturating_sub(wait.waited_ns)..now_ns);
+        let open = open.iter().filter(|wait| !wait.killed);
+        let open = open.map(move |wait| now_ns.saturating_sub(wait.waited_ns)..now_ns);
         let newly_long = open.filter(|span| span.start.saturating_add(self.wait_ns) > self.settled_ns);
         ended
             .iter()

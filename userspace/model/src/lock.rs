@@ -307,7 +307,7 @@ pub struct ThreadWait {
     pub total_ns: u64,
 }
 
-/// A wait that still went on when the interval ended.
+/// A wait that still went on when the interval ended, or when its thread was killed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[schemars(rename = "Open")]
 pub struct OpenWait {
@@ -319,6 +319,7 @@ pub struct OpenWait {
     /// So far, and never longer than the trace.
     pub waited_ns: u64,
     pub began_before_trace: bool,
+    pub killed: bool,
     /// Null where the lock does not record its owner.
     #[serde(rename = "owner_tid", serialize_with = "number_of")]
     #[schemars(with = "Option<u64>")]

@@ -26,6 +26,8 @@ use std::sync::Arc;
 pub const MAX_LOCKS: usize = 2_000;
 /// Recordings of version 1 must open as whole as they did in their release.
 const MAX_LOCKS_OF_VERSION_1: usize = 20_000;
+/// For each lock, the latest.
+const MAX_KILLED_WAITS: usize = 256;
 /// Adding to a long list costs as much for one small lock as for the sum of this many.
 const FOLDED_AT_ONCE: usize = 64;
 
@@ -43,8 +45,11 @@ impl Merger {
     /// Intervals must come oldest first.
     pub fn add(&mut self, snapshot: &Snapshot) {
         self.add_totals(snapshot);
-        // What is still open is in this interval again.
-        self.locks.values_mut().for_each(|sum| sum.open.clear());
+        for sum in self.locks.values_mut() {
+            // What is still open is in this interval again. A deadlock that ended in a kill is not, and must stay.
+            sum.open.retain(|wait| wait.killed && wait.owner.is_some());
+            sum.open.drain(..sum.open.len().saturating_sub(MAX_KILLED_WAITS));
+        }
         for &alias in &snapshot.aliases {
             self.add_alias(alias);
         }

@@ -85,7 +85,7 @@ records! {
     LongHold { process, holder, in_target, from_ns, released_ns, syscall, proc_file, user_stack, conduct, statements }
     Conduct { running_ns, runnable_ns, asleep_ns, slept_in, slept_once }
     WakeUp { at_ns, process, waker }
-    OpenWait { pid, waiter, instance, waited_ns, began_before_trace, stack, owner }
+    OpenWait { pid, waiter, instance, waited_ns, began_before_trace, stack, owner; since 2: killed }
     Waiter { id, name }
     WaiterId { number; since 2: kind; since 2: numbered_by }
     Module { path, build_id }

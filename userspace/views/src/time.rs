@@ -2,6 +2,7 @@
 
 use crate::units::{duration, marked, ratio, share};
 use itertools::Itertools;
+use lockscope_model::BlindSpot;
 use lockscope_model::report::Report;
 
 const STACKS_LISTED: usize = 3;
@@ -10,7 +11,9 @@ const FRAMES_LISTED: usize = 6;
 /// Each of the six parts with its share, such as `("idle", "12.5%")`.
 pub fn shares(report: &Report) -> Option<[(&'static str, String); 6]> {
     let time = report.time.filter(|time| time.thread_ns > 0)?;
-    let is_exact = |name| matches!(name, "running" | "runnable");
+    // Runnable is what the sleep leaves over, and in windows the sleep is an estimate.
+    let has_windows = report.blind_spots.iter().any(|spot| matches!(spot, BlindSpot::TracedInWindows { .. }));
+    let is_exact = |name| name == "running" || name == "runnable" && !has_windows;
     let part = |ns| share(ratio(ns, time.thread_ns).unwrap_or(0.0));
     Some(time.parts().map(|(name, ns)| (name, marked(part(ns), time.sampled && ns > 0 && !is_exact(name)))))
 }

@@ -82,7 +82,9 @@ fn capitalized(mut sentence: String) -> String {
 
 fn since(open: &OpenWait) -> String {
     let waited = units::duration(open.waited_ns);
-    if open.began_before_trace { format!("at least {waited}, since before the trace") } else { waited }
+    let waited =
+        if open.began_before_trace { format!("at least {waited}, since before the trace") } else { waited };
+    if open.killed { waited + ", up to the end of its process" } else { waited }
 }
 
 fn deadlock(cycle: &[Blocked], waiters: &AllBlocked) -> Diagnosis {

@@ -201,6 +201,7 @@ fn a_lock_whose_waits_are_all_long_has_no_rare_ones() {
 
 fn blocked(name: &str, waited_ns: u64, waiters: &[(u32, Option<u32>)]) -> LockStats {
     let open = waiters.iter().map(|&(tid, owner_tid)| OpenWait {
+        killed: false,
         pid: 1,
         waiter: Waiter::thread(tid, "t"),
         instance: name.into(),

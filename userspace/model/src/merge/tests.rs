@@ -76,6 +76,18 @@ fn only_the_last_interval_has_open_waits() {
 }
 
 #[test]
+fn the_latest_waits_that_were_killed_behind_an_owner_stay() {
+    let killed = |waited_ns| {
+        let owner = (waited_ns < 1000).then(|| crate::WaiterId::thread(7));
+        let open = vec![OpenWait { waited_ns, killed: true, owner, ..OpenWait::default() }];
+        interval(vec![LockStats { open, ..lock("a", "f", 1) }])
+    };
+    let all = merged((0..=1000).map(killed).chain([interval(Vec::new())]));
+    let latest = 1000 - super::MAX_KILLED_WAITS as u64..1000;
+    assert!(all.locks[0].open.iter().map(|open| open.waited_ns).eq(latest));
+}
+
+#[test]
 fn aliases_chain_and_cannot_loop() {
     let mut outer = lock("outer", "f", 8);
     outer.occupancy.as_mut().unwrap().activities[0].inner_lock = Some(id("a"));

@@ -49,6 +49,7 @@ pub(crate) struct Episode {
     pub holder: Option<Trace>,
     pub handover: Option<Handover>,
     pub began_before_trace: bool,
+    pub killed: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -93,13 +94,14 @@ pub(crate) struct Tally {
 impl Episode {
     /// `instance` is the member of the class that it waits for.
     pub fn open_wait(&self, stack: Stack, instance: Text) -> OpenWait {
-        let &Self { pid, ns: waited_ns, began_before_trace, .. } = self;
+        let &Self { pid, ns: waited_ns, began_before_trace, killed, .. } = self;
         OpenWait {
             pid,
             waiter: self.waiter.clone(),
             instance,
             waited_ns,
             began_before_trace,
+            killed,
             stack,
             owner: None,
         }
@@ -183,8 +185,8 @@ impl Tally {
         else {
             return;
         };
-        let waiter = Waiter::thread(tid, row.thread);
-        let episode = Episode { started_at, ns, pid, waiter, holder, handover, began_before_trace };
+        let (waiter, killed) = (Waiter::thread(tid, row.thread), end == WaitEnd::Abandoned);
+        let episode = Episode { started_at, ns, pid, waiter, holder, handover, began_before_trace, killed };
         match end {
             WaitEnd::Ended => totals.add_worst(episode, may_grow),
             WaitEnd::Abandoned => {

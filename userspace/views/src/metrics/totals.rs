@@ -112,9 +112,9 @@ impl LockSeries {
         let latest = &mut self.latest;
         let utilization = lock.hold.as_ref().and_then(|hold| hold.utilization);
         latest.utilization = utilization.into_iter().chain(latest.utilization).reduce(f64::max);
-        latest.waiting_threads += lock.open.len();
-        latest.longest_open_ns =
-            lock.open.iter().map(|wait| wait.waited_ns).fold(latest.longest_open_ns, u64::max);
+        let waiting = lock.open.iter().filter(|wait| !wait.killed);
+        latest.waiting_threads += waiting.clone().count();
+        latest.longest_open_ns = waiting.map(|wait| wait.waited_ns).fold(latest.longest_open_ns, u64::max);
 
         let callers = lock.callers.iter().map(|caller| (&*caller.function, caller.wait.total_ns));
         charge(&mut self.callers, now_ns, callers);

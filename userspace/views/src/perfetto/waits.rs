@@ -32,7 +32,7 @@ impl Export {
 
     /// Without these, a deadlock would be an empty track.
     pub(super) fn add_open_waits(&mut self, shown: &Shown, threshold_ns: u64) {
-        for open in shown.lock.open.iter().filter(|open| open.waited_ns >= threshold_ns) {
+        for open in shown.lock.open.iter().filter(|open| !open.killed && open.waited_ns >= threshold_ns) {
             let OpenWait { pid, waiter, waited_ns, .. } = open;
             let span = self.range.end.saturating_sub(*waited_ns)..self.range.end;
             // The worst waits may include one that never ended.
