@@ -261,6 +261,18 @@ int on_mapping(__u64 *arguments)
 	if (name##_hooks.awaits_lock && owner == SOURCE_##name)                                              \
 		awaits_lock = name##_hooks.awaits_lock(&state->name);
 
+#define ASK_IF_IT_WAITS(name)                                                                                \
+	still_waits |= name##_hooks.still_waits && name##_hooks.still_waits(&state->name);
+
+/* A signal can wake a stalled thread for a moment, and must not cut its wait in two. */
+static __noinline bool stays_followed(struct task_state *state)
+{
+	bool still_waits = false;
+
+	EACH_SOURCE(ASK_IF_IT_WAITS)
+	return still_waits;
+}
+
 /* Gives whether the thread is followed, or was until now. */
 static __always_inline bool see_off(struct cpu_state *cpu, struct task_struct *task, __u64 *arguments)
 {
@@ -277,6 +289,8 @@ static __always_inline bool see_off(struct cpu_state *cpu, struct task_struct *t
 	state = traced(task);
 	if (!state || task->flags & PF_EXITING || (window == WINDOW_CLOSED && !state->ticket))
 		return false;
+	if (window != WINDOW_OPEN && state->window == WINDOW_OPEN && stays_followed(state))
+		window = WINDOW_OPEN;
 	set_window(state, task, window);
 	if (window != WINDOW_CLOSED) {
 		note_departure(&state->past, task, task_state, bpf_ktime_get_ns());

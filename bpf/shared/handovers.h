@@ -20,7 +20,7 @@ static __always_inline void take_checkpoint(struct checkpoint *to, struct task_s
 	read_system_call(&call, user_registers(task));
 	to->at = at;
 	to->cpu_ns = task->se.sum_exec_runtime;
-	to->runnable_ns = bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : -1;
+	to->runnable_ns = bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : -1;
 	to->sleeps = task->nvcsw;
 	to->call = call.number;
 }

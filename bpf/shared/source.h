@@ -56,6 +56,8 @@ enum claim {
 		enum claim (*claims)(struct name##_thread *, struct task_struct *, __u32 task_state);        \
 		/* The thread may be waiting already: since before the trace, or outside a window. */        \
 		void (*found)(struct name##_thread *, struct task_struct *, bool is_ours, __u64 since);      \
+		/* As its window is to close: true if its wait goes on, which is then followed still. */     \
+		bool (*still_waits)(const struct name##_thread *);                                           \
 		/* Before `claims`, for what needs the context of the tracepoint. */                         \
 		void (*switching)(struct name##_thread *, struct task_struct *, void *context);              \
 		/* `task_state` is 0 if it was preempted. If its window is closed, nothing may begin, */     \

@@ -251,6 +251,7 @@ static __always_inline void postgres_describe_wait(const struct postgres_thread 
 HOOKS(postgres) = {
 	.claims = postgres_claims,
 	.found = postgres_found,
+	.still_waits = still_requests_lock,
 	.switched_out = postgres_switched_out,
 	.awaits_lock = postgres_awaits_lock,
 	.switched_in = postgres_switched_in,

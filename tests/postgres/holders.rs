@@ -175,10 +175,13 @@ fn one_stall_of_a_busy_row_is_found_outside_the_windows() {
     lockscope_testkit::unless_the_host_intrudes(|| {
         let server = Server::start(&distribution());
         server.sql("CREATE UNLOGGED TABLE accounts AS SELECT 1 AS id, ''::text AS note");
+        // Its timer wakes the waiters at any moment. The reload below does so at a known one, in mid-stall.
+        server.sql("ALTER ROLE CURRENT_USER SET deadlock_timeout = '1min'");
         let (mut holder, _load) = (server.session(), server.pgbench(4, "--time=60", WANT));
         server.wait_for_backends(4, "application_name = 'pgbench'");
         let report = stat_during(&server, &["--overhead", "0.1%"], || {
-            holder.run(&format!("SELECT pg_sleep(1); {TAKE} SELECT pg_sleep(0.3); COMMIT;"));
+            let stall = "SELECT pg_sleep(0.25); SELECT pg_reload_conf(); SELECT pg_sleep(0.05);";
+            holder.run(&format!("SELECT pg_sleep(1); {TAKE} {stall} COMMIT;"));
             server.sql("SELECT pg_sleep(0.1)");
         });
         let [transaction, _] = row_locks(&report);

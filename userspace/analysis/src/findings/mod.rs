@@ -132,9 +132,11 @@ fn explain(run: &Run, lock: &Lock) -> Vec<Diagnosis> {
     if matters && found.iter().all(is_aside) {
         found.push(waiters::contended(run, lock));
     }
-    // A lock that is full of one long computation is saturated by that.
-    let is_root =
-        |it: &Diagnosis| it.kind == Kind::ComputesWhileHolding && holder::has_long_holds(lock) == Some(true);
+    // A lock that is full of one long computation, or mostly of sleep, is saturated by that.
+    let is_root = |it: &Diagnosis| match it.kind {
+        Kind::ComputesWhileHolding => holder::has_long_holds(lock) == Some(true),
+        kind => kind == Kind::SleepsWhileHolding && it.at_stake_ns >= lock.wait.total_ns / 2,
+    };
     found.sort_by_key(|it| (it.kind != Kind::HotShard, !is_root(it), Reverse(it.at_stake_ns)));
     if matters && let Some(first) = found.first_mut() {
         first.text += &(places::circumstances(lock) + &queues::shared_by_connections(run, lock));
